@@ -1,0 +1,93 @@
+//! A document with items left out or put in. No byte of the publisher's is rewritten.
+
+use std::collections::HashSet;
+
+use quick_xml::escape::escape;
+
+use super::text::encode;
+use super::{Contents, Cut, Document, Fitted, Format, Span};
+
+/// The frame, the items for which `keep` is true, and `older` (newest first) at the feed's old end.
+pub fn assemble(document: &Document, cut: &Cut, keep: &[bool], older: &[Fitted]) -> Vec<u8> {
+    let on_top = !older.is_empty() && cut.is_oldest_first();
+    let mut older: Vec<&Fitted> = older.iter().collect();
+    if on_top {
+        older.reverse();
+    }
+    let mut edits = match cut.scope.format {
+        Format::Json => json_edits(document, cut, keep, &older, on_top),
+        Format::Rss | Format::Rdf | Format::Atom => xml_edits(cut, keep, &older, on_top),
+    };
+    edits.sort_by_key(|(span, _)| (span.start, span.end));
+
+    let mut assembled = Vec::new();
+    let mut next = 0;
+    for (span, replacement) in edits {
+        assembled.extend_from_slice(document.bytes.get(next..span.start).unwrap_or_default());
+        assembled.extend_from_slice(&replacement);
+        next = next.max(span.end);
+    }
+    assembled.extend_from_slice(&document.bytes[next..]);
+    assembled.shrink_to_fit();
+    assembled
+}
+
+type Edit = (Span, Vec<u8>);
+
+/// From the first item to the last.
+fn extent(cut: &Cut) -> Option<Span> {
+    let of_items = cut.items.first().zip(cut.items.last()).map(|(first, last)| first.lead..last.span.end);
+    of_items.or(cut.slot.map(|slot| slot..slot))
+}
+
+fn json_edits(document: &Document, cut: &Cut, keep: &[bool], older: &[&Fitted], on_top: bool) -> Vec<Edit> {
+    let kept = cut.items.iter().zip(keep).filter(|(_, keep)| **keep).map(|(item, _)| document.bytes_of(item));
+    let older = older.iter().map(|item| item.bytes.as_ref());
+    let items: Vec<&[u8]> = if on_top { older.chain(kept).collect() } else { kept.chain(older).collect() };
+    let joined = items.join(encode(",", cut.scope.encoding()).as_slice());
+    extent(cut).map(|extent| (extent, joined)).into_iter().collect()
+}
+
+fn xml_edits(cut: &Cut, keep: &[bool], older: &[&Fitted], on_top: bool) -> Vec<Edit> {
+    let left_out = cut.items.iter().zip(keep).filter(|(_, keep)| !**keep);
+    let mut edits: Vec<Edit> = left_out.map(|(item, _)| (item.lead..item.span.end, Vec::new())).collect();
+    if let Some(extent) = extent(cut) {
+        let at = if on_top { extent.start } else { extent.end };
+        edits.push((at..at, older.iter().map(|item| item.bytes.as_ref()).collect::<Vec<_>>().concat()));
+    }
+    if let Some(contents) = &cut.contents {
+        edits.extend(contents_edits(cut, contents, keep, older, on_top));
+    }
+    edits
+}
+
+/// Keeps `rdf:Seq` in step with the items.
+fn contents_edits(cut: &Cut, contents: &Contents, keep: &[bool], older: &[&Fitted], on_top: bool) -> Vec<Edit> {
+    let named = |kept: bool| -> HashSet<&str> {
+        cut.items
+            .iter()
+            .zip(keep)
+            .filter(|(_, keep)| **keep == kept)
+            .filter_map(|(item, _)| item.about.as_deref())
+            .collect()
+    };
+    let (staying, leaving) = (named(true), named(false));
+    let (dropped, listed): (Vec<_>, Vec<_>) = contents
+        .entries
+        .iter()
+        .partition(|(_, resource)| leaving.contains(resource.as_str()) && !staying.contains(resource.as_str()));
+    let mut edits: Vec<Edit> = dropped.into_iter().map(|(span, _)| (span.clone(), Vec::new())).collect();
+
+    if let Some((prefix, end)) = &contents.opening {
+        let mut listed: HashSet<&str> = listed.into_iter().map(|(_, resource)| resource.as_str()).collect();
+        let added: String = older
+            .iter()
+            .filter_map(|item| item.about.as_deref())
+            .filter(|about| listed.insert(about))
+            .map(|about| format!("<{prefix}li {prefix}resource=\"{}\"/>", escape(about)))
+            .collect();
+        let at = contents.entries.first().filter(|_| on_top).map_or(*end, |(span, _)| span.start);
+        edits.push((at..at, encode(&added, cut.scope.encoding())));
+    }
+    edits
+}

@@ -1,0 +1,18 @@
+//! deltafeed is a reverse proxy for sites with feeds. It is used through its command line; see the README.
+
+mod clock;
+mod codec;
+mod digest;
+mod feed;
+mod protocol;
+mod time;
+
+/// For this crate's own tests and benchmarks. It is not an API, and changes without notice.
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals {
+    macro_rules! expose {
+        ($($module:ident),*) => { $(pub mod $module { pub use crate::$module::*; })* };
+    }
+    expose!(clock, codec, digest, feed, protocol, time);
+}

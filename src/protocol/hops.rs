@@ -1,0 +1,86 @@
+//! Headers that describe a connection or the path of a request, not the message.
+
+use std::net::IpAddr;
+
+use http::header::{CONNECTION, HOST, UPGRADE, VIA};
+use http::{HeaderMap, HeaderName, HeaderValue, Version};
+
+use super::{list, remove_where};
+
+pub const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+pub const X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+pub const X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+
+/// RFC 9110 §7.6.1
+pub fn is_hop_by_hop(name: &HeaderName) -> bool {
+    matches!(
+        name.as_str(),
+        "connection"
+            | "keep-alive"
+            | "proxy-connection"
+            | "proxy-authenticate"
+            | "proxy-authentication-info"
+            | "proxy-authorization"
+            | "te"
+            | "transfer-encoding"
+            | "upgrade"
+    )
+}
+
+pub fn strip_hop_by_hop(headers: &mut HeaderMap) {
+    let named: Vec<HeaderName> = list::members(headers, &CONNECTION).filter_map(|name| name.parse().ok()).collect();
+    remove_where(headers, |name| is_hop_by_hop(name) || named.contains(name));
+}
+
+/// A proxy's word on who is asking. CGI reads `_` as `-`, so those spellings count too.
+pub fn is_forwarding(name: &HeaderName) -> bool {
+    let name = name.as_str();
+    let begins = |prefix: &str| {
+        name.len() >= prefix.len() && name.bytes().zip(prefix.bytes()).all(|(a, b)| a == b || (a, b) == (b'_', b'-'))
+    };
+    name == "forwarded" || begins("x-forwarded-") || begins("x-real-ip")
+}
+
+/// The protocol that a request asks to switch to.
+pub fn upgrade(headers: &HeaderMap) -> Option<&HeaderValue> {
+    // With h2c, the client could go on to send the origin requests that we never see.
+    headers
+        .get(UPGRADE)
+        .filter(|_| list::contains(headers, &CONNECTION, "upgrade") && !list::contains(headers, &UPGRADE, "h2c"))
+}
+
+/// Where a request came from.
+pub struct Hop<'a> {
+    pub peer: IpAddr,
+    /// Whether the peer's own forwarding headers count.
+    pub trusted: bool,
+    pub scheme: &'static str,
+    pub host: &'a HeaderValue,
+    pub version: Version,
+}
+
+/// Turns a client's headers into those that the origin gets.
+pub fn forward(headers: &mut HeaderMap, hop: &Hop<'_>) {
+    strip_hop_by_hop(headers);
+    if !hop.trusted {
+        remove_where(headers, is_forwarding);
+    }
+    headers.insert(HOST, hop.host.clone());
+    headers.entry(X_FORWARDED_HOST).or_insert_with(|| hop.host.clone());
+    headers.insert(X_FORWARDED_PROTO, HeaderValue::from_static(hop.scheme));
+    extend(headers, X_FORWARDED_FOR, &hop.peer.to_string());
+    extend(headers, VIA, if hop.version == Version::HTTP_10 { "1.0 deltafeed" } else { "1.1 deltafeed" });
+}
+
+/// Adds a member to a list and joins its lines, since many applications read only one.
+pub fn extend(headers: &mut HeaderMap, name: HeaderName, member: &str) {
+    let mut line = Vec::new();
+    for earlier in headers.get_all(&name) {
+        line.extend_from_slice(earlier.as_bytes());
+        line.extend_from_slice(b", ");
+    }
+    line.extend_from_slice(member.as_bytes());
+    if let Ok(line) = HeaderValue::try_from(line) {
+        headers.insert(name, line);
+    }
+}
