@@ -2,6 +2,7 @@
 
 mod clock;
 mod codec;
+mod config;
 mod digest;
 mod feed;
 mod protocol;
@@ -14,5 +15,5 @@ pub mod internals {
     macro_rules! expose {
         ($($module:ident),*) => { $(pub mod $module { pub use crate::$module::*; })* };
     }
-    expose!(clock, codec, digest, feed, protocol, time);
+    expose!(clock, codec, config, digest, feed, protocol, time);
 }

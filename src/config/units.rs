@@ -1,0 +1,96 @@
+//! The small notations inside strings: durations, sizes, addresses and names.
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use http::HeaderName;
+use ipnet::IpNet;
+
+use super::error::Invalid;
+
+const DAY: u64 = 86_400_000;
+const MILLISECONDS: &[(&str, u64)] =
+    &[("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000), ("d", DAY), ("w", 7 * DAY), ("y", 365 * DAY)];
+const BYTES: &[(&str, u64)] = &[
+    ("B", 1),
+    ("KB", 1000),
+    ("KiB", 1 << 10),
+    ("MB", 1_000_000),
+    ("MiB", 1 << 20),
+    ("GB", 1_000_000_000),
+    ("GiB", 1 << 30),
+];
+
+pub fn duration(text: &str) -> Result<Duration, Invalid> {
+    match quantity(text, MILLISECONDS, "duration", "90s")? {
+        // Any duration can then be added to the time of day without overflow.
+        millis if millis > 100 * 365 * DAY => {
+            Err(Invalid::new(format!("{text:?} is too long")).help("the most is \"100y\""))
+        }
+        millis => Ok(Duration::from_millis(millis)),
+    }
+}
+
+pub fn size(text: &str) -> Result<u64, Invalid> {
+    quantity(text, BYTES, "size", "32MiB")
+}
+
+fn quantity(text: &str, units: &[(&str, u64)], kind: &str, example: &str) -> Result<u64, Invalid> {
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let scale = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim_start()));
+    match (number.parse::<u64>(), scale) {
+        (Ok(0), None) if unit.is_empty() => Ok(0),
+        (Ok(number), Some((_, scale))) => {
+            number.checked_mul(*scale).ok_or_else(|| Invalid::new(format!("{text:?} is too large")))
+        }
+        _ => {
+            let names = units.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
+            let help = format!("write a whole number and one unit ({names}), as in \"{example}\"");
+            Err(Invalid::new(format!("{text:?} is not a {kind}")).help(help))
+        }
+    }
+}
+
+pub fn listen_address(text: &str) -> Result<SocketAddr, Invalid> {
+    text.to_ascii_lowercase().replacen("localhost:", "127.0.0.1:", 1).parse().map_err(|_| {
+        let port = text.rsplit(':').next().and_then(|port| port.parse::<u16>().ok()).unwrap_or(8080);
+        Invalid::new(format!("{text:?} is not an IP address with a port"))
+            .help(format!("write \"127.0.0.1:{port}\" for this machine only, or \"0.0.0.0:{port}\" for everyone"))
+    })
+}
+
+pub fn network(text: &str) -> Result<IpNet, Invalid> {
+    text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).map_err(|_| {
+        Invalid::new(format!("{text:?} is not an IP address or network"))
+            .help("write it as \"10.0.0.5\" or \"10.0.0.0/8\"")
+    })
+}
+
+pub fn file_path(text: &str) -> Result<PathBuf, Invalid> {
+    if text.is_empty() || text.contains(char::is_control) {
+        return Err(Invalid::new(format!("{text:?} is not a file name"))
+            .help("write it as \"deltafeed.db\", or in single quotes if it has backslashes"));
+    }
+    Ok(text.into())
+}
+
+pub fn header_name(text: &str) -> Result<HeaderName, Invalid> {
+    text.parse().map_err(|_| Invalid::new(format!("{text:?} is not a header name")).help("write it as \"X-Api-Key\""))
+}
+
+pub fn element_name(text: &str) -> Result<String, Invalid> {
+    if text.contains(['<', '>', ',', ' ']) {
+        return Err(Invalid::new(format!("{text:?} is not an element's name"))
+            .help("write each name alone, as in [\"slash:comments\", \"ttl\"]"));
+    }
+    name(text)
+}
+
+/// An empty name would match everything or nothing, and neither was meant.
+pub fn name(text: &str) -> Result<String, Invalid> {
+    if text.is_empty() {
+        return Err(Invalid::new("this list has an empty entry").help("remove it; an empty list is written []"));
+    }
+    Ok(text.to_owned())
+}
