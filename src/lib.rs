@@ -1,5 +1,6 @@
 //! deltafeed is a reverse proxy for sites with feeds. It is used through its command line; see the README.
 
+mod body;
 mod clock;
 mod codec;
 mod config;
@@ -7,6 +8,7 @@ mod digest;
 mod feed;
 mod protocol;
 mod time;
+mod upstream;
 
 /// For this crate's own tests and benchmarks. It is not an API, and changes without notice.
 #[cfg(feature = "internals")]

@@ -1,0 +1,167 @@
+//! Outbound HTTP: a pool of connections to one origin, with a limit on every wait.
+
+mod connect;
+mod failure;
+mod watch;
+
+use std::future::poll_fn;
+use std::io;
+use std::time::Duration;
+
+use http::header::{CONNECTION, CONTENT_LENGTH, EXPECT, HOST, TRANSFER_ENCODING, UPGRADE};
+use http::request::Parts;
+use http::uri::{Authority, PathAndQuery, Scheme};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, Version};
+use hyper::body::{Body as _, Incoming};
+use hyper_util::client::legacy;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+
+pub use connect::TlsError;
+use connect::{Connector, Used};
+pub use failure::Failure;
+use watch::{Download, Patience, Upload};
+
+use crate::body::Body;
+use crate::clock::Clock;
+use crate::config;
+use crate::protocol::hops;
+use crate::protocol::media::MediaType;
+
+const MAX_IDLE: usize = 128;
+/// Below the five seconds of Apache and Node, so that it is rarely the origin that closes first.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+/// Also the limit on the head of an answer.
+const BUFFER: usize = 128 << 10;
+
+type Pool = legacy::Client<Connector, Body>;
+
+pub struct Client {
+    pool: Pool,
+    /// For second attempts: where one idle connection was dead, its neighbours are too.
+    unpooled: Pool,
+    scheme: Scheme,
+    authority: Authority,
+    origin_host: Option<HeaderValue>,
+    clock: Clock,
+}
+
+impl Client {
+    pub fn new(upstream: &config::Upstream, clock: Clock) -> Result<Self, TlsError> {
+        let connector = Connector::new(upstream, clock.clone())?;
+        let pool = |max_idle| {
+            legacy::Client::builder(TokioExecutor::new())
+                .pool_timer(TokioTimer::new())
+                .pool_idle_timeout(IDLE_TIMEOUT)
+                .pool_max_idle_per_host(max_idle)
+                .http1_max_buf_size(BUFFER)
+                .build(connector.clone())
+        };
+        Ok(Self {
+            pool: pool(MAX_IDLE),
+            unpooled: pool(0),
+            scheme: upstream.scheme.clone(),
+            authority: upstream.authority.clone(),
+            origin_host: upstream.origin_host.clone(),
+            clock,
+        })
+    }
+
+    /// Takes a request with a path and forwarded headers. The answer has no hop-by-hop headers, but for those of a 101.
+    pub async fn send(&self, request: Request<Body>, settings: &config::Settings) -> Result<Response<Body>, Failure> {
+        let (mut head, body) = request.into_parts();
+        self.address(&mut head, &body)?;
+        let (uri, asks_upgrade) = (head.uri.clone(), head.headers.contains_key(UPGRADE));
+
+        let (body, progress) = if body.is_end_stream() {
+            (body, None)
+        } else {
+            let upload = Upload::new(body, self.authority.clone(), self.clock.clone(), settings.origin_timeout);
+            let progress = upload.progress();
+            (Body::stream(upload), Some(progress))
+        };
+        let mut patience = Patience::new(self.authority.clone(), self.clock.clone(), settings.origin_timeout, progress);
+        let answered = tokio::select! {
+            biased;
+            // First, so that the wait has begun before the origin can see the request.
+            failure = poll_fn(|cx| patience.poll_expired(cx)) => Err(failure),
+            answered = self.exchange(head, body) => answered.map_err(|error| Failure::of(&self.authority, &error)),
+        };
+        let mut response = answered.map_err(|failure| patience.upload_failure().unwrap_or(failure))?;
+
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS && !asks_upgrade {
+            let cause = "it switched protocols unasked".to_owned();
+            return Err(Failure::BadAnswer { origin: self.authority.clone(), cause });
+        }
+        leave_connection(&mut response);
+        let is_stream = MediaType::of(response.headers()).is_event_stream();
+        let patience = patience.renewed(if is_stream { settings.stream_timeout } else { settings.origin_timeout });
+        Ok(response.map(|body| Body::stream(Download { body, patience, uri })))
+    }
+
+    fn address(&self, head: &mut Parts, body: &Body) -> Result<(), Failure> {
+        head.uri = Uri::builder()
+            .scheme(self.scheme.clone())
+            .authority(self.authority.clone())
+            .path_and_query(head.uri.path_and_query().cloned().unwrap_or_else(|| PathAndQuery::from_static("/")))
+            .build()
+            .map_err(|error| Failure::BadRequest { origin: self.authority.clone(), cause: error.to_string() })?;
+        head.version = Version::HTTP_11;
+        head.extensions.clear();
+        if let Some(host) = &self.origin_host {
+            head.headers.insert(HOST, host.clone());
+        }
+        // The client gets its 100 from us, when its body is first read.
+        head.headers.remove(EXPECT);
+        match body.size_hint().exact() {
+            // Said outright, since hyper would drop such a body from a GET.
+            None => {
+                head.headers.remove(CONTENT_LENGTH);
+                head.headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+            }
+            // A length that promises more than we send would swallow the connection's next request.
+            Some(length) if head.headers.contains_key(CONTENT_LENGTH) => {
+                head.headers.insert(CONTENT_LENGTH, length.into());
+            }
+            Some(_) => {}
+        }
+        Ok(())
+    }
+
+    async fn exchange(&self, head: Parts, body: Body) -> Result<Response<Incoming>, legacy::Error> {
+        let repeatable = matches!(head.method, Method::GET | Method::HEAD) && body.is_end_stream();
+        let spare = repeatable.then(|| head.clone());
+        match (self.pool.request(Request::from_parts(head, body)).await, spare) {
+            (Err(error), Some(head)) if died_while_idle(&error) => {
+                self.unpooled.request(Request::from_parts(head, Body::empty())).await
+            }
+            (answered, _) => answered,
+        }
+    }
+}
+
+/// An origin may close an idle connection just as we reuse it (RFC 9112 §9.3.1).
+fn died_while_idle(error: &legacy::Error) -> bool {
+    let closed = failure::causes(error).any(|cause| {
+        cause.is::<io::Error>()
+            || cause.downcast_ref::<hyper::Error>().is_some_and(|e| e.is_incomplete_message() || e.is_canceled())
+    });
+    closed && error.connect_info().is_some_and(Used::was)
+}
+
+/// Takes out of an answer what was only true of the connection that it came on.
+fn leave_connection(response: &mut Response<Incoming>) {
+    Used::note(response.extensions_mut());
+    *response.version_mut() = Version::HTTP_11;
+    let switches = response.status() == StatusCode::SWITCHING_PROTOCOLS;
+    let headers = response.headers_mut();
+    let protocol = headers.get(UPGRADE).filter(|_| switches).cloned();
+    // RFC 9112 §6.3: the length was not what framed this body.
+    if headers.contains_key(TRANSFER_ENCODING) {
+        headers.remove(CONTENT_LENGTH);
+    }
+    hops::strip_hop_by_hop(headers);
+    if let Some(protocol) = protocol {
+        headers.insert(UPGRADE, protocol);
+        headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
+    }
+}
