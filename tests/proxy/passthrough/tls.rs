@@ -1,0 +1,90 @@
+//! An https upstream, through the real binary, since the roots come from the environment.
+
+use std::fs;
+use std::sync::Arc;
+
+use rustls::ServerConfig;
+use rustls::pki_types::PrivateKeyDer;
+use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::TlsAcceptor;
+
+use crate::rig::{Blog, FEED, HOST, Origin};
+use crate::store::program::{Program, Site};
+
+const TRUST: &str = "unset SSL_CERT_DIR && export SSL_CERT_FILE=roots.pem";
+
+/// Puts TLS in front of `origin`, with a certificate for `name`. Returns its URL and that certificate.
+#[allow(deprecated, reason = "ring is the provider that the proxy is built with")]
+async fn secure(origin: &Origin, name: &str) -> (String, String) {
+    let identity = rcgen::generate_simple_self_signed([name.to_owned()]).unwrap();
+    let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
+    let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![identity.cert.der().clone()], key)
+        .unwrap();
+    let (acceptor, plain) = (TlsAcceptor::from(Arc::new(config)), origin.url().replace("http://", ""));
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("https://{}", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            let (handshake, mut origin) = (acceptor.accept(stream), TcpStream::connect(&plain).await.unwrap());
+            tokio::spawn(async move { tokio::io::copy_bidirectional(&mut handshake.await?, &mut origin).await });
+        }
+    });
+    (url, identity.cert.pem())
+}
+
+fn run_trusting(url: &str, roots: &str) -> (Program, Site) {
+    let site = Site::new(url);
+    fs::write(site.file("roots.pem"), roots).unwrap();
+    (site.run_after(TRUST), site)
+}
+
+#[tokio::test]
+async fn a_feed_behind_https_gets_deltas() {
+    let (origin, mut blog) = (Origin::start().await, Blog::rss().with_posts(3));
+    origin.serve(FEED, &blog);
+    let (url, certificate) = secure(&origin, "127.0.0.1").await;
+    let (program, _site) = run_trusting(&url, &certificate);
+    let get = program.asker(FEED).await;
+    let first = get().await;
+    origin.serve(FEED, blog.publish(1));
+    assert_eq!(get().a_im().having(first.tag()).await.delta(), [4]);
+    assert_eq!(origin.take_requests()[0].header("host"), Some(HOST));
+}
+
+#[tokio::test]
+async fn a_certificate_from_a_stranger_or_for_another_name_is_a_502() {
+    let origin = Origin::start().await;
+    let (right_name, _) = secure(&origin, "127.0.0.1").await;
+    let (wrong_name, trusted) = secure(&origin, "other.example").await;
+    for url in [right_name, wrong_name] {
+        let (program, _site) = run_trusting(&url, &trusted);
+        assert_eq!((program.asker("/").await)().await.status, 502);
+        program.logged(&["invalid peer certificate"]).await;
+    }
+    assert_eq!(origin.take_requests().len(), 0);
+}
+
+#[tokio::test]
+async fn only_an_https_upstream_needs_root_certificates() {
+    let origin = Origin::start().await;
+    let (mut program, _site) = run_trusting(&secure(&origin, "127.0.0.1").await.0, "");
+    assert_eq!(program.exit_code().await, Some(1));
+    program.logged(&["SSL_CERT_FILE"]).await;
+    let (program, _site) = run_trusting(&origin.url(), "");
+    assert_eq!((program.asker("/").await)().await.status, 404);
+}
+
+#[tokio::test]
+async fn the_connect_timeout_covers_the_handshake() {
+    let mute = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let site = Site::new(&format!("https://{}", mute.local_addr().unwrap()));
+    site.set("connect_timeout = \"1s\"");
+    fs::write(site.file("roots.pem"), rcgen::generate_simple_self_signed([]).unwrap().cert.pem()).unwrap();
+    let program = site.run_after(TRUST);
+    assert_eq!((program.asker("/").await)().await.status, 504);
+    program.logged(&["no connection within 1s"]).await;
+}
