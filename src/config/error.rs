@@ -58,6 +58,8 @@ fn syntax_help(line: &str, message: &str) -> Option<&'static str> {
         Some("use straight quotes (\"), not curly ones")
     } else if line.contains('\u{a0}') {
         Some("this line has a no-break space; type an ordinary one")
+    } else if line.starts_with("```") {
+        Some("remove the lines of backticks; they are Markdown, copied along with the example")
     } else if line.contains('\\') {
         Some("a backslash needs single quotes, as in 'C:\\feeds\\deltafeed.db'")
     } else if message.contains("duplicate") && line.to_ascii_lowercase().contains("upstream") {

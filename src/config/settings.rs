@@ -7,9 +7,8 @@ use http::HeaderName;
 use http::header::{AUTHORIZATION, COOKIE, USER_AGENT};
 
 use super::error::Problem;
-use super::patterns::{Agents, Names};
 use super::table::{Table, Value};
-use super::units;
+use super::{Agents, Names, units};
 use crate::time::{DAY, HOUR, MINUTE, SECOND};
 
 macro_rules! settings {

@@ -82,7 +82,10 @@ impl<'a> Value<'a> {
     }
 
     pub fn flag(self) -> Result<bool, Problem> {
-        self.raw.get_ref().as_bool().ok_or_else(|| self.mistyped("true or false", "write it without quotes"))
+        self.raw
+            .get_ref()
+            .as_bool()
+            .ok_or_else(|| self.mistyped("true or false", "write one of the two words, without quotes"))
     }
 
     pub fn parsed<T>(self, parse: impl FnOnce(&str) -> Result<T, Invalid>) -> Result<T, Problem> {

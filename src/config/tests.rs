@@ -65,7 +65,8 @@ fn a_file_means_the_same_however_it_was_saved() {
         with("hosts = [\"blog.example\"]\nverify = \"5m\"\nmax_feed_size = \"1MiB\"\n[store]\npath = \"café.db\"\n");
     let marked = format!("\u{feff}{clean}");
     let shouted = clean.to_uppercase().replace("CAFÉ.DB", "café.db");
-    let forms: [Vec<u8>; 8] = [
+    let forms: [Vec<u8>; 9] = [
+        clean.replace(' ', "\u{a0}").into(),
         marked.clone().into(),
         clean.replace('\n', "\r\n").into(),
         clean.replace('\n', "\r").into(),
@@ -179,6 +180,7 @@ fn a_bad_value_is_refused_at_its_line() {
         ("refresh = 60", "one unit (ms, s, m"),
         ("refresh = 60s", "in quotes"),
         ("refresh = '-1s'", "is not a duration"),
+        ("```", "Markdown"),
         ("refresh = “1s”", "straight quotes"),
         ("retention = '99999999999999999y'", "too large"),
         ("origin_timeout = '0s'", "more than zero"),

@@ -6,7 +6,14 @@ pub fn decode(bytes: &[u8]) -> String {
     // A BOM overrides the guess, and is dropped.
     let (text, _, _) = guess(bytes).decode(bytes);
     // DOS tools end a file with Ctrl-Z.
-    text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').replace("\r\n", "\n").replace('\r', "\n")
+    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').replace("\r\n", "\n").replace('\r', "\n");
+    text.split_inclusive('\n').map(with_plain_spaces).collect()
+}
+
+/// Text copied from a web page has no-break spaces. From the first quote on, they may be meant.
+fn with_plain_spaces(line: &str) -> String {
+    let (bare, quoted) = line.split_at(line.find(['"', '\'']).unwrap_or(line.len()));
+    bare.replace('\u{a0}', " ") + quoted
 }
 
 fn guess(bytes: &[u8]) -> &'static Encoding {

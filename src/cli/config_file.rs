@@ -1,0 +1,35 @@
+//! Reading the configuration from disk.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use super::failure::Failure;
+use crate::config::Config;
+
+pub const DEFAULT: &str = "proxy.toml";
+
+/// Room for a hundred thousand upstreams, and an end to reading the wrong file.
+const MOST_BYTES: usize = 32 << 20;
+
+pub fn load(path: &Path) -> Result<Config, Failure> {
+    let bytes = read(path).map_err(|error| {
+        let help = match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::IsADirectory => {
+                "\nhelp: name the file with --config, or do without one: \
+                 deltafeed serve --upstream http://127.0.0.1:9000"
+            }
+            _ => "",
+        };
+        Failure::Usage(format!("cannot read {}: {error}{help}", path.display()))
+    })?;
+    Config::parse(&bytes, path).map_err(Failure::usage)
+}
+
+fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if File::open(path)?.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)? > MOST_BYTES {
+        return Err(io::Error::other("it is too large to be a configuration file"));
+    }
+    Ok(bytes)
+}

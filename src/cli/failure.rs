@@ -1,0 +1,45 @@
+//! How a command ends early, and the exit status for each way.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+pub enum Failure {
+    /// Wrong arguments, or a bad configuration.
+    Usage(String),
+    Work(String),
+    /// Whoever read our output has seen enough, as `head` does.
+    OutputClosed,
+}
+
+impl Failure {
+    pub fn usage(cause: impl Display) -> Self {
+        Self::Usage(cause.to_string())
+    }
+
+    pub fn work(cause: impl Display) -> Self {
+        Self::Work(cause.to_string())
+    }
+
+    pub fn because<E: Display>(what: &str) -> impl FnOnce(E) -> Self {
+        move |cause| Self::Work(format!("{what}: {cause}"))
+    }
+
+    pub fn report(self) -> ExitCode {
+        let (status, message) = match self {
+            Self::Usage(message) => (2, message),
+            Self::Work(message) => (1, message),
+            Self::OutputClosed => return ExitCode::SUCCESS,
+        };
+        let _ = writeln!(io::stderr(), "error: {message}");
+        ExitCode::from(status)
+    }
+}
+
+/// `println!`, but for its panic when standard output is closed.
+pub fn say(line: impl Display) -> Result<(), Failure> {
+    writeln!(io::stdout(), "{line}").map_err(|error| match error.kind() {
+        io::ErrorKind::BrokenPipe => Failure::OutputClosed,
+        _ => Failure::because("cannot write to standard output")(error),
+    })
+}

@@ -1,0 +1,55 @@
+//! `deltafeed serve`: the proxy, until it is asked to stop.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use tracing::level_filters::LevelFilter;
+
+use super::config_file;
+use super::failure::Failure;
+use super::signals::Signals;
+use crate::clock::Clock;
+use crate::config::{Config, listen_address};
+use crate::{server, telemetry};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The configuration file
+    #[arg(long, short, value_name = "FILE", default_value = config_file::DEFAULT, conflicts_with = "upstream")]
+    config: PathBuf,
+    /// Your site, such as http://127.0.0.1:9000. With this, no configuration file is read
+    #[arg(long, value_name = "URL")]
+    upstream: Option<String>,
+    /// Where readers connect [default: the file's, or 127.0.0.1:8080]
+    #[arg(long, value_name = "ADDR", value_parser = listen_address)]
+    listen: Option<SocketAddr>,
+    /// The file that keeps the feeds' history [default: the file's, or deltafeed.db]
+    #[arg(long, value_name = "PATH")]
+    store: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    let config = configure(args)?;
+    telemetry::start_log(LevelFilter::INFO);
+    super::block_on(async {
+        let mut signals = Signals::catch()?;
+        let proxy = server::start(config, Clock::System).await.map_err(Failure::work)?;
+        tracing::info!("listening on http://{}", proxy.address());
+        signals.next().await;
+        tracing::info!("stopping");
+        signals.stop(proxy).await;
+        Ok(())
+    })
+}
+
+fn configure(args: Args) -> Result<Config, Failure> {
+    let mut config = match &args.upstream {
+        Some(url) => Config::for_upstream(url).map_err(|invalid| Failure::Usage(format!("--upstream: {invalid}")))?,
+        None => config_file::load(&args.config)?,
+    };
+    config.listen = args.listen.unwrap_or(config.listen);
+    config.store = args.store.unwrap_or(config.store);
+    let apart = config.upstreams.iter().try_for_each(|upstream| upstream.check_apart_from(config.listen));
+    apart.map_err(|invalid| Failure::Usage(format!("{invalid}\nhelp: choose the proxy's with --listen")))?;
+    Ok(config)
+}
