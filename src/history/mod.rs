@@ -1,0 +1,179 @@
+//! The change log of one feed: what a fetched document changes in it, and what a reader lacks.
+
+mod advance;
+mod delta;
+mod departure;
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use advance::{Previous, Rules, advance, is_news};
+pub use delta::{delta, subset};
+
+use crate::digest::Digest;
+use crate::feed::{Document, Flaw, Item, ItemId, Loose, Marks, Opaque};
+use crate::protocol::media::MediaType;
+use crate::protocol::tag::Tag;
+use crate::time::Time;
+
+/// A version's place in its feed's log, from 1.
+pub type Seq = u64;
+
+/// How long a change in an ignored element is held back: a day, less time for a fetch to find it.
+pub const HOLD_BACK: Duration = Duration::from_secs(23 * 3600);
+
+/// How a reader names the version that it holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Named {
+    Tag(Tag),
+    Date(Time),
+}
+
+/// A reason for which a reader may hold a version's tag, but not its items.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Blemish {
+    Flaw(Flaw),
+    Opaque,
+    Empty,
+}
+
+/// The current version: enough for a 304, and to tell whether a fetched document is news.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Head {
+    pub seq: Seq,
+    pub tag: Tag,
+    pub date: Time,
+    pub media: MediaType,
+    pub marks: Marks,
+    pub opaque: Option<Opaque>,
+    pub complete: bool,
+    /// Each with the version since which it has lasted.
+    blemishes: Vec<(Blemish, Seq)>,
+    /// The feed has no items, but those it had are not yet taken as withdrawn.
+    empty_since: Option<Time>,
+    /// When every reader last caught up with the ignored elements.
+    renewed: Time,
+    /// Some item is held back.
+    holds_back: bool,
+}
+
+/// An item of the last document that had items.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Live {
+    pub id: ItemId,
+    /// The version in which it last appeared or changed.
+    pub changed: Seq,
+    /// An ignored element in it has changed since.
+    pub held_back: bool,
+}
+
+/// A document as it is stored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Original {
+    pub bytes: bytes::Bytes,
+    pub media: MediaType,
+}
+
+impl From<&Document> for Original {
+    fn from(document: &Document) -> Self {
+        Self { bytes: document.bytes.clone(), media: document.media.clone() }
+    }
+}
+
+/// The bulk of the current version. Live items' bytes are kept only inside their document.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Contents {
+    pub document: Original,
+    /// While the current document is opaque or empty: the last one whose items we know.
+    pub anchor: Option<Original>,
+    pub live: Vec<Live>,
+}
+
+/// The items with one id, after they scrolled off. A withdrawn item leaves no trace.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ScrolledOff {
+    pub id: ItemId,
+    pub changed: Seq,
+    pub items: Vec<Loose>,
+}
+
+/// One atomic step of a log.
+#[derive(Debug)]
+pub struct Commit {
+    /// The version that this one follows. The commit fails if the log has moved on.
+    pub follows: Option<Seq>,
+    /// Another feed has taken the URL: earlier versions and items are forgotten.
+    pub starts_over: bool,
+    pub at: Time,
+    pub head: Head,
+    pub contents: Contents,
+    /// Newest first.
+    pub scrolled_off: Vec<ScrolledOff>,
+    /// Ids that are live now and weren't before, so no longer scrolled off.
+    pub arrived: Vec<ItemId>,
+    /// Items that scrolled off in this version or later count as changed now.
+    pub resend_from: Option<Seq>,
+    pub summary: Summary,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Summary {
+    pub items: usize,
+    pub arrived: usize,
+    pub edited: usize,
+    pub scrolled_off: usize,
+    pub withdrawn: usize,
+    /// No item is shared with the version before, so some may have passed unseen.
+    pub gap: bool,
+    /// The date of the oldest item.
+    pub oldest: Option<Time>,
+}
+
+/// A document's items by id, in order of first appearance. Items that share an id move as one.
+struct Groups<'a> {
+    list: Vec<Group<'a>>,
+    index: HashMap<ItemId, usize>,
+}
+
+struct Group<'a> {
+    first: &'a Item,
+    others: Vec<&'a Item>,
+}
+
+impl<'a> Group<'a> {
+    fn items(&self) -> impl Iterator<Item = &'a Item> {
+        std::iter::once(self.first).chain(self.others.iter().copied())
+    }
+
+    fn digests(&self, document: &Document) -> impl Iterator<Item = Digest> {
+        self.items().map(|item| document.digest_of(item))
+    }
+}
+
+impl<'a> Groups<'a> {
+    fn of(items: &'a [Item]) -> Self {
+        let mut groups = Self { list: Vec::with_capacity(items.len()), index: HashMap::with_capacity(items.len()) };
+        for item in items {
+            let at = *groups.index.entry(item.id).or_insert(groups.list.len());
+            match groups.list.get_mut(at) {
+                Some(group) => group.others.push(item),
+                None => groups.list.push(Group { first: item, others: Vec::new() }),
+            }
+        }
+        groups
+    }
+
+    fn get(&self, id: ItemId) -> Option<&Group<'a>> {
+        self.index.get(&id).map(|&at| &self.list[at])
+    }
+
+    fn firsts(&self) -> Vec<&'a Item> {
+        self.list.iter().map(|group| group.first).collect()
+    }
+}
+
+fn by_id(live: &[Live]) -> HashMap<ItemId, Live> {
+    live.iter().map(|entry| (entry.id, *entry)).collect()
+}

@@ -1,0 +1,116 @@
+//! Choosing between 304, 226 and 200.
+
+use http::header::{USER_AGENT, VIA};
+use http::{HeaderMap, Method, Version};
+
+use crate::config::Settings;
+use crate::history::Named;
+use crate::protocol::conditions::Conditions;
+use crate::protocol::hops;
+use crate::protocol::tag::Tag;
+use crate::time::Time;
+
+/// Why a reader gets the whole feed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NoDelta {
+    #[error("the reader didn't ask for one")]
+    NotAsked,
+    #[error("the reader named no version that we know")]
+    UnknownBase,
+    #[error("deltas are switched off")]
+    SwitchedOff,
+    #[error("the reader is on no_delta_agents")]
+    Agent,
+    #[error("the request came through a cache")]
+    ViaCache,
+    #[error("the feed cannot be cut safely")]
+    Opaque,
+    #[error("the feed is marked fh:complete")]
+    Complete,
+    #[error("the origin said no-transform")]
+    NoTransform,
+    #[error("the whole feed says the same")]
+    AllNew,
+    #[error("the store is unavailable")]
+    StoreDown,
+}
+
+impl NoDelta {
+    /// The reason that lies in a document itself, if any does.
+    pub fn of_document(opaque: bool, complete: bool, no_transform: bool) -> Option<Self> {
+        let reasons = [(opaque, Self::Opaque), (complete, Self::Complete), (no_transform, Self::NoTransform)];
+        reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
+    }
+}
+
+/// What we know of the version that is being served.
+#[derive(Clone, Copy, Debug)]
+pub struct Current {
+    pub tag: Tag,
+    pub date: Option<Time>,
+    /// Why this version has no deltas.
+    pub whole_only: Option<NoDelta>,
+}
+
+pub struct Request<'a> {
+    pub method: &'a Method,
+    pub version: Version,
+    pub headers: &'a HeaderMap,
+    pub from_trusted_proxy: bool,
+    pub conditions: &'a Conditions,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Plan {
+    NotModified,
+    /// From the newest of `bases` that is known.
+    Delta,
+    Whole(NoDelta),
+}
+
+pub fn choose(request: &Request<'_>, current: Current, settings: &Settings, now: Time) -> Plan {
+    let conditions = request.conditions;
+    let names_current = conditions.any
+        || conditions.tags.iter().any(|named| named.tag == current.tag)
+        || conditions
+            .deciding_date()
+            .zip(current.date)
+            .is_some_and(|(named, date)| date <= named && named <= now.max(date));
+    if names_current {
+        return Plan::NotModified;
+    }
+    refusal(request, current, settings).map_or(Plan::Delta, Plan::Whole)
+}
+
+pub fn bases(conditions: &Conditions) -> impl Iterator<Item = Named> {
+    conditions.tags.iter().map(|named| Named::Tag(named.tag)).chain(conditions.deciding_date().map(Named::Date))
+}
+
+fn refusal(request: &Request<'_>, current: Current, settings: &Settings) -> Option<NoDelta> {
+    let agent = request.headers.get(USER_AGENT);
+    Some(if !request.conditions.wants_delta || request.method != Method::GET {
+        NoDelta::NotAsked
+    } else if !settings.deltas {
+        NoDelta::SwitchedOff
+    } else if let Some(reason) = current.whole_only {
+        reason
+    } else if bases(request.conditions).next().is_none() {
+        NoDelta::UnknownBase
+    } else if agent.is_some_and(|agent| settings.no_delta_agents.matches(agent.as_bytes())) {
+        NoDelta::Agent
+    } else if !settings.deltas_via_caches && may_come_through_cache(request) {
+        NoDelta::ViaCache
+    } else {
+        return None;
+    })
+}
+
+/// A cache may have swapped the reader's tag for its own.
+fn may_come_through_cache(request: &Request<'_>) -> bool {
+    request.version < Version::HTTP_11
+        || request.headers.keys().any(|name| {
+            name == VIA
+                || matches!(name.as_str(), "cdn-loop" | "x-varnish")
+                || (!request.from_trusted_proxy && hops::is_forwarding(name))
+        })
+}

@@ -1,0 +1,7 @@
+//! Decisions: from a request, an origin's answer and the time, to what we do.
+
+pub mod answer;
+pub mod heads;
+pub mod key;
+pub mod privacy;
+pub mod status;
