@@ -1,0 +1,105 @@
+//! The stored form of each value, the same in every store. `docs/architecture.md` describes it.
+
+use std::io;
+
+use bytes::Bytes;
+use http::{HeaderName, HeaderValue};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::Notes;
+use crate::digest::Digest;
+use crate::feed::{ItemId, Loose};
+use crate::history::{Contents, Live, Original};
+use crate::policy::status::Status;
+use crate::protocol::media::MediaType;
+
+fn malformed() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, "a value is malformed")
+}
+
+/// One zstd frame, with its checksum, of length-prefixed parts. The first part is JSON.
+fn pack<'a>(index: &impl Serialize, parts: impl IntoIterator<Item = &'a [u8]>) -> io::Result<Vec<u8>> {
+    let mut plain = Vec::new();
+    let mut push = |part: &[u8]| {
+        plain.extend_from_slice(&(part.len() as u64).to_le_bytes());
+        plain.extend_from_slice(part);
+    };
+    push(&serde_json::to_vec(index)?);
+    parts.into_iter().for_each(push);
+    let mut compressor = zstd::bulk::Compressor::new(6)?;
+    compressor.include_checksum(true)?;
+    compressor.compress(&plain)
+}
+
+fn unpack<T: DeserializeOwned>(packed: &[u8]) -> io::Result<(T, std::vec::IntoIter<Bytes>)> {
+    let mut plain = zstd::decode_all(packed)?;
+    plain.shrink_to_fit();
+    let mut plain = Bytes::from(plain);
+    let mut parts = Vec::new();
+    while let Some((length, rest)) = plain.split_first_chunk() {
+        let length = usize::try_from(u64::from_le_bytes(*length)).ok().filter(|&length| length <= rest.len());
+        parts.push(plain.split_to(8 + length.ok_or_else(malformed)?).slice(8..));
+    }
+    let mut parts = parts.into_iter();
+    Ok((serde_json::from_slice(&parts.next().ok_or_else(malformed)?)?, parts))
+}
+
+pub fn write_contents(contents: &Contents) -> io::Result<Vec<u8>> {
+    let mut live = Vec::with_capacity(contents.live.len() * 24);
+    for entry in &contents.live {
+        live.extend_from_slice(&entry.id.0.0.to_le_bytes());
+        live.extend_from_slice(&(entry.changed << 1 | u64::from(entry.held_back)).to_le_bytes());
+    }
+    let documents = || std::iter::once(&contents.document).chain(&contents.anchor);
+    let media: Vec<&MediaType> = documents().map(|document| &document.media).collect();
+    pack(&media, std::iter::once(live.as_slice()).chain(documents().map(|document| document.bytes.as_ref())))
+}
+
+pub fn read_contents(packed: &[u8]) -> io::Result<Contents> {
+    let (media, mut parts): (Vec<MediaType>, _) = unpack(packed)?;
+    let live = parts.next().ok_or_else(malformed)?;
+    let read_entry = |entry: &[u8; 24]| {
+        let (id, changed) = (u128::from_le_bytes(*entry.first_chunk()?), u64::from_le_bytes(*entry.last_chunk()?));
+        Some(Live { id: ItemId(Digest(id)), changed: changed >> 1, held_back: changed & 1 == 1 })
+    };
+    let mut documents = parts.zip(media).map(|(bytes, media)| Original { bytes, media });
+    Ok(Contents {
+        document: documents.next().ok_or_else(malformed)?,
+        anchor: documents.next(),
+        live: live.as_chunks().0.iter().filter_map(read_entry).collect(),
+    })
+}
+
+pub fn write_items(items: &[Loose]) -> io::Result<Vec<u8>> {
+    pack(&items, items.iter().map(|item| item.bytes.as_ref()))
+}
+
+pub fn read_items(packed: &[u8]) -> io::Result<Vec<Loose>> {
+    let (mut items, mut parts): (Vec<Loose>, _) = unpack(packed)?;
+    for item in &mut items {
+        item.bytes = parts.next().ok_or_else(malformed)?;
+    }
+    Ok(items)
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredNotes {
+    status: Status,
+    /// Values need not be UTF-8, so each byte is kept as the character with its number.
+    headers: Vec<(String, String)>,
+}
+
+pub fn write_notes(notes: &Notes) -> io::Result<String> {
+    let text = |value: &HeaderValue| value.as_bytes().iter().copied().map(char::from).collect();
+    let headers = notes.headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect();
+    Ok(serde_json::to_string(&StoredNotes { status: notes.status.clone(), headers })?)
+}
+
+pub fn read_notes(text: &str) -> io::Result<Notes> {
+    let StoredNotes { status, headers } = serde_json::from_str(text)?;
+    let read = |(name, value): (String, String)| {
+        let bytes: Vec<u8> = value.chars().map(|character| character as u8).collect();
+        Some((name.parse::<HeaderName>().ok()?, HeaderValue::try_from(bytes).ok()?))
+    };
+    Ok(Notes { status, headers: headers.into_iter().map(read).collect::<Option<_>>().ok_or_else(malformed)? })
+}

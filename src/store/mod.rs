@@ -1,0 +1,105 @@
+//! Where the logs are kept.
+//!
+//! Every call concerns one feed and is atomic, and a commit names the version that it follows, so
+//! a store on the network, shared by several proxies, can meet this trait too.
+
+mod encoding;
+mod sqlite;
+
+use async_trait::async_trait;
+use http::{HeaderMap, HeaderName};
+
+pub use sqlite::Sqlite;
+
+use crate::feed::ItemId;
+use crate::history::{Commit, Contents, Head, Named, ScrolledOff, Seq};
+use crate::policy::key::Key;
+use crate::policy::status::Status;
+use crate::time::Time;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum StoreError {
+    #[error("the feed's log has moved on")]
+    Moved,
+    #[error("the store {store} is unavailable: {cause}")]
+    Unavailable { store: String, cause: String },
+    /// Damaged, newer or not ours. Nothing more is written to it.
+    #[error("the store {store} {cause}; it is left untouched")]
+    Refused { store: String, cause: String },
+}
+
+/// What changes with each fetch. Losing the latest costs a fetch, never an item.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Notes {
+    pub status: Status,
+    /// The origin's lasting headers.
+    pub headers: HeaderMap,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    pub head: Head,
+    pub notes: Notes,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Stored {
+    Nothing,
+    Feed(Box<Record>),
+    /// The feeds at this URL are kept under keys with these headers.
+    Varies(Vec<HeaderName>),
+}
+
+/// Notes to keep, and the housekeeping that goes with them.
+#[derive(Clone, Debug)]
+pub struct Update {
+    pub notes: Notes,
+    pub next_fetch: Option<Time>,
+    /// The bytes of items that scrolled off before this are dropped.
+    pub expire_before: Time,
+}
+
+/// Which scrolled-off items a delta may use.
+#[derive(Clone, Copy, Debug)]
+pub struct Wanted {
+    pub changed_after: Seq,
+    pub left_since: Time,
+    pub max_bytes: usize,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct CatchUp {
+    /// Newest first.
+    pub items: Vec<ScrolledOff>,
+    /// When the first of them left.
+    pub earliest: Option<Time>,
+    /// How many more there are, past `max_bytes`.
+    pub left_out: usize,
+}
+
+/// A call that takes `at` fails with `Moved` unless that is the feed's current version.
+#[async_trait]
+pub trait Store: Send + Sync {
+    async fn load(&self, key: &Key) -> Result<Stored, StoreError>;
+
+    async fn contents(&self, key: &Key, at: Seq) -> Result<Contents, StoreError>;
+
+    /// The earliest version with that tag or date.
+    async fn find(&self, key: &Key, at: Seq, named: Named) -> Result<Option<Seq>, StoreError>;
+
+    async fn catch_up(&self, key: &Key, at: Seq, wanted: Wanted) -> Result<CatchUp, StoreError>;
+
+    /// Those of `ids` that have scrolled off, even if their bytes have expired.
+    async fn scrolled_off_among(&self, key: &Key, at: Seq, ids: Vec<ItemId>) -> Result<Vec<ItemId>, StoreError>;
+
+    /// Durable once it returns.
+    async fn append(&self, key: &Key, commit: Commit, update: Update) -> Result<(), StoreError>;
+
+    async fn update(&self, key: &Key, at: Seq, update: Update) -> Result<(), StoreError>;
+
+    /// The feeds whose background fetch is due, longest due first. Each is put off until `again`,
+    /// so that one whose fetch never reports back doesn't block the rest.
+    async fn take_due(&self, now: Time, again: Time, limit: usize) -> Result<Vec<Key>, StoreError>;
+
+    async fn close(&self);
+}

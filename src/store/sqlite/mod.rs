@@ -1,0 +1,223 @@
+//! The store in one SQLite file.
+
+mod open;
+mod queries;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
+use tokio::sync::Mutex;
+
+use super::{CatchUp, Store, StoreError, Stored, Update, Wanted};
+use crate::feed::ItemId;
+use crate::history::{Commit, Contents, Named, Seq};
+use crate::policy::key::Key;
+use crate::time::Time;
+
+/// How long to wait for another process's lock.
+const BUSY_WAIT: Duration = Duration::from_millis(250);
+/// How long a call may take, queueing included, before the disk is taken to hang.
+const CALL_LIMIT: Duration = Duration::from_secs(10);
+
+enum Fault {
+    Moved,
+    Unavailable(String),
+    Refused(String),
+}
+
+impl From<rusqlite::Error> for Fault {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+                Self::Refused(format!("is damaged ({error})"))
+            }
+            _ => Self::Unavailable(error.to_string()),
+        }
+    }
+}
+
+/// Only decoding a stored value does I/O of this kind.
+impl From<std::io::Error> for Fault {
+    fn from(error: std::io::Error) -> Self {
+        Self::Refused(format!("is damaged ({error})"))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Access {
+    Read,
+    Write,
+    /// On the disk before the call returns.
+    WriteDurably,
+}
+
+/// A connection that is opened when it is needed, so that a store can become available later.
+#[derive(Default)]
+struct Slot {
+    connection: Option<Connection>,
+    /// After a failure we don't wait for locks, or a locked store would slow every feed in turn.
+    failing: bool,
+}
+
+struct File {
+    path: PathBuf,
+    inspected: OnceLock<()>,
+    refused: OnceLock<String>,
+}
+
+pub struct Sqlite {
+    file: Arc<File>,
+    reader: Arc<Mutex<Slot>>,
+    writer: Arc<Mutex<Slot>>,
+}
+
+impl File {
+    fn error(&self, fault: Fault) -> StoreError {
+        let store = self.path.display().to_string();
+        match fault {
+            Fault::Moved => StoreError::Moved,
+            Fault::Unavailable(cause) => StoreError::Unavailable { store, cause },
+            Fault::Refused(cause) => StoreError::Refused { store, cause: self.refused.get_or_init(|| cause).clone() },
+        }
+    }
+
+    fn transact<T>(
+        &self,
+        slot: &mut Slot,
+        access: Access,
+        work: impl FnOnce(&Transaction<'_>) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        if let Some(cause) = self.refused.get() {
+            return Err(Fault::Refused(cause.clone()));
+        }
+        if self.inspected.get().is_none() {
+            open::inspect(&self.path)?;
+            self.inspected.get_or_init(|| ());
+        }
+        let connection = match &mut slot.connection {
+            Some(connection) => connection,
+            empty => empty.insert(open::connect(&self.path)?),
+        };
+        connection.busy_timeout(if slot.failing { Duration::ZERO } else { BUSY_WAIT })?;
+        if access != Access::Read {
+            connection.pragma_update(
+                None,
+                "synchronous",
+                if access == Access::WriteDurably { "FULL" } else { "NORMAL" },
+            )?;
+        }
+        let behavior =
+            if access == Access::Read { TransactionBehavior::Deferred } else { TransactionBehavior::Immediate };
+        let transaction = connection.transaction_with_behavior(behavior)?;
+        let result = work(&transaction)?;
+        transaction.commit()?;
+        Ok(result)
+    }
+}
+
+impl Sqlite {
+    /// Touches nothing; the first call opens the file.
+    pub fn at(path: &Path) -> Self {
+        let file = File { path: path.to_owned(), inspected: OnceLock::new(), refused: OnceLock::new() };
+        Self { file: Arc::new(file), reader: Arc::default(), writer: Arc::default() }
+    }
+
+    /// Opens the file now, to learn early what is wrong with it.
+    pub async fn open(&self) -> Result<(), StoreError> {
+        self.call(Access::Write, |_| Ok(())).await
+    }
+
+    async fn call<T: Send + 'static>(
+        &self,
+        access: Access,
+        work: impl FnOnce(&Transaction<'_>) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let slot = Arc::clone(if access == Access::Read { &self.reader } else { &self.writer });
+        let file = Arc::clone(&self.file);
+        let call = async move {
+            let mut slot = slot.lock_owned().await;
+            let blocking = tokio::task::spawn_blocking(move || {
+                let result = file.transact(&mut slot, access, work);
+                slot.failing = matches!(result, Err(Fault::Unavailable(_)));
+                // A file that was read-only when it was opened stays so for that connection.
+                slot.connection.take_if(|connection| connection.is_readonly("main").unwrap_or(true));
+                result
+            });
+            blocking.await.unwrap_or_else(|error| Err(Fault::Unavailable(error.to_string())))
+        };
+        let hung = |_| Err(Fault::Unavailable(format!("no answer within {} s", CALL_LIMIT.as_secs())));
+        tokio::time::timeout(CALL_LIMIT, call).await.unwrap_or_else(hung).map_err(|fault| self.file.error(fault))
+    }
+
+    /// Runs `work` with the feed's row id, if its current version is `at`.
+    async fn with_feed<T: Send + 'static>(
+        &self,
+        access: Access,
+        (key, at): (&Key, Seq),
+        work: impl FnOnce(&Transaction<'_>, i64) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let key = key.clone();
+        self.call(access, move |store| match queries::current(store, &key)? {
+            Some((feed, seq)) if seq == at => work(store, feed),
+            _ => Err(Fault::Moved),
+        })
+        .await
+    }
+}
+
+#[async_trait]
+impl Store for Sqlite {
+    async fn load(&self, key: &Key) -> Result<Stored, StoreError> {
+        let key = key.clone();
+        self.call(Access::Read, move |store| queries::load(store, &key)).await
+    }
+
+    async fn contents(&self, key: &Key, at: Seq) -> Result<Contents, StoreError> {
+        self.with_feed(Access::Read, (key, at), queries::contents).await
+    }
+
+    async fn find(&self, key: &Key, at: Seq, named: Named) -> Result<Option<Seq>, StoreError> {
+        self.with_feed(Access::Read, (key, at), move |store, feed| queries::find(store, feed, named)).await
+    }
+
+    async fn catch_up(&self, key: &Key, at: Seq, wanted: Wanted) -> Result<CatchUp, StoreError> {
+        self.with_feed(Access::Read, (key, at), move |store, feed| queries::catch_up(store, feed, wanted)).await
+    }
+
+    async fn scrolled_off_among(&self, key: &Key, at: Seq, ids: Vec<ItemId>) -> Result<Vec<ItemId>, StoreError> {
+        self.with_feed(Access::Read, (key, at), move |store, feed| queries::scrolled_off_among(store, feed, ids)).await
+    }
+
+    async fn append(&self, key: &Key, commit: Commit, update: Update) -> Result<(), StoreError> {
+        let key = key.clone();
+        self.call(Access::WriteDurably, move |store| queries::append(store, &key, &commit, &update)).await
+    }
+
+    async fn update(&self, key: &Key, at: Seq, update: Update) -> Result<(), StoreError> {
+        self.with_feed(Access::Write, (key, at), move |store, feed| queries::update(store, feed, &update)).await
+    }
+
+    async fn take_due(&self, now: Time, again: Time, limit: usize) -> Result<Vec<Key>, StoreError> {
+        // Mostly nothing is due, and then there is no need for the write lock.
+        if !self.call(Access::Read, move |store| queries::any_due(store, now)).await? {
+            return Ok(Vec::new());
+        }
+        self.call(Access::Write, move |store| queries::take_due(store, now, again, limit)).await
+    }
+
+    async fn close(&self) {
+        for slot in [&self.reader, &self.writer] {
+            let Ok(mut slot) = tokio::time::timeout(CALL_LIMIT, slot.lock()).await else { continue };
+            let Some(connection) = slot.connection.take() else { continue };
+            let refused = self.file.refused.get().is_some();
+            let _ = tokio::task::spawn_blocking(move || {
+                connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, refused)
+            })
+            .await;
+        }
+    }
+}

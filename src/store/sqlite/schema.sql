@@ -1,0 +1,47 @@
+-- Format 1. Times are Unix milliseconds; packed values are described in docs/architecture.md.
+
+CREATE TABLE feed (
+    id         INTEGER PRIMARY KEY,
+    key        TEXT NOT NULL UNIQUE,
+    seq        INTEGER NOT NULL,
+    head       TEXT NOT NULL,
+    notes      TEXT NOT NULL,
+    next_fetch INTEGER
+) STRICT;
+CREATE INDEX feed_due ON feed (next_fetch) WHERE next_fetch IS NOT NULL;
+
+-- Apart from `feed`, whose rows are rewritten at every fetch.
+CREATE TABLE contents (
+    feed   INTEGER PRIMARY KEY,
+    packed BLOB NOT NULL
+) STRICT;
+
+-- The earliest version that has a tag (kind 0) or a date (kind 1).
+CREATE TABLE version_name (
+    feed INTEGER NOT NULL,
+    kind INTEGER NOT NULL,
+    name INTEGER NOT NULL,
+    seq  INTEGER NOT NULL,
+    PRIMARY KEY (feed, kind, name)
+) STRICT, WITHOUT ROWID;
+
+-- Rows are added oldest item first, so `id` is the order of leaving.
+CREATE TABLE scrolled_off (
+    id       INTEGER PRIMARY KEY,
+    feed     INTEGER NOT NULL,
+    item     BLOB NOT NULL,
+    changed  INTEGER NOT NULL,
+    left_seq INTEGER NOT NULL,
+    left_at  INTEGER NOT NULL,
+    size     INTEGER NOT NULL,
+    packed   BLOB,
+    UNIQUE (feed, item)
+) STRICT;
+CREATE INDEX scrolled_off_changed ON scrolled_off (feed, changed) WHERE packed IS NOT NULL;
+CREATE INDEX scrolled_off_left ON scrolled_off (feed, left_at) WHERE packed IS NOT NULL;
+
+-- The headers, comma-separated, that are part of the key of the feeds at a URL.
+CREATE TABLE varies (
+    key   TEXT PRIMARY KEY,
+    names TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
