@@ -1,14 +1,23 @@
 //! deltafeed is a reverse proxy for sites with feeds. It is used through its command line; see the README.
 
 mod body;
+mod cli;
 mod clock;
 mod codec;
 mod config;
 mod digest;
 mod feed;
+mod history;
+mod policy;
 mod protocol;
+mod proxy;
+mod server;
+mod store;
+mod telemetry;
 mod time;
 mod upstream;
+
+pub use cli::run;
 
 /// For this crate's own tests and benchmarks. It is not an API, and changes without notice.
 #[cfg(feature = "internals")]
@@ -17,5 +26,5 @@ pub mod internals {
     macro_rules! expose {
         ($($module:ident),*) => { $(pub mod $module { pub use crate::$module::*; })* };
     }
-    expose!(clock, codec, config, digest, feed, protocol, time);
+    expose!(clock, codec, config, digest, feed, history, policy, protocol, server, store, time);
 }

@@ -21,7 +21,7 @@ pub enum Received {
 pub enum DecodeError {
     #[error("it is over the size limit")]
     TooLarge,
-    #[error("its compressed data is broken: {0}")]
+    #[error("the origin's compressed data is broken: {0}")]
     Broken(#[from] io::Error),
 }
 

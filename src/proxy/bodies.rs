@@ -1,0 +1,131 @@
+//! Documents and deltas in memory, each compressed once per coding.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bytes::Bytes;
+use moka::policy::EvictionPolicy;
+use moka::sync::Cache;
+
+use super::flights::Flights;
+use super::workers::Workers;
+use crate::codec::{self, Effort, STRONG_LIMIT};
+use crate::digest::Digest;
+use crate::protocol::coding::{Coding, Offer};
+use crate::protocol::tag::Variant;
+
+/// With more bytes than this waiting for strong compression, a reader gets a quick one meanwhile.
+const SHORT_QUEUE: usize = 512 << 10;
+/// With more than this, the quick one is all there will be.
+const LONG_QUEUE: usize = 32 << 20;
+/// What an entry costs beside its bytes.
+const OVERHEAD: usize = 256;
+
+#[derive(Clone, Debug)]
+pub struct Coded {
+    pub bytes: Bytes,
+    /// `None` for identity.
+    pub variant: Option<Variant>,
+}
+
+impl Coded {
+    pub fn plain(bytes: Bytes) -> Self {
+        Self { bytes, variant: None }
+    }
+
+    /// Falls back to the plain bytes where compression fails or gains nothing.
+    pub fn compress(plain: &Bytes, coding: Coding, effort: Effort) -> Self {
+        match codec::compress(plain, coding, effort) {
+            Ok(coded) if coded.len() < plain.len() => {
+                Self { bytes: coded.into(), variant: Some(Variant { coding, quick: effort == Effort::Quick }) }
+            }
+            _ => Self::plain(plain.clone()),
+        }
+    }
+
+    fn is_quick(&self) -> bool {
+        self.variant.is_some_and(|variant| variant.quick)
+    }
+}
+
+/// Bodies go by the hash of their plain bytes, so nothing here can be out of date.
+pub struct Bodies {
+    /// For each offer, its smallest coding.
+    cache: Cache<(Digest, Offer), Coded>,
+    flights: Flights<(Digest, Offer), Option<Coded>>,
+    workers: Workers,
+    queued_bytes: AtomicUsize,
+}
+
+impl Bodies {
+    pub fn new(capacity: u64, workers: Workers) -> Self {
+        let cache = Cache::builder()
+            .max_capacity(capacity)
+            // The default policy may refuse a new entry, which is what a new version is.
+            .eviction_policy(EvictionPolicy::lru())
+            .weigher(|_, coded: &Coded| u32::try_from(coded.bytes.len() + OVERHEAD).unwrap_or(u32::MAX))
+            .build();
+        Self { cache, flights: Flights::default(), workers, queued_bytes: AtomicUsize::new(0) }
+    }
+
+    pub fn ready(&self, body: Digest, offer: Offer) -> Option<Coded> {
+        self.cache.get(&(body, offer))
+    }
+
+    pub fn plain(&self, body: Digest) -> Option<Bytes> {
+        self.ready(body, Offer::IDENTITY).map(|coded| coded.bytes)
+    }
+
+    pub fn keep_plain(&self, body: Digest, plain: Bytes) {
+        self.cache.insert((body, Offer::IDENTITY), Coded::plain(plain));
+    }
+
+    pub async fn encode(self: &Arc<Self>, body: Digest, plain: Bytes, offer: Offer) -> Coded {
+        if offer == Offer::IDENTITY {
+            return Coded::plain(plain);
+        }
+        let mut flight =
+            self.flights.join(&(body, offer), |_| Arc::clone(self).first_encoding(body, plain.clone(), offer));
+        flight.result().await.flatten().unwrap_or(Coded::plain(plain))
+    }
+
+    async fn first_encoding(self: Arc<Self>, body: Digest, plain: Bytes, offer: Offer) -> Option<Coded> {
+        if let Some(coded) = self.ready(body, offer) {
+            return Some(coded);
+        }
+        let queued = self.queued_bytes.load(Ordering::Relaxed);
+        let gets_strong = plain.len() <= STRONG_LIMIT && queued <= LONG_QUEUE;
+        if gets_strong && queued <= SHORT_QUEUE {
+            return self.strongly(body, plain, offer).await;
+        }
+        let (bodies, input) = (Arc::clone(&self), plain.clone());
+        let quick = self.workers.urgently(move || bodies.smallest(body, &input, offer, Effort::Quick)).await;
+        if gets_strong {
+            tokio::spawn(self.strongly(body, plain, offer));
+        }
+        quick
+    }
+
+    async fn strongly(self: Arc<Self>, body: Digest, plain: Bytes, offer: Offer) -> Option<Coded> {
+        let (bodies, length) = (Arc::clone(&self), plain.len());
+        self.queued_bytes.fetch_add(length, Ordering::Relaxed);
+        let coded = self.workers.patiently(move || bodies.smallest(body, &plain, offer, Effort::Strong)).await;
+        self.queued_bytes.fetch_sub(length, Ordering::Relaxed);
+        coded
+    }
+
+    fn smallest(&self, body: Digest, plain: &Bytes, offer: Offer, effort: Effort) -> Coded {
+        let variant = |coding| {
+            let only = Offer::only(coding);
+            self.ready(body, only).filter(|kept| effort == Effort::Quick || !kept.is_quick()).unwrap_or_else(|| {
+                let coded = Coded::compress(plain, coding, effort);
+                self.cache.insert((body, only), coded.clone());
+                coded
+            })
+        };
+        let smallest = offer.codings().map(variant).min_by_key(|coded| coded.bytes.len());
+        let smallest = smallest.unwrap_or_else(|| Coded::plain(plain.clone()));
+        self.cache.insert((body, offer), smallest.clone());
+        smallest
+    }
+}

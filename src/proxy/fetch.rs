@@ -1,0 +1,159 @@
+//! Our own request for a feed, and what its answer means.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{ACCEPT, ACCEPT_ENCODING, HOST, IF_MODIFIED_SINCE, IF_NONE_MATCH, USER_AGENT, VIA};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
+
+use super::Proxy;
+use super::intake::{Candidate, Haste, Intake, Reason};
+use crate::body::Body;
+use crate::config::{Settings, Upstream};
+use crate::feed::{self, Document, Marks, Unusable};
+use crate::policy::key::{Key, wider_vary};
+use crate::policy::privacy::is_private_answer;
+use crate::policy::status::Validators;
+use crate::protocol::caching;
+use crate::protocol::hops::{X_FORWARDED_HOST, X_FORWARDED_PROTO};
+use crate::upstream::Failure;
+
+/// A feed, and where and how to get it.
+#[derive(Clone)]
+pub struct Target {
+    pub key: Key,
+    pub upstream: usize,
+    pub settings: Arc<Settings>,
+}
+
+#[derive(Clone)]
+pub struct Found {
+    pub headers: HeaderMap,
+    pub marks: Marks,
+    /// `None` if it has the very bytes that are in service, and so wasn't split.
+    pub document: Option<Arc<Document>>,
+}
+
+pub enum Fetched {
+    Feed(Box<Found>),
+    NotModified(HeaderMap),
+    /// The answer depends on headers that the key lacks; these are all that it needs.
+    Varies(Vec<HeaderName>),
+    /// The log is left alone, and the last good version stays in service.
+    Trouble {
+        cause: String,
+        retry_after: Option<Duration>,
+    },
+    Unreachable(Failure),
+    /// A 200 with something else.
+    NotFeed,
+    /// The origin's word that there is no feed here for us to share.
+    Refused(String),
+    TooLarge,
+}
+
+impl Fetched {
+    fn trouble(cause: impl ToString) -> Self {
+        Self::Trouble { cause: cause.to_string(), retry_after: None }
+    }
+}
+
+impl Proxy {
+    /// `in_service` are the marks of the version that we have.
+    pub(super) async fn fetch(
+        &self,
+        target: &Target,
+        conditions: Option<&Validators>,
+        in_service: Option<Marks>,
+    ) -> Fetched {
+        let Ok(request) = request(&target.key, &self.config.upstreams[target.upstream], conditions) else {
+            return Fetched::Refused("its address cannot be requested".to_owned());
+        };
+        let settings = &target.settings;
+        let answer = match self.clients[target.upstream].send(request, settings).await {
+            Ok(answer) => answer,
+            Err(failure) => return Fetched::Unreachable(failure),
+        };
+        let status = answer.status();
+        let said = format!("the origin answered {}", status.as_u16());
+        match status {
+            StatusCode::OK => {}
+            StatusCode::NOT_MODIFIED if conditions.is_some() => {
+                return objection(target, answer.headers())
+                    .unwrap_or_else(|| Fetched::NotModified(answer.into_parts().0.headers));
+            }
+            StatusCode::NOT_MODIFIED | StatusCode::REQUEST_TIMEOUT => return Fetched::trouble(said),
+            _ if status != StatusCode::TOO_MANY_REQUESTS && (status.is_redirection() || status.is_client_error()) => {
+                return Fetched::Refused(said);
+            }
+            _ => {
+                return Fetched::Trouble {
+                    cause: said,
+                    retry_after: caching::retry_after(answer.headers(), self.clock.now()),
+                };
+            }
+        }
+        // Each chunk has its own time limit; this one is for an origin that drips.
+        match self.clock.within(settings.origin_timeout, self.take_in(answer, settings, Haste::None)).await {
+            None => Fetched::trouble("the feed took longer than origin_timeout to arrive"),
+            Some(Intake::Broken(_, cause)) => Fetched::trouble(cause),
+            Some(Intake::Other(Reason::NotFeed, _)) => Fetched::NotFeed,
+            Some(Intake::Other(Reason::TooLarge, _)) => Fetched::TooLarge,
+            Some(Intake::Other(Reason::Unclear, _)) => Fetched::trouble("the body is empty or cut short"),
+            Some(Intake::Candidate(candidate)) => match self.examine(&candidate, settings, in_service).await {
+                Ok(found) => objection(target, &found.headers).unwrap_or(Fetched::Feed(found)),
+                Err(Unusable::NotFeed) => Fetched::NotFeed,
+                Err(unusable) => Fetched::trouble(unusable),
+            },
+        }
+    }
+
+    pub(super) async fn examine(
+        &self,
+        candidate: &Candidate,
+        settings: &Settings,
+        in_service: Option<Marks>,
+    ) -> Result<Box<Found>, Unusable> {
+        let (bytes, media, ignore) = (candidate.plain.clone(), candidate.media.clone(), Arc::clone(&settings.ignore));
+        let split = move || match in_service.filter(|marks| marks.exact == feed::exact_mark(&bytes, &media)) {
+            Some(marks) => Ok((marks, None)),
+            None => Document::split(bytes, media, &ignore).map(|document| (document.marks(), Some(Arc::new(document)))),
+        };
+        let (marks, document) = self.workers.urgently(split).await.unwrap_or(Err(Unusable::NotFeed))?;
+        Ok(Box::new(Found { headers: candidate.parts.headers.clone(), marks, document }))
+    }
+}
+
+/// Why a feed with these headers cannot be kept under the target's key.
+pub fn objection(target: &Target, headers: &HeaderMap) -> Option<Fetched> {
+    if is_private_answer(headers, target.settings.ignore_cookies) {
+        return Some(Fetched::Refused("the origin's answer is private (Set-Cookie, Cache-Control or Vary)".to_owned()));
+    }
+    wider_vary(&target.key, headers, &target.settings).map(Fetched::Varies)
+}
+
+/// What the key holds and fixed headers of our own: nothing else of any reader's.
+fn request(key: &Key, upstream: &Upstream, conditions: Option<&Validators>) -> http::Result<Request<Body>> {
+    let (scheme, host, target) = key.url();
+    // On this machine, compression would cost both ends more than it saves.
+    let is_local = matches!(upstream.authority.host(), "localhost" | "127.0.0.1" | "[::1]");
+    let mut request = Request::get(target)
+        .header(HOST, host)
+        .header(ACCEPT_ENCODING, if is_local { "identity" } else { "gzip" })
+        .header(VIA, "1.1 deltafeed")
+        .header(X_FORWARDED_HOST, host)
+        .header(X_FORWARDED_PROTO, scheme);
+    request = match conditions {
+        Some(Validators { etag: Some(etag), .. }) => request.header(IF_NONE_MATCH, etag),
+        Some(Validators { last_modified: Some(date), .. }) => request.header(IF_MODIFIED_SINCE, date),
+        _ => request,
+    };
+    let mut request = request.body(Body::empty())?;
+    let keyed = key.varies_by();
+    let defaults = [(USER_AGENT, concat!("deltafeed/", env!("CARGO_PKG_VERSION"))), (ACCEPT, "*/*")];
+    let defaults = defaults.into_iter().filter(|(name, _)| !keyed.contains(name));
+    for (name, value) in defaults.map(|(name, value)| (name, HeaderValue::from_static(value))).chain(key.headers()) {
+        request.headers_mut().insert(name, value);
+    }
+    Ok(request)
+}

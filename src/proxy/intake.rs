@@ -1,0 +1,134 @@
+//! Reading an origin's 200 as far as it takes to learn whether it is a feed.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::response::Parts;
+use http::{Response, StatusCode};
+use http_body_util::BodyExt;
+use hyper::body::Body as _;
+
+use super::Proxy;
+use crate::body::Body;
+use crate::codec::{DecodeError, Received};
+use crate::config::Settings;
+use crate::feed::{SNIFF_LIMIT, Sniff, sniff};
+use crate::protocol::media::MediaType;
+use crate::upstream::Failure;
+
+/// How long a page that neither looks nor is labelled like a feed is held up, waiting for more bytes.
+const SNIFF_WAIT: Duration = Duration::from_millis(200);
+
+/// A whole answer that starts like a feed.
+pub struct Candidate {
+    pub parts: Parts,
+    pub media: MediaType,
+    /// As it came.
+    pub raw: Bytes,
+    pub plain: Bytes,
+}
+
+impl Candidate {
+    pub fn into_response(self) -> Response<Body> {
+        Response::from_parts(self.parts, self.raw.into())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    NotFeed,
+    TooLarge,
+    /// It ended, or paused, before it said what it is.
+    Unclear,
+}
+
+pub enum Intake {
+    Candidate(Box<Candidate>),
+    /// The answer as it came, ready to stream on.
+    Other(Reason, Response<Body>),
+    /// With the status for a client that waits, and the cause.
+    Broken(StatusCode, String),
+}
+
+/// How long to wait for bytes that tell.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Haste {
+    ReaderWaits,
+    None,
+}
+
+impl Proxy {
+    pub(super) async fn take_in(&self, answer: Response<Body>, settings: &Settings, haste: Haste) -> Intake {
+        let media = MediaType::of(answer.headers());
+        let Some(coding) = Received::of(answer.headers()).filter(|_| media.may_be_feed()) else {
+            return Intake::Other(Reason::NotFeed, answer);
+        };
+        let (parts, mut body) = answer.into_parts();
+        let limit = settings.max_feed_size;
+        let other = |reason, parts, raw: Vec<u8>, rest| {
+            Intake::Other(reason, Response::from_parts(parts, Body::replay(raw.into(), rest)))
+        };
+        if body.size_hint().lower() > limit as u64 {
+            return Intake::Other(Reason::TooLarge, Response::from_parts(parts, body));
+        }
+
+        let hurried = haste == Haste::ReaderWaits && !media.suggests_feed();
+        let mut sniff_wait = self.clock.sleep(SNIFF_WAIT);
+        let (mut raw, mut verdict) = (Vec::new(), Sniff::Undecided);
+        loop {
+            let frame = tokio::select! {
+                biased;
+                frame = body.frame() => frame,
+                () = &mut sniff_wait, if hurried && verdict == Sniff::Undecided => return other(Reason::Unclear, parts, raw, body),
+            };
+            match frame.map(|frame| frame.map(|frame| frame.into_data())) {
+                None => break,
+                Some(Ok(Ok(data))) => raw.extend_from_slice(&data),
+                Some(Ok(Err(trailers))) if verdict == Sniff::Undecided => {
+                    let trailers = std::future::ready(trailers.into_trailers().ok().map(Ok));
+                    return other(Reason::NotFeed, parts, raw, Body::stream(Body::empty().with_trailers(trailers)));
+                }
+                Some(Ok(Err(_))) => {}
+                Some(Err(error)) => {
+                    let status = error.downcast_ref().map_or(StatusCode::BAD_GATEWAY, Failure::status);
+                    return Intake::Broken(status, error.to_string());
+                }
+            }
+            if verdict == Sniff::Undecided {
+                verdict = match coding {
+                    Received::Identity => sniff(&raw, &media),
+                    _ => sniff(&coding.decode_start(&raw, SNIFF_LIMIT), &media),
+                };
+            }
+            // A coding can need a whole block before it yields a byte, but not more than that.
+            if verdict == Sniff::No || (verdict == Sniff::Undecided && raw.len() > 16 * SNIFF_LIMIT) {
+                return other(Reason::NotFeed, parts, raw, body);
+            }
+            if raw.len() > limit {
+                return other(Reason::TooLarge, parts, raw, body);
+            }
+        }
+
+        raw.shrink_to_fit();
+        let raw = Bytes::from(raw);
+        let whole = |reason, parts| Intake::Other(reason, Response::from_parts(parts, raw.clone().into()));
+        if verdict == Sniff::Undecided {
+            let says_nothing = raw.trim_ascii().is_empty()
+                || raw.starts_with(b"<?xml")
+                || (coding != Received::Identity && media.suggests_feed());
+            return whole(if says_nothing { Reason::Unclear } else { Reason::NotFeed }, parts);
+        }
+        let plain = if coding == Received::Identity {
+            raw.clone()
+        } else {
+            let coded = raw.clone();
+            match self.workers.urgently(move || coding.decode(&coded, limit)).await {
+                Some(Ok(plain)) => plain.into(),
+                Some(Err(DecodeError::TooLarge)) => return whole(Reason::TooLarge, parts),
+                Some(Err(broken)) => return Intake::Broken(StatusCode::BAD_GATEWAY, broken.to_string()),
+                None => return whole(Reason::Unclear, parts),
+            }
+        };
+        Intake::Candidate(Box::new(Candidate { parts, media, raw, plain }))
+    }
+}

@@ -1,0 +1,138 @@
+//! Carrying out the policy: one request in, one answer out. `docs/architecture.md` has the diagram.
+
+mod background;
+mod bodies;
+mod deltas;
+mod directory;
+mod fetch;
+mod flights;
+mod intake;
+mod meet;
+mod pass;
+mod private;
+mod record;
+mod refresh;
+mod reply;
+mod serve;
+mod squeeze;
+mod tunnel;
+mod visit;
+mod workers;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use http::{Request, Response};
+use hyper::body::Incoming;
+
+use crate::body::Body;
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::policy::key::Key;
+use crate::store::{Sqlite, Store, StoreError};
+use crate::upstream::{Client, TlsError};
+use bodies::Bodies;
+use deltas::Deltas;
+use directory::{Directory, Known};
+use flights::Flights;
+use private::ItemSets;
+use refresh::Refreshed;
+use serve::Served;
+use visit::Visit;
+use workers::Workers;
+
+/// How often a request starts over because its feed changed under it, before it is passed through.
+const ATTEMPTS: usize = 4;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+}
+
+pub struct Proxy {
+    config: Config,
+    clock: Clock,
+    /// One for each of `config.upstreams`.
+    clients: Vec<Client>,
+    store: Box<dyn Store>,
+    workers: Workers,
+    directory: Directory,
+    bodies: Arc<Bodies>,
+    deltas: Deltas,
+    item_sets: ItemSets,
+    fetches: Flights<Key, Refreshed>,
+    /// First requests for a URL, which identical ones wait for.
+    meetings: Flights<Key, ()>,
+}
+
+impl Proxy {
+    pub async fn new(config: Config, clock: Clock) -> Result<Arc<Self>, SetupError> {
+        let clients =
+            config.upstreams.iter().map(|upstream| Client::new(upstream, clock.clone())).collect::<Result<_, _>>()?;
+        let store = Sqlite::at(&config.store);
+        match store.open().await {
+            Err(refused @ StoreError::Refused { .. }) => return Err(refused.into()),
+            Err(error) => tracing::error!("{error}; readers get full feeds until it is back"),
+            Ok(()) => {}
+        }
+        let workers = Workers::for_this_machine();
+        let sixteenth = config.memory / 16;
+        Ok(Arc::new(Self {
+            clock,
+            clients,
+            store: Box::new(store),
+            directory: Directory::new(6 * sixteenth),
+            bodies: Arc::new(Bodies::new(8 * sixteenth, workers.clone())),
+            deltas: Deltas::new(sixteenth),
+            item_sets: ItemSets::new(sixteenth),
+            workers,
+            fetches: Flights::default(),
+            meetings: Flights::default(),
+            config,
+        }))
+    }
+
+    pub async fn handle(self: Arc<Self>, request: Request<Incoming>, peer: IpAddr) -> Response<Body> {
+        let (parts, body) = request.into_parts();
+        let visit = match Visit::new(parts, peer, &self.config) {
+            Ok(visit) => visit,
+            Err(refusal) => return reply::error(refusal.status(), &refusal.to_string()),
+        };
+        // The slow paths are boxed, so that a fresh feed's future stays small.
+        if !visit.may_ask_for_feed(&body) {
+            return Box::pin(self.pass(visit, body)).await;
+        }
+        if visit.is_private() {
+            return Box::pin(self.answer_privately(&visit)).await;
+        }
+        let unvaried = visit.key();
+        let mut may_wait = true;
+        for _ in 0..ATTEMPTS {
+            let (key, known) = self.resolve(&visit, &unvaried).await;
+            let served = match known {
+                Some(Known::Feed(feed)) if !feed.is_suspended() => self.serve(&visit, feed).await,
+                Some(Known::Feed(suspended)) => Box::pin(self.meet(&visit, key, Some(suspended), &mut may_wait)).await,
+                Some(Known::Varies(_)) | None => Box::pin(self.meet(&visit, key, None, &mut may_wait)).await,
+            };
+            match served {
+                Served::Answer(answer) => return answer,
+                Served::StartOver => {}
+                Served::AskOrigin => break,
+            }
+        }
+        Box::pin(self.pass_for_feed(&visit)).await
+    }
+
+    /// Returns when no fetch is in flight.
+    pub async fn settle(&self) {
+        self.fetches.settle().await;
+    }
+
+    pub async fn close(&self) {
+        self.fetches.abort();
+        self.store.close().await;
+    }
+}

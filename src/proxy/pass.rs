@@ -1,0 +1,120 @@
+//! Passing a request through to the origin, and its answer back.
+
+use http::header::{CONNECTION, CONTENT_LENGTH, ETAG, LAST_MODIFIED, TRANSFER_ENCODING, UPGRADE};
+use http::uri::PathAndQuery;
+use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
+use hyper::body::{Body as _, Incoming};
+use hyper::upgrade::OnUpgrade;
+
+use super::squeeze::Squeeze;
+use super::visit::Visit;
+use super::{Proxy, reply, tunnel};
+use crate::body::Body;
+use crate::policy::privacy;
+use crate::protocol::conditions::NARROWING;
+use crate::protocol::hops::{self, Hop};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ask {
+    AsItIs,
+    /// For all of it. The reader's validators are ours, which the origin would misread.
+    Plainly,
+}
+
+/// What it takes to hand the origin's answer to the client.
+pub struct Relay<'a> {
+    visit: &'a Visit,
+    squeeze: Squeeze,
+    ask: Ask,
+}
+
+impl Relay<'_> {
+    pub fn finish(self, mut answer: Response<Body>) -> Response<Body> {
+        let (visit, settings) = (self.visit, &self.visit.settings);
+        if self.ask == Ask::Plainly && (answer.status().is_client_error() || answer.status().is_server_error()) {
+            // A feed reader would store an error page's validators.
+            answer.headers_mut().remove(ETAG);
+            answer.headers_mut().remove(LAST_MODIFIED);
+        }
+        let is_private = || {
+            privacy::has_ambient_credentials(&visit.request.headers, settings)
+                || visit.is_private()
+                || privacy::is_private_answer(answer.headers(), false)
+        };
+        let allowed = settings.compress && !settings.bypass && (settings.compress_private || !is_private());
+        self.squeeze.apply(answer, allowed)
+    }
+}
+
+fn upstream_request(visit: &Visit, ask: Ask, body: Body) -> (Request<Body>, Relay<'_>) {
+    let mut request = Request::new(body);
+    *request.method_mut() = if ask == Ask::Plainly { Method::GET } else { visit.request.method.clone() };
+    *request.uri_mut() =
+        Uri::from(visit.request.uri.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/")));
+    let headers = request.headers_mut();
+    headers.clone_from(&visit.request.headers);
+    if headers.contains_key(TRANSFER_ENCODING) {
+        headers.remove(CONTENT_LENGTH);
+    }
+    let hop = Hop {
+        peer: visit.peer,
+        trusted: visit.trusted,
+        scheme: visit.scheme,
+        host: &visit.host,
+        version: visit.request.version,
+    };
+    hops::forward(headers, &hop);
+    if ask == Ask::Plainly {
+        for name in NARROWING {
+            headers.remove(name);
+        }
+    }
+    let squeeze = Squeeze::prepare(&visit.request.method, headers);
+    (request, Relay { visit, squeeze, ask })
+}
+
+impl Proxy {
+    /// Sends a request that has no body. The error is the answer to give instead.
+    pub(super) async fn forward<'a>(
+        &self,
+        visit: &'a Visit,
+        ask: Ask,
+    ) -> Result<(Response<Body>, Relay<'a>), Response<Body>> {
+        let (request, relay) = upstream_request(visit, ask, Body::empty());
+        match self.clients[visit.upstream].send(request, &visit.settings).await {
+            Ok(answer) => Ok((answer, relay)),
+            Err(failure) => Err(reply::failure(visit, &failure)),
+        }
+    }
+
+    /// For a feed that we cannot serve ourselves just now.
+    pub(super) async fn pass_for_feed(&self, visit: &Visit) -> Response<Body> {
+        self.forward(visit, Ask::Plainly).await.map_or_else(|error| error, |(answer, relay)| relay.finish(answer))
+    }
+
+    /// For anything that cannot be a request for a feed.
+    pub(super) async fn pass(&self, mut visit: Visit, body: Incoming) -> Response<Body> {
+        let reader_side = visit.request.extensions.remove::<OnUpgrade>();
+        let protocol = hops::upgrade(&visit.request.headers).filter(|_| reader_side.is_some());
+        let body = if body.is_end_stream() { Body::empty() } else { Body::stream(body) };
+        let (mut request, relay) = upstream_request(&visit, Ask::AsItIs, body);
+        if let Some(protocol) = protocol {
+            request.headers_mut().insert(CONNECTION, HeaderValue::from_static("upgrade"));
+            request.headers_mut().insert(UPGRADE, protocol.clone());
+        }
+        let mut answer = match self.clients[visit.upstream].send(request, &visit.settings).await {
+            Ok(answer) => answer,
+            Err(failure) => return reply::failure(&visit, &failure),
+        };
+        if answer.status() != StatusCode::SWITCHING_PROTOCOLS {
+            return relay.finish(answer);
+        }
+        match reader_side.filter(|_| protocol.is_some()).zip(answer.extensions_mut().remove::<OnUpgrade>()) {
+            Some((reader, origin)) => {
+                tunnel::join(reader, origin, self.clock.clone(), visit.settings.stream_timeout);
+                answer
+            }
+            None => reply::gateway_error(&visit, StatusCode::BAD_GATEWAY, "the origin switched protocols unasked"),
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Feeds that belong to one visitor. Each request goes to the origin, and no content is kept.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::CONTENT_ENCODING;
+use http::{Method, Response, StatusCode};
+use moka::policy::EvictionPolicy;
+use moka::sync::Cache;
+
+use super::Proxy;
+use super::bodies::Coded;
+use super::meet::Sighted;
+use super::pass::Ask;
+use super::reply::Reply;
+use super::visit::Visit;
+use crate::body::Body;
+use crate::codec::Effort;
+use crate::digest::{Digest, Hasher};
+use crate::feed::{Cut, Document};
+use crate::history::{self, Named};
+use crate::policy::answer::{self, Current, NoDelta, Plan};
+use crate::policy::heads::{self, Heads};
+use crate::policy::privacy::has_ambient_credentials;
+use crate::protocol::coding::Offer;
+use crate::protocol::tag::Tag;
+use crate::time::DAY;
+
+/// Sorted hashes of a document's items.
+type ItemSet = Arc<[u64]>;
+
+/// What each weak tag names, by URL.
+pub struct ItemSets(Cache<(Digest, Tag), ItemSet>);
+
+impl ItemSets {
+    pub fn new(capacity: u64) -> Self {
+        let weigh = |_: &_, set: &ItemSet| u32::try_from(256 + 8 * set.len()).unwrap_or(u32::MAX);
+        Self(Cache::builder().max_capacity(capacity).eviction_policy(EvictionPolicy::lru()).weigher(weigh).build())
+    }
+}
+
+/// Hashes that differ whenever a reader may need the item again: under other flaws or another
+/// encoding, or on another `day`.
+fn item_hashes(document: &Document, cut: &Cut, day: u64) -> Vec<u64> {
+    let scope = &cut.scope;
+    let mut frame = Hasher::default();
+    frame.number(day).number(cut.flaws.bits().into()).field(&scope.encoding).field(scope.bases.join(" "));
+    let frame = frame.finish().short();
+    cut.items.iter().map(|item| document.digest_of(item).short() ^ frame).collect()
+}
+
+/// The document less the items in `held`. Items that share an id are sent together.
+fn without(document: &Document, cut: &Cut, hashes: &[u64], held: &[u64]) -> Option<Vec<u8>> {
+    let lacking = cut.items.iter().zip(hashes).filter(|(_, hash)| held.binary_search(hash).is_err());
+    let lacking: HashSet<_> = lacking.map(|(item, _)| item.id).collect();
+    history::subset(document, cut, cut.items.iter().map(|item| lacking.contains(&item.id)).collect(), &[])
+}
+
+impl Proxy {
+    pub(super) async fn answer_privately(&self, visit: &Visit) -> Response<Body> {
+        let is_feed =
+            self.directory.get(&visit.key()).is_some() || visit.conditions.tags.iter().any(|named| named.weak);
+        let (answer, relay) = match self.forward(visit, if is_feed { Ask::Plainly } else { Ask::AsItIs }).await {
+            Ok(forwarded) => forwarded,
+            Err(error) => return error,
+        };
+        let has_body = is_feed || visit.request.method == Method::GET;
+        if answer.status() != StatusCode::OK || !has_body {
+            return relay.finish(answer);
+        }
+        match self.sight(visit, answer).await {
+            Ok(sighted) => self.answer_from_own_copy(visit, sighted).await,
+            Err((_, answer)) => relay.finish(answer),
+        }
+    }
+
+    /// Answers from the document that this very request got.
+    pub(super) async fn answer_from_own_copy(
+        &self,
+        visit: &Visit,
+        Sighted { candidate, found }: Sighted,
+    ) -> Response<Body> {
+        let Some(document) = found.document else { return candidate.into_response() };
+        let (settings, now) = (&visit.settings, self.clock.now());
+        let exposed =
+            has_ambient_credentials(&visit.request.headers, settings) && !found.headers.contains_key(CONTENT_ENCODING);
+        let mut lasting = heads::lasting(found.headers, settings);
+        heads::make_private(&mut lasting);
+        let heads = Heads::new(&lasting, &[], settings, settings.compress && (settings.compress_private || !exposed));
+
+        // Changes in ignored elements are held back until the day turns.
+        let has_ignored = found.marks.without_ignored != found.marks.without_stamps;
+        let day = if has_ignored { now.seconds().unsigned_abs() / DAY.as_secs() } else { 0 };
+        let url = Digest::of(visit.key().as_str().as_bytes());
+        let tag = Tag(Hasher::default().digest(url).digest(found.marks.without_ignored).number(day).finish().short());
+        let complete = document.cut.as_ref().is_ok_and(|cut| cut.complete);
+        let whole_only = NoDelta::of_document(document.cut.is_err(), complete, heads.no_transform);
+        let current = Current { tag, date: None, whole_only };
+        let reply = Reply { visit, heads: &heads, current, last_modified: None, weak: true, now };
+
+        let plan = answer::choose(&visit.for_policy(), current, settings, now);
+        let mut named_sets = visit
+            .conditions
+            .tags
+            .iter()
+            .filter_map(|named| Some((named.tag, self.item_sets.0.get(&(url, named.tag))?)));
+        let base = named_sets.next().filter(|_| plan == Plan::Delta);
+        let wants_set = visit.conditions.wants_delta && !self.item_sets.0.contains_key(&(url, tag));
+        let (held, plain) = (base.as_ref().map(|(_, held)| Arc::clone(held)), document.bytes.clone());
+        let compare = move || {
+            let cut = document.cut.as_ref().ok()?;
+            let mut hashes = item_hashes(&document, cut, day);
+            let delta = held.and_then(|held| without(&document, cut, &hashes, &held));
+            hashes.sort_unstable();
+            Some((hashes, delta))
+        };
+        let compared =
+            if wants_set || plan != Plan::NotModified { self.workers.urgently(compare).await.flatten() } else { None };
+        let delta = compared.and_then(|(hashes, delta)| {
+            self.item_sets.0.insert((url, tag), hashes.into());
+            delta
+        });
+
+        match (plan, base.zip(delta)) {
+            (Plan::NotModified, _) => reply.not_modified(),
+            (_, Some(((base, _), delta))) => {
+                let mut answer = reply.delta(Named::Tag(base), self.compress_once(delta.into(), reply.offer()).await);
+                heads::make_private(answer.headers_mut());
+                answer
+            }
+            (plan, None) => {
+                let why = if let Plan::Whole(why) = plan { why } else { NoDelta::UnknownBase };
+                reply.whole(self.compress_once(plain, reply.offer_for_whole()).await, why)
+            }
+        }
+    }
+
+    async fn compress_once(&self, plain: Bytes, offer: Offer) -> Coded {
+        let Some(coding) = offer.first() else { return Coded::plain(plain) };
+        let input = plain.clone();
+        self.workers
+            .urgently(move || Coded::compress(&input, coding, Effort::Quick))
+            .await
+            .unwrap_or(Coded::plain(plain))
+    }
+}

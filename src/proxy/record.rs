@@ -1,0 +1,149 @@
+//! Putting a fetched document into the log, before any reader sees its tag.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Proxy;
+use super::directory::{Feed, Version};
+use super::fetch::{Found, Target};
+use super::flights::Imminent;
+use crate::feed::{Document, Marks};
+use crate::history::{self, Commit, Contents, Head, Original, Previous, Rules};
+use crate::store::{Notes, StoreError, Stored};
+use crate::time::SECOND;
+
+/// A fetched document on its way into the log.
+struct Entry<'a> {
+    target: &'a Target,
+    found: &'a Found,
+    was_suspended: bool,
+    was_bypassed: bool,
+    /// The time from the fetch before.
+    since: Duration,
+    imminent: &'a Imminent,
+}
+
+impl Proxy {
+    /// The feed as it is to be served now. `None` if the document slipped away, with the store down.
+    pub(super) async fn record(
+        &self,
+        target: &Target,
+        before: Option<&Feed>,
+        mut notes: Notes,
+        found: Found,
+        since: Duration,
+        imminent: &Imminent,
+    ) -> Option<Feed> {
+        let in_service = before.map(|feed| &feed.version);
+        let is_another = |marks: &Marks| marks.without_stamps != found.marks.without_stamps;
+        let was_bypassed = matches!(in_service, Some(Version::Unlogged { marks, follows_others, .. }) if *follows_others || is_another(marks));
+        let entry = Entry {
+            target,
+            found: &found,
+            was_suspended: before.is_some_and(Feed::is_suspended),
+            was_bypassed,
+            since,
+            imminent,
+        };
+
+        let mut logged = match in_service {
+            Some(Version::Logged(head)) => self.log(&entry, Some(head.clone()), &mut notes).await,
+            _ => Err(StoreError::Moved),
+        };
+        if matches!(logged, Err(StoreError::Moved)) {
+            logged = match self.store.load(&target.key).await {
+                Ok(Stored::Feed(record)) => self.log(&entry, Some(record.head), &mut notes).await,
+                Ok(_) => self.log(&entry, None, &mut notes).await,
+                Err(error) => Err(error),
+            };
+        }
+        let version = match (logged, in_service, &found.document) {
+            (Ok(head), ..) => Version::Logged(head),
+            (Err(error), Some(kept), _) if !is_another(kept.marks()) => {
+                tracing::error!(feed = %target.key, "{error}");
+                kept.clone()
+            }
+            (Err(error), _, document) => {
+                tracing::error!(feed = %target.key, "{error}; readers get the full feed, and this version is not in its history");
+                Version::Unlogged {
+                    document: document.as_ref()?.bytes.clone(),
+                    marks: found.marks,
+                    follows_others: was_bypassed,
+                }
+            }
+        };
+        Some(Feed::new(target, version, notes))
+    }
+
+    async fn log(&self, entry: &Entry<'_>, head: Option<Head>, notes: &mut Notes) -> Result<Head, StoreError> {
+        let (target, now) = (entry.target, self.clock.now());
+        let rules = Rules { ranked: target.settings.ranked, verify: target.settings.verify };
+        if let Some(head) =
+            head.as_ref().filter(|head| !entry.was_bypassed && !history::is_news(head, &entry.found.marks, rules, now))
+        {
+            notes.status.learn_pace(None, entry.since, &target.settings, now);
+            self.save_notes(target, &Version::Logged(head.clone()), self.update(target, notes)).await;
+            return Ok(head.clone());
+        }
+
+        let commit = self.prepare(entry, head, rules).await?;
+        let early = commit.head.date.since(self.clock.now());
+        // A version's date must rise, yet not be in the future. More than a second means a clock set back.
+        if !early.is_zero() && early <= SECOND {
+            let hold = self.clock.sleep(early);
+            entry.imminent.announce();
+            hold.await;
+        }
+        let (head, summary, document) = (commit.head.clone(), commit.summary, commit.contents.document.bytes.clone());
+        notes.status.learn_pace(Some(&summary), entry.since, &target.settings, now);
+        self.store.append(&target.key, commit, self.update(target, notes)).await?;
+        self.bodies.keep_plain(head.marks.exact, document);
+
+        let history::Summary { items, arrived, edited, scrolled_off, withdrawn, gap, .. } = summary;
+        tracing::info!(feed = %target.key, tag = %head.tag, items, arrived, edited, scrolled_off, withdrawn, "version {}", head.seq);
+        if let Some(why) = head.opaque {
+            tracing::warn!(feed = %target.key, "readers get the whole feed, which cannot be cut safely: {why}");
+        }
+        if gap {
+            let gaps = notes.status.gaps;
+            tracing::warn!(feed = %target.key, gaps, "no item is left from the version before, so some may have been missed");
+        }
+        Ok(head)
+    }
+
+    async fn prepare(&self, entry: &Entry<'_>, head: Option<Head>, rules: Rules) -> Result<Commit, StoreError> {
+        let key = &entry.target.key;
+        let earlier = match head {
+            Some(head) => {
+                let items = entry.found.document.as_deref().map_or(&[][..], Document::items);
+                let ends = items.first().into_iter().chain(items.last()).map(|item| item.id).collect();
+                let returning = self.store.scrolled_off_among(key, head.seq, ends).await?;
+                Some((self.store.contents(key, head.seq).await?, head, returning))
+            }
+            None => None,
+        };
+
+        let (fetched, marks, ignore) =
+            (entry.found.document.clone(), entry.found.marks, Arc::clone(&entry.target.settings.ignore));
+        let (was_suspended, was_bypassed, now) = (entry.was_suspended, entry.was_bypassed, self.clock.now());
+        let compare = move || {
+            let split =
+                |original: &Original| Document::split(original.bytes.clone(), original.media.clone(), &ignore).ok();
+            let unchanged = earlier.as_ref().filter(|(_, head, _)| head.marks.exact == marks.exact);
+            let document = fetched.or_else(|| split(&unchanged?.0.document).map(Arc::new))?;
+            let anchor = earlier
+                .as_ref()
+                .and_then(|(contents, ..)| split(contents.anchor.as_ref().unwrap_or(&contents.document)));
+            let previous = earlier.as_ref().map(|(Contents { live, .. }, head, returning)| Previous {
+                head,
+                live,
+                anchor: anchor.as_ref(),
+                returning,
+                was_suspended,
+                was_bypassed,
+            });
+            Some(history::advance(previous, &document, marks, rules, now))
+        };
+        self.workers.urgently(compare).await.flatten().ok_or(StoreError::Moved)
+    }
+}

@@ -1,0 +1,195 @@
+//! One shared fetch of a feed, and what it does to the feed's status.
+
+use std::sync::Arc;
+
+use super::Proxy;
+use super::directory::{Feed, Known, Other, Version};
+use super::fetch::{Fetched, Found, Target};
+use super::flights::{Flight, Imminent};
+use crate::feed::Unusable;
+use crate::policy::heads;
+use crate::policy::status::Validators;
+use crate::store::{Notes, StoreError, Update};
+
+#[derive(Clone)]
+pub enum Refreshed {
+    /// It may be in trouble, or suspended.
+    Feed(Arc<Feed>),
+    /// The URL's feeds have other keys now.
+    Rekeyed,
+    /// We keep no feed under this key, and got none.
+    Nothing(Other),
+}
+
+/// Why a fetch is wanted.
+pub enum Occasion {
+    Stale,
+    /// A request that was passed through showed that there is, or may be, a feed.
+    Sighting,
+    /// Such a request got the very answer that our own fetch would.
+    Delivery(Box<Found>),
+}
+
+impl Proxy {
+    pub(super) fn refresh(self: &Arc<Self>, target: &Target, occasion: Occasion) -> Flight<Refreshed> {
+        self.fetches.join(&target.key, |imminent| Arc::clone(self).run_refresh(target.clone(), occasion, imminent))
+    }
+
+    async fn run_refresh(self: Arc<Self>, target: Target, occasion: Occasion, imminent: Imminent) -> Refreshed {
+        // If the store fails here it fails again when the feed is recorded, and that is logged.
+        let before = match self.known(&target).await.ok().flatten() {
+            Some(Known::Varies(_)) => return Refreshed::Rekeyed,
+            Some(Known::Feed(feed)) => Some(feed),
+            None => None,
+        };
+        let mut notes = before.as_ref().map_or_else(Notes::default, |feed| feed.notes.clone());
+        let now = self.clock.now();
+        notes.status.last_read =
+            before.as_ref().filter(|_| matches!(occasion, Occasion::Stale)).map_or(now, |feed| feed.last_read());
+
+        let fetched = match (occasion, &before) {
+            (Occasion::Delivery(found), None) => Fetched::Feed(found),
+            // Another fetch ended between the request's look and its joining.
+            (_, Some(feed)) if !feed.is_suspended() && notes.status.is_resting(&target.settings, now) => {
+                return Refreshed::Feed(Arc::clone(feed));
+            }
+            _ => self.fetch_warily(&target, before.as_deref(), &mut notes).await,
+        };
+        let refreshed = self.apply(&target, before.as_deref(), notes, fetched, &imminent).await;
+        if let (Refreshed::Feed(after), Some(before)) = (&refreshed, &before) {
+            after.note_reader(before.last_read().max(after.last_read()));
+        }
+        refreshed
+    }
+
+    /// Fetches conditionally where that is safe, and notes when the origin's validators lie.
+    async fn fetch_warily(&self, target: &Target, before: Option<&Feed>, notes: &mut Notes) -> Fetched {
+        let (status, now) = (&mut notes.status, self.clock.now());
+        let in_service = before.and_then(|feed| feed.version.head()).map(|head| head.marks);
+        let is_changed =
+            |found: &Found| in_service.is_some_and(|marks| marks.without_ignored != found.marks.without_ignored);
+        let mut unconfirmed = None;
+        if let Some(conditions) = status.conditions(&target.settings, now).filter(|_| in_service.is_some()) {
+            match self.fetch(target, Some(conditions), in_service).await {
+                // Some origins answer a conditional request with a part of the feed.
+                Fetched::Feed(found)
+                    if in_service.is_some_and(|marks| marks.without_stamps != found.marks.without_stamps) =>
+                {
+                    unconfirmed = Some(found.marks.without_ignored);
+                }
+                other => return other,
+            }
+        }
+        let fetched = self.fetch(target, None, in_service).await;
+        if let Fetched::Feed(found) = &fetched {
+            let hid_change = is_changed(found) && status.validators.would_match(&Validators::of(&found.headers, now));
+            let gave_part = unconfirmed.is_some_and(|mark| mark != found.marks.without_ignored);
+            if (hid_change || gave_part) && !status.lies {
+                tracing::info!(feed = %target.key, "the origin's validators are unreliable; fetching unconditionally from now on");
+                status.lies = true;
+            }
+            status.verified = now;
+        }
+        fetched
+    }
+
+    async fn apply(
+        &self,
+        target: &Target,
+        before: Option<&Feed>,
+        mut notes: Notes,
+        fetched: Fetched,
+        imminent: &Imminent,
+    ) -> Refreshed {
+        let (settings, now) = (&target.settings, self.clock.now());
+        let since = now.since(notes.status.tried);
+        let status = &mut notes.status;
+        let (mut unreachable, mut seen) = (None, Other::Unshared);
+        match fetched {
+            Fetched::Feed(found) => {
+                status.succeed(&found.headers, now);
+                status.validators = Validators::of(&found.headers, now);
+                if before.is_none() {
+                    (status.verified, status.last_arrival) = (now, now);
+                }
+                notes.headers = heads::lasting(found.headers.clone(), settings);
+                return self.record(target, before, notes, *found, since, imminent).await.map_or(
+                    Refreshed::Nothing(Other::Unsettled),
+                    |feed| {
+                        report(before, &feed);
+                        Refreshed::Feed(self.directory.put(feed))
+                    },
+                );
+            }
+            Fetched::NotModified(headers) => {
+                let mut effective = notes.headers.clone();
+                heads::renew(&mut effective, headers);
+                status.succeed(&effective, now);
+                notes.headers = heads::lasting(effective, settings);
+            }
+            Fetched::Varies(names) => {
+                self.directory.put_varies(target.key.unvaried(), names);
+                self.retire(target, before, notes).await;
+                return Refreshed::Rekeyed;
+            }
+            Fetched::Trouble { cause, retry_after } => {
+                status.fail(cause, false, retry_after, now);
+                seen = Other::Unsettled;
+            }
+            Fetched::Unreachable(failure) => {
+                status.fail(failure.to_string(), false, None, now);
+                (unreachable, seen) = (Some(failure), Other::Unsettled);
+            }
+            Fetched::NotFeed => status.fail(Unusable::NotFeed.to_string(), true, None, now),
+            Fetched::Refused(cause) => status.suspend(cause, now),
+            Fetched::TooLarge => {
+                status.suspend("the feed is over max_feed_size".to_owned(), now);
+                seen = Other::TooLarge;
+            }
+        }
+        let Some(before) = before else { return Refreshed::Nothing(seen) };
+        notes.status.learn_pace(None, since, settings, now);
+        let mut feed = Feed::new(target, before.version.clone(), notes);
+        feed.unreachable = unreachable;
+        report(Some(before), &feed);
+        self.save_notes(target, &feed.version, self.update(target, &feed.notes)).await;
+        Refreshed::Feed(self.directory.put(feed))
+    }
+
+    /// Stops following a key that no request leads to any more.
+    async fn retire(&self, target: &Target, before: Option<&Feed>, mut notes: Notes) {
+        let Some(before) = before else { return };
+        notes.status.suspend("the origin varies it by more headers".to_owned(), self.clock.now());
+        self.save_notes(target, &before.version, Update { next_fetch: None, ..self.update(target, &notes) }).await;
+    }
+
+    pub(super) fn update(&self, target: &Target, notes: &Notes) -> Update {
+        let expire_before = self.clock.now() - target.settings.retention;
+        Update { notes: notes.clone(), next_fetch: notes.status.next_fetch(&target.settings), expire_before }
+    }
+
+    pub(super) async fn save_notes(&self, target: &Target, version: &Version, update: Update) {
+        let Some(head) = version.head() else { return };
+        match self.store.update(&target.key, head.seq, update).await {
+            // A log that has moved on is met, and dealt with, at the next version.
+            Ok(()) | Err(StoreError::Moved) => {}
+            Err(error) => tracing::error!(feed = %target.key, "{error}"),
+        }
+    }
+}
+
+/// Tells the operator of each change in a feed's standing, once.
+fn report(before: Option<&Feed>, after: &Feed) {
+    let standing = |feed: &Feed| {
+        (feed.notes.status.suspended.clone(), feed.notes.status.trouble.as_ref().map(|trouble| trouble.cause.clone()))
+    };
+    let (now, feed) = (standing(after), &after.key);
+    if before.map(standing).unwrap_or_default() == now {
+        return;
+    }
+    match now {
+        (Some(cause), _) => tracing::warn!(%feed, "{cause}; requests pass through until it is a public feed again"),
+        (None, Some(cause)) => tracing::warn!(%feed, "{cause}; readers get the last good version"),
+        (None, None) => tracing::info!(%feed, "the origin serves the feed again"),
+    }
+}

@@ -1,0 +1,188 @@
+//! Our own answers, as they go on the wire.
+
+use std::cell::RefCell;
+
+use bytes::Bytes;
+use http::header::{self, ACCEPT_RANGES, CONTENT_LENGTH, CONTENT_RANGE, DATE, ETAG, IF_MATCH, IF_RANGE, RANGE};
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
+
+use super::bodies::Coded;
+use super::visit::Visit;
+use crate::body::Body;
+use crate::history::Named;
+use crate::policy::answer::{Current, NoDelta};
+use crate::policy::heads::{self, Heads};
+use crate::protocol::coding::Offer;
+use crate::protocol::range::{self, Selection};
+use crate::protocol::tag::{EntityTag, Variant};
+use crate::protocol::{DELTA_BASE, date, list, text};
+use crate::time::Time;
+use crate::upstream::Failure;
+
+fn response(status: StatusCode, headers: HeaderMap, body: Body) -> Response<Body> {
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    *response.headers_mut() = headers;
+    response
+}
+
+/// It has no validators: readers would store them.
+pub fn error(status: StatusCode, message: &str) -> Response<Body> {
+    let headers = [(header::CONTENT_TYPE, "text/plain; charset=utf-8"), (header::CACHE_CONTROL, "no-store")];
+    let headers = headers.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value))).collect();
+    response(status, headers, Bytes::from(format!("{message}\n")).into())
+}
+
+/// The cause goes to the log, and not to the client.
+pub fn failure(visit: &Visit, failure: &Failure) -> Response<Body> {
+    gateway_error(visit, failure.status(), &failure.to_string())
+}
+
+pub fn gateway_error(visit: &Visit, status: StatusCode, cause: &str) -> Response<Body> {
+    tracing::warn!(host = ?visit.host, path = ?visit.request.uri.path(), status = status.as_u16(), "{cause}");
+    error(status, status.canonical_reason().unwrap_or_default())
+}
+
+fn date_header(now: Time) -> HeaderValue {
+    thread_local! {
+        static LATEST: RefCell<(i64, HeaderValue)> = const { RefCell::new((i64::MIN, HeaderValue::from_static(""))) };
+    }
+    LATEST.with_borrow_mut(|latest| {
+        if latest.0 != now.seconds() {
+            *latest = (now.seconds(), date::header(now));
+        }
+        latest.1.clone()
+    })
+}
+
+/// One version of a feed, and one request for it.
+pub struct Reply<'a> {
+    pub visit: &'a Visit,
+    pub heads: &'a Heads,
+    pub current: Current,
+    pub last_modified: Option<&'a HeaderValue>,
+    pub weak: bool,
+    pub now: Time,
+}
+
+impl Reply<'_> {
+    fn request(&self) -> &HeaderMap {
+        &self.visit.request.headers
+    }
+
+    pub fn offer(&self) -> Offer {
+        if self.heads.compressible { Offer::of(self.request()) } else { Offer::IDENTITY }
+    }
+
+    /// Ranges are of the plain document, the one variant whose bytes can never differ.
+    pub fn offer_for_whole(&self) -> Offer {
+        if self.range().is_some() { Offer::IDENTITY } else { self.offer() }
+    }
+
+    fn tag(&self, variant: Option<Variant>) -> EntityTag {
+        EntityTag { tag: self.current.tag, variant, weak: self.weak }
+    }
+
+    fn range(&self) -> Option<&str> {
+        let range = text(self.request(), &RANGE).filter(|_| self.visit.request.method == Method::GET)?;
+        let Some(validator) = self.request().get(IF_RANGE) else { return Some(range) };
+        // A date doesn't say which coding the client holds the start of.
+        let is_same_plain = (!self.weak && *validator == self.tag(None).header())
+            || (self.offer() == Offer::IDENTITY && Some(validator) == self.last_modified);
+        is_same_plain.then_some(range)
+    }
+
+    fn stamp(&self, headers: &mut HeaderMap, variant: Option<Variant>) {
+        headers.insert(DATE, date_header(self.now.max(self.current.date.unwrap_or_default())));
+        headers.insert(ETAG, self.tag(variant).header());
+    }
+
+    fn trace(&self, status: u16, why: Option<NoDelta>) {
+        let why = why.map(tracing::field::display);
+        tracing::debug!(host = ?self.visit.host, path = ?self.visit.request.uri.path(), status, no_delta = why, "feed");
+    }
+
+    /// RFC 9110 §13.2.2
+    pub fn failed_precondition(&self) -> Option<Response<Body>> {
+        let holds = if self.request().contains_key(IF_MATCH) {
+            let is_current = |named: EntityTag| named.tag == self.current.tag && !named.weak;
+            list::members(self.request(), &IF_MATCH)
+                .any(|member| member == "*" || EntityTag::parse(member).is_some_and(is_current))
+        } else {
+            date::of(self.request(), &header::IF_UNMODIFIED_SINCE).is_none_or(|since| self.current.date <= Some(since))
+        };
+        (!holds).then(|| error(StatusCode::PRECONDITION_FAILED, "The feed has changed."))
+    }
+
+    pub fn not_modified(&self) -> Response<Body> {
+        let mut headers = HeaderMap::with_capacity(self.heads.not_modified.len() + 2);
+        for (name, value) in &self.heads.not_modified {
+            headers.append(name, value.clone());
+        }
+        // The tag tells a cache which of its copies is still good, so it is the one that was named.
+        let named = self.visit.conditions.tags.iter().find(|named| named.tag == self.current.tag);
+        let likely = || self.offer().first().map(|coding| Variant { coding, quick: self.weak });
+        self.stamp(&mut headers, named.map_or_else(likely, |named| named.variant));
+        self.trace(304, None);
+        response(StatusCode::NOT_MODIFIED, headers, Body::empty())
+    }
+
+    fn headers_for(&self, coded: &Coded) -> HeaderMap {
+        let mut headers = self.heads.whole.clone();
+        self.stamp(&mut headers, coded.variant);
+        // libcurl drops a body whose date is before the one it asked with, and its caller keeps the tag.
+        let would_be_dropped = self.visit.conditions.modified_since > self.current.date;
+        if let Some(last_modified) = self.last_modified.filter(|_| !would_be_dropped) {
+            headers.insert(header::LAST_MODIFIED, last_modified.clone());
+        }
+        if let Some(variant) = coded.variant {
+            headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static(variant.coding.name()));
+        }
+        headers
+    }
+
+    fn send(&self, status: StatusCode, mut headers: HeaderMap, bytes: Bytes) -> Response<Body> {
+        headers.insert(CONTENT_LENGTH, bytes.len().into());
+        response(status, headers, if self.visit.request.method == Method::HEAD { Body::empty() } else { bytes.into() })
+    }
+
+    pub fn whole(&self, coded: Coded, why: NoDelta) -> Response<Body> {
+        self.trace(200, Some(why));
+        let mut headers = self.headers_for(&coded);
+        let length = coded.bytes.len();
+        let content_range = |range: String| {
+            HeaderValue::try_from(format!("bytes {range}/{length}")).ok().map(|value| (CONTENT_RANGE, value))
+        };
+        match self.range().map_or(Selection::Whole, |range| range::select(range, length)) {
+            Selection::Whole => {
+                // Only a client that probes is told; on every answer it would be wasted bytes.
+                if self.visit.request.method == Method::HEAD {
+                    headers.insert(ACCEPT_RANGES, HeaderValue::from_static("bytes"));
+                }
+                self.send(StatusCode::OK, headers, coded.bytes)
+            }
+            Selection::Part(part) => {
+                headers.extend(content_range(format!("{}-{}", part.start, part.end - 1)));
+                self.send(StatusCode::PARTIAL_CONTENT, headers, coded.bytes.slice(part))
+            }
+            Selection::Unsatisfiable => {
+                let mut refusal =
+                    error(StatusCode::RANGE_NOT_SATISFIABLE, "The range starts past the end of the feed.");
+                refusal.headers_mut().extend(content_range("*".to_owned()));
+                refusal
+            }
+        }
+    }
+
+    pub fn delta(&self, base: Named, coded: Coded) -> Response<Body> {
+        self.trace(226, None);
+        let mut headers = self.headers_for(&coded);
+        heads::make_delta(&mut headers, matches!(base, Named::Date(_)));
+        let conditions = &self.visit.conditions;
+        if conditions.listed > 1 {
+            let named = conditions.tags.iter().find(|named| Named::Tag(named.tag) == base);
+            headers.extend(named.map(|named| (DELTA_BASE, named.header())));
+        }
+        self.send(StatusCode::IM_USED, headers, coded.bytes)
+    }
+}

@@ -1,0 +1,150 @@
+//! Answering from a feed that we keep.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::Response;
+
+use super::bodies::Coded;
+use super::directory::{Feed, Version};
+use super::refresh::{Occasion, Refreshed};
+use super::reply::{self, Reply};
+use super::visit::Visit;
+use super::{Proxy, deltas};
+use crate::body::Body;
+use crate::policy::answer::{self, NoDelta, Plan};
+use crate::protocol::coding::Offer;
+use crate::store::StoreError;
+use crate::time::{SECOND, Time};
+
+pub enum Served {
+    Answer(Response<Body>),
+    /// What we know of the URL has changed.
+    StartOver,
+    /// We have nothing that we may serve.
+    AskOrigin,
+}
+
+impl Proxy {
+    pub(super) async fn serve(self: &Arc<Self>, visit: &Visit, feed: Arc<Feed>) -> Served {
+        let now = self.clock.now();
+        feed.note_reader(now);
+        if feed.notes.status.is_resting(&visit.settings, now) {
+            return self.answer(visit, &feed, now).await;
+        }
+        Box::pin(self.serve_stale(visit, feed)).await
+    }
+
+    async fn serve_stale(self: &Arc<Self>, visit: &Visit, feed: Arc<Feed>) -> Served {
+        let settings = &visit.settings;
+        let target = visit.target(feed.key.clone());
+        let may_stand_in = feed.notes.status.may_stand_in(settings, self.clock.now());
+        let mut patience = self.clock.sleep(settings.stale_wait);
+        let mut flight = self.refresh(&target, Occasion::Stale);
+        let mut too_early = !flight.is_new && settings.refresh.is_some_and(|refresh| refresh.is_zero());
+        let (mut newest, mut extended) = (feed, false);
+        loop {
+            tokio::select! {
+                biased;
+                refreshed = flight.result() => match refreshed {
+                    Some(Refreshed::Feed(feed)) if feed.is_suspended() => return Served::StartOver,
+                    Some(Refreshed::Feed(feed)) => {
+                        newest = feed;
+                        if !std::mem::take(&mut too_early) {
+                            break;
+                        }
+                        (flight, extended) = (self.refresh(&target, Occasion::Stale), false);
+                    }
+                    Some(Refreshed::Rekeyed) => return Served::StartOver,
+                    Some(Refreshed::Nothing(_)) | None => return Served::AskOrigin,
+                },
+                () = &mut patience, if may_stand_in => {
+                    // Waiting for the next second doesn't count against stale_wait.
+                    if extended || !flight.is_imminent() {
+                        break;
+                    }
+                    (patience, extended) = (self.clock.sleep(SECOND.saturating_add(settings.stale_wait.max(SECOND))), true);
+                }
+            }
+        }
+        self.answer(visit, &newest, self.clock.now()).await
+    }
+
+    pub(super) async fn answer(self: &Arc<Self>, visit: &Visit, feed: &Arc<Feed>, now: Time) -> Served {
+        let status = &feed.notes.status;
+        if status.trouble.is_some() && !status.may_stand_in(&visit.settings, now) {
+            return feed
+                .unreachable
+                .as_ref()
+                .map_or(Served::AskOrigin, |failure| Served::Answer(reply::failure(visit, failure)));
+        }
+        let reply = Reply {
+            visit,
+            heads: &feed.heads,
+            current: feed.current,
+            last_modified: feed.last_modified.as_ref(),
+            weak: false,
+            now,
+        };
+        if let Some(refusal) = reply.failed_precondition() {
+            return Served::Answer(refusal);
+        }
+        let answer = match answer::choose(&visit.for_policy(), feed.current, &visit.settings, now) {
+            Plan::NotModified => Ok(reply.not_modified()),
+            Plan::Whole(why) => self.whole(&reply, feed, why).await,
+            Plan::Delta => match self.delta(visit, feed, reply.offer(), now).await {
+                Ok(deltas::Answer::Delta(base, coded)) => Ok(reply.delta(base, coded)),
+                Ok(deltas::Answer::Whole(why)) => self.whole(&reply, feed, why).await,
+                Err(StoreError::Moved) => Err(StoreError::Moved),
+                Err(error) => {
+                    tracing::error!(feed = %feed.key, "{error}; this reader gets the full feed");
+                    self.whole(&reply, feed, NoDelta::StoreDown).await
+                }
+            },
+        };
+        match answer {
+            Ok(answer) => Served::Answer(answer),
+            Err(StoreError::Moved) => {
+                self.catch_up_with_store(feed);
+                Served::StartOver
+            }
+            Err(error) => {
+                tracing::error!(feed = %feed.key, "{error}; this reader gets the origin's answer");
+                Served::AskOrigin
+            }
+        }
+    }
+
+    /// Drops a feed that the store is ahead of, unless a fetch has replaced it already.
+    fn catch_up_with_store(&self, feed: &Feed) {
+        if matches!(self.directory.get(&feed.key), Some(super::Known::Feed(known)) if known.id == feed.id) {
+            self.directory.forget(&feed.key);
+        }
+    }
+
+    async fn whole(&self, reply: &Reply<'_>, feed: &Feed, why: NoDelta) -> Result<Response<Body>, StoreError> {
+        let offer = reply.offer_for_whole();
+        let coded = match self.bodies.ready(feed.version.marks().exact, offer) {
+            Some(coded) => coded,
+            None => Box::pin(self.encode_whole(feed, offer)).await?,
+        };
+        Ok(reply.whole(coded, why))
+    }
+
+    async fn encode_whole(&self, feed: &Feed, offer: Offer) -> Result<Coded, StoreError> {
+        Ok(self.bodies.encode(feed.version.marks().exact, self.document(feed).await?, offer).await)
+    }
+
+    async fn document(&self, feed: &Feed) -> Result<Bytes, StoreError> {
+        let head = match &feed.version {
+            Version::Unlogged { document, .. } => return Ok(document.clone()),
+            Version::Logged(head) => head,
+        };
+        if let Some(plain) = self.bodies.plain(head.marks.exact) {
+            return Ok(plain);
+        }
+        let plain = self.store.contents(&feed.key, head.seq).await?.document.bytes;
+        self.bodies.keep_plain(head.marks.exact, plain.clone());
+        Ok(plain)
+    }
+}

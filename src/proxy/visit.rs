@@ -1,0 +1,167 @@
+//! A request, checked and matched with its upstream and settings.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use http::header::{HOST, TRANSFER_ENCODING};
+use http::request::Parts;
+use http::uri::Authority;
+use http::{HeaderValue, Method, StatusCode, Version};
+use hyper::body::{Body as _, Incoming};
+
+use super::fetch::Target;
+use crate::config::{Config, Settings};
+use crate::policy::key::{Key, keyed_query};
+use crate::policy::{answer, privacy};
+use crate::protocol::conditions::Conditions;
+use crate::protocol::hops::{self, X_FORWARDED_HOST, X_FORWARDED_PROTO};
+use crate::protocol::list;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("The request needs exactly one valid Host header.")]
+    BadHost,
+    #[error("This server has no site of that name.")]
+    UnknownHost,
+    #[error("This server does not tunnel.")]
+    Connect,
+    #[error("The only transfer coding that this server takes is chunked.")]
+    TransferCoding,
+}
+
+impl Refusal {
+    pub fn status(&self) -> StatusCode {
+        match self {
+            Self::BadHost => StatusCode::BAD_REQUEST,
+            Self::UnknownHost => StatusCode::MISDIRECTED_REQUEST,
+            Self::Connect | Self::TransferCoding => StatusCode::NOT_IMPLEMENTED,
+        }
+    }
+}
+
+pub struct Visit {
+    pub request: Parts,
+    pub conditions: Conditions,
+    pub peer: IpAddr,
+    /// Whether the peer is one of `trusted_proxies`.
+    pub trusted: bool,
+    pub scheme: &'static str,
+    /// As the client wrote it.
+    pub host: HeaderValue,
+    /// In lower case.
+    keyed_host: String,
+    pub upstream: usize,
+    pub settings: Arc<Settings>,
+}
+
+impl Visit {
+    pub fn new(request: Parts, peer: IpAddr, config: &Config) -> Result<Self, Refusal> {
+        if request.method == Method::CONNECT {
+            return Err(Refusal::Connect);
+        }
+        if list::members(&request.headers, &TRANSFER_ENCODING).any(|coding| !coding.eq_ignore_ascii_case("chunked")) {
+            return Err(Refusal::TransferCoding);
+        }
+        let named = named_host(&request)?;
+        let lower_case = |host: &HeaderValue| host.to_str().unwrap_or_default().to_ascii_lowercase();
+        let mut keyed_host = named.as_ref().map(lower_case).unwrap_or_default();
+        let upstream = config.route(&keyed_host).ok_or(Refusal::UnknownHost)?;
+        let site = &config.upstreams[upstream];
+        let host = match named {
+            Some(host) => host,
+            None => {
+                keyed_host = site.authority.as_str().to_ascii_lowercase();
+                HeaderValue::from_str(&keyed_host).map_err(|_| Refusal::BadHost)?
+            }
+        };
+
+        let trusted = config.trusted_proxies.iter().any(|network| network.contains(&peer));
+        let said_https = || {
+            list::members(&request.headers, &X_FORWARDED_PROTO)
+                .next()
+                .is_some_and(|scheme| scheme.eq_ignore_ascii_case("https"))
+        };
+        Ok(Self {
+            conditions: Conditions::of(&request.headers),
+            peer,
+            trusted,
+            scheme: if trusted && said_https() { "https" } else { "http" },
+            host,
+            keyed_host,
+            upstream,
+            settings: site.settings(request.uri.path(), request.uri.query()),
+            request,
+        })
+    }
+
+    pub fn may_ask_for_feed(&self, body: &Incoming) -> bool {
+        matches!(self.request.method, Method::GET | Method::HEAD)
+            && !self.settings.bypass
+            && body.is_end_stream()
+            && self.request.uri.path().starts_with('/')
+            && hops::upgrade(&self.request.headers).is_none()
+    }
+
+    pub fn is_private(&self) -> bool {
+        privacy::is_private_request(&self.request.headers, self.request.uri.query(), &self.settings)
+    }
+
+    pub fn key(&self) -> Key {
+        let query = keyed_query(self.request.uri.query(), &self.settings);
+        let tenant = self
+            .trusted
+            .then(|| self.request.headers.get(X_FORWARDED_HOST))
+            .flatten()
+            .filter(|tenant| **tenant != self.host);
+        Key::new(self.scheme, &self.keyed_host, self.request.uri.path(), query.as_deref(), tenant)
+    }
+
+    pub fn target(&self, key: Key) -> Target {
+        Target { key, upstream: self.upstream, settings: Arc::clone(&self.settings) }
+    }
+
+    /// Whether the origin, given this request as it is, was asked just what our own fetch would ask.
+    pub fn is_like_our_fetch(&self) -> bool {
+        let query = self.request.uri.query();
+        self.request.method == Method::GET
+            && self.host == self.keyed_host
+            && keyed_query(query, &self.settings).as_deref() == query
+            && privacy::is_harmless(&self.request.headers, self.trusted)
+    }
+
+    pub fn for_policy(&self) -> answer::Request<'_> {
+        answer::Request {
+            method: &self.request.method,
+            version: self.request.version,
+            headers: &self.request.headers,
+            from_trusted_proxy: self.trusted,
+            conditions: &self.conditions,
+        }
+    }
+}
+
+/// An absolute target overrules `Host` (RFC 9112 §3.2.2). Only HTTP/1.0 may name no host.
+fn named_host(request: &Parts) -> Result<Option<HeaderValue>, Refusal> {
+    let mut lines = request.headers.get_all(HOST).into_iter();
+    let host = match (request.uri.authority().map(Authority::as_str), lines.next(), lines.next()) {
+        (Some(authority), _, None) => HeaderValue::from_str(authority).map_err(|_| Refusal::BadHost)?,
+        (None, Some(host), None) => host.clone(),
+        (None, None, _) if request.version == Version::HTTP_10 => return Ok(None),
+        _ => return Err(Refusal::BadHost),
+    };
+    if is_host(host.as_bytes()) { Ok(Some(host)) } else { Err(Refusal::BadHost) }
+}
+
+/// A name or an address, and perhaps a port. Nothing that a router and an origin could read differently.
+fn is_host(host: &[u8]) -> bool {
+    let name_length = match host.strip_prefix(b"[") {
+        Some(rest) => match rest.iter().position(|byte| !(byte.is_ascii_hexdigit() || b":.".contains(byte))) {
+            Some(end) if rest[end] == b']' => end + 2,
+            _ => 0,
+        },
+        None => host.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(byte)).count(),
+    };
+    let is_port = |port: &[u8]| port.len() <= 5 && port.iter().all(u8::is_ascii_digit);
+    (1..=255).contains(&name_length)
+        && (name_length == host.len() || host[name_length..].strip_prefix(b":").is_some_and(is_port))
+}
