@@ -1,0 +1,233 @@
+//! When the origin is asked again, how, and who waits for it.
+
+use std::time::Duration;
+
+use crate::rig::{Blog, DAY, FEED, HOUR, MINUTE, Page, REFRESH, Rig, SECOND, Setup, VERIFY, Validators};
+
+/// A rig that has met a feed of three posts, and forgotten that request.
+async fn met(setup: Setup, validators: Validators) -> (Rig, Blog) {
+    let blog = Blog::rss().with_posts(3);
+    let rig = setup.serving(blog.page().validators(validators)).await;
+    rig.get(FEED).await;
+    rig.origin.take_requests();
+    (rig, blog)
+}
+
+/// For each fetch since the last call, whether it was conditional.
+fn fetches(rig: &Rig) -> Vec<bool> {
+    rig.origin.take_requests().iter().map(|seen| seen.is_conditional()).collect()
+}
+
+#[tokio::test]
+async fn a_feed_is_fresh_for_refresh_or_else_the_origins_shorter_lifetime() {
+    let cases = [
+        ("", "public", 60),
+        ("", "max-age=3600", 60),
+        ("", "max-age=10", 10),
+        ("", "max-age=0", 1),
+        ("", "no-cache", 1),
+        ("refresh = \"5m\"", "max-age=10", 300),
+    ];
+    for (toml, cache_control, seconds) in cases {
+        let mut blog = Blog::rss().with_posts(1);
+        let rig = Rig::with(toml).serving(blog.page().header("cache-control", cache_control)).await;
+        rig.get(FEED).await;
+        rig.serve(blog.publish(1));
+        rig.advance(Duration::from_millis(seconds * 1000 - 1));
+        assert_eq!(rig.get(FEED).await.full(), [1], "{toml} {cache_control}");
+        rig.advance(Duration::from_millis(1));
+        assert_eq!(rig.get(FEED).await.full(), [2, 1], "{toml} {cache_control}");
+    }
+}
+
+#[tokio::test]
+async fn requests_for_a_stale_feed_wait_for_one_shared_fetch() {
+    let (rig, mut blog) = met(Rig::setup(), Validators::None).await;
+    rig.update(blog.publish(1));
+    rig.origin.hang();
+    let waiting: Vec<_> = (0..20).map(|_| rig.get(FEED).spawn()).collect();
+    rig.origin.received(1).await;
+    rig.catch_up().await;
+    rig.origin.release();
+    for request in waiting {
+        assert_eq!(request.await.unwrap().full(), [4, 3, 2, 1]);
+    }
+    assert_eq!(fetches(&rig).len(), 1);
+}
+
+#[tokio::test]
+async fn after_stale_wait_a_request_gets_the_stored_version_and_the_fetch_goes_on() {
+    let (rig, mut blog) = met(Rig::setup(), Validators::None).await;
+    rig.update(blog.publish(1));
+    rig.origin.hang();
+    let waiting = rig.get(FEED).spawn();
+    rig.origin.received(1).await;
+    rig.advance(SECOND);
+    rig.catch_up().await;
+    assert!(!waiting.is_finished());
+    rig.advance(SECOND);
+    assert_eq!(waiting.await.unwrap().full(), [3, 2, 1]);
+
+    rig.origin.release();
+    rig.settle().await;
+    assert_eq!(rig.get(FEED).await.full(), [4, 3, 2, 1]);
+    assert_eq!(fetches(&rig).len(), 1);
+}
+
+#[tokio::test]
+async fn a_fetch_outlives_the_reader_that_caused_it() {
+    let (rig, mut blog) = met(Rig::setup(), Validators::None).await;
+    rig.update(blog.publish(1));
+    rig.origin.hang();
+    let impatient = rig.get(FEED).spawn();
+    rig.origin.received(1).await;
+    impatient.abort();
+    rig.catch_up().await;
+    rig.origin.release();
+    rig.settle().await;
+    assert_eq!(rig.get(FEED).await.full(), [4, 3, 2, 1]);
+    assert_eq!(fetches(&rig).len(), 1);
+}
+
+#[tokio::test]
+async fn a_slow_feed_does_not_delay_another() {
+    let (rig, blog) = met(Rig::setup(), Validators::None).await;
+    rig.origin.handle(FEED, |_| std::future::pending::<http::Response<String>>());
+    rig.origin.serve("/other", &blog);
+    rig.advance(REFRESH);
+    let slow = rig.get(FEED).spawn();
+    rig.origin.received(1).await;
+    assert_eq!(rig.get("/other").await.full(), [3, 2, 1]);
+    assert!(!slow.is_finished());
+}
+
+#[tokio::test]
+async fn with_refresh_0s_a_request_shares_only_a_fetch_begun_after_it_came() {
+    let (rig, mut blog) = met(Rig::with("refresh = \"0s\""), Validators::None).await;
+    rig.advance(SECOND);
+    rig.origin.hang();
+    let early = rig.get(FEED).spawn();
+    rig.origin.received(1).await;
+
+    rig.serve(blog.publish(1));
+    let late: Vec<_> = (0..5).map(|_| rig.get(FEED).spawn()).collect();
+    rig.catch_up().await;
+    rig.origin.release();
+    assert_eq!(early.await.unwrap().status, 200);
+    for request in late {
+        assert_eq!(request.await.unwrap().full(), [4, 3, 2, 1]);
+    }
+    assert_eq!(fetches(&rig).len(), 2);
+}
+
+#[tokio::test]
+async fn fetches_are_conditional_except_once_per_verify() {
+    let (rig, _) = met(Rig::setup(), Validators::Honest).await;
+    for _ in 0..6 {
+        rig.advance(VERIFY * 2 / 5);
+        assert_eq!(rig.get(FEED).await.full(), [3, 2, 1]);
+    }
+    assert_eq!(fetches(&rig), [true, true, false, true, true, false]);
+}
+
+#[tokio::test]
+async fn a_change_is_confirmed_by_an_unconditional_fetch() {
+    let (rig, mut blog) = met(Rig::setup(), Validators::Honest).await;
+    let page = blog.publish(1).page().validators(Validators::Honest);
+    assert_eq!(rig.show(page.clone()).await.full(), [4, 3, 2, 1]);
+    assert_eq!(fetches(&rig), [true, false]);
+    rig.show(page).await;
+    assert_eq!(fetches(&rig), [true]);
+}
+
+#[tokio::test]
+async fn a_subset_sent_to_a_conditional_fetch_never_becomes_a_version() {
+    let (rig, mut blog) = met(Rig::setup(), Validators::Honest).await;
+    blog.publish(1);
+    let [subset, whole] = [&[4][..], &blog.shown()].map(|posts| Page::from(blog.render_posts(posts)));
+    rig.origin.choose(FEED, move |request| {
+        if request.headers().contains_key("if-none-match") { &subset } else { &whole }.clone().header("etag", "\"2\"")
+    });
+    rig.advance(REFRESH);
+    assert_eq!(rig.get(FEED).await.full(), [4, 3, 2, 1]);
+    assert_eq!(fetches(&rig), [true, false]);
+}
+
+#[tokio::test]
+async fn an_origin_whose_304s_lie_is_found_out_at_verify_and_not_believed_again() {
+    let (mut rig, mut blog) = met(Rig::setup(), Validators::Frozen).await;
+    let frozen = |blog: &mut Blog| blog.page().validators(Validators::Frozen);
+    assert_eq!(rig.show(frozen(blog.delete(2))).await.full(), [3, 2, 1]);
+    rig.advance(VERIFY);
+    assert_eq!(rig.get(FEED).await.full(), [3, 1]);
+    assert_eq!(fetches(&rig), [true, false]);
+
+    assert_eq!(rig.show(frozen(blog.publish(1))).await.full(), [4, 3, 1]);
+    rig.restart().await;
+    assert_eq!(rig.show(frozen(blog.publish(1))).await.full(), [5, 4, 3, 1]);
+    assert_eq!(fetches(&rig), [false, false]);
+}
+
+/// Lets `span` pass in steps, with every background fetch that falls due.
+async fn idle(rig: &Rig, span: Duration, step: Duration) {
+    for _ in 0..span.as_secs() / step.as_secs() {
+        rig.advance(step);
+        rig.background_turn().await;
+    }
+}
+
+#[tokio::test]
+async fn background_fetches_see_what_scrolls_off_while_no_one_polls() {
+    let mut blog = Blog::rss().with_posts(5);
+    let mut rig = Rig::serving(&blog).await;
+    let mut reader = rig.subscriber().await;
+    for post in 6..=25 {
+        rig.serve(blog.publish(1));
+        idle(&rig, 6 * HOUR, HOUR).await;
+        if post == 15 {
+            rig.restart().await;
+        }
+    }
+    assert_eq!(reader.poll(&rig).await.delta(), (6..=25).rev().collect::<Vec<_>>());
+}
+
+#[tokio::test]
+async fn background_fetches_end_30_days_after_the_last_reader_and_resume_with_the_next() {
+    let (rig, _) = met(Rig::setup(), Validators::None).await;
+    idle(&rig, 25 * DAY, DAY).await;
+    fetches(&rig);
+    idle(&rig, 4 * DAY, DAY).await;
+    assert!(!fetches(&rig).is_empty());
+
+    idle(&rig, 3 * DAY, DAY).await;
+    fetches(&rig);
+    idle(&rig, 10 * DAY, DAY).await;
+    assert!(fetches(&rig).is_empty());
+
+    rig.get(FEED).await;
+    fetches(&rig);
+    idle(&rig, 4 * DAY, DAY).await;
+    assert!(!fetches(&rig).is_empty());
+}
+
+#[tokio::test]
+async fn background_fetches_can_be_turned_off() {
+    let (rig, _) = met(Rig::with("background = false"), Validators::None).await;
+    idle(&rig, 5 * DAY, DAY).await;
+    assert!(fetches(&rig).is_empty());
+}
+
+#[tokio::test]
+async fn a_feed_whose_versions_share_no_item_is_fetched_more_often() {
+    let mut counts = Vec::new();
+    for posts_at_once in [1, 20] {
+        let (rig, mut blog) = met(Rig::setup(), Validators::None).await;
+        blog.dated = false;
+        for _ in 0..4 {
+            rig.serve(blog.publish(posts_at_once));
+            idle(&rig, 12 * HOUR, 5 * MINUTE).await;
+        }
+        counts.push(fetches(&rig).len());
+    }
+    assert!(counts[0] < counts[1], "{counts:?}");
+}

@@ -1,0 +1,18 @@
+//! The running proxy, tested over HTTP: an origin serves, a reader polls, and both must see what the protocol promises.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod answers;
+mod changes;
+mod documents;
+mod freshness;
+mod meeting;
+mod passthrough;
+mod private;
+mod property;
+mod replay;
+mod rig;
+mod store;
+mod trouble;
+mod validators;
+mod versions;

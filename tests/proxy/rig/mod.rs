@@ -1,0 +1,215 @@
+//! A scripted origin, the real proxy in front of it on a manual clock, and clients.
+//!
+//! ```ignore
+//! let mut blog = Blog::rss().with_posts(3);
+//! let rig = Rig::serving(&blog).await;
+//! let mut reader = rig.subscriber().await;
+//! rig.update(blog.publish(1));
+//! assert_eq!(reader.poll(&rig).await.delta(), [4]);
+//! ```
+
+mod blog;
+mod client;
+mod opinion;
+mod origin;
+mod reader;
+
+use std::future::Future;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::{Duration, UNIX_EPOCH};
+
+use deltafeed::internals::clock::{Clock, ManualClock};
+use deltafeed::internals::config::Config;
+use deltafeed::internals::server::{self, Running};
+pub use deltafeed::internals::time::{DAY, HOUR, MINUTE, SECOND, Time};
+use tempfile::TempDir;
+
+pub use blog::{Blog, Format};
+pub use client::{Answer, Ask, encode};
+pub use opinion::{Item, items, well_formed};
+pub use origin::{Origin, Page, Validators};
+pub use reader::Reader;
+
+/// Where [`Rig::serve`] puts the feed.
+pub const FEED: &str = "/feed";
+/// The `Host` of every request, unless it names another. It outlasts restarts, as the port doesn't.
+pub const HOST: &str = "blog.example";
+/// The default `refresh`.
+pub const REFRESH: Duration = MINUTE;
+/// The default `verify`.
+pub const VERIFY: Duration = Duration::from_secs(600);
+/// 2026-01-01, later than any post of a [`Blog`].
+pub const START: Time = Time::from_seconds(1_767_225_600);
+
+/// Fails a test that would otherwise hang.
+pub async fn patiently<T>(what: &str, work: impl Future<Output = T>) -> T {
+    tokio::time::timeout(Duration::from_secs(30), work).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+}
+
+pub fn http_date(time: Time) -> String {
+    httpdate::fmt_http_date(UNIX_EPOCH + time.since(Time(0)))
+}
+
+/// What to start a [`Rig`] with.
+#[derive(Clone, Default)]
+pub struct Setup {
+    top: String,
+    upstream: String,
+    start: Option<Time>,
+}
+
+impl Setup {
+    /// Adds top-level keys to the configuration.
+    pub fn top(mut self, toml: &str) -> Self {
+        self.top += &format!("{toml}\n");
+        self
+    }
+
+    /// Adds keys to the origin's `[[upstream]]`. It is the file's last table, so more tables may follow them.
+    pub fn upstream(mut self, toml: &str) -> Self {
+        self.upstream += &format!("{toml}\n");
+        self
+    }
+
+    /// Starts the clock elsewhere than at [`START`].
+    pub fn at(mut self, time: Time) -> Self {
+        self.start = Some(time);
+        self
+    }
+
+    /// Starts an origin that answers 404 to everything, and the proxy.
+    pub async fn start(self) -> Rig {
+        let clock = ManualClock::new(self.start.unwrap_or(START));
+        let folder = tempfile::tempdir().unwrap();
+        let mut rig = Rig { origin: Origin::start().await, clock, setup: self, proxy: None, folder };
+        rig.resume().await;
+        rig
+    }
+
+    /// Starts with `page` at [`FEED`].
+    pub async fn serving(self, page: impl Into<Page>) -> Rig {
+        let rig = self.start().await;
+        rig.serve(page);
+        rig
+    }
+}
+
+pub struct Rig {
+    pub origin: Origin,
+    pub clock: ManualClock,
+    /// Read again at each [`Rig::resume`].
+    pub setup: Setup,
+    proxy: Option<Running>,
+    folder: TempDir,
+}
+
+impl Rig {
+    pub fn setup() -> Setup {
+        Setup::default()
+    }
+
+    /// Short for `Rig::setup().upstream(toml)`.
+    pub fn with(toml: &str) -> Setup {
+        Self::setup().upstream(toml)
+    }
+
+    /// Default settings, and `page` at [`FEED`].
+    pub async fn serving(page: impl Into<Page>) -> Self {
+        Self::setup().serving(page).await
+    }
+
+    /// The origin now has `page` at [`FEED`]. No time passes.
+    pub fn serve(&self, page: impl Into<Page>) {
+        self.origin.serve(FEED, page);
+    }
+
+    /// The origin now has `page` at [`FEED`], and the stored feed goes stale, so the next request fetches it.
+    pub fn update(&self, page: impl Into<Page>) {
+        self.serve(page);
+        self.advance(REFRESH);
+    }
+
+    /// [`Rig::update`], and some other reader's request makes the proxy see it.
+    pub async fn show(&self, page: impl Into<Page>) -> Answer {
+        self.update(page);
+        self.get(FEED).await
+    }
+
+    /// A delta reader of [`FEED`] that has polled once.
+    pub async fn subscriber(&self) -> Reader {
+        Reader::by_tag().subscribed(self).await
+    }
+
+    /// A GET with no header but `Host`. Add to it, then `.await` it.
+    pub fn get(&self, target: &str) -> Ask {
+        self.request("GET", target)
+    }
+
+    pub fn request(&self, method: &str, target: &str) -> Ask {
+        Ask::new(self.address(), method, target)
+    }
+
+    pub fn now(&self) -> Time {
+        self.clock.now()
+    }
+
+    pub fn advance(&self, span: Duration) {
+        self.clock.advance(span);
+    }
+
+    /// Does every background fetch that is due.
+    pub async fn background_turn(&self) {
+        patiently("background fetches", self.proxy().background_turn()).await;
+    }
+
+    /// Returns when no fetch is in flight.
+    pub async fn settle(&self) {
+        patiently("fetches to end", self.proxy().settle()).await;
+    }
+
+    /// Lets requests that were spawned get as far as they can, by sending some others all the way after them.
+    /// The origin doesn't record these.
+    pub async fn catch_up(&self) {
+        for _ in 0..5 {
+            self.request("OPTIONS", origin::UNRECORDED).await;
+        }
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.proxy().address()
+    }
+
+    /// The SQLite file, in a temporary folder.
+    pub fn store_path(&self) -> PathBuf {
+        self.folder.path().join("deltafeed.db")
+    }
+
+    /// The configuration, for a test that calls `server::start` itself.
+    pub fn config(&self) -> Config {
+        let (Setup { top, upstream, .. }, url) = (&self.setup, self.origin.url());
+        let toml = format!(
+            "listen = \"127.0.0.1:0\"\n{top}\n[store]\npath = \"deltafeed.db\"\n\n[[upstream]]\nurl = \"{url}\"\n{upstream}"
+        );
+        Config::parse(toml.as_bytes(), &self.folder.path().join("proxy.toml")).unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    pub async fn stop(&mut self) {
+        patiently("the proxy to stop", self.proxy.take().expect("the proxy is stopped").stop()).await;
+    }
+
+    /// Starts a stopped proxy on the same store, at a new port.
+    pub async fn resume(&mut self) {
+        let started = server::start(self.config(), Clock::Manual(self.clock.clone())).await;
+        self.proxy = Some(started.unwrap_or_else(|error| panic!("{error}")));
+    }
+
+    pub async fn restart(&mut self) {
+        self.stop().await;
+        self.resume().await;
+    }
+
+    fn proxy(&self) -> &Running {
+        self.proxy.as_ref().expect("the proxy is stopped")
+    }
+}
