@@ -2,6 +2,7 @@
 
 mod body;
 mod cli;
+#[cfg_attr(not(feature = "internals"), allow(dead_code, reason = "only tests move the clock"))]
 mod clock;
 mod codec;
 mod config;

@@ -127,6 +127,7 @@ impl Proxy {
     }
 
     /// Returns when no fetch is in flight.
+    #[cfg(feature = "internals")]
     pub async fn settle(&self) {
         self.fetches.settle().await;
     }

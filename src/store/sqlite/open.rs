@@ -60,6 +60,7 @@ pub fn connect(path: &Path) -> Result<Connection, Fault> {
             transaction.execute_batch(include_str!("schema.sql"))?;
             transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
             transaction.pragma_update(None, "user_version", FORMAT)?;
+            tracing::info!("starting a new history in {}", path.display());
         }
         transaction.commit()?;
     }
