@@ -1,8 +1,9 @@
 //! One visitor's content never reaches another, yet a private feed still gets 304s and deltas.
 
 use std::fs;
+use std::io::Read;
 
-use crate::rig::{Ask, Blog, DAY, FEED, Page, Reader, Rig, Validators};
+use crate::rig::{Ask, Blog, DAY, FEED, Page, Reader, Rig, Validators, encode};
 
 const SECRET: &str = "open-sesame";
 
@@ -78,6 +79,15 @@ async fn every_private_request_goes_to_the_origin_and_none_is_repeated_in_the_ba
     assert_eq!(rig.origin.take_requests().len(), 0);
 }
 
+/// The contents of every zstd frame in `bytes`, as which documents are stored.
+fn unpacked(bytes: &[u8]) -> Vec<u8> {
+    let mut plain = Vec::new();
+    for start in memchr::memmem::find_iter(bytes, b"\x28\xB5\x2F\xFD") {
+        zstd::Decoder::new(&bytes[start..]).unwrap().single_frame().read_to_end(&mut plain).unwrap();
+    }
+    plain
+}
+
 #[tokio::test]
 async fn no_content_or_credential_reaches_the_disk() {
     let mut rig = club().await;
@@ -87,7 +97,8 @@ async fn no_content_or_credential_reaches_the_disk() {
     rig.get(FEED).await;
     rig.stop().await;
     let files = fs::read_dir(rig.store_path().parent().unwrap()).unwrap();
-    let disk: Vec<u8> = files.flat_map(|file| fs::read(file.unwrap().path()).unwrap()).collect();
+    let mut disk: Vec<u8> = files.flat_map(|file| fs::read(file.unwrap().path()).unwrap()).collect();
+    disk.extend(unpacked(&disk));
     let holds = |text: &str| memchr::memmem::find(&disk, text.as_bytes()).is_some();
     assert!(holds("posts/3"), "this search can't see what is stored");
     assert!(!holds("posts/4") && !holds(SECRET));
@@ -231,7 +242,7 @@ async fn a_private_feed_is_compressed_unless_a_browser_could_be_made_to_ask_for_
 
 #[tokio::test]
 async fn a_private_feed_that_the_origin_compressed_stays_compressed() {
-    let coded = crate::rig::encode("gzip", Blog::rss().with_posts(3).render().as_bytes());
+    let coded = encode("gzip", Blog::rss().with_posts(3).render().as_bytes());
     let rig = Rig::serving(Page::new("application/rss+xml", coded).header("content-encoding", "gzip")).await;
     assert_eq!(coding(as_member(&rig)).await.as_deref(), Some("gzip"));
 }

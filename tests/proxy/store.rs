@@ -35,11 +35,18 @@ async fn expect_unstored(get: impl Fn() -> Ask, first: &Answer) -> Answer {
     unstored
 }
 
-/// The origin has a fifth post, and the store works again.
-async fn expect_recovery(get: impl Fn() -> Ask, first: &Answer, unstored: &Answer) {
-    assert_eq!(get().a_im().having(first.tag()).await.delta(), [5, 4]);
-    assert_eq!(get().a_im().since(first.date()).await.delta(), [5, 4]);
-    assert_eq!(get().a_im().having(unstored.tag()).await.full(), [5, 4, 3, 2, 1]);
+/// The store works again.
+async fn expect_recovery(get: impl Fn() -> Ask, origin: &Origin, blog: &mut Blog, first: &Answer, unstored: &Answer) {
+    origin.serve(FEED, blog.publish(1));
+    // It may be more: a reader could have been sent any form of any item meanwhile.
+    assert!(get().a_im().having(first.tag()).await.posts().starts_with(&[5, 4]));
+    assert!(get().a_im().since(first.date()).await.posts().starts_with(&[5, 4]));
+    let stored = get().a_im().having(unstored.tag()).await;
+    assert_eq!(stored.full(), [5, 4, 3, 2, 1]);
+
+    origin.serve(FEED, blog.publish(1));
+    assert_eq!(get().a_im().having(stored.tag()).await.delta(), [6]);
+    assert_eq!(get().a_im().since(stored.date()).await.delta(), [6]);
 }
 
 #[tokio::test]
@@ -77,8 +84,7 @@ async fn a_locked_store_means_full_feeds_until_it_is_released() {
     program.logged(&["ERROR", "deltafeed.db", "locked"]).await;
 
     drop(intruder);
-    origin.serve(FEED, blog.publish(1));
-    expect_recovery(&get, &first, &unstored).await;
+    expect_recovery(&get, &origin, &mut blog, &first, &unstored).await;
 }
 
 #[tokio::test]
@@ -93,8 +99,7 @@ async fn a_store_that_is_locked_at_the_start_is_taken_up_later() {
     program.logged(&["ERROR", "deltafeed.db", "locked"]).await;
 
     drop(intruder);
-    origin.serve(FEED, blog.publish(1));
-    expect_recovery(&get, &first, &unstored).await;
+    expect_recovery(&get, &origin, &mut blog, &first, &unstored).await;
 }
 
 /// A limit on file size stands in for permissions and a full disk, since it also binds root.
@@ -108,9 +113,8 @@ async fn survives_a_size_limit(blocks: u32, title: String) {
     program.logged(&["ERROR", "deltafeed.db"]).await;
     drop(program);
 
-    origin.serve(FEED, blog.publish(1));
     let program = site.run();
-    expect_recovery(program.asker(FEED).await, &first, &unstored).await;
+    expect_recovery(program.asker(FEED).await, &origin, &mut blog, &first, &unstored).await;
 }
 
 #[tokio::test]
