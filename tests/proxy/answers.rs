@@ -136,17 +136,16 @@ async fn a_trusted_proxys_forwarding_headers_are_no_sign_of_a_cache() {
 }
 
 #[tokio::test]
-async fn head_says_what_get_would() {
+async fn head_says_what_a_get_of_the_whole_feed_would() {
     let (rig, old) = one_post_behind(Rig::setup()).await;
     for coding in ["identity", "gzip"] {
-        for tag in ["\"unknown\"", old.tag()] {
-            let ask = |method| rig.request(method, FEED).a_im().having(tag).header("accept-encoding", coding);
-            let (mut head, get) = (ask("HEAD").await, ask("GET").await);
-            // Only a client that probes is told of ranges.
-            head.headers.remove("accept-ranges");
-            assert_eq!((head.status, &head.headers), (get.status, &get.headers));
-            assert_eq!(head.header("content-length"), Some(&*get.wire.len().to_string()));
-        }
+        let ask = |method| rig.request(method, FEED).header("accept-encoding", coding);
+        // A 226 answers only a GET (RFC 3229 §10.4.1).
+        let (mut head, get) = (ask("HEAD").a_im().having(old.tag()).await, ask("GET").await);
+        assert_eq!(head.headers.remove("accept-ranges").unwrap(), "bytes");
+        assert_eq!((head.status, &head.headers), (200, &get.headers));
+        assert_eq!(head.header("content-length"), Some(&*get.wire.len().to_string()));
+        assert_eq!(ask("HEAD").having(get.tag()).await.status, 304);
     }
 }
 
