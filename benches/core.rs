@@ -28,8 +28,13 @@ fn feed(newest: usize, items: usize, paragraphs: usize) -> Bytes {
         let date = date.to_str().unwrap();
         write!(feed, "<item><title>Post {post}</title><guid>urn:post:{post}</guid><pubDate>{date}</pubDate>").unwrap();
         let prose = "The tide was out, and the café by the slipway had not yet opened its shutters. ".repeat(2);
-        let html: String = (0..paragraphs).map(|at| format!("<p>{prose}<a href=\"/{post}/{at}\">More</a></p>")).collect();
-        let text = if post % 2 == 0 { format!("<![CDATA[{html}]]>") } else { quick_xml::escape::partial_escape(&html).into_owned() };
+        let html: String =
+            (0..paragraphs).map(|at| format!("<p>{prose}<a href=\"/{post}/{at}\">More</a></p>")).collect();
+        let text = if post % 2 == 0 {
+            format!("<![CDATA[{html}]]>")
+        } else {
+            quick_xml::escape::partial_escape(&html).into_owned()
+        };
         writeln!(feed, "<description>{text}</description></item>").unwrap();
     }
     (feed + "</channel></rss>\n").into()

@@ -113,7 +113,7 @@ pub struct Commit {
     pub scrolled_off: Vec<ScrolledOff>,
     /// Ids that are live now and weren't before, so no longer scrolled off.
     pub arrived: Vec<ItemId>,
-    /// Items that scrolled off in this version or later count as changed now.
+    /// Readers whose base is this version or a later one get again what has scrolled off since.
     pub resend_from: Option<Seq>,
     pub summary: Summary,
 }

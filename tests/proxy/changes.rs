@@ -252,3 +252,15 @@ async fn max_delta_size_never_costs_a_live_item() {
     rig.update(blog.publish(15));
     assert_eq!(reader.poll(&rig).await.delta(), (21..=35).rev().collect::<Vec<_>>());
 }
+
+#[tokio::test]
+async fn a_reader_that_polled_the_empty_feed_still_gets_what_it_hid() {
+    let mut blog = Blog::rss().with_posts(5);
+    let rig = Rig::serving(&blog).await;
+    let mut reader = rig.subscriber().await;
+    rig.show(blog.publish(1)).await;
+    rig.update(Page::new(blog.format.media_type(), blog.render_posts(&[])));
+    reader.poll(&rig).await;
+    rig.update(blog.publish(5));
+    assert!(reader.poll(&rig).await.delta().starts_with(&[11, 10, 9, 8, 7, 6]));
+}

@@ -58,8 +58,10 @@ pub fn find(store: &Store<'_>, feed: i64, named: Named) -> Result<Option<Seq>, F
 
 pub fn catch_up(store: &Store<'_>, feed: i64, wanted: Wanted) -> Result<CatchUp, Fault> {
     let mut list = store.prepare_cached(
-        "SELECT id, item, changed, left_at, size FROM scrolled_off INDEXED BY scrolled_off_changed
-         WHERE feed = ? AND changed > ? AND left_at >= ? AND packed IS NOT NULL ORDER BY id DESC",
+        "SELECT id, item, changed, left_at, size FROM scrolled_off INDEXED BY scrolled_off_owed
+         WHERE feed = ?1 AND owed_until > ?2 AND (changed > ?2 OR resent_from <= ?2)
+           AND left_at >= ?3 AND packed IS NOT NULL
+         ORDER BY id DESC",
     )?;
     let mut read = store.prepare_cached("SELECT packed FROM scrolled_off WHERE id = ?")?;
     let mut rows = list.query([feed, wanted.changed_after.cast_signed(), wanted.left_since.0])?;
@@ -129,14 +131,16 @@ fn move_items(store: &Store<'_>, feed: i64, commit: &Commit) -> Result<(), Fault
     for &id in &commit.arrived {
         remove.execute(params![feed, item_key(id)])?;
     }
-    let mut add = store.prepare_cached("INSERT OR REPLACE INTO scrolled_off VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)")?;
+    let mut add = store
+        .prepare_cached("INSERT OR REPLACE INTO scrolled_off VALUES (NULL, ?1, ?2, ?3, ?3, NULL, ?4, ?5, ?6, ?7)")?;
     for group in commit.scrolled_off.iter().rev() {
         let size: i64 = group.items.iter().map(|item| item.bytes.len() as i64).sum();
         let packed = encoding::write_items(&group.items)?;
         add.execute(params![feed, item_key(group.id), group.changed.cast_signed(), seq, commit.at.0, size, packed])?;
     }
     if let Some(from) = commit.resend_from {
-        let resend = "UPDATE scrolled_off SET changed = ? WHERE feed = ? AND left_seq >= ? AND packed IS NOT NULL";
+        let resend = "UPDATE scrolled_off SET owed_until = ?1, resent_from = min(?3, ifnull(resent_from, ?3))
+                      WHERE feed = ?2 AND left_seq >= ?3 AND packed IS NOT NULL";
         store.execute(resend, [seq, feed, from.cast_signed()])?;
     }
     Ok(())

@@ -25,19 +25,22 @@ CREATE TABLE version_name (
     PRIMARY KEY (feed, kind, name)
 ) STRICT, WITHOUT ROWID;
 
--- Rows are added oldest item first, so `id` is the order of leaving.
+-- Rows are added oldest item first, so `id` is the order of leaving. An item is owed to a base before
+-- `changed`, and to one from `resent_from` up to `owed_until`, which is never less than `changed`.
 CREATE TABLE scrolled_off (
-    id       INTEGER PRIMARY KEY,
-    feed     INTEGER NOT NULL,
-    item     BLOB NOT NULL,
-    changed  INTEGER NOT NULL,
-    left_seq INTEGER NOT NULL,
-    left_at  INTEGER NOT NULL,
-    size     INTEGER NOT NULL,
-    packed   BLOB,
+    id          INTEGER PRIMARY KEY,
+    feed        INTEGER NOT NULL,
+    item        BLOB NOT NULL,
+    changed     INTEGER NOT NULL,
+    owed_until  INTEGER NOT NULL,
+    resent_from INTEGER,
+    left_seq    INTEGER NOT NULL,
+    left_at     INTEGER NOT NULL,
+    size        INTEGER NOT NULL,
+    packed      BLOB,
     UNIQUE (feed, item)
 ) STRICT;
-CREATE INDEX scrolled_off_changed ON scrolled_off (feed, changed) WHERE packed IS NOT NULL;
+CREATE INDEX scrolled_off_owed ON scrolled_off (feed, owed_until) WHERE packed IS NOT NULL;
 CREATE INDEX scrolled_off_left ON scrolled_off (feed, left_at) WHERE packed IS NOT NULL;
 
 -- The headers, comma-separated, that are part of the key of the feeds at a URL.
