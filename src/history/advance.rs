@@ -38,7 +38,7 @@ impl Head {
         self.empty_since.is_some_and(|since| now.since(since) >= rules.verify)
     }
 
-    fn changes_for_readers(&self, marks: &Marks, now: Time) -> bool {
+    pub fn changes_for_readers(&self, marks: &Marks, now: Time) -> bool {
         marks.without_ignored != self.marks.without_ignored
             || (self.is_renewal_due(now) && (self.holds_back || marks.without_stamps != self.marks.without_stamps))
     }

@@ -65,16 +65,15 @@ impl Proxy {
     /// Fetches conditionally where that is safe, and notes when the origin's validators lie.
     async fn fetch_warily(&self, target: &Target, before: Option<&Feed>, notes: &mut Notes) -> Fetched {
         let (status, now) = (&mut notes.status, self.clock.now());
-        let in_service = before.and_then(|feed| feed.version.head()).map(|head| head.marks);
+        let head = before.and_then(|feed| feed.version.head());
+        let in_service = head.map(|head| head.marks);
         let is_changed =
             |found: &Found| in_service.is_some_and(|marks| marks.without_ignored != found.marks.without_ignored);
         let mut unconfirmed = None;
         if let Some(conditions) = status.conditions(&target.settings, now).filter(|_| in_service.is_some()) {
             match self.fetch(target, Some(conditions), in_service).await {
                 // Some origins answer a conditional request with a part of the feed.
-                Fetched::Feed(found)
-                    if in_service.is_some_and(|marks| marks.without_stamps != found.marks.without_stamps) =>
-                {
+                Fetched::Feed(found) if head.is_some_and(|head| head.changes_for_readers(&found.marks, now)) => {
                     unconfirmed = Some(found.marks.without_ignored);
                 }
                 other => return other,

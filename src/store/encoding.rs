@@ -26,7 +26,7 @@ fn pack<'a>(index: &impl Serialize, parts: impl IntoIterator<Item = &'a [u8]>) -
     };
     push(&serde_json::to_vec(index)?);
     parts.into_iter().for_each(push);
-    let mut compressor = zstd::bulk::Compressor::new(6)?;
+    let mut compressor = zstd::bulk::Compressor::new(if plain.len() > crate::codec::STRONG_LIMIT { 1 } else { 6 })?;
     compressor.include_checksum(true)?;
     compressor.compress(&plain)
 }
