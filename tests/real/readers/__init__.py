@@ -1,0 +1,1 @@
+"""Drivers for real feed readers, and a blog for them to follow."""
