@@ -130,8 +130,8 @@ impl Reply<'_> {
     fn headers_for(&self, coded: &Coded) -> HeaderMap {
         let mut headers = self.heads.whole.clone();
         self.stamp(&mut headers, coded.variant);
-        // libcurl drops a body whose date is before the one it asked with, and its caller keeps the tag.
-        let would_be_dropped = self.visit.conditions.modified_since > self.current.date;
+        // libcurl drops a body whose date is not after the one it asked with, and its caller keeps the tag.
+        let would_be_dropped = self.visit.conditions.modified_since >= self.current.date;
         if let Some(last_modified) = self.last_modified.filter(|_| !would_be_dropped) {
             headers.insert(header::LAST_MODIFIED, last_modified.clone());
         }
