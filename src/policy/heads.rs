@@ -1,6 +1,6 @@
 //! Which of the origin's headers go on our answers for a feed.
 
-use http::header::{self, CACHE_CONTROL, SET_COOKIE, VARY};
+use http::header::{self, CACHE_CONTROL, VARY};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::config::Settings;
@@ -47,7 +47,7 @@ fn is_dropped(name: &HeaderName) -> bool {
 
 /// The origin's headers that describe the feed, and so are worth keeping.
 pub fn lasting(mut origin: HeaderMap, settings: &Settings) -> HeaderMap {
-    remove_where(&mut origin, |name| is_dropped(name) || (name == SET_COOKIE && settings.ignore_cookies));
+    remove_where(&mut origin, |name| is_dropped(name) || (settings.ignore_cookies && super::privacy::sets_cookie(name)));
     origin
 }
 

@@ -24,8 +24,12 @@ pub fn is_private_request(request: &HeaderMap, query: Option<&str>, settings: &S
         || parameters.any(|pair| settings.private_params.matches(&parameter_name(pair)))
 }
 
+pub fn sets_cookie(name: &HeaderName) -> bool {
+    name == SET_COOKIE || name == "set-cookie2"
+}
+
 pub fn is_private_answer(answer: &HeaderMap, ignore_cookies: bool) -> bool {
-    (answer.contains_key(SET_COOKIE) && !ignore_cookies)
+    (!ignore_cookies && answer.keys().any(sets_cookie))
         || caching::has(answer, "private")
         || caching::has(answer, "no-store")
         || list::members(answer, &VARY).any(|name| {
