@@ -41,10 +41,14 @@ fn extent(cut: &Cut) -> Option<Span> {
 }
 
 fn json_edits(document: &Document, cut: &Cut, keep: &[bool], older: &[&Fitted], on_top: bool) -> Vec<Edit> {
-    let kept = cut.items.iter().zip(keep).filter(|(_, keep)| **keep).map(|(item, _)| document.bytes_of(item));
-    let older = older.iter().map(|item| item.bytes.as_ref());
-    let items: Vec<&[u8]> = if on_top { older.chain(kept).collect() } else { kept.chain(older).collect() };
-    let joined = items.join(encode(",", cut.scope.encoding()).as_slice());
+    let comma = encode(",", cut.scope.encoding());
+    // Each item comes with the separator before it: the publisher's own, where it had one.
+    let gaps = cut.items.windows(2).map(|pair| &document.bytes[pair[0].span.end..pair[1].span.start]);
+    let live = [comma.as_slice()].into_iter().chain(gaps).zip(cut.items.iter().map(|item| document.bytes_of(item)));
+    let kept = live.zip(keep).filter(|(_, keep)| **keep).map(|((gap, item), _)| [gap, item]);
+    let older = older.iter().map(|item| [comma.as_slice(), &item.bytes]);
+    let items: Vec<[&[u8]; 2]> = if on_top { older.chain(kept).collect() } else { kept.chain(older).collect() };
+    let joined = items.as_flattened().get(1..).unwrap_or_default().concat();
     extent(cut).map(|extent| (extent, joined)).into_iter().collect()
 }
 

@@ -7,6 +7,7 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::text::Text;
+use super::xml::prolog::is_space;
 use super::{Cut, Fields, Flaw, Flaws, Format, Item, MOST_ITEMS, Opaque, Span, Stop, Unusable};
 
 /// An object's members in order, each value still as it was written.
@@ -50,7 +51,7 @@ pub fn split(text: &Text<'_>, ignore: &[String]) -> Result<Cut, Stop> {
     }
 
     let mut cut = Cut::empty(Format::Json, text);
-    cut.flaws |= Flaws::when(!text.view[values.byte_offset()..].trim().is_empty(), Flaw::JunkAfter);
+    cut.flaws |= Flaws::when(!text.view[values.byte_offset()..].chars().all(is_space), Flaw::JunkAfter);
     let mut frame_from = 0;
     for (name, value) in members {
         let range = text.locate(value.get());

@@ -59,7 +59,9 @@ pub enum Opaque {
     Encoding,
     #[error("its items stand in more than one place")]
     Scattered,
-    #[error("it is nested too deeply, or has too many items, attributes or namespaces")]
+    #[error(
+        "it is nested too deeply, or has too many items, attributes or namespaces, or an overlong namespace or base"
+    )]
     TooComplex,
 }
 

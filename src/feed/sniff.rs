@@ -17,6 +17,10 @@ pub enum Sniff {
 }
 
 pub fn sniff(start: &[u8], media: &MediaType) -> Sniff {
+    // Fewer bytes don't show whether it is UTF-16.
+    if start.len() < 4 {
+        return Sniff::Undecided;
+    }
     let start = start.get(..SNIFF_LIMIT).unwrap_or(start);
     let text = Text::of(start, media.charset.as_deref());
     let view = text.view.trim_start();

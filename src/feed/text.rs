@@ -8,6 +8,7 @@ use std::borrow::Cow;
 use encoding_rs::{
     BIG5, EUC_KR, Encoding, GB18030, GBK, ISO_2022_JP, REPLACEMENT, SHIFT_JIS, UTF_8, UTF_16BE, UTF_16LE,
 };
+use memchr::memmem;
 
 use super::{Flaw, Flaws, Span};
 
@@ -120,9 +121,14 @@ fn is_valid(bytes: &[u8], encoding: &'static Encoding) -> bool {
 
 fn declared_label(body: &[u8]) -> Option<&[u8]> {
     let start = body.get(..super::SNIFF_LIMIT).unwrap_or(body);
-    let declaration = &start[memchr::memmem::find(start, b"<?xml ")?..];
+    let declares = |&at: &usize| start.get(at + 5).is_some_and(u8::is_ascii_whitespace);
+    let (before, declaration) = start.split_at(memmem::find_iter(start, b"<?xml").find(declares)?);
+    // A post may quote one. Only junk and whole comments can stand before the document's own.
+    if memmem::find(before, b"<![CDATA[").is_some() || memmem::rfind(before, b"<!--") > memmem::rfind(before, b"-->") {
+        return None;
+    }
     let declaration = &declaration[..memchr::memchr(b'>', declaration)?];
-    let rest = &declaration[memchr::memmem::find(declaration, b"encoding")?..];
+    let rest = &declaration[memmem::find(declaration, b"encoding")?..];
     rest.split(|&byte| byte == b'"' || byte == b'\'').nth(1)
 }
 

@@ -10,6 +10,8 @@ use crate::feed::{Flaw, Flaws, Opaque, Span};
 /// Each is searched linearly, so these limits keep the time for a document linear too.
 const MOST_ATTRIBUTES: usize = 256;
 const MOST_BINDINGS: usize = 256;
+/// What items inherit is compared for each element, and copied for each item that scrolls off.
+pub const LONGEST_INHERITED: usize = 1024;
 
 /// The namespaces that mean something to us.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,7 +79,7 @@ impl<'a> Tags<'a> {
 
     pub fn open(&mut self, tag: &BytesStart<'_>, depth: usize) -> Result<(Name<'a>, Flaws), Opaque> {
         let written = self.in_view(tag.name().into_inner());
-        let mut flaws = Flaws::when(!syntax::is_name(written), Flaw::Markup);
+        let mut flaws = Flaws::when(!syntax::is_name(written) || written.starts_with("xmlns:"), Flaw::Markup);
         self.attributes.clear();
         for attribute in tag.attributes().with_checks(false) {
             let Ok(attribute) = attribute else {
@@ -91,17 +93,33 @@ impl<'a> Tags<'a> {
             flaws |= syntax::value_flaws(value);
             self.attributes.push((key, value));
             if let Some(prefix) = key.strip_prefix("xmlns:").or((key == "xmlns").then_some("")) {
-                flaws |= Flaws::when(value.is_empty() && !prefix.is_empty(), Flaw::UnknownPrefix);
+                if prefix.len() + value.len() > LONGEST_INHERITED {
+                    return Err(Opaque::TooComplex);
+                }
+                flaws |= syntax::binding_flaws(prefix, value);
                 self.bindings.push(Binding { prefix, uri: value, namespace: Namespace::of(value), depth });
             }
             if self.attributes.len() > MOST_ATTRIBUTES || self.bindings.len() > MOST_BINDINGS {
                 return Err(Opaque::TooComplex);
             }
         }
+        flaws |= Flaws::when(self.repeats_attribute(), Flaw::Markup);
         let mut prefixes =
             self.attributes.iter().map(|&(key, _)| key).chain([written]).filter_map(|name| name.split_once(':'));
         let unknown = prefixes.any(|(prefix, _)| !matches!(prefix, "xml" | "xmlns") && self.binding(prefix).is_none());
         Ok((self.resolve(written), flaws | Flaws::when(unknown, Flaw::UnknownPrefix)))
+    }
+
+    /// Two prefixes can stand for one namespace.
+    fn repeats_attribute(&self) -> bool {
+        let prefixed = || self.attributes.iter().filter(|(key, _)| key.contains(':'));
+        if prefixed().nth(1).is_none() {
+            return false;
+        }
+        let mut names: Vec<_> =
+            prefixed().map(|(key, _)| self.resolve(key)).map(|name| (name.local, name.uri)).collect();
+        names.sort_unstable();
+        names.windows(2).any(|pair| pair[0] == pair[1])
     }
 
     pub fn close(&mut self, depth: usize) {

@@ -9,7 +9,7 @@ use quick_xml::Reader;
 use quick_xml::events::Event;
 
 use super::text::Text;
-use super::{Cut, Flaw, Flaws, Opaque, Stop, Unusable};
+use super::{Cut, Flaw, Opaque, Stop, Unusable};
 use outline::Outline;
 use prolog::Search;
 
@@ -57,10 +57,7 @@ pub fn split(text: &Text<'_>, ignore: &[String]) -> Result<Cut, Stop> {
                 outline.note(syntax::comment_flaws(&content));
                 outline.comment(start..end);
             }
-            Ok(Event::PI(instruction)) => {
-                let target = instruction.target();
-                outline.note(Flaws::when(!syntax::is_name(target) || target.eq_ignore_ascii_case("xml"), Flaw::Markup));
-            }
+            Ok(Event::PI(content)) => outline.note(syntax::instruction_flaws(&content)),
             Ok(Event::Decl(_) | Event::DocType(_)) => outline.note(Flaw::Markup.into()),
             Ok(Event::Eof) | Err(_) => return Err(broken(from_root, Opaque::Markup(text.offset(start)))),
         }

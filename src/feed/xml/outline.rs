@@ -4,7 +4,7 @@ use std::mem;
 
 use quick_xml::events::BytesStart;
 
-use super::element::{Name, Namespace, Tags};
+use super::element::{LONGEST_INHERITED, Name, Namespace, Tags};
 use super::prolog::{self, Prolog, is_space};
 use super::syntax::has_illegal_character;
 use crate::digest::Digest;
@@ -139,7 +139,7 @@ impl<'a> Outline<'a> {
             ("RDF", Namespace::Rdf) => Format::Rdf,
             _ => return Err(Stop::Unusable(Unusable::NotFeed)),
         };
-        self.inherit();
+        self.inherit()?;
         Ok(if self.cut.scope.format == Format::Atom { Role::Channel } else { Role::Root })
     }
 
@@ -150,17 +150,19 @@ impl<'a> Outline<'a> {
         self.cut.scope.dialect = name.uri.to_owned();
         if self.cut.scope.format == Format::Rss {
             self.root_scope = Some(self.cut.scope.clone());
-            self.inherit();
+            self.inherit()?;
         }
         Ok(())
     }
 
     /// Notes what the element just opened passes on to its children.
-    fn inherit(&mut self) {
+    fn inherit(&mut self) -> Result<(), Stop> {
         let scope = &mut self.cut.scope;
         scope.namespaces = self.tags.bound_at(self.path.len()).collect();
         scope.bases.extend(self.tags.attribute("xml:base"));
         scope.language = self.tags.attribute("xml:lang").or(scope.language.take());
+        let too_long = scope.bases.iter().chain(&scope.language).any(|value| value.len() > LONGEST_INHERITED);
+        if too_long { Err(Stop::Opaque(Opaque::TooComplex)) } else { Ok(()) }
     }
 
     fn open_item(&mut self) -> Result<(), Stop> {
@@ -174,8 +176,8 @@ impl<'a> Outline<'a> {
             self.cut.scope = scope;
         }
         self.resource = self.tags.rdf_attribute("about").filter(|_| self.cut.scope.format == Format::Rdf);
-        self.item =
-            Some((Fields { id: self.resource.clone().unwrap_or_default(), ..Fields::default() }, Flaws::default()));
+        let id = self.resource.as_deref().unwrap_or_default().trim().to_owned();
+        self.item = Some((Fields { id, ..Fields::default() }, Flaws::default()));
         Ok(())
     }
 
@@ -277,8 +279,9 @@ impl<'a> Outline<'a> {
             (Field::Published, Some((fields, _))) => &mut fields.published,
             (Field::Updated, Some((fields, _))) => &mut fields.updated,
         };
-        if target.trim().is_empty() {
-            *target = captured;
+        // Trimmed once, not at each of a field's repeats.
+        if target.is_empty() {
+            captured.trim().clone_into(target);
         }
     }
 

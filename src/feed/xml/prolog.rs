@@ -1,5 +1,6 @@
 //! What stands before and after the root element. It need not be XML: PHP prints its warnings there.
 
+use super::syntax;
 use crate::feed::{Flaw, Flaws, SNIFF_LIMIT, Span};
 
 pub enum Search {
@@ -31,7 +32,7 @@ fn stamp_length(rest: &str) -> Option<usize> {
 
 fn stamp_flaws(stamp: &str) -> Flaws {
     let comment = stamp.get(4..stamp.len().saturating_sub(3)).unwrap_or_default();
-    super::syntax::comment_flaws(comment)
+    syntax::comment_flaws(comment)
 }
 
 /// Up to the `>` that ends a DOCTYPE, past quotes, comments and the internal subset.
@@ -52,6 +53,17 @@ fn doctype_length(rest: &str) -> Option<usize> {
     }
 }
 
+/// What stands between `<?` and `?>`. It stops at a `<`, so that many unclosed ones are not each searched to the end.
+fn instruction(rest: &str) -> Option<&str> {
+    let inside = rest.strip_prefix("<?")?.split('<').next()?;
+    inside.split_once("?>").map(|(content, _)| content)
+}
+
+/// The name that `tag` starts with. `None` if it may go on.
+fn name_of(tag: &str) -> Option<&str> {
+    tag.find(|c| is_space(c) || c == '>' || c == '<').map(|end| tag[..end].trim_end_matches('/'))
+}
+
 fn starts_with_any_case(text: &str, prefix: &str) -> bool {
     text.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
 }
@@ -69,17 +81,22 @@ pub fn find_root(view: &str) -> Search {
             Some(length)
         } else if rest.starts_with("<!--") {
             None
+        } else if let Some(content) = instruction(rest) {
+            prolog.flaws |= match content.strip_prefix("xml").filter(|after| after.starts_with(is_space)) {
+                Some(fields) => Flaws::when(at > 0, Flaw::LateDeclaration) | syntax::declaration_flaws(fields),
+                None => syntax::instruction_flaws(content),
+            };
+            Some(content.len() + 4)
         } else if rest.starts_with("<?") {
-            let declares = rest.strip_prefix("<?xml").is_some_and(|after| after.starts_with(is_space));
-            prolog.flaws |= Flaws::when(declares && at > 0, Flaw::LateDeclaration);
+            prolog.flaws |= Flaw::Markup;
             rest.find('>').map(|end| end + 1)
         } else if starts_with_any_case(rest, "<!doctype html") {
             return Search::Absent;
         } else if starts_with_any_case(rest, "<!doctype") {
+            prolog.flaws |= Flaws::when(prolog.doctype.is_some() || !rest.starts_with("<!DOCTYPE"), Flaw::Markup);
             doctype_length(rest).inspect(|length| prolog.doctype = Some(at..at + length))
         } else if let Some(tag) = rest.strip_prefix('<') {
-            let Some(name_end) = tag.find(|c| is_space(c) || c == '>') else { return Search::Undecided };
-            let name = tag[..name_end].trim_end_matches('/');
+            let Some(name) = name_of(tag) else { return Search::Undecided };
             let is = |names: &[&str]| names.iter().any(|each| name.eq_ignore_ascii_case(each));
             if matches!(name.rsplit(':').next(), Some("rss" | "feed" | "RDF")) && !name.starts_with('/') {
                 return if open == 0 { Search::Found(Prolog { root: at, ..prolog }) } else { Search::Absent };
@@ -93,7 +110,7 @@ pub fn find_root(view: &str) -> Search {
             if name.starts_with('/') {
                 open = open.saturating_sub(usize::from(!is(&["/p"])));
             } else if name.starts_with(char::is_alphabetic) && !is(&["br", "hr", "p"]) {
-                open += usize::from(!tag.split('>').next().is_some_and(|inside| inside.ends_with('/')));
+                open += usize::from(!tag.split(['<', '>']).next().is_some_and(|inside| inside.ends_with('/')));
             }
             Some(1)
         } else {
@@ -110,6 +127,10 @@ pub fn find_root(view: &str) -> Search {
     if at < SNIFF_LIMIT { Search::Undecided } else { Search::Absent }
 }
 
+fn opens_item(tag: &str) -> bool {
+    !tag.starts_with('/') && matches!(name_of(tag).unwrap_or(tag).rsplit(':').next(), Some("item" | "entry"))
+}
+
 /// Notes the stamps after the root, which ends at `at`. `None` if readers may find items there.
 pub fn read_epilog(view: &str, mut at: usize, mut stamp: impl FnMut(Span)) -> Option<Flaws> {
     let mut flaws = Flaws::default();
@@ -119,7 +140,10 @@ pub fn read_epilog(view: &str, mut at: usize, mut stamp: impl FnMut(Span)) -> Op
             stamp(at..at + length);
             flaws |= stamp_flaws(&rest[..length]);
             length
-        } else if rest.starts_with("<item") || rest.starts_with("<entry") {
+        } else if let Some(content) = instruction(rest) {
+            flaws |= Flaws::when(syntax::instruction_flaws(content) != Flaws::default(), Flaw::JunkAfter);
+            content.len() + 4
+        } else if rest.strip_prefix('<').is_some_and(opens_item) {
             return None;
         } else if rest.starts_with("<!--") {
             flaws |= Flaw::JunkAfter;
