@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use flate2::read::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
+use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
 use http::HeaderMap;
 use http::header::CONTENT_ENCODING;
 
@@ -25,6 +25,27 @@ pub enum DecodeError {
     Broken(#[from] io::Error),
 }
 
+/// RFC 1950 §2.2
+fn has_zlib_header(coded: &[u8]) -> bool {
+    coded.first_chunk().is_some_and(|&header| header[0] & 0x0f == 8 && u16::from_be_bytes(header).is_multiple_of(31))
+}
+
+/// Ignores what follows the last member, as readers do: PHP plugins print there.
+struct GzipMembers<'a>(GzDecoder<&'a [u8]>);
+
+impl Read for GzipMembers<'_> {
+    fn read(&mut self, plain: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let count = self.0.read(plain)?;
+            let rest = *self.0.get_ref();
+            if count > 0 || plain.is_empty() || !rest.starts_with(&[0x1f, 0x8b]) {
+                return Ok(count);
+            }
+            self.0 = GzDecoder::new(rest);
+        }
+    }
+}
+
 impl Received {
     pub fn of(headers: &HeaderMap) -> Option<Self> {
         let mut codings =
@@ -41,9 +62,13 @@ impl Received {
         Ok(match self {
             Self::Identity => Box::new(coded),
             // Servers disagree on whether "deflate" has the zlib header.
-            Self::Deflate if coded.first().is_some_and(|byte| byte & 0x0f == 8) => Box::new(ZlibDecoder::new(coded)),
+            Self::Deflate if has_zlib_header(coded) => Box::new(ZlibDecoder::new(coded)),
             Self::Deflate => Box::new(DeflateDecoder::new(coded)),
-            Self::Coded(Coding::Gzip) => Box::new(MultiGzDecoder::new(coded)),
+            Self::Coded(Coding::Gzip) => Box::new(GzipMembers(GzDecoder::new(coded))),
+            // Not part of RFC 7932: it lets a few bytes ask for a window of a gigabyte.
+            Self::Coded(Coding::Brotli) if coded.first().is_some_and(|byte| byte & 0x7f == 0x11) => {
+                return Err(io::Error::other("large-window Brotli"));
+            }
             Self::Coded(Coding::Brotli) => Box::new(brotli::Decompressor::new(coded, 4096)),
             Self::Coded(Coding::Zstd) => {
                 let mut decoder = zstd::Decoder::with_buffer(coded)?;

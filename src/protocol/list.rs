@@ -16,9 +16,11 @@ pub fn contains(headers: &HeaderMap, name: &HeaderName, token: &str) -> bool {
 
 /// Splits at the commas that stand outside quotes.
 fn split(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    // A stray quote must not hide the members after it.
+    let paired = memchr::memchr_iter(b'"', line).count().is_multiple_of(2);
     let mut quoted = false;
     line.split(move |&byte| {
-        quoted ^= byte == b'"';
+        quoted ^= paired && byte == b'"';
         byte == b',' && !quoted
     })
     .map(<[u8]>::trim_ascii)
@@ -44,6 +46,11 @@ mod tests {
     fn a_comma_in_quotes_does_not_split() {
         let found: Vec<_> = split(br#" a ,, "b,c", d="e,f" "#).collect();
         assert_eq!(found, [&b"a"[..], br#""b,c""#, br#"d="e,f""#]);
+    }
+
+    #[test]
+    fn a_stray_quote_hides_nothing() {
+        assert_eq!(split(br#"max-age="5, private"#).last(), Some(&b"private"[..]));
     }
 
     #[test]

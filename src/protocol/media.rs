@@ -41,11 +41,14 @@ impl MediaType {
 
     /// Also the types that feeds get by accident. Media and event streams are never sniffed.
     pub fn may_be_feed(&self) -> bool {
+        let is_text = self.essence.starts_with("application/") || self.essence.starts_with("text/");
         self.suggests_feed()
+            || (is_text && self.essence.ends_with("+xml"))
             || matches!(
                 self.essence.as_str(),
                 "" | "text/html"
                     | "text/plain"
+                    | "text/json"
                     | "application/json"
                     | "application/octet-stream"
                     | "binary/octet-stream"

@@ -19,6 +19,9 @@ use crate::upstream::Failure;
 /// How long a page that neither looks nor is labelled like a feed is held up, waiting for more bytes.
 const SNIFF_WAIT: Duration = Duration::from_millis(200);
 
+/// Each look reads from the start. After this many, the next waits until the body has doubled.
+const EAGER_LOOKS: usize = 16;
+
 /// A whole answer that starts like a feed.
 pub struct Candidate {
     pub parts: Parts,
@@ -75,6 +78,7 @@ impl Proxy {
         let hurried = haste == Haste::ReaderWaits && !media.suggests_feed();
         let mut sniff_wait = self.clock.sleep(SNIFF_WAIT);
         let (mut raw, mut verdict) = (Vec::new(), Sniff::Undecided);
+        let (mut looks, mut looked_at) = (0, 0);
         loop {
             let frame = tokio::select! {
                 biased;
@@ -94,14 +98,13 @@ impl Proxy {
                     return Intake::Broken(status, error.to_string());
                 }
             }
-            if verdict == Sniff::Undecided {
-                verdict = match coding {
-                    Received::Identity => sniff(&raw, &media),
-                    _ => sniff(&coding.decode_start(&raw, SNIFF_LIMIT), &media),
-                };
-            }
             // A coding can need a whole block before it yields a byte, but not more than that.
-            if verdict == Sniff::No || (verdict == Sniff::Undecided && raw.len() > 16 * SNIFF_LIMIT) {
+            let is_last_look = raw.len() > 16 * SNIFF_LIMIT;
+            if verdict == Sniff::Undecided && (looks < EAGER_LOOKS || raw.len() >= 2 * looked_at || is_last_look) {
+                (looks, looked_at) = (looks + 1, raw.len());
+                verdict = sniff(&coding.decode_start(&raw, SNIFF_LIMIT), &media);
+            }
+            if verdict == Sniff::No || (verdict == Sniff::Undecided && is_last_look) {
                 return other(Reason::NotFeed, parts, raw, body);
             }
             if raw.len() > limit {
@@ -113,10 +116,15 @@ impl Proxy {
         let raw = Bytes::from(raw);
         let whole = |reason, parts| Intake::Other(reason, Response::from_parts(parts, raw.clone().into()));
         if verdict == Sniff::Undecided {
-            let says_nothing = raw.trim_ascii().is_empty()
-                || raw.starts_with(b"<?xml")
+            let start = coding.decode_start(&raw, SNIFF_LIMIT);
+            let says_nothing = start.trim_ascii().is_empty()
+                || start.starts_with(b"<?xml")
                 || (coding != Received::Identity && media.suggests_feed());
-            return whole(if says_nothing { Reason::Unclear } else { Reason::NotFeed }, parts);
+            match sniff(&start, &media) {
+                Sniff::Likely => {}
+                Sniff::Undecided if says_nothing => return whole(Reason::Unclear, parts),
+                Sniff::Undecided | Sniff::No => return whole(Reason::NotFeed, parts),
+            }
         }
         let plain = if coding == Received::Identity {
             raw.clone()
