@@ -48,7 +48,7 @@ async fn trap_02_no_subset_goes_to_a_reader_that_did_not_ask() {
     let (rig, old) = one_behind(Blog::page).await;
     // A delta from this base is now cached.
     assert_eq!(delta_from(&rig, &old).await.delta(), [4]);
-    for (name, value) in [("a-im", "vcdiff"), ("a-im", "feed;q=0"), ("a-im", "feeds"), ("a-im", ""), ("im", "feed")] {
+    for (name, value) in [("a-im", "gdiff"), ("a-im", "feed;q=0"), ("a-im", "feeds"), ("a-im", ""), ("im", "feed")] {
         for ask in [rig.get(FEED).having(old.tag()), rig.get(FEED).since(old.date())] {
             assert_eq!(ask.header(name, value).await.full(), [4, 3, 2, 1], "{name}: {value}");
         }
@@ -212,7 +212,8 @@ async fn trap_11_mangled_validators_still_name_their_version() {
 /// `a_subset_sent_to_a_conditional_fetch_never_becomes_a_version`.
 #[tokio::test]
 async fn trap_12_the_origins_validators_neither_hide_nor_invent_a_change() {
-    let lies: [fn(Time) -> (&'static str, String); 5] = [
+    type Lie = fn(Time) -> (&'static str, String);
+    let lies: [Lie; 5] = [
         |_| ("last-modified", http_date(Time(0))),
         |now| ("last-modified", http_date(now + Duration::from_secs(500_000_000))),
         |now| ("last-modified", http_date(now)),
