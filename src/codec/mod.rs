@@ -1,6 +1,7 @@
 //! Bytes to bytes: compression of whole bodies and of streams.
 
 mod decode;
+mod diff;
 mod stream;
 
 use std::io;
@@ -8,6 +9,7 @@ use std::io;
 use brotli::enc::BrotliEncoderParams;
 
 pub use decode::{DecodeError, Received};
+pub use diff::{diff, patch, sha256, unpatch};
 pub use stream::StreamEncoder;
 
 use crate::protocol::coding::Coding;

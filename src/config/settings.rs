@@ -84,6 +84,8 @@ settings! {
     max_feed_size: usize = 32 << 20, Value::document_size, replace;
     /// Past this, or the feed's own size if that is larger, a delta leaves out the oldest scrolled-off items.
     max_delta_size: usize = 4 << 20, Value::document_size, replace;
+    /// How many of a feed's earlier documents are kept as bases for byte deltas.
+    earlier_documents: usize = 16, |value| value.count(0..=1000), replace;
     /// More stamps: element names as the feed writes them, or JSON members.
     ignore: Arc<[String]> = Arc::default(), |value| value.list(units::element_name).map(Arc::from), replace;
     /// Besides `Authorization` and `Cookie`, which always count and are never in this list.

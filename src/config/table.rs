@@ -123,6 +123,16 @@ impl<'a> Value<'a> {
         size.ok_or_else(|| self.out_of_range("more than zero and at most 1GiB"))
     }
 
+    pub fn count(self, allowed: std::ops::RangeInclusive<usize>) -> Result<usize, Problem> {
+        let number = self
+            .raw
+            .get_ref()
+            .as_integer()
+            .and_then(|number| usize::from_str_radix(number.as_str(), number.radix()).ok());
+        let expected = || format!("a whole number from {} to {}", allowed.start(), allowed.end());
+        number.filter(|number| allowed.contains(number)).ok_or_else(|| self.out_of_range(&expected()))
+    }
+
     /// A bare number goes to `parse` too, which knows what units to suggest.
     fn quantity<T>(self, parse: fn(&str) -> Result<T, Invalid>) -> Result<T, Problem> {
         match self.raw.get_ref() {

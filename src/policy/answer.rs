@@ -1,11 +1,13 @@
 //! Choosing between 304, 226 and 200.
 
-use http::header::{USER_AGENT, VIA};
+use http::header::{RANGE, USER_AGENT, VIA};
 use http::{HeaderMap, Method, Version};
 
+use super::heads::Heads;
 use crate::config::Settings;
 use crate::history::Named;
 use crate::protocol::conditions::Conditions;
+use crate::protocol::dictionary::{self, DictionaryOffer, VcdiffOffer};
 use crate::protocol::hops;
 use crate::protocol::tag::Tag;
 use crate::time::Time;
@@ -80,6 +82,29 @@ pub fn choose(request: &Request<'_>, current: Current, settings: &Settings, now:
         return Plan::NotModified;
     }
     refusal(request, current, settings).map_or(Plan::Delta, Plan::Whole)
+}
+
+/// The byte deltas that a request asks for and may have.
+pub struct ByteOffers {
+    pub vcdiff: Option<VcdiffOffer>,
+    pub dictionary: Option<DictionaryOffer>,
+}
+
+pub fn has_byte_deltas(settings: &Settings, heads: &Heads) -> bool {
+    settings.deltas && settings.earlier_documents > 0 && !heads.no_transform
+}
+
+/// They rebuild the exact document, so nothing about its content or the reader's habits rules them out.
+pub fn byte_offers(request: &Request<'_>, heads: &Heads, settings: &Settings) -> Option<ByteOffers> {
+    let headers = request.headers;
+    if request.method != Method::GET || !has_byte_deltas(settings, heads) || headers.contains_key(RANGE) {
+        return None;
+    }
+    let vcdiff = VcdiffOffer::of(headers).filter(|_| settings.deltas_via_caches || !may_come_through_cache(request));
+    // A dictionary is named by its own hash, which no cache can swap unnoticed.
+    let dictionary = DictionaryOffer::of(headers)
+        .filter(|_| heads.compressible && dictionary::is_readable_by_page(headers, &heads.whole));
+    (vcdiff.is_some() || dictionary.is_some()).then_some(ByteOffers { vcdiff, dictionary })
 }
 
 pub fn bases(conditions: &Conditions) -> impl Iterator<Item = Named> {

@@ -47,7 +47,9 @@ fn is_dropped(name: &HeaderName) -> bool {
 
 /// The origin's headers that describe the feed, and so are worth keeping.
 pub fn lasting(mut origin: HeaderMap, settings: &Settings) -> HeaderMap {
-    remove_where(&mut origin, |name| is_dropped(name) || (settings.ignore_cookies && super::privacy::sets_cookie(name)));
+    remove_where(&mut origin, |name| {
+        is_dropped(name) || (settings.ignore_cookies && super::privacy::sets_cookie(name))
+    });
     origin
 }
 

@@ -117,7 +117,10 @@ pub fn is_keyed(name: &HeaderName, settings: &Settings) -> bool {
     let ours = [header::ACCEPT_ENCODING, A_IM, header::HOST, header::COOKIE, header::AUTHORIZATION, header::RANGE];
     !(ours.contains(name)
         || name.as_str().starts_with("if-")
-        || matches!(name.as_str(), "x-forwarded-proto" | "x-forwarded-host" | "content-length" | "via" | "*")
+        || matches!(
+            name.as_str(),
+            "x-forwarded-proto" | "x-forwarded-host" | "content-length" | "via" | "available-dictionary" | "*"
+        )
         || crate::protocol::hops::is_hop_by_hop(name)
         || settings.ignore_vary.contains(name)
         || settings.private_headers.contains(name))

@@ -4,6 +4,7 @@ pub mod caching;
 pub mod coding;
 pub mod conditions;
 pub mod date;
+pub mod dictionary;
 pub mod hops;
 pub mod list;
 pub mod media;

@@ -48,11 +48,14 @@ impl Coded {
     }
 }
 
-/// Bodies go by the hash of their plain bytes, so nothing here can be out of date.
+type Slot = (Digest, Offer);
+type Recipe = Arc<dyn Fn(Effort) -> Coded + Send + Sync>;
+
+/// Bodies go by a hash of what they are made from, so nothing here can be out of date.
 pub struct Bodies {
     /// For each offer, its smallest coding.
-    cache: Cache<(Digest, Offer), Coded>,
-    flights: Flights<(Digest, Offer), Option<Coded>>,
+    cache: Cache<Slot, Coded>,
+    flights: Flights<Slot, Option<Coded>>,
     workers: Workers,
     queued_bytes: AtomicUsize,
 }
@@ -84,34 +87,43 @@ impl Bodies {
         if offer == Offer::IDENTITY {
             return Coded::plain(plain);
         }
-        let mut flight =
-            self.flights.join(&(body, offer), |_| Arc::clone(self).first_encoding(body, plain.clone(), offer));
-        flight.result().await.flatten().unwrap_or(Coded::plain(plain))
+        let (bodies, input) = (Arc::clone(self), plain.clone());
+        let recipe = Arc::new(move |effort| bodies.smallest(body, &input, offer, effort));
+        self.share((body, offer), plain.len(), recipe).await.unwrap_or(Coded::plain(plain))
     }
 
-    async fn first_encoding(self: Arc<Self>, body: Digest, plain: Bytes, offer: Offer) -> Option<Coded> {
-        if let Some(coded) = self.ready(body, offer) {
+    /// Makes and keeps a body of another kind, whose cost is like that of compressing `size` bytes.
+    pub async fn make(self: &Arc<Self>, name: Digest, size: usize, recipe: Recipe) -> Option<Coded> {
+        self.share((name, Offer::IDENTITY), size, recipe).await
+    }
+
+    async fn share(self: &Arc<Self>, slot: Slot, size: usize, recipe: Recipe) -> Option<Coded> {
+        self.flights.join(&slot, |_| Arc::clone(self).first_attempt(slot, size, recipe)).result().await.flatten()
+    }
+
+    async fn first_attempt(self: Arc<Self>, slot: Slot, size: usize, recipe: Recipe) -> Option<Coded> {
+        if let Some(coded) = self.cache.get(&slot) {
             return Some(coded);
         }
         let queued = self.queued_bytes.load(Ordering::Relaxed);
-        let gets_strong = plain.len() <= STRONG_LIMIT && queued <= LONG_QUEUE;
+        let gets_strong = size <= STRONG_LIMIT && queued <= LONG_QUEUE;
         if gets_strong && queued <= SHORT_QUEUE {
-            return self.strongly(body, plain, offer).await;
+            return self.strongly(slot, size, recipe).await;
         }
-        let (bodies, input) = (Arc::clone(&self), plain.clone());
-        let quick = self.workers.urgently(move || bodies.smallest(body, &input, offer, Effort::Quick)).await;
+        let quickly = Arc::clone(&recipe);
+        let quick = self.workers.urgently(move || quickly(Effort::Quick)).await?;
+        self.cache.insert(slot, quick.clone());
         if gets_strong {
-            tokio::spawn(self.strongly(body, plain, offer));
+            tokio::spawn(self.strongly(slot, size, recipe));
         }
-        quick
+        Some(quick)
     }
 
-    async fn strongly(self: Arc<Self>, body: Digest, plain: Bytes, offer: Offer) -> Option<Coded> {
-        let (bodies, length) = (Arc::clone(&self), plain.len());
-        self.queued_bytes.fetch_add(length, Ordering::Relaxed);
-        let coded = self.workers.patiently(move || bodies.smallest(body, &plain, offer, Effort::Strong)).await;
-        self.queued_bytes.fetch_sub(length, Ordering::Relaxed);
-        coded
+    async fn strongly(self: Arc<Self>, slot: Slot, size: usize, recipe: Recipe) -> Option<Coded> {
+        self.queued_bytes.fetch_add(size, Ordering::Relaxed);
+        let coded = self.workers.patiently(move || recipe(Effort::Strong)).await;
+        self.queued_bytes.fetch_sub(size, Ordering::Relaxed);
+        coded.inspect(|coded| self.cache.insert(slot, coded.clone()))
     }
 
     fn smallest(&self, body: Digest, plain: &Bytes, offer: Offer, effort: Effort) -> Coded {
@@ -124,8 +136,6 @@ impl Bodies {
             })
         };
         let smallest = offer.codings().map(variant).min_by_key(|coded| coded.bytes.len());
-        let smallest = smallest.unwrap_or_else(|| Coded::plain(plain.clone()));
-        self.cache.insert((body, offer), smallest.clone());
-        smallest
+        smallest.unwrap_or_else(|| Coded::plain(plain.clone()))
     }
 }

@@ -23,8 +23,15 @@ use crate::time::Time;
 /// What an entry of either cache costs, roughly.
 const ENTRY_SIZE: u64 = 256;
 
+pub struct ItemDelta {
+    pub base: Named,
+    pub coded: Coded,
+    /// It holds items that the current document no longer has.
+    pub catches_up: bool,
+}
+
 pub enum Answer {
-    Delta(Named, Coded),
+    Delta(ItemDelta),
     Whole(NoDelta),
 }
 
@@ -32,6 +39,7 @@ pub enum Answer {
 struct Made {
     /// The delta's name among the bodies; `None` where the whole feed says the same.
     body: Option<Digest>,
+    catches_up: bool,
     /// When a scrolled-off item in it passes `retention`.
     expires: Time,
 }
@@ -82,12 +90,14 @@ impl Proxy {
         let Some((base, named)) = newest else { return Ok(Answer::Whole(NoDelta::UnknownBase)) };
 
         let made = self.deltas.made.get(&(feed.id, base)).filter(|made| now <= made.expires);
-        let coded = match made.map(|made| made.body.map(|body| self.bodies.ready(body, offer))) {
-            Some(None) => None,
-            Some(Some(Some(coded))) => Some(coded),
+        let coded = match made.map(|made| (made, made.body.map(|body| self.bodies.ready(body, offer)))) {
+            Some((_, None)) => None,
+            Some((made, Some(Some(coded)))) => Some((made, coded)),
             _ => Box::pin(self.encode_delta(visit, feed, base, made, offer)).await?,
         };
-        Ok(coded.map_or(Answer::Whole(NoDelta::AllNew), |coded| Answer::Delta(named, coded)))
+        Ok(coded.map_or(Answer::Whole(NoDelta::AllNew), |(made, coded)| {
+            Answer::Delta(ItemDelta { base: named, coded, catches_up: made.catches_up })
+        }))
     }
 
     async fn encode_delta(
@@ -97,7 +107,7 @@ impl Proxy {
         base: Seq,
         made: Option<Made>,
         offer: Offer,
-    ) -> Result<Option<Coded>, StoreError> {
+    ) -> Result<Option<(Made, Coded)>, StoreError> {
         let kept = made.and_then(|made| Some((made, Some(self.bodies.plain(made.body?)?))));
         let (made, plain) = match kept {
             Some(kept) => kept,
@@ -107,7 +117,7 @@ impl Proxy {
             }
         };
         let Some((body, plain)) = made.body.zip(plain) else { return Ok(None) };
-        Ok(Some(self.bodies.encode(body, plain, offer).await))
+        Ok(Some((made, self.bodies.encode(body, plain, offer).await)))
     }
 
     async fn make_delta(self: Arc<Self>, feed: Arc<Feed>, base: Seq, settings: Arc<Settings>) -> Making {
@@ -122,6 +132,7 @@ impl Proxy {
         };
         let expires = catch_up.earliest.map_or(Time(i64::MAX), |left| left + settings.retention);
 
+        let catches_up = !catch_up.items.is_empty();
         let assemble = move || {
             let document = Document::split(contents.document.bytes, contents.document.media, &settings.ignore).ok()?;
             let delta = history::delta(&document, &contents.live, base, &catch_up.items, max_bytes);
@@ -138,7 +149,7 @@ impl Proxy {
         if let Some((body, plain)) = body.zip(plain.clone()) {
             self.bodies.keep_plain(body, plain);
         }
-        let made = Made { body, expires };
+        let made = Made { body, catches_up, expires };
         self.deltas.made.insert((feed.id, base), made);
         Ok((made, plain))
     }

@@ -3,6 +3,7 @@
 mod background;
 mod bodies;
 mod deltas;
+mod diffs;
 mod directory;
 mod fetch;
 mod flights;

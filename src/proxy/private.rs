@@ -97,7 +97,7 @@ impl Proxy {
         let complete = document.cut.as_ref().is_ok_and(|cut| cut.complete);
         let whole_only = NoDelta::of_document(document.cut.is_err(), complete, heads.no_transform);
         let current = Current { tag, date: None, whole_only };
-        let reply = Reply { visit, heads: &heads, current, last_modified: None, weak: true, now };
+        let reply = Reply { visit, heads: &heads, current, last_modified: None, private: true, now };
 
         let plan = answer::choose(&visit.for_policy(), current, settings, now);
         let mut named_sets = visit

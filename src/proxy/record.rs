@@ -7,10 +7,14 @@ use super::Proxy;
 use super::directory::{Feed, Version};
 use super::fetch::{Found, Target};
 use super::flights::Imminent;
+use crate::codec;
 use crate::feed::{Document, Marks};
 use crate::history::{self, Commit, Contents, Head, Original, Previous, Rules};
-use crate::store::{Notes, StoreError, Stored};
+use crate::store::{Lineage, Notes, StoreError, Stored};
 use crate::time::SECOND;
+
+/// A feed's patches may take as many bytes as its document, or this many.
+const PATCH_ALLOWANCE: usize = 64 << 10;
 
 /// A fetched document on its way into the log.
 struct Entry<'a> {
@@ -86,7 +90,7 @@ impl Proxy {
             return Ok(head.clone());
         }
 
-        let commit = self.prepare(entry, head, rules).await?;
+        let (commit, lineage) = self.prepare(entry, head, rules).await?;
         let early = commit.head.date.since(self.clock.now());
         // A version's date must rise, yet not be in the future. More than a second means a clock set back.
         if !early.is_zero() && early <= SECOND {
@@ -96,7 +100,7 @@ impl Proxy {
         }
         let (head, summary, document) = (commit.head.clone(), commit.summary, commit.contents.document.bytes.clone());
         notes.status.learn_pace(Some(&summary), entry.since, &target.settings, now);
-        self.store.append(&target.key, commit, self.update(target, notes)).await?;
+        self.store.append(&target.key, commit, lineage, self.update(target, notes)).await?;
         self.bodies.keep_plain(head.marks.exact, document);
 
         let history::Summary { items, arrived, edited, scrolled_off, withdrawn, gap, .. } = summary;
@@ -111,7 +115,12 @@ impl Proxy {
         Ok(head)
     }
 
-    async fn prepare(&self, entry: &Entry<'_>, head: Option<Head>, rules: Rules) -> Result<Commit, StoreError> {
+    async fn prepare(
+        &self,
+        entry: &Entry<'_>,
+        head: Option<Head>,
+        rules: Rules,
+    ) -> Result<(Commit, Lineage), StoreError> {
         let key = &entry.target.key;
         let earlier = match head {
             Some(head) => {
@@ -126,6 +135,7 @@ impl Proxy {
         let (fetched, marks, ignore) =
             (entry.found.document.clone(), entry.found.marks, Arc::clone(&entry.target.settings.ignore));
         let (was_suspended, was_bypassed, now) = (entry.was_suspended, entry.was_bypassed, self.clock.now());
+        let most_patches = entry.target.settings.earlier_documents;
         let compare = move || {
             let split =
                 |original: &Original| Document::split(original.bytes.clone(), original.media.clone(), &ignore).ok();
@@ -142,7 +152,14 @@ impl Proxy {
                 was_suspended,
                 was_bypassed,
             });
-            Some(history::advance(previous, &document, marks, rules, now))
+            let replaced = earlier.as_ref().map(|(contents, ..)| &contents.document.bytes).filter(|_| most_patches > 0);
+            let lineage = Lineage {
+                sha256: codec::sha256(&document.bytes),
+                patch: replaced.and_then(|replaced| codec::patch(&document.bytes, replaced).ok()),
+                most_patches,
+                most_bytes: document.bytes.len().max(PATCH_ALLOWANCE),
+            };
+            Some((history::advance(previous, &document, marks, rules, now), lineage))
         };
         self.workers.urgently(compare).await.flatten().ok_or(StoreError::Moved)
     }

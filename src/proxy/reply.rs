@@ -10,12 +10,13 @@ use super::bodies::Coded;
 use super::visit::Visit;
 use crate::body::Body;
 use crate::history::Named;
-use crate::policy::answer::{Current, NoDelta};
+use crate::policy::answer::{self, Current, NoDelta};
 use crate::policy::heads::{self, Heads};
 use crate::protocol::coding::Offer;
+use crate::protocol::dictionary::{self, AVAILABLE_DICTIONARY, Diff, USE_AS_DICTIONARY};
 use crate::protocol::range::{self, Selection};
 use crate::protocol::tag::{EntityTag, Variant};
-use crate::protocol::{DELTA_BASE, date, list, text};
+use crate::protocol::{DELTA_BASE, IM, date, hops, list, text};
 use crate::time::Time;
 use crate::upstream::Failure;
 
@@ -61,7 +62,8 @@ pub struct Reply<'a> {
     pub heads: &'a Heads,
     pub current: Current,
     pub last_modified: Option<&'a HeaderValue>,
-    pub weak: bool,
+    /// The document is one visitor's, and its tag is weak.
+    pub private: bool,
     pub now: Time,
 }
 
@@ -80,14 +82,14 @@ impl Reply<'_> {
     }
 
     fn tag(&self, variant: Option<Variant>) -> EntityTag {
-        EntityTag { tag: self.current.tag, variant, weak: self.weak }
+        EntityTag { tag: self.current.tag, variant, weak: self.private }
     }
 
     fn range(&self) -> Option<&str> {
         let range = text(self.request(), &RANGE).filter(|_| self.visit.request.method == Method::GET)?;
         let Some(validator) = self.request().get(IF_RANGE) else { return Some(range) };
         // A date doesn't say which coding the client holds the start of.
-        let is_same_plain = (!self.weak && *validator == self.tag(None).header())
+        let is_same_plain = (!self.private && *validator == self.tag(None).header())
             || (self.offer() == Offer::IDENTITY && Some(validator) == self.last_modified);
         is_same_plain.then_some(range)
     }
@@ -95,6 +97,23 @@ impl Reply<'_> {
     fn stamp(&self, headers: &mut HeaderMap, variant: Option<Variant>) {
         headers.insert(DATE, date_header(self.now.max(self.current.date.unwrap_or_default())));
         headers.insert(ETAG, self.tag(variant).header());
+    }
+
+    /// The headers of dictionary compression are spent only on clients that may have a use for them.
+    fn offers_dictionary(&self) -> bool {
+        !self.private
+            && self.heads.compressible
+            && answer::has_byte_deltas(&self.visit.settings, self.heads)
+            && dictionary::may_use_dictionary(self.request())
+    }
+
+    fn announce_dictionary(&self, headers: &mut HeaderMap) {
+        if self.offers_dictionary() {
+            hops::extend(headers, header::VARY, AVAILABLE_DICTIONARY.as_str());
+            headers.extend(
+                dictionary::use_as_dictionary(self.visit.request.uri.path()).map(|value| (USE_AS_DICTIONARY, value)),
+            );
+        }
     }
 
     fn trace(&self, status: u16, why: Option<NoDelta>) {
@@ -121,8 +140,12 @@ impl Reply<'_> {
         }
         // The tag tells a cache which of its copies is still good, so it is the one that was named.
         let named = self.visit.conditions.tags.iter().find(|named| named.tag == self.current.tag);
-        let likely = || self.offer().first().map(|coding| Variant { coding, quick: self.weak });
+        let likely = || self.offer().first().map(|coding| Variant { coding, quick: self.private });
         self.stamp(&mut headers, named.map_or_else(likely, |named| named.variant));
+        if self.offers_dictionary() {
+            hops::extend(&mut headers, header::VARY, AVAILABLE_DICTIONARY.as_str());
+            headers.extend(named.map(|named| (ETAG, named.header())));
+        }
         self.trace(304, None);
         response(StatusCode::NOT_MODIFIED, headers, Body::empty())
     }
@@ -159,6 +182,7 @@ impl Reply<'_> {
                 if self.visit.request.method == Method::HEAD {
                     headers.insert(ACCEPT_RANGES, HeaderValue::from_static("bytes"));
                 }
+                self.announce_dictionary(&mut headers);
                 self.send(StatusCode::OK, headers, coded.bytes)
             }
             Selection::Part(part) => {
@@ -172,6 +196,23 @@ impl Reply<'_> {
                 refusal
             }
         }
+    }
+
+    /// Its tag is weak, because its bytes differ with the dictionary.
+    pub fn with_dictionary(&self, form: Diff, bytes: Bytes) -> Response<Body> {
+        self.trace(200, None);
+        let coded = Coded::plain(bytes);
+        let mut headers = self.headers_for(&coded);
+        headers.insert(ETAG, EntityTag { weak: true, ..self.tag(None) }.header());
+        headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static(form.name()));
+        self.announce_dictionary(&mut headers);
+        self.send(StatusCode::OK, headers, coded.bytes)
+    }
+
+    pub fn vcdiff(&self, base: Named, form: Diff, bytes: Bytes) -> Response<Body> {
+        let mut answer = self.delta(base, Coded::plain(bytes));
+        answer.headers_mut().insert(IM, HeaderValue::from_static(form.name()));
+        answer
     }
 
     pub fn delta(&self, base: Named, coded: Coded) -> Response<Body> {

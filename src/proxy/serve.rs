@@ -83,7 +83,7 @@ impl Proxy {
             heads: &feed.heads,
             current: feed.current,
             last_modified: feed.last_modified.as_ref(),
-            weak: false,
+            private: false,
             now,
         };
         if let Some(refusal) = reply.failed_precondition() {
@@ -91,10 +91,9 @@ impl Proxy {
         }
         let answer = match answer::choose(&visit.for_policy(), feed.current, &visit.settings, now) {
             Plan::NotModified => Ok(reply.not_modified()),
-            Plan::Whole(why) => self.whole(&reply, feed, why).await,
+            Plan::Whole(why) => self.send(&reply, feed, deltas::Answer::Whole(why)).await,
             Plan::Delta => match self.delta(visit, feed, reply.offer(), now).await {
-                Ok(deltas::Answer::Delta(base, coded)) => Ok(reply.delta(base, coded)),
-                Ok(deltas::Answer::Whole(why)) => self.whole(&reply, feed, why).await,
+                Ok(items) => self.send(&reply, feed, items).await,
                 Err(StoreError::Moved) => Err(StoreError::Moved),
                 Err(error) => {
                     tracing::error!(feed = %feed.key, "{error}; this reader gets the full feed");
@@ -122,20 +121,35 @@ impl Proxy {
         }
     }
 
-    async fn whole(&self, reply: &Reply<'_>, feed: &Feed, why: NoDelta) -> Result<Response<Body>, StoreError> {
-        let offer = reply.offer_for_whole();
-        let coded = match self.bodies.ready(feed.version.marks().exact, offer) {
-            Some(coded) => coded,
-            None => Box::pin(self.encode_whole(feed, offer)).await?,
-        };
-        Ok(reply.whole(coded, why))
+    async fn send(&self, reply: &Reply<'_>, feed: &Feed, items: deltas::Answer) -> Result<Response<Body>, StoreError> {
+        match (answer::byte_offers(&reply.visit.for_policy(), &feed.heads, &reply.visit.settings), items) {
+            (Some(offers), items) => Box::pin(self.smallest_answer(reply, feed, items, offers)).await,
+            (None, deltas::Answer::Delta(delta)) => Ok(reply.delta(delta.base, delta.coded)),
+            (None, deltas::Answer::Whole(why)) => self.whole(reply, feed, why).await,
+        }
+    }
+
+    pub(super) async fn whole(
+        &self,
+        reply: &Reply<'_>,
+        feed: &Feed,
+        why: NoDelta,
+    ) -> Result<Response<Body>, StoreError> {
+        Ok(reply.whole(self.coded_whole(feed, reply.offer_for_whole()).await?, why))
+    }
+
+    pub(super) async fn coded_whole(&self, feed: &Feed, offer: Offer) -> Result<Coded, StoreError> {
+        match self.bodies.ready(feed.version.marks().exact, offer) {
+            Some(coded) => Ok(coded),
+            None => Box::pin(self.encode_whole(feed, offer)).await,
+        }
     }
 
     async fn encode_whole(&self, feed: &Feed, offer: Offer) -> Result<Coded, StoreError> {
         Ok(self.bodies.encode(feed.version.marks().exact, self.document(feed).await?, offer).await)
     }
 
-    async fn document(&self, feed: &Feed) -> Result<Bytes, StoreError> {
+    pub(super) async fn document(&self, feed: &Feed) -> Result<Bytes, StoreError> {
         let head = match &feed.version {
             Version::Unlogged { document, .. } => return Ok(document.clone()),
             Version::Logged(head) => head,

@@ -15,6 +15,8 @@ use crate::feed::ItemId;
 use crate::history::{Commit, Contents, Head, Named, ScrolledOff, Seq};
 use crate::policy::key::Key;
 use crate::policy::status::Status;
+use crate::protocol::dictionary::Sha256;
+use crate::protocol::tag::Tag;
 use crate::time::Time;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -55,7 +57,7 @@ pub enum Stored {
 pub struct Update {
     pub notes: Notes,
     pub next_fetch: Option<Time>,
-    /// The bytes of items that scrolled off before this are dropped.
+    /// The bytes of items that scrolled off, and of documents that were replaced, before this are dropped.
     pub expire_before: Time,
 }
 
@@ -77,6 +79,24 @@ pub struct CatchUp {
     pub left_out: usize,
 }
 
+/// How a client names a whole document that it holds.
+#[derive(Clone, Copy, Debug)]
+pub enum Held {
+    Tag(Tag),
+    Dictionary(Sha256),
+}
+
+/// What lets a new version serve as a base for byte deltas, and the one before it go on doing so.
+#[derive(Debug)]
+pub struct Lineage {
+    pub sha256: Sha256,
+    /// Turns the new document back into the one before.
+    pub patch: Option<Vec<u8>>,
+    pub most_patches: usize,
+    /// The latest patch is kept even if it alone is larger.
+    pub most_bytes: usize,
+}
+
 /// A call that takes `at` fails with `Moved` unless that is the feed's current version.
 #[async_trait]
 pub trait Store: Send + Sync {
@@ -92,8 +112,11 @@ pub trait Store: Send + Sync {
     /// Those of `ids` that have scrolled off, even if their bytes have expired.
     async fn scrolled_off_among(&self, key: &Key, at: Seq, ids: Vec<ItemId>) -> Result<Vec<ItemId>, StoreError>;
 
+    /// The patches that lead from the current document back to the one held, in that order.
+    async fn patches_back_to(&self, key: &Key, at: Seq, held: Held) -> Result<Option<Vec<Vec<u8>>>, StoreError>;
+
     /// Durable once it returns.
-    async fn append(&self, key: &Key, commit: Commit, update: Update) -> Result<(), StoreError>;
+    async fn append(&self, key: &Key, commit: Commit, lineage: Lineage, update: Update) -> Result<(), StoreError>;
 
     async fn update(&self, key: &Key, at: Seq, update: Update) -> Result<(), StoreError>;
 

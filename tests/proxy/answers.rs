@@ -64,7 +64,7 @@ async fn a_304_is_lean() {
 #[tokio::test]
 async fn a_im_is_read_as_a_weighted_list() {
     let (rig, old) = one_post_behind(Rig::setup()).await;
-    for (value, status) in [("vcdiff, Feed", 226), ("feed;q=0.5", 226), ("feed;q=0", 200), ("vcdiff", 200)] {
+    for (value, status) in [("gdiff, Feed", 226), ("feed;q=0.5", 226), ("feed;q=0", 200), ("gdiff", 200)] {
         assert_eq!(rig.get(FEED).having(old.tag()).header("a-im", value).await.status, status, "{value}");
     }
 }

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod answers;
+mod byte_deltas;
 mod changes;
 mod documents;
 mod freshness;

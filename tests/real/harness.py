@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import TextIO
+from typing import Self, TextIO
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("DELTAFEED_BIN", ROOT / "target" / "debug" / "deltafeed"))
@@ -54,7 +54,9 @@ def serving() -> Iterator[Origin]:
 class Proxy:
     """`deltafeed serve`, with its config, store and log in `folder`. A restart keeps the port."""
 
-    def __init__(self, folder: Path, upstream: str, settings: str = 'refresh = "0s"', top: str = "", port: int = 0):
+    def __init__(
+        self, folder: Path, upstream: str, settings: str = 'refresh = "0s"', top: str = "", port: int = 0
+    ) -> None:
         self.config = folder / "proxy.toml"
         self.log = folder / "proxy.log"
         self.port = port
@@ -86,7 +88,7 @@ class Proxy:
         self.process.kill()
         self.process.wait()
 
-    def __enter__(self) -> "Proxy":
+    def __enter__(self) -> Self:
         self.start()
         return self
 

@@ -1,5 +1,6 @@
 //! The store in one SQLite file.
 
+mod documents;
 mod open;
 mod queries;
 
@@ -12,7 +13,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 use tokio::sync::Mutex;
 
-use super::{CatchUp, Store, StoreError, Stored, Update, Wanted};
+use super::{CatchUp, Held, Lineage, Store, StoreError, Stored, Update, Wanted};
 use crate::feed::ItemId;
 use crate::history::{Commit, Contents, Named, Seq};
 use crate::policy::key::Key;
@@ -192,9 +193,13 @@ impl Store for Sqlite {
         self.with_feed(Access::Read, (key, at), move |store, feed| queries::scrolled_off_among(store, feed, ids)).await
     }
 
-    async fn append(&self, key: &Key, commit: Commit, update: Update) -> Result<(), StoreError> {
+    async fn patches_back_to(&self, key: &Key, at: Seq, held: Held) -> Result<Option<Vec<Vec<u8>>>, StoreError> {
+        self.with_feed(Access::Read, (key, at), move |store, feed| documents::patches_back_to(store, feed, held)).await
+    }
+
+    async fn append(&self, key: &Key, commit: Commit, lineage: Lineage, update: Update) -> Result<(), StoreError> {
         let key = key.clone();
-        self.call(Access::WriteDurably, move |store| queries::append(store, &key, &commit, &update)).await
+        self.call(Access::WriteDurably, move |store| queries::append(store, &key, &commit, &lineage, &update)).await
     }
 
     async fn update(&self, key: &Key, at: Seq, update: Update) -> Result<(), StoreError> {

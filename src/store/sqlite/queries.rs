@@ -4,12 +4,12 @@ use std::io;
 
 use rusqlite::{OptionalExtension, Transaction, params};
 
-use super::Fault;
+use super::{Fault, documents};
 use crate::digest::Digest;
 use crate::feed::ItemId;
 use crate::history::{Commit, Contents, Named, ScrolledOff, Seq};
 use crate::policy::key::Key;
-use crate::store::{CatchUp, Record, Stored, Update, Wanted, encoding};
+use crate::store::{CatchUp, Lineage, Record, Stored, Update, Wanted, encoding};
 use crate::time::Time;
 
 type Store<'a> = Transaction<'a>;
@@ -92,7 +92,7 @@ pub fn scrolled_off_among(store: &Store<'_>, feed: i64, ids: Vec<ItemId>) -> Res
     Ok(found)
 }
 
-pub fn append(store: &Store<'_>, key: &Key, commit: &Commit, notes: &Update) -> Result<(), Fault> {
+pub fn append(store: &Store<'_>, key: &Key, commit: &Commit, lineage: &Lineage, notes: &Update) -> Result<(), Fault> {
     if current(store, key)?.map(|(_, seq)| seq) != commit.follows {
         return Err(Fault::Moved);
     }
@@ -122,6 +122,7 @@ pub fn append(store: &Store<'_>, key: &Key, commit: &Commit, notes: &Update) -> 
             .execute([feed, kind, name, seq])?;
     }
     move_items(store, feed, commit)?;
+    documents::add(store, feed, commit, lineage)?;
     update(store, feed, notes)
 }
 
@@ -155,7 +156,7 @@ pub fn update(store: &Store<'_>, feed: i64, update: &Update) -> Result<(), Fault
     store
         .prepare_cached("UPDATE scrolled_off SET packed = NULL WHERE feed = ? AND left_at < ? AND packed IS NOT NULL")?
         .execute([feed, update.expire_before.0])?;
-    Ok(())
+    documents::expire(store, feed, update.expire_before)
 }
 
 pub fn any_due(store: &Store<'_>, now: Time) -> Result<bool, Fault> {

@@ -43,6 +43,17 @@ CREATE TABLE scrolled_off (
 CREATE INDEX scrolled_off_owed ON scrolled_off (feed, owed_until) WHERE packed IS NOT NULL;
 CREATE INDEX scrolled_off_left ON scrolled_off (feed, left_at) WHERE packed IS NOT NULL;
 
+-- Bases for byte deltas: an unbroken run of versions up to the current one, which has no patch.
+CREATE TABLE document (
+    feed        INTEGER NOT NULL,
+    seq         INTEGER NOT NULL,
+    tag         INTEGER NOT NULL,
+    sha256      BLOB NOT NULL,
+    replaced_at INTEGER,
+    patch       BLOB,
+    UNIQUE (feed, seq)
+) STRICT;
+
 -- The headers, comma-separated, that are part of the key of the feeds at a URL.
 CREATE TABLE varies (
     key   TEXT PRIMARY KEY,
