@@ -66,6 +66,7 @@ impl ManualClock {
         self.0.send_replace(now);
     }
 
+    #[cfg(any(test, feature = "internals"))]
     pub fn advance(&self, span: Duration) {
         self.set(self.now() + span);
     }

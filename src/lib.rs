@@ -1,8 +1,8 @@
 //! deltafeed is a reverse proxy for sites with feeds. It is used through its command line; see the README.
 
+mod bench;
 mod body;
 mod cli;
-#[cfg_attr(not(feature = "internals"), allow(dead_code, reason = "only tests move the clock"))]
 mod clock;
 mod codec;
 mod config;

@@ -1,5 +1,6 @@
 //! The command line: a file per command, with all printing and exit codes.
 
+mod bench;
 mod check;
 mod config_file;
 mod demo;
@@ -25,6 +26,7 @@ struct Cli {
 const AFTER_HELP: &str = "\
 Examples:
   deltafeed demo
+  deltafeed bench
   deltafeed serve --upstream http://127.0.0.1:9000
 
 DELTAFEED_LOG sets the log's level: off, error, warn, info, debug or trace.
@@ -38,6 +40,8 @@ enum Command {
     Check(check::Args),
     /// Show a sample blog behind the proxy, with readers polling it
     Demo(demo::Args),
+    /// Measure the bandwidth that the proxy saves on the histories of feeds
+    Bench(bench::Args),
 }
 
 /// Runs the command that the process's arguments name, and returns its exit status.
@@ -46,6 +50,7 @@ pub fn run() -> ExitCode {
         Command::Serve(args) => serve::run(args),
         Command::Check(args) => check::run(&args),
         Command::Demo(args) => demo::run(&args),
+        Command::Bench(args) => bench::run(&args),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }

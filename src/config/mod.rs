@@ -23,7 +23,7 @@ use toml::de::DeTable;
 pub use error::ConfigError;
 pub use patterns::{Agents, Names};
 pub use settings::Settings;
-pub use units::listen_address;
+pub use units::{duration, listen_address};
 pub use upstream::Upstream;
 
 use error::{Invalid, Problem};

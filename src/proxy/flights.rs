@@ -85,7 +85,6 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + Sync + 'static> Fl
         Flight { is_new: true, ..flight }
     }
 
-    #[cfg(feature = "internals")]
     pub async fn settle(&self) {
         let any = || self.table.lock().values().next().cloned();
         while let Some(mut flight) = any() {

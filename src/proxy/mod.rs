@@ -128,7 +128,6 @@ impl Proxy {
     }
 
     /// Returns when no fetch is in flight.
-    #[cfg(feature = "internals")]
     pub async fn settle(&self) {
         self.fetches.settle().await;
     }

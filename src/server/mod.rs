@@ -77,12 +77,10 @@ impl Running {
         self.proxy.close().await;
     }
 
-    #[cfg(feature = "internals")]
     pub async fn background_turn(&self) {
         self.proxy.background_turn().await;
     }
 
-    #[cfg(feature = "internals")]
     pub async fn settle(&self) {
         self.proxy.settle().await;
     }

@@ -53,7 +53,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
 
 async fn start_proxy(blog: &Blog, listen: Option<SocketAddr>, folder: &Path) -> Result<Running, Failure> {
     // With no time of freshness, a new post shows at the very next poll.
-    let text = format!("[[upstream]]\nurl = \"http://{}\"\nrefresh = \"0s\"", blog.address);
+    let text = format!("[[upstream]]\nurl = \"http://{}\"\nrefresh = \"0s\"", blog.address());
     let mut config = Config::parse(text.as_bytes(), &folder.join("proxy.toml")).map_err(Failure::work)?;
     config.listen = listen.unwrap_or(config.listen);
     let mut started = server::start(config.clone(), Clock::System).await;
@@ -72,8 +72,8 @@ async fn play(blog: &Blog, mut proxy: SocketAddr, seconds: Option<u64>, totals: 
     let failed = || Failure::because("a sample reader could not poll");
     let mut readers = KINDS.each_ref().map(Reader::new);
     // The `curl` lines need a real tag.
-    let mut tag = Reader::new(&KINDS[0]).poll(proxy, blog.address).await.map_err(failed())?.tag;
-    report::introduction(blog.address, proxy)?;
+    let mut tag = Reader::new(&KINDS[0]).poll(proxy, blog.address()).await.map_err(failed())?.tag;
+    report::introduction(blog.address(), proxy)?;
 
     let mut ticks = tokio::time::interval(SECOND);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -86,7 +86,7 @@ async fn play(blog: &Blog, mut proxy: SocketAddr, seconds: Option<u64>, totals: 
             report::published(second, &blog.publish())?;
         }
         for reader in readers.iter_mut().filter(|reader| second.is_multiple_of(reader.kind.every)) {
-            let poll = reader.poll(proxy, blog.address).await.map_err(failed())?;
+            let poll = reader.poll(proxy, blog.address()).await.map_err(failed())?;
             totals.add(second, reader.kind, &poll)?;
             tag = poll.tag;
         }

@@ -3,8 +3,10 @@
 use std::net::SocketAddr;
 
 use super::SECONDS_PER_POST;
-use super::blog::{FEED_PATH, POSTS_IN_FEED};
+use super::blog::FEED_PATH;
 use super::reader::{KINDS, Kind, Poll};
+use crate::bench::report::grouped;
+use crate::bench::sample::POSTS_IN_FEED;
 use crate::cli::failure::{Failure, say};
 
 pub fn introduction(blog: SocketAddr, proxy: SocketAddr) -> Result<(), Failure> {
@@ -41,9 +43,9 @@ fn row([time, reader, answer, posts, bytes, direct, saved]: [&str; 7]) -> Result
 
 #[derive(Default)]
 pub struct Totals {
-    polls: usize,
-    bytes: usize,
-    direct_bytes: usize,
+    polls: u64,
+    bytes: u64,
+    direct_bytes: u64,
 }
 
 impl Totals {
@@ -73,12 +75,5 @@ impl Totals {
     fn saved(&self) -> String {
         let saved = self.direct_bytes.saturating_sub(self.bytes);
         format!("{} ({}%)", grouped(saved), saved * 100 / self.direct_bytes.max(1))
-    }
-}
-
-fn grouped(number: usize) -> String {
-    match number {
-        ..1000 => number.to_string(),
-        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
     }
 }

@@ -1,0 +1,73 @@
+//! What a poll would cost without the proxy: a model of nginx serving a file, which `benches/nginx_baseline.py` checks.
+
+use std::io::{self, Write};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use super::history::Version;
+use super::kind::{Asks, Kind};
+
+/// Only its length matters.
+const DATE: &str = "Thu, 01 Jan 2026 00:00:00 GMT";
+
+#[derive(Clone, Copy)]
+pub struct Cost {
+    /// With the framing of chunks.
+    pub head: u64,
+    pub body: u64,
+}
+
+impl Cost {
+    pub fn total(self) -> u64 {
+        self.head + self.body
+    }
+}
+
+/// One poll, answered in three ways.
+pub struct Costs {
+    pub plain: Cost,
+    pub gzip: Cost,
+    pub nginx: Cost,
+}
+
+pub struct Baseline {
+    plain: Cost,
+    gzip: Cost,
+    /// The lines of `ETag` and `Last-Modified`, with a strong tag.
+    validators: u64,
+}
+
+fn head(status: &str, more: &str) -> u64 {
+    format!("HTTP/1.1 {status}\r\nServer: nginx\r\nDate: {DATE}\r\nConnection: keep-alive\r\n{more}\r\n").len() as u64
+}
+
+impl Baseline {
+    pub fn of(version: &Version) -> io::Result<Self> {
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::new(6));
+        encoder.write_all(&version.body)?;
+        let (size, coded, media) = (version.body.len() as u64, encoder.finish()?.len() as u64, version.media());
+        let ok = |more: &str| head("200 OK", &format!("Content-Type: {media}\r\n{more}"));
+        let chunked = ok("Transfer-Encoding: chunked\r\nVary: Accept-Encoding\r\nContent-Encoding: gzip\r\n");
+        Ok(Self {
+            plain: Cost { head: ok(&format!("Content-Length: {size}\r\n")), body: size },
+            gzip: Cost { head: chunked + format!("{coded:x}\r\n\r\n0\r\n\r\n").len() as u64, body: coded },
+            validators: format!("Last-Modified: {DATE}\r\nETag: \"{:x}-{size:x}\"\r\n", version.time.seconds()).len()
+                as u64,
+        })
+    }
+
+    /// `changed`: the file was written since this reader's last poll.
+    pub fn costs(&self, kind: &Kind, changed: bool) -> Costs {
+        let (gzip, more) = match kind.accept_encoding {
+            Some(_) => (self.gzip, "W/"),
+            None => (self.plain, "Vary: Accept-Encoding\r\nAccept-Ranges: bytes\r\n"),
+        };
+        let nginx = if changed || kind.asks == Asks::Always {
+            Cost { head: gzip.head + self.validators + more.len() as u64, ..gzip }
+        } else {
+            Cost { head: head("304 Not Modified", "") + self.validators, body: 0 }
+        };
+        Costs { plain: self.plain, gzip, nginx }
+    }
+}

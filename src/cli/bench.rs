@@ -1,0 +1,116 @@
+//! `deltafeed bench`: what the proxy saves on a feed's history.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tracing::level_filters::LevelFilter;
+
+use super::failure::{Failure, say};
+use super::signals::Signals;
+use crate::bench::kind::{self, KINDS, Kind, Share};
+use crate::bench::report::{self, Report};
+use crate::bench::{self, Every, History, InputError, Plan, sample};
+use crate::telemetry;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Folders of a feed's versions, folders of those, feed files or URLs [default: built-in samples]
+    #[arg(value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// The time between a reader's polls, or "change" for a poll after every version
+    #[arg(long, value_name = "SPAN", default_value = "1h")]
+    every: Every,
+    /// Subscribers to each feed, for the last table
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u64).range(1..))]
+    subscribers: u64,
+    /// Kinds of reader, with commas: always, conditional or feed, each alone or with -gzip, -zstd or -br; vcdiff,
+    /// vcdiff-gzip, dcz, dcb
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = kind::named, default_values = kind::USUAL)]
+    readers: Vec<&'static Kind>,
+    /// Every kind of reader
+    #[arg(long, conflicts_with = "readers")]
+    all_readers: bool,
+    /// An audience, as in conditional-gzip=80,feed-gzip=20 [default: an example, if its kinds are among the readers]
+    #[arg(long, value_name = "SHARES", value_delimiter = ',', value_parser = kind::share)]
+    mix: Vec<Share>,
+    /// Run the proxy with `ranked = true`
+    #[arg(long)]
+    ranked: bool,
+    /// Print JSON instead of tables
+    #[arg(long)]
+    json: bool,
+    /// Also write a page with charts
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Also write the page's first chart alone
+    #[arg(long, value_name = "FILE")]
+    svg: Option<PathBuf>,
+}
+
+pub fn run(args: &Args) -> Result<(), Failure> {
+    // The proxy's warnings would be about the recorded origin's troubles.
+    telemetry::start_log(LevelFilter::ERROR);
+    args.html.iter().chain(&args.svg).try_for_each(|path| check_place(path))?;
+    super::block_on(async {
+        let mut signals = Signals::catch()?;
+        tokio::select! {
+            report = measure(args) => show(args, &report?),
+            () = signals.next() => Err(Failure::work("interrupted")),
+        }
+    })
+}
+
+/// A mistyped path should not cost a long run.
+fn check_place(file: &Path) -> Result<(), Failure> {
+    let has_folder = file.parent().is_some_and(|folder| folder.as_os_str().is_empty() || folder.is_dir());
+    if has_folder && !file.is_dir() {
+        return Ok(());
+    }
+    Err(Failure::usage(format_args!("cannot write {file:?}: name a file in a folder that exists")))
+}
+
+async fn histories(inputs: &[PathBuf]) -> Result<Vec<History>, Failure> {
+    let mut histories = if inputs.is_empty() { sample::histories() } else { Vec::new() };
+    for input in inputs {
+        histories.extend(bench::load(input).await.map_err(|error| match error {
+            InputError::Bad(_) => Failure::usage(error),
+            InputError::Unreachable(_) => Failure::work(error),
+        })?);
+    }
+    Ok(histories)
+}
+
+async fn measure(args: &Args) -> Result<Report, Failure> {
+    let is_wanted =
+        |kind: &&Kind| args.all_readers || args.readers.contains(kind) || args.mix.iter().any(|it| it.kind == *kind);
+    let kinds: Vec<_> = KINDS.iter().filter(is_wanted).collect();
+    let usual: Vec<_> = kind::USUAL_MIX.into_iter().flat_map(kind::share).collect();
+    let takes_usual = args.mix.is_empty() && usual.iter().all(|share| kinds.contains(&share.kind));
+    let mix = if takes_usual { &usual } else { &args.mix };
+
+    let histories = histories(&args.inputs).await?;
+    let style = ProgressStyle::with_template("replaying {wide_bar} {percent}% {elapsed}").map_err(Failure::work)?;
+    let progress = ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear);
+    let outcomes = bench::run(histories, Plan { every: args.every, kinds, ranked: args.ranked }, &progress).await;
+    progress.finish_and_clear();
+    let outcomes = outcomes.map_err(Failure::because("the replay failed"))?;
+    Ok(Report::new(outcomes, args.every, args.ranked, mix, args.subscribers))
+}
+
+fn show(args: &Args, report: &Report) -> Result<(), Failure> {
+    let write = |file: &Option<PathBuf>, make: fn(&Report) -> String| {
+        let Some(file) = file else { return Ok(()) };
+        fs::write(file, make(report)).map_err(|cause| Failure::work(format_args!("cannot write {file:?}: {cause}")))
+    };
+    let written = write(&args.html, report::html).and(write(&args.svg, report::svg));
+    let printed = say(if args.json {
+        serde_json::to_string_pretty(report).map_err(Failure::work)?
+    } else {
+        report::text(report)
+    });
+    match report.faults().as_slice() {
+        [] => written.and(printed),
+        faults => Err(Failure::work(format_args!("readers were worse off:\n  {}", faults.join("\n  ")))),
+    }
+}
