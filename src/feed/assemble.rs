@@ -10,14 +10,50 @@ use super::{Contents, Cut, Document, Fitted, Format, Span};
 /// The frame, the items for which `keep` is true, and `older` (newest first) at the feed's old end.
 pub fn assemble(document: &Document, cut: &Cut, keep: &[bool], older: &[Fitted]) -> Vec<u8> {
     let on_top = !older.is_empty() && cut.is_oldest_first();
+    apply(document, item_edits(document, cut, keep, older, on_top))
+}
+
+/// The same, with `preface` at the start of the feed's own elements.
+pub fn assemble_with(document: &Document, cut: &Cut, preface: &str, keep: &[bool], older: &[Fitted]) -> Vec<u8> {
+    if preface.is_empty() {
+        return assemble(document, cut, keep, older);
+    }
+    let items = item_edits(document, cut, keep, older, cut.is_oldest_first());
+    apply(document, preface_edit(cut, preface).into_iter().chain(items).collect())
+}
+
+/// Another document in this one's frame: `preface`, and `items` in their order. The frame loses its
+/// stamps and its paging, which were true only of the original.
+pub fn compose(document: &Document, cut: &Cut, preface: &str, items: &[Fitted]) -> Vec<u8> {
+    let paging = cut.links.iter().filter(|link| link.is_paging()).map(|link| &link.span);
+    let dropped = cut.stamps.iter().chain(&cut.claims).chain(paging).map(|span| (span.clone(), Vec::new()));
+    let items = item_edits(document, cut, &vec![false; cut.items.len()], items, false);
+    apply(document, preface_edit(cut, preface).into_iter().chain(items).chain(dropped).collect())
+}
+
+/// The whole document with `preface`, and where that lies in it.
+pub fn with_preface(document: &Document, cut: &Cut, preface: &str) -> Option<(Vec<u8>, Span)> {
+    let (at, bytes) = preface_edit(cut, preface)?;
+    let added = at.start..at.start + bytes.len();
+    Some((apply(document, vec![(at, bytes)]), added))
+}
+
+fn preface_edit(cut: &Cut, preface: &str) -> Option<Edit> {
+    cut.head_slot.map(|at| (at..at, encode(preface, cut.scope.encoding())))
+}
+
+fn item_edits(document: &Document, cut: &Cut, keep: &[bool], older: &[Fitted], on_top: bool) -> Vec<Edit> {
     let mut older: Vec<&Fitted> = older.iter().collect();
     if on_top {
         older.reverse();
     }
-    let mut edits = match cut.scope.format {
+    match cut.scope.format {
         Format::Json => json_edits(document, cut, keep, &older, on_top),
         Format::Rss | Format::Rdf | Format::Atom => xml_edits(cut, keep, &older, on_top),
-    };
+    }
+}
+
+fn apply(document: &Document, mut edits: Vec<Edit>) -> Vec<u8> {
     edits.sort_by_key(|(span, _)| (span.start, span.end));
 
     let mut assembled = Vec::new();

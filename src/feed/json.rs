@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::text::Text;
 use super::xml::prolog::is_space;
-use super::{Cut, Fields, Flaw, Flaws, Format, Item, MOST_ITEMS, Opaque, Span, Stop, Unusable};
+use super::{Cut, Fields, Flaw, Flaws, Format, Item, Link, MOST_ITEMS, Opaque, Span, Stop, Unusable};
 
 /// An object's members in order, each value still as it was written.
 struct Members<'a>(Vec<(String, &'a RawValue)>);
@@ -53,8 +53,15 @@ pub fn split(text: &Text<'_>, ignore: &[String]) -> Result<Cut, Stop> {
     let mut cut = Cut::empty(Format::Json, text);
     cut.flaws |= Flaws::when(!text.view[values.byte_offset()..].chars().all(is_space), Flaw::JunkAfter);
     let mut frame_from = 0;
+    let inside = text.view.find('{').map_or(0, |brace| brace + 1);
+    cut.head_slot = Some(text.offset(inside));
+    let mut member_start = inside;
     for (name, value) in members {
         let range = text.locate(value.get());
+        // A member goes with the comma before it, and the first with the one after.
+        let comma = || text.view[range.end..].find(',').map_or(0, |at| at + 1);
+        let member = member_start..range.end + if member_start == inside { comma() } else { 0 };
+        member_start = range.end;
         match name.as_str() {
             "items" if cut.slot.is_some() => return Err(Stop::Opaque(Opaque::Scattered)),
             "items" => {
@@ -73,6 +80,11 @@ pub fn split(text: &Text<'_>, ignore: &[String]) -> Result<Cut, Stop> {
                 }
             }
             _ if names(ignore, &name) => cut.ignored.push(text.span(range)),
+            "next_url" => cut.links.push(Link {
+                relation: "next".to_owned(),
+                target: scalar(text, value),
+                span: text.span(member),
+            }),
             "title" => cut.title = scalar(text, value),
             _ => {}
         }

@@ -67,6 +67,10 @@ impl Cut {
             title: String::new(),
             flaws: text.encoding_flaws(),
             complete: false,
+            links: Vec::new(),
+            deletions: Vec::new(),
+            claims: Vec::new(),
+            head_slot: None,
             slot: None,
             stamps: Vec::new(),
             ignored: Vec::new(),
@@ -89,6 +93,30 @@ pub struct Loose {
 pub struct Fitted {
     pub bytes: Bytes,
     pub(super) about: Option<Box<str>>,
+}
+
+impl Fitted {
+    /// An item for the frame that it came in.
+    pub fn own(document: &Document, item: &Item) -> Self {
+        Self { bytes: document.bytes.slice(item.span.clone()), about: item.about.clone() }
+    }
+
+    /// An item of our own writing. `about` is its name in `rdf:Seq`.
+    pub fn written(markup: &str, about: &str, frame: &Cut) -> Self {
+        Self { bytes: text::encode(markup, frame.scope.encoding()).into(), about: Some(about.into()) }
+    }
+
+    pub fn mentions(&self, markup: &str, frame: &Cut) -> bool {
+        memchr::memmem::find(&self.bytes, &text::encode(markup, frame.scope.encoding())).is_some()
+    }
+
+    /// The XML item with one more child at its end. `<item/>` stays as it is.
+    pub fn with_child(self, markup: &str, frame: &Cut) -> Self {
+        let encoding = frame.scope.encoding();
+        let Some(end_tag) = memchr::memmem::rfind(&self.bytes, &text::encode("</", encoding)) else { return self };
+        let (before, after) = self.bytes.split_at(end_tag);
+        Self { bytes: [before, &text::encode(markup, encoding), after].concat().into(), ..self }
+    }
 }
 
 impl Loose {

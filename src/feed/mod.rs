@@ -7,6 +7,7 @@ mod date;
 mod flaws;
 mod json;
 mod loose;
+pub mod markup;
 mod sniff;
 mod text;
 mod xml;
@@ -16,7 +17,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-pub use assemble::assemble;
+pub use assemble::{assemble, assemble_with, compose, with_preface};
 pub use flaws::{Flaw, Flaws};
 pub use loose::{Fitted, Loose, Scope};
 pub use sniff::{SNIFF_LIMIT, Sniff, sniff};
@@ -74,10 +75,23 @@ enum Stop {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ItemId(pub Digest);
 
+impl ItemId {
+    pub fn named(name: &str) -> Self {
+        Self(Digest::of(name.as_bytes()))
+    }
+
+    /// The first half, which is enough to tell apart the items of one feed in a URL.
+    pub fn short(self) -> u64 {
+        (self.0.0 >> 64) as u64
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Item {
     pub span: Span,
     pub id: ItemId,
+    /// The text that `id` is the hash of; `None` where that is the item itself.
+    pub name: Option<Box<str>>,
     pub published: Option<Time>,
     pub updated: Option<Time>,
     /// Title and date together, by which a post is known again under another id.
@@ -110,7 +124,7 @@ struct Fields {
 impl Fields {
     fn into_item(self, bytes: &[u8], span: Span, ignored: &[Span]) -> Item {
         let name = [self.id.trim(), self.link.trim()].into_iter().find(|name| !name.is_empty());
-        let id = name.map_or_else(|| digest_without(bytes, span.clone(), ignored), |name| Digest::of(name.as_bytes()));
+        let id = name.map_or_else(|| ItemId(digest_without(bytes, span.clone(), ignored)), ItemId::named);
         let first_inside = ignored.partition_point(|part| part.start < span.start);
         let (published, updated) = (date::parse(&self.published), date::parse(&self.updated));
         let likeness = published
@@ -120,7 +134,8 @@ impl Fields {
         Item {
             lead: span.start,
             span,
-            id: ItemId(id),
+            id,
+            name: name.map(Into::into),
             published,
             updated,
             likeness,
@@ -140,6 +155,29 @@ struct Contents {
     opening: Option<(String, usize)>,
 }
 
+/// A feed's own Atom link, or a JSON Feed's `next_url`.
+#[derive(Debug)]
+pub struct Link {
+    pub relation: String,
+    pub target: String,
+    span: Span,
+}
+
+impl Link {
+    /// RFC 5005's relations, which say where a document stands among others.
+    pub fn is_paging(&self) -> bool {
+        ["first", "last", "previous", "prev", "next", "prev-archive", "next-archive", "current"]
+            .contains(&self.relation.as_str())
+    }
+}
+
+/// A tombstone in the document (RFC 6721).
+#[derive(Debug)]
+pub struct Deletion {
+    pub name: String,
+    pub when: Option<Time>,
+}
+
 #[derive(Debug)]
 pub struct Cut {
     pub items: Vec<Item>,
@@ -148,6 +186,12 @@ pub struct Cut {
     pub flaws: Flaws,
     /// Marked `fh:complete`: an item that is absent is deleted.
     pub complete: bool,
+    pub links: Vec<Link>,
+    pub deletions: Vec<Deletion>,
+    /// `fh:complete` and `fh:archive`, which are true only of this very document.
+    claims: Vec<Span>,
+    /// Where elements about the whole feed can go.
+    head_slot: Option<usize>,
     /// Where items go if there are none.
     slot: Option<usize>,
     /// What generators rewrite on every build, in order.
@@ -158,6 +202,11 @@ pub struct Cut {
 }
 
 impl Cut {
+    /// The target of the first link with this relation, as it is written.
+    pub fn linked(&self, relation: &str) -> Option<&str> {
+        self.links.iter().find(|link| link.relation == relation).map(|link| link.target.as_str())
+    }
+
     /// Which end is the old one is read from the items' dates; with none, the bottom.
     pub fn is_oldest_first(&self) -> bool {
         self.rising_dates() > 0

@@ -24,6 +24,7 @@ pub enum Namespace {
     DublinCore,
     Admin,
     History,
+    Tombstones,
     Other,
 }
 
@@ -39,6 +40,7 @@ impl Namespace {
             "http://purl.org/dc/elements/1.1/" => Self::DublinCore,
             "http://webns.net/mvcb/" => Self::Admin,
             "http://purl.org/syndication/history/1.0" => Self::History,
+            "http://purl.org/atompub/tombstones/1.0" => Self::Tombstones,
             _ => Self::Other,
         }
     }

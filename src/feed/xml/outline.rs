@@ -9,7 +9,9 @@ use super::prolog::{self, Prolog, is_space};
 use super::syntax::has_illegal_character;
 use crate::digest::Digest;
 use crate::feed::text::Text;
-use crate::feed::{Contents, Cut, Fields, Flaw, Flaws, Format, MOST_ITEMS, Opaque, Scope, Span, Stop, Unusable};
+use crate::feed::{
+    Contents, Cut, Deletion, Fields, Flaw, Flaws, Format, Link, MOST_ITEMS, Opaque, Scope, Span, Stop, Unusable, date,
+};
 
 const MOST_DEPTH: usize = 512;
 
@@ -31,6 +33,10 @@ enum Role {
     Field(Field),
     Stamp,
     Ignored,
+    /// Children of the channel: an Atom link, a tombstone, and `fh:complete` or `fh:archive`.
+    Link,
+    Deletion,
+    Claim,
     /// RSS 1.0's `items`, the `rdf:Seq` in it, and an `rdf:li` in that.
     Listing,
     Sequence,
@@ -103,7 +109,9 @@ impl<'a> Outline<'a> {
     }
 
     pub fn open(&mut self, tag: &BytesStart<'_>, range: Span) -> Result<(), Stop> {
-        if self.path.len() == MOST_DEPTH || self.cut.items.len() > MOST_ITEMS {
+        if self.path.len() == MOST_DEPTH
+            || self.cut.items.len() + self.cut.links.len() + self.cut.deletions.len() > MOST_ITEMS
+        {
             return Err(Stop::Opaque(Opaque::TooComplex));
         }
         let (name, flaws) = self.tags.open(tag, self.path.len()).map_err(Stop::Opaque)?;
@@ -112,7 +120,11 @@ impl<'a> Outline<'a> {
             Some(parent) => self.role_of(name, parent.role),
         };
         match role {
-            Role::Channel => self.open_channel(name)?,
+            Role::Channel => {
+                self.open_channel(name)?;
+                self.cut.head_slot =
+                    (!self.text.view[range.clone()].ends_with("/>")).then(|| self.text.offset(range.end));
+            }
             Role::Item => self.open_item()?,
             Role::Field(Field::Link) if self.cut.scope.format == Format::Atom => {
                 self.captured = self
@@ -124,7 +136,16 @@ impl<'a> Outline<'a> {
             Role::Stamp | Role::Ignored => self.skipping = true,
             Role::Sequence => self.cut.contents = Some(Contents::default()),
             Role::Entry => self.resource = self.tags.rdf_attribute("resource"),
-            Role::Root | Role::Listing | Role::Other => {}
+            Role::Link => self.cut.links.push(Link {
+                relation: self.tags.attribute("rel").unwrap_or_default().trim().to_ascii_lowercase(),
+                target: self.tags.attribute("href").unwrap_or_default().trim().to_owned(),
+                span: 0..0,
+            }),
+            Role::Deletion => self.cut.deletions.extend(self.tags.attribute("ref").map(|name| Deletion {
+                name: name.trim().to_owned(),
+                when: self.tags.attribute("when").as_deref().and_then(date::parse),
+            })),
+            Role::Root | Role::Claim | Role::Listing | Role::Other => {}
         }
         self.cut.complete |= self.item.is_none() && (name.namespace, name.local) == (Namespace::History, "complete");
         self.note(flaws);
@@ -196,6 +217,9 @@ impl<'a> Outline<'a> {
             (Role::Channel, "updated") if name.namespace == Namespace::Atom => Role::Stamp,
             (Role::Channel, "date") if name.namespace == Namespace::DublinCore => Role::Stamp,
             (Role::Channel, "generatorAgent") if name.namespace == Namespace::Admin => Role::Stamp,
+            (Role::Channel, "link") if (own && format == Atom) || name.namespace == Namespace::Atom => Role::Link,
+            (Role::Channel, "deleted-entry") if name.namespace == Namespace::Tombstones => Role::Deletion,
+            (Role::Channel, "complete" | "archive") if name.namespace == Namespace::History => Role::Claim,
             (Role::Channel, "title") if own => Role::Field(Field::FeedTitle),
             (Role::Channel, "items") if own && format == Rdf => Role::Listing,
             (Role::Listing, "Seq") if name.namespace == Namespace::Rdf && self.cut.contents.is_none() => Role::Sequence,
@@ -233,6 +257,12 @@ impl<'a> Outline<'a> {
                     contents.entries.extend(self.resource.take().map(|resource| (span, resource)));
                 }
             }
+            Role::Link => {
+                if let Some(link) = self.cut.links.last_mut() {
+                    link.span = self.text.span(whole);
+                }
+            }
+            Role::Claim => self.cut.claims.push(self.text.span(whole)),
             Role::Sequence => {
                 let prefix = open.name.written.strip_suffix("Seq").unwrap_or_default().to_owned();
                 if let Some(contents) = &mut self.cut.contents {
@@ -242,7 +272,7 @@ impl<'a> Outline<'a> {
             Role::Channel if self.cut.scope.format != Format::Rdf => self.cut.slot = inner_end,
             Role::Root if self.own_uri.is_none() => return Err(Stop::Unusable(Unusable::NotFeed)),
             Role::Root if self.cut.scope.format == Format::Rdf => self.cut.slot = inner_end,
-            Role::Root | Role::Channel | Role::Listing | Role::Other => {}
+            Role::Root | Role::Channel | Role::Deletion | Role::Listing | Role::Other => {}
         }
         Ok(())
     }
