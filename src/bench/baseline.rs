@@ -44,7 +44,8 @@ fn head(status: &str, more: &str) -> u64 {
 
 impl Baseline {
     pub fn of(version: &Version) -> io::Result<Self> {
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::new(6));
+        // The nearest to zlib's level 6. zlib-rs's own 6 is a quicker method, which would flatter us by up to 7%.
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::new(7));
         encoder.write_all(&version.body)?;
         let (size, coded, media) = (version.body.len() as u64, encoder.finish()?.len() as u64, version.media());
         let ok = |more: &str| head("200 OK", &format!("Content-Type: {media}\r\n{more}"));

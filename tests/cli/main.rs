@@ -1,6 +1,8 @@
 //! The real binary, used as an operator uses it.
 #![cfg(test)]
 
+mod bench;
+
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
