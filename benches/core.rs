@@ -8,12 +8,11 @@ use std::hint::black_box;
 use bytes::Bytes;
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use deltafeed::internals::feed::Document;
-use deltafeed::internals::history::{self, Commit, Previous, Rules};
+use deltafeed::internals::history::{self, Commit, Extent, Previous, Rules};
 use deltafeed::internals::protocol::date;
 use deltafeed::internals::protocol::media::MediaType;
-use deltafeed::internals::time::{HOUR, MINUTE, Time};
+use deltafeed::internals::time::{HOUR, Time};
 
-const RULES: Rules = Rules { ranked: false, verify: MINUTE };
 const NOW: Time = Time::from_seconds(1_800_000_000);
 
 /// Name, items, and paragraphs in each.
@@ -54,11 +53,11 @@ fn compare(first: &Commit, before: &Document, after: &Document) -> Commit {
         head: &first.head,
         live: &first.contents.live,
         anchor: Some(before),
-        returning: &[],
+        former: &[],
         was_suspended: false,
         was_bypassed: false,
     };
-    history::advance(Some(previous), after, after.marks(), RULES, NOW + HOUR)
+    history::advance(Some(previous), after, after.marks(), &Rules::default(), NOW + HOUR)
 }
 
 fn core(criterion: &mut Criterion) {
@@ -67,7 +66,7 @@ fn core(criterion: &mut Criterion) {
     for (shape, items, paragraphs) in SHAPES {
         let bytes = feed(items + 1, items, paragraphs);
         let (before, after) = (split(&feed(items, items, paragraphs)), split(&bytes));
-        let first = history::advance(None, &before, before.marks(), RULES, NOW);
+        let first = history::advance(None, &before, before.marks(), &Rules::default(), NOW);
         let second = compare(&first, &before, &after);
         assert_eq!((second.summary.arrived, second.summary.scrolled_off), (1, 1));
 
@@ -76,7 +75,14 @@ fn core(criterion: &mut Criterion) {
         group.bench_function(BenchmarkId::new("split", shape), |run| run.iter(|| split(black_box(&bytes))));
         group.bench_function(BenchmarkId::new("compare", shape), |run| run.iter(|| compare(&first, &before, &after)));
         group.bench_function(BenchmarkId::new("assemble", shape), |run| {
-            run.iter(|| history::delta(&after, &second.contents.live, 1, &[], 4 << 20));
+            run.iter(|| {
+                history::delta(
+                    &after,
+                    &second.contents.live,
+                    Extent { base: 1, stop: None, next: None, max_size: 4 << 20 },
+                    &[],
+                )
+            });
         });
     }
     group.finish();

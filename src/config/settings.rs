@@ -57,7 +57,15 @@ settings! {
     /// How often a fetch is unconditional, in case the origin's validators lie.
     verify: Duration = 10 * MINUTE, Value::duration, replace;
     /// How long scrolled-off items are kept for readers that have been away.
-    retention: Duration = 90 * DAY, Value::duration, replace;
+    retention: Duration = 90 * DAY, Value::duration_or_forever, replace;
+    /// Publish the history, under the `df-` parameters.
+    views: bool = false, Value::flag, replace;
+    /// With `views`: read the origin's own older pages into the archive, once.
+    fill_archive: bool = false, Value::flag, replace;
+    /// Tell delta readers and since pages of withdrawn items.
+    tombstones: bool = false, Value::flag, replace;
+    /// The most items in one delta.
+    page_items: Option<usize> = None, |value| value.count(1..=1_000_000).map(Some), replace;
     /// The wait for an answer's head, between its chunks, and for a whole feed.
     origin_timeout: Duration = MINUTE, Value::timeout, replace;
     /// The longest silence in an event stream or a WebSocket.

@@ -109,6 +109,11 @@ impl<'a> Value<'a> {
         self.quantity(units::duration)
     }
 
+    pub fn duration_or_forever(self) -> Result<Duration, Problem> {
+        let is_forever = self.raw.get_ref().as_str().is_some_and(|text| text.trim().eq_ignore_ascii_case("forever"));
+        if is_forever { Ok(Duration::MAX) } else { self.duration() }
+    }
+
     pub fn timeout(self) -> Result<Duration, Problem> {
         Some(self.duration()?).filter(|span| !span.is_zero()).ok_or_else(|| self.out_of_range("more than zero"))
     }

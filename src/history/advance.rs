@@ -1,19 +1,30 @@
 //! From the log and a fetched document to the next version.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
-use super::departure::Windows;
-use super::{Blemish, Commit, Contents, Groups, HOLD_BACK, Head, Live, Original, ScrolledOff, Seq, Summary, by_id};
+use super::compare::compare;
+use super::{Blemish, Commit, Contents, Former, HOLD_BACK, Head, Live, Original, Seq, Summary, by_id};
 use crate::digest::Hasher;
-use crate::feed::{Cut, Document, ItemId, Loose, Marks};
+use crate::feed::{Document, Link, Marks, with_preface};
 use crate::protocol::tag::Tag;
 use crate::time::{SECOND, Time};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Rules {
     pub ranked: bool,
     pub verify: Duration,
+    pub tombstones: bool,
+    /// The URL of the archive's pages, up to their number, if the feed is to link to them.
+    pub archive: Option<String>,
+    /// The archive has pages from before our first.
+    pub filled: bool,
+}
+
+impl Rules {
+    fn archive_link(&self, head: &Head) -> Option<String> {
+        let newest = head.open_page - 1;
+        self.archive.as_ref().filter(|_| newest > 0 || self.filled).map(|url| format!("{url}{newest}"))
+    }
 }
 
 /// What the log holds, and what happened around it.
@@ -22,20 +33,25 @@ pub struct Previous<'a> {
     pub live: &'a [Live],
     /// The document that `live` describes.
     pub anchor: Option<&'a Document>,
-    /// Those of the new document's first and last items that had scrolled off.
-    pub returning: &'a [ItemId],
+    /// The departed items that the new document has, or has a tombstone for.
+    pub former: &'a [Former],
     pub was_suspended: bool,
     /// Readers may have been given documents that the log never saw.
     pub was_bypassed: bool,
 }
 
 impl Head {
-    fn is_renewal_due(&self, now: Time) -> bool {
+    pub(super) fn is_renewal_due(&self, now: Time) -> bool {
         !now.is_within(HOLD_BACK, self.renewed)
     }
 
-    fn has_stayed_empty(&self, rules: Rules, now: Time) -> bool {
+    pub(super) fn has_stayed_empty(&self, rules: &Rules, now: Time) -> bool {
         self.empty_since.is_some_and(|since| now.since(since) >= rules.verify)
+    }
+
+    /// Whether what we add to the feed is no longer what the settings call for.
+    pub fn is_outdated_by(&self, rules: &Rules) -> bool {
+        self.archive_link != rules.archive_link(self)
     }
 
     pub fn changes_for_readers(&self, marks: &Marks, now: Time) -> bool {
@@ -45,14 +61,17 @@ impl Head {
 }
 
 /// Whether a document with these marks calls for a commit.
-pub fn is_news(head: &Head, marks: &Marks, rules: Rules, now: Time) -> bool {
-    head.changes_for_readers(marks, now) || head.has_stayed_empty(rules, now)
+pub fn is_news(head: &Head, marks: &Marks, rules: &Rules, now: Time) -> bool {
+    head.changes_for_readers(marks, now) || head.has_stayed_empty(rules, now) || head.is_outdated_by(rules)
 }
 
-pub fn advance(previous: Option<Previous<'_>>, document: &Document, marks: Marks, rules: Rules, now: Time) -> Commit {
+pub fn advance(previous: Option<Previous<'_>>, document: &Document, marks: Marks, rules: &Rules, now: Time) -> Commit {
     let mut commit = begin(previous.as_ref().map(|previous| previous.head), document, marks, now);
     commit.starts_over = previous.as_ref().is_some_and(|previous| is_another_feed(previous, document));
     let previous = previous.filter(|_| !commit.starts_over);
+    if let Some(previous) = &previous {
+        (commit.head.born, commit.head.open_page) = (previous.head.born, previous.head.open_page);
+    }
     let seq = commit.head.seq;
     let (lasting, ended) = blemishes(previous.as_ref().map_or(&[], |previous| &previous.head.blemishes), document, seq);
     commit.head.blemishes = lasting;
@@ -60,6 +79,7 @@ pub fn advance(previous: Option<Previous<'_>>, document: &Document, marks: Marks
 
     let Some(previous) = previous else {
         compare(&mut commit, None, document, rules);
+        add_links(&mut commit, document, rules);
         return commit;
     };
     let is_empty = document.cut.is_ok() && document.items().is_empty();
@@ -74,26 +94,46 @@ pub fn advance(previous: Option<Previous<'_>>, document: &Document, marks: Marks
             (is_empty && !previous.live.is_empty()).then(|| previous.head.empty_since.unwrap_or(now));
     }
 
-    let earlier = previous.head;
-    if is_empty
-        && !previous.was_bypassed
-        && !earlier.changes_for_readers(&marks, now)
-        && marks.exact == earlier.marks.exact
-    {
-        // Only the log's own books changed.
-        (commit.head.tag, commit.head.date) = (earlier.tag, earlier.date);
-    } else if marks.exact == earlier.marks.exact && commit.summary.edited > 0 {
-        // Delta readers with this very tag still lack what was held back.
-        commit.head.tag = Tag(Hasher::default().digest(marks.exact).number(seq).finish().short());
+    add_links(&mut commit, document, rules);
+
+    let (earlier, summary) = (previous.head, commit.summary);
+    if commit.head.body == earlier.body {
+        if summary.edited > 0 || (rules.tombstones && summary.withdrawn > 0) {
+            // Delta readers with this very tag still lack something.
+            commit.head.tag = Tag(Hasher::default().digest(earlier.body).number(seq).finish().short());
+        } else if !previous.was_bypassed {
+            // Only the log's own books changed.
+            (commit.head.tag, commit.head.date) = (earlier.tag, earlier.date);
+        }
     }
     commit
 }
 
+/// Links the feed to its archive, unless it has paging of its own or says that it is complete.
+fn add_links(commit: &mut Commit, document: &Document, rules: &Rules) {
+    let head = &mut commit.head;
+    head.archive_link = rules.archive_link(head);
+    let cut = document.cut.as_ref().ok().filter(|cut| !cut.complete && !cut.links.iter().any(Link::is_paging));
+    let Some((cut, target)) = cut.zip(head.archive_link.as_ref()) else { return };
+    let link = cut.link("prev-archive", target);
+    if let Some((bytes, added)) = with_preface(document, cut, &link).filter(|(_, added)| !added.is_empty()) {
+        head.body = Hasher::default().digest(head.marks.exact).field(link).finish();
+        (head.tag, head.added) = (Tag(head.body.short()), added);
+        commit.contents.document.bytes = bytes.into();
+    }
+}
+
 fn begin(earlier: Option<&Head>, document: &Document, marks: Marks, now: Time) -> Commit {
+    let date = now.whole_second().max(earlier.map_or(Time(0), |head| head.date + SECOND));
     let head = Head {
         seq: earlier.map_or(1, |head| head.seq + 1),
         tag: Tag(marks.exact.short()),
-        date: now.whole_second().max(earlier.map_or(Time(0), |head| head.date + SECOND)),
+        date,
+        born: date,
+        body: marks.exact,
+        added: 0..0,
+        archive_link: None,
+        open_page: 1,
         media: document.media.clone(),
         marks,
         opaque: document.cut.as_ref().err().copied(),
@@ -109,8 +149,8 @@ fn begin(earlier: Option<&Head>, document: &Document, marks: Marks, now: Time) -
         at: now,
         head,
         contents: Contents { document: document.into(), anchor: None, live: Vec::new() },
-        scrolled_off: Vec::new(),
-        arrived: Vec::new(),
+        departed: Vec::new(),
+        returned: Vec::new(),
         resend_from: None,
         summary: Summary {
             items: document.items().len(),
@@ -146,80 +186,4 @@ fn blemishes(earlier: &[(Blemish, Seq)], document: &Document, seq: Seq) -> (Vec<
         }
     }
     (lasting, ended.into_iter().map(|(_, since)| since).min())
-}
-
-fn compare(commit: &mut Commit, previous: Option<&Previous<'_>>, document: &Document, rules: Rules) {
-    let Ok(cut) = &document.cut else { return };
-    let seq = commit.head.seq;
-    let anchor = previous.and_then(|previous| previous.anchor);
-    let earlier = anchor.and_then(|anchor| Some((anchor, anchor.cut.as_ref().ok()?)));
-    let (before, after) = (Groups::of(anchor.map_or(&[], Document::items)), Groups::of(&cut.items));
-    let known = by_id(previous.map_or(&[], |previous| previous.live));
-    let renewing = previous.is_none_or(|previous| previous.head.is_renewal_due(commit.at));
-    let all_changed = commit.resend_from.is_some()
-        || previous.is_some_and(|previous| previous.was_bypassed)
-        || earlier.is_some_and(|(_, earlier)| !earlier.scope.reads_like(&cut.scope));
-
-    for group in &after.list {
-        let id = group.first.id;
-        let changed_now = Live { id, changed: seq, held_back: false };
-        let Some((was, (anchor, _))) = before.get(id).zip(earlier) else {
-            commit.arrived.push(id);
-            commit.contents.live.push(changed_now);
-            continue;
-        };
-        let same_bytes =
-            was.items().map(|item| anchor.bytes_of(item)).eq(group.items().map(|item| document.bytes_of(item)));
-        let kept = known
-            .get(&id)
-            .filter(|_| !all_changed && (same_bytes || was.digests(anchor).eq(group.digests(document))))
-            .map(|entry| Live { held_back: entry.held_back || !same_bytes, ..*entry })
-            .filter(|entry| !(entry.held_back && renewing));
-        commit.summary.edited += usize::from(kept.is_none());
-        commit.contents.live.push(kept.unwrap_or(changed_now));
-    }
-    commit.summary.arrived = commit.arrived.len();
-    commit.summary.gap = !before.list.is_empty() && !after.list.is_empty() && commit.arrived.len() == after.list.len();
-
-    let Some((previous, (anchor, earlier))) = previous.zip(earlier) else { return };
-    commit.head.holds_back = commit.contents.live.iter().any(|entry| entry.held_back);
-    if commit.head.holds_back {
-        commit.head.renewed = previous.head.renewed;
-    }
-    let leaving = before.list.len() + commit.arrived.len() - after.list.len();
-    if leaving == 0 {
-        return;
-    }
-    let windows = Windows::new(before.firsts(), after.firsts(), earlier.rising_dates() + cut.rising_dates());
-    let gone = gone_for_good(&windows, previous, cut, rules, commit.at);
-    let left = windows.before.iter().filter(|item| after.get(item.id).is_none() && !gone.contains(&item.id));
-    commit.scrolled_off = left
-        .filter_map(|item| before.get(item.id))
-        .map(|group| ScrolledOff {
-            id: group.first.id,
-            changed: known.get(&group.first.id).map_or(seq, |entry| entry.changed),
-            items: group.items().map(|item| Loose::of(anchor, earlier, item)).collect(),
-        })
-        .collect();
-    commit.summary.scrolled_off = commit.scrolled_off.len();
-    commit.summary.withdrawn = leaving - commit.scrolled_off.len();
-}
-
-/// Of the items that left, those whose bytes we drop.
-fn gone_for_good(
-    windows: &Windows<'_>,
-    previous: &Previous<'_>,
-    cut: &Cut,
-    rules: Rules,
-    now: Time,
-) -> HashSet<ItemId> {
-    let emptied = cut.items.is_empty() || previous.head.has_stayed_empty(rules, now);
-    if cut.complete || (emptied && !rules.ranked) {
-        return windows.before.iter().map(|item| item.id).collect();
-    }
-    let mut gone = windows.superseded();
-    if !rules.ranked {
-        gone.extend(windows.withdrawn(previous.returning));
-    }
-    gone
 }

@@ -2,8 +2,19 @@
 
 use std::collections::HashSet;
 
-use super::{Live, ScrolledOff, Seq, by_id};
-use crate::feed::{Cut, Document, Fitted, ItemId, assemble};
+use super::{Departed, Fate, Live, Seq, by_id};
+use crate::feed::{Cut, Document, Fitted, ItemId, assemble_with};
+
+/// Which changes a delta holds.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent<'a> {
+    pub base: Seq,
+    /// The version where a page stops short of the current one.
+    pub stop: Option<Seq>,
+    /// Where a reader can go on from such a page at once.
+    pub next: Option<&'a str>,
+    pub max_size: usize,
+}
 
 #[derive(Debug)]
 pub struct Delta {
@@ -13,33 +24,53 @@ pub struct Delta {
     pub left_out: usize,
 }
 
-/// The delta from `base`. `scrolled_off` holds those that changed after it, newest first.
-pub fn delta(document: &Document, live: &[Live], base: Seq, scrolled_off: &[ScrolledOff], max_size: usize) -> Delta {
-    let Ok(cut) = &document.cut else { return Delta { bytes: None, left_out: scrolled_off.len() } };
-    let known = by_id(live);
-    let keep: Vec<bool> =
-        cut.items.iter().map(|item| known.get(&item.id).is_none_or(|entry| entry.changed > base)).collect();
-
-    let dropped: usize = cut.items.iter().zip(&keep).filter(|(_, keep)| !**keep).map(|(item, _)| item.span.len()).sum();
-    let mut room = max_size.saturating_sub(document.bytes.len()) + dropped;
-    let present: HashSet<ItemId> = cut.items.iter().map(|item| item.id).collect();
-    let (mut older, mut included) = (Vec::new(), 0);
-    for group in scrolled_off.iter().filter(|group| !present.contains(&group.id)) {
-        let Some(fitted) = group.items.iter().map(|item| item.fit(cut)).collect::<Option<Vec<_>>>() else { continue };
-        let Some(rest) = room.checked_sub(fitted.iter().map(|item| item.bytes.len()).sum()) else { break };
-        room = rest;
-        included += 1;
-        older.extend(fitted);
-    }
-    Delta { bytes: subset(document, cut, keep, &older), left_out: scrolled_off.len() - included }
+/// Where a delta is cut so that it has at most `cap` items, given the version of each change in it.
+/// A first version that brings more goes whole.
+pub fn page_stop(mut changes: Vec<Seq>, cap: usize, current: Seq) -> Option<Seq> {
+    changes.sort_unstable();
+    let one_too_many = *changes.get(cap)?;
+    let stop = changes.into_iter().take_while(|&seq| seq < one_too_many).last().unwrap_or(one_too_many);
+    (stop < current).then_some(stop)
 }
 
-/// The document with only the items in `keep`, and `older`; `None` if that is the whole of it.
-pub fn subset(document: &Document, cut: &Cut, mut keep: Vec<bool>, older: &[Fitted]) -> Option<Vec<u8>> {
+/// `departed` holds the items that left and lie within `extent`, newest first.
+pub fn delta(document: &Document, live: &[Live], extent: Extent<'_>, departed: &[Departed]) -> Delta {
+    let Ok(cut) = &document.cut else { return Delta { bytes: None, left_out: departed.len() } };
+    let known = by_id(live);
+    let is_within = |seq| seq > extent.base && extent.stop.is_none_or(|stop| seq <= stop);
+    let keep: Vec<bool> =
+        cut.items.iter().map(|item| known.get(&item.id).is_none_or(|entry| is_within(entry.trail.changed))).collect();
+
+    let dropped: usize = cut.items.iter().zip(&keep).filter(|(_, keep)| !**keep).map(|(item, _)| item.span.len()).sum();
+    let mut room = Some(extent.max_size.saturating_sub(document.bytes.len()) + dropped);
+    let present: HashSet<ItemId> = cut.items.iter().map(|item| item.id).collect();
+    let (mut older, mut left_out, mut preface) = (Vec::new(), 0, String::new());
+    for each in departed.iter().filter(|each| !present.contains(&each.id)) {
+        let Fate::ScrolledOff(items) = &each.fate else {
+            preface.extend(each.fate.tombstone(&each.trail, cut));
+            continue;
+        };
+        let fitted = items.iter().map(|item| item.fit(cut)).collect::<Option<Vec<_>>>();
+        room = room.and_then(|room| room.checked_sub(fitted.iter().flatten().map(|item| item.bytes.len()).sum()));
+        match fitted.filter(|_| room.is_some()) {
+            Some(fitted) => older.extend(fitted),
+            None => left_out += 1,
+        }
+    }
+    // The origin's own `next` stands.
+    preface.extend(extent.next.filter(|_| cut.linked("next").is_none()).map(|next| cut.link("next", next)));
+    let bytes = subset(document, cut, &preface, keep, &older);
+    // A page that happens to be the whole document must still not get that document's tag.
+    Delta { bytes: bytes.or_else(|| extent.stop.map(|_| document.bytes.to_vec())), left_out }
+}
+
+/// The document with `preface`, only the items in `keep`, and `older`; `None` if that is the whole of it.
+pub fn subset(document: &Document, cut: &Cut, preface: &str, mut keep: Vec<bool>, older: &[Fitted]) -> Option<Vec<u8>> {
     if older.is_empty() && !keep.contains(&true) {
         // Given no item, some readers keep their old tag and ask again for ever.
-        let newest = cut.items.iter().rev().max_by_key(|item| item.date())?.id;
-        keep = cut.items.iter().map(|item| item.id == newest).collect();
+        let newest = cut.items.iter().rev().max_by_key(|item| item.date()).map(|item| item.id);
+        keep = cut.items.iter().map(|item| Some(item.id) == newest).collect();
     }
-    (!older.is_empty() || keep.contains(&false)).then(|| assemble(document, cut, &keep, older))
+    let differs = !preface.is_empty() || !older.is_empty() || keep.contains(&false);
+    differs.then(|| assemble_with(document, cut, preface, &keep, older))
 }

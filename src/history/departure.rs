@@ -22,7 +22,7 @@ impl<'a> Windows<'a> {
     }
 
     /// `returning` holds items that had scrolled off before.
-    pub fn withdrawn(&self, returning: &[ItemId]) -> HashSet<ItemId> {
+    pub fn withdrawn(&self, returning: &HashSet<ItemId>) -> HashSet<ItemId> {
         let by_place = self.withdrawn_by_order(returning);
         if !is_shuffled(&self.before) {
             return by_place;
@@ -44,7 +44,7 @@ impl<'a> Windows<'a> {
         self.before.iter().filter(|item| is_withdrawn(item)).map(|item| item.id).collect()
     }
 
-    fn withdrawn_by_order(&self, returning: &[ItemId]) -> HashSet<ItemId> {
+    fn withdrawn_by_order(&self, returning: &HashSet<ItemId>) -> HashSet<ItemId> {
         let places: HashMap<ItemId, usize> = self.before.iter().enumerate().map(|(at, item)| (item.id, at)).collect();
         let oldest_in_place = self.oldest_in_place(&places);
         let filler = self.after.last().filter(|item| !places.contains_key(&item.id));

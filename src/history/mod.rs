@@ -1,8 +1,10 @@
 //! The change log of one feed: what a fetched document changes in it, and what a reader lacks.
 
 mod advance;
+mod compare;
 mod delta;
 mod departure;
+mod item;
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -10,10 +12,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use advance::{Previous, Rules, advance, is_news};
-pub use delta::{delta, subset};
+pub use compare::older_page;
+pub use delta::{Extent, delta, page_stop, subset};
+pub use item::{Departed, Fate, Former, Live, Place, Trail};
 
 use crate::digest::Digest;
-use crate::feed::{Document, Flaw, Item, ItemId, Loose, Marks, Opaque};
+use crate::feed::{Document, Flaw, Item, ItemId, Marks, Opaque, Span};
 use crate::protocol::media::MediaType;
 use crate::protocol::tag::Tag;
 use crate::time::Time;
@@ -46,7 +50,17 @@ pub struct Head {
     pub tag: Tag,
     pub date: Time,
     pub media: MediaType,
+    /// Of the origin's document.
     pub marks: Marks,
+    /// Names the document that is served, which is the origin's with `added` put in.
+    pub body: Digest,
+    pub added: Span,
+    /// The archive page that the feed should link to.
+    archive_link: Option<String>,
+    /// The archive page on which new items go. Those before it are finished.
+    pub open_page: i64,
+    /// The date of the log's first version.
+    pub born: Time,
     pub opaque: Option<Opaque>,
     pub complete: bool,
     /// Each with the version since which it has lasted.
@@ -57,16 +71,6 @@ pub struct Head {
     renewed: Time,
     /// Some item is held back.
     holds_back: bool,
-}
-
-/// An item of the last document that had items.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Live {
-    pub id: ItemId,
-    /// The version in which it last appeared or changed.
-    pub changed: Seq,
-    /// An ignored element in it has changed since.
-    pub held_back: bool,
 }
 
 /// A document as it is stored.
@@ -91,14 +95,6 @@ pub struct Contents {
     pub live: Vec<Live>,
 }
 
-/// The items with one id, after they scrolled off. A withdrawn item leaves no trace.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ScrolledOff {
-    pub id: ItemId,
-    pub changed: Seq,
-    pub items: Vec<Loose>,
-}
-
 /// One atomic step of a log.
 #[derive(Debug)]
 pub struct Commit {
@@ -110,9 +106,9 @@ pub struct Commit {
     pub head: Head,
     pub contents: Contents,
     /// Newest first.
-    pub scrolled_off: Vec<ScrolledOff>,
-    /// Ids that are live now and weren't before, so no longer scrolled off.
-    pub arrived: Vec<ItemId>,
+    pub departed: Vec<Departed>,
+    /// Ids that had departed, and are live again.
+    pub returned: Vec<ItemId>,
     /// Readers whose base is this version or a later one get again what has scrolled off since.
     pub resend_from: Option<Seq>,
     pub summary: Summary,

@@ -33,6 +33,8 @@ pub enum NoDelta {
     NoTransform,
     #[error("the whole feed says the same")]
     AllNew,
+    #[error("the request is for a view")]
+    View,
     #[error("the store is unavailable")]
     StoreDown,
 }

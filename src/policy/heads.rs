@@ -5,6 +5,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::config::Settings;
 use crate::protocol::{A_IM, caching, hops, list, remove_where};
+use crate::time::{HOUR, Time};
 
 /// True of one transfer from the origin, or of use to nobody: not of the feed.
 fn is_dropped(name: &HeaderName) -> bool {
@@ -131,4 +132,33 @@ pub fn make_delta(headers: &mut HeaderMap, base_is_date: bool) {
     // At `no-store` Vienna forgets its date.
     headers.insert(CACHE_CONTROL, HeaderValue::from_static(if base_is_date { "private" } else { "no-store, im" }));
     headers.insert(crate::protocol::IM, HeaderValue::from_static("feed"));
+}
+
+pub fn link(relation: &str, target: &str) -> Option<HeaderValue> {
+    HeaderValue::try_from(format!("<{target}>; rel=\"{relation}\"")).ok()
+}
+
+/// Makes the feed's headers a view's. An archive page can still change, so it is cached for an hour at most.
+pub fn make_view(headers: &mut HeaderMap, is_archive: bool, now: Time) {
+    let pages = |link: &str| {
+        link.rsplit('>')
+            .next()
+            .is_some_and(|about| ["next", "prev", "first", "last", "current"].iter().any(|each| about.contains(each)))
+    };
+    let links: Vec<HeaderValue> = list::members(headers, &header::LINK)
+        .filter(|link| !pages(link))
+        .filter_map(|link| link.parse().ok())
+        .collect();
+    remove_where(headers, |name| name == header::LINK || name == header::CONTENT_LOCATION);
+    for link in links {
+        headers.append(header::LINK, link);
+    }
+    if is_archive {
+        let seconds = caching::lifetime(headers, now).map_or(HOUR, |lifetime| lifetime.min(HOUR)).as_secs();
+        let transform = if caching::has(headers, "no-transform") { ", no-transform" } else { "" };
+        remove_where(headers, |name| is_for_cdn(name) || name == header::EXPIRES);
+        headers.extend(
+            HeaderValue::try_from(format!("max-age={seconds}{transform}")).ok().map(|value| (CACHE_CONTROL, value)),
+        );
+    }
 }

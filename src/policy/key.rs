@@ -12,6 +12,8 @@ use crate::config::Settings;
 use crate::protocol::hops::X_FORWARDED_HOST;
 use crate::protocol::{A_IM, list};
 
+const UNSAFE_IN_LINKS: &percent_encoding::AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>');
+
 /// Scheme, host, path and query; then a line for each header that the feed varies by.
 ///
 /// It holds all that our own fetch may say, and is stored as it is.
@@ -64,6 +66,26 @@ impl Key {
         (scheme, host, target)
     }
 
+    /// The feed's address, as its readers know it.
+    pub fn public_url(&self) -> String {
+        let (scheme, host, target) = self.url();
+        let tenant = self
+            .headers()
+            .find(|(name, _)| name == X_FORWARDED_HOST)
+            .and_then(|(_, tenant)| tenant.to_str().ok().map(str::to_owned));
+        format!(
+            "{scheme}://{}{}",
+            tenant.as_deref().unwrap_or(host),
+            percent_encode(target.as_bytes(), UNSAFE_IN_LINKS)
+        )
+    }
+
+    /// This key, for another path and query on the same site.
+    pub fn at(&self, target: &str) -> Self {
+        let (scheme, host, own) = self.url();
+        Self([scheme, "://", host, target, &self.0[scheme.len() + 3 + host.len() + own.len()..]].concat().into())
+    }
+
     pub fn headers(&self) -> impl Iterator<Item = (HeaderName, HeaderValue)> {
         self.0.split('\n').skip(1).filter_map(|line| {
             let (name, value) = line.split_once(':')?;
@@ -101,9 +123,16 @@ pub fn parameter_name(pair: &str) -> Cow<'_, str> {
     percent_decode_str(pair.split('=').next().unwrap_or(pair)).decode_utf8_lossy()
 }
 
-/// The query less `ignore_params`.
-pub fn keyed_query<'a>(query: Option<&'a str>, settings: &Settings) -> Option<Cow<'a, str>> {
-    let is_kept = |pair: &&str| !settings.ignore_params.matches(&parameter_name(pair));
+/// The query less `ignore_params`, and less the parameters that are `ours`.
+pub fn keyed_query<'a>(
+    query: Option<&'a str>,
+    settings: &Settings,
+    ours: impl Fn(&str) -> bool,
+) -> Option<Cow<'a, str>> {
+    let is_kept = |pair: &&str| {
+        let name = parameter_name(pair);
+        !settings.ignore_params.matches(&name) && !ours(&name)
+    };
     let query = query?;
     if query.split('&').all(|pair| is_kept(&pair)) {
         return Some(query.into());

@@ -78,6 +78,8 @@ pub struct Status {
     pub oldest_item: Option<Time>,
     /// How often a version shared no item with the one before.
     pub gaps: u64,
+    /// Once the archive has been filled from the origin's older pages: whether there were any.
+    pub filled: Option<bool>,
 }
 
 impl Status {

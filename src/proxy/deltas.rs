@@ -14,11 +14,14 @@ use super::visit::Visit;
 use crate::config::Settings;
 use crate::digest::Digest;
 use crate::feed::Document;
-use crate::history::{self, Named, Seq};
+use crate::history::{self, Extent, Live, Named, Seq};
 use crate::policy::answer::{NoDelta, bases};
+use crate::policy::key::Key;
 use crate::protocol::coding::Offer;
-use crate::store::{CatchUp, StoreError, Wanted};
-use crate::time::Time;
+use crate::protocol::tag::Tag;
+use crate::store::{Select, StoreError, Wanted};
+use crate::time::{SECOND, Time};
+use crate::view::Address;
 
 /// What an entry of either cache costs, roughly.
 const ENTRY_SIZE: u64 = 256;
@@ -26,8 +29,28 @@ const ENTRY_SIZE: u64 = 256;
 pub struct ItemDelta {
     pub base: Named,
     pub coded: Coded,
-    /// It holds items that the current document no longer has.
+    /// It says something that the current document doesn't.
     pub catches_up: bool,
+    pub stop: Option<Stop>,
+}
+
+/// Where a page of a longer delta ends.
+#[derive(Clone)]
+pub struct Stop {
+    pub date: Time,
+    pub cursor: Tag,
+    pub next: Option<Arc<str>>,
+}
+
+/// The tag of a page that stops at `date`: half marks the feed, half is the date. So it needs no storing,
+/// and it is no document's tag.
+fn cursor(key: &Key, date: Time) -> Tag {
+    Tag(Digest::of(key.as_str().as_bytes()).short() << 32 | u64::from(date.seconds() as u32))
+}
+
+fn cursor_date(key: &Key, named: Named) -> Option<Time> {
+    let Named::Tag(tag) = named else { return None };
+    Some(Time::from_seconds((tag.0 as u32).into())).filter(|&date| cursor(key, date) == tag)
 }
 
 pub enum Answer {
@@ -35,11 +58,12 @@ pub enum Answer {
     Whole(NoDelta),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Made {
     /// The delta's name among the bodies; `None` where the whole feed says the same.
     body: Option<Digest>,
     catches_up: bool,
+    stop: Option<Stop>,
     /// When a scrolled-off item in it passes `retention`.
     expires: Time,
 }
@@ -78,7 +102,8 @@ impl Proxy {
             let seq = match self.deltas.bases.get(&(feed.id, named)) {
                 Some(seq) => seq,
                 None => {
-                    let seq = self.store.find(&feed.key, head.seq, named).await?;
+                    let version = cursor_date(&feed.key, named).map_or(named, Named::Date);
+                    let seq = self.store.find(&feed.key, head.seq, version).await?;
                     self.deltas.bases.insert((feed.id, named), seq);
                     seq
                 }
@@ -90,13 +115,14 @@ impl Proxy {
         let Some((base, named)) = newest else { return Ok(Answer::Whole(NoDelta::UnknownBase)) };
 
         let made = self.deltas.made.get(&(feed.id, base)).filter(|made| now <= made.expires);
-        let coded = match made.map(|made| (made, made.body.map(|body| self.bodies.ready(body, offer)))) {
-            Some((_, None)) => None,
-            Some((made, Some(Some(coded)))) => Some((made, coded)),
-            _ => Box::pin(self.encode_delta(visit, feed, base, made, offer)).await?,
+        let ready = made.as_ref().and_then(|made| made.body).and_then(|body| self.bodies.ready(body, offer));
+        let coded = match (made, ready) {
+            (Some(Made { body: None, .. }), _) => None,
+            (Some(made), Some(coded)) => Some((made, coded)),
+            (made, _) => Box::pin(self.encode_delta(visit, feed, base, made, offer)).await?,
         };
-        Ok(coded.map_or(Answer::Whole(NoDelta::AllNew), |(made, coded)| {
-            Answer::Delta(ItemDelta { base: named, coded, catches_up: made.catches_up })
+        Ok(coded.map_or(Answer::Whole(NoDelta::AllNew), |(Made { catches_up, stop, .. }, coded)| {
+            Answer::Delta(ItemDelta { base: named, coded, catches_up, stop })
         }))
     }
 
@@ -108,7 +134,7 @@ impl Proxy {
         made: Option<Made>,
         offer: Offer,
     ) -> Result<Option<(Made, Coded)>, StoreError> {
-        let kept = made.and_then(|made| Some((made, Some(self.bodies.plain(made.body?)?))));
+        let kept = made.and_then(|made| self.bodies.plain(made.body?).map(|plain| (made, Some(plain))));
         let (made, plain) = match kept {
             Some(kept) => kept,
             None => {
@@ -123,23 +149,25 @@ impl Proxy {
     async fn make_delta(self: Arc<Self>, feed: Arc<Feed>, base: Seq, settings: Arc<Settings>) -> Making {
         let seq = feed.version.head().ok_or(StoreError::Moved)?.seq;
         let contents = self.store.contents(&feed.key, seq).await?;
-        let max_bytes = settings.max_delta_size.max(contents.document.bytes.len());
-        let catch_up = if settings.catch_up {
-            let wanted = Wanted { changed_after: base, left_since: self.clock.now() - settings.retention, max_bytes };
-            self.store.catch_up(&feed.key, seq, wanted).await?
-        } else {
-            CatchUp::default()
-        };
-        let expires = catch_up.earliest.map_or(Time(i64::MAX), |left| left + settings.retention);
+        let left_since = self.clock.now() - settings.retention;
+        let wanted = Wanted { left_since, scrolled_off: settings.catch_up, withdrawn: settings.tombstones };
+        let (stop_seq, stop) = self.page_stop(&feed, &contents.live, (base, seq), wanted, &settings).await?.unzip();
+        // What a page left out no later page would bring, and `page_items` bounds it already.
+        let limit = if settings.page_items.is_some() { settings.max_feed_size } else { contents.document.bytes.len() };
+        let max_bytes = settings.max_delta_size.max(limit);
+        let owed = self
+            .store
+            .departed(&feed.key, seq, wanted, Select::Owed { base, up_to: stop_seq.unwrap_or(seq), max_bytes })
+            .await?;
+        let expires = owed.earliest.map_or(Time(i64::MAX), |left| left + settings.retention);
 
-        let catches_up = !catch_up.items.is_empty();
+        let catches_up = stop.is_some() || !owed.departed.is_empty();
+        let next = stop.as_ref().and_then(|stop| stop.next.clone());
         let assemble = move || {
             let document = Document::split(contents.document.bytes, contents.document.media, &settings.ignore).ok()?;
-            let delta = history::delta(&document, &contents.live, base, &catch_up.items, max_bytes);
-            Some((
-                delta.bytes.map(|bytes| (Digest::of(&bytes), Bytes::from(bytes))),
-                delta.left_out + catch_up.left_out,
-            ))
+            let extent = Extent { base, stop: stop_seq, next: next.as_deref(), max_size: max_bytes };
+            let delta = history::delta(&document, &contents.live, extent, &owed.departed);
+            Some((delta.bytes.map(|bytes| (Digest::of(&bytes), Bytes::from(bytes))), delta.left_out + owed.left_out))
         };
         let (delta, left_out) = self.workers.urgently(assemble).await.flatten().unwrap_or_default();
         if left_out > 0 {
@@ -149,8 +177,26 @@ impl Proxy {
         if let Some((body, plain)) = body.zip(plain.clone()) {
             self.bodies.keep_plain(body, plain);
         }
-        let made = Made { body, catches_up, expires };
-        self.deltas.made.insert((feed.id, base), made);
+        let made = Made { body, catches_up, stop, expires };
+        self.deltas.made.insert((feed.id, base), made.clone());
         Ok((made, plain))
+    }
+
+    async fn page_stop(
+        &self,
+        feed: &Feed,
+        live: &[Live],
+        (base, seq): (Seq, Seq),
+        wanted: Wanted,
+        settings: &Settings,
+    ) -> Result<Option<(Seq, Stop)>, StoreError> {
+        let Some(cap) = settings.page_items else { return Ok(None) };
+        let mut changes = self.store.owed_versions(&feed.key, seq, wanted, base, cap + 1).await?;
+        changes.extend(live.iter().map(|live| live.trail.changed).filter(|&changed| changed > base));
+        let Some(stop) = history::page_stop(changes, cap, seq) else { return Ok(None) };
+        Ok(self.store.date_of(&feed.key, seq, stop).await?.map(|date| {
+            let next = settings.views.then(|| Address::new(feed.key.public_url()).since(date + SECOND).into());
+            (stop, Stop { date, cursor: cursor(&feed.key, date), next })
+        }))
     }
 }

@@ -63,7 +63,7 @@ impl Proxy {
         }
         // A byte delta rebuilds the current document, which lacks what has scrolled off.
         if let Some(delta) = items.take_if(|delta| delta.catches_up) {
-            return Ok(reply.delta(delta.base, delta.coded));
+            return Ok(reply.items(delta));
         }
         let mut may_go_whole = items.is_none();
         ways.extend(items.map(Way::Items));
@@ -81,7 +81,7 @@ impl Proxy {
             }
         }
         Ok(match best {
-            Way::Items(delta) => reply.delta(delta.base, delta.coded),
+            Way::Items(delta) => reply.items(delta),
             Way::Vcdiff(base, form, bytes) => reply.vcdiff(Named::Tag(base), form, bytes),
             Way::Dictionary(form, bytes) => reply.with_dictionary(form, bytes),
         })

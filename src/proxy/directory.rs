@@ -54,6 +54,11 @@ impl Version {
         }
     }
 
+    /// The name of the served document among the bodies.
+    pub fn body(&self) -> Digest {
+        self.head().map_or(self.marks().exact, |head| head.body)
+    }
+
     pub fn head(&self) -> Option<&Head> {
         match self {
             Self::Logged(head) => Some(head),
@@ -93,7 +98,8 @@ impl Feed {
                 whole_only: Some(NoDelta::StoreDown),
             },
         };
-        let seq = version.head().map_or(0, |head| head.seq);
+        // Filling the archive changes views, and makes no version where the feed has no link to it.
+        let seq = version.head().map_or(0, |head| head.seq << 1 | u64::from(notes.status.filled.is_some()));
         Self {
             key: target.key.clone(),
             id: Hasher::default().field(target.key.as_str()).number(seq).number(current.tag.0).finish(),

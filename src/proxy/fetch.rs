@@ -11,12 +11,14 @@ use super::intake::{Candidate, Haste, Intake, Reason};
 use crate::body::Body;
 use crate::config::{Settings, Upstream};
 use crate::feed::{self, Document, Marks, Unusable};
+use crate::history::Rules;
 use crate::policy::key::{Key, wider_vary};
 use crate::policy::privacy::is_private_answer;
-use crate::policy::status::Validators;
+use crate::policy::status::{Status, Validators};
 use crate::protocol::caching;
 use crate::protocol::hops::{X_FORWARDED_HOST, X_FORWARDED_PROTO};
 use crate::upstream::Failure;
+use crate::view::Address;
 
 /// A feed, and where and how to get it.
 #[derive(Clone)]
@@ -24,6 +26,14 @@ pub struct Target {
     pub key: Key,
     pub upstream: usize,
     pub settings: Arc<Settings>,
+}
+
+impl Target {
+    pub fn rules(&self, status: &Status) -> Rules {
+        let Settings { ranked, verify, tombstones, views, .. } = *self.settings;
+        let archive = views.then(|| Address::new(self.key.public_url()).with("df-archive="));
+        Rules { ranked, verify, tombstones, archive, filled: status.filled == Some(true) }
+    }
 }
 
 #[derive(Clone)]

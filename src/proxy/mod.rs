@@ -6,6 +6,7 @@ mod deltas;
 mod diffs;
 mod directory;
 mod fetch;
+mod fill;
 mod flights;
 mod intake;
 mod meet;
@@ -17,6 +18,7 @@ mod reply;
 mod serve;
 mod squeeze;
 mod tunnel;
+mod views;
 mod visit;
 mod workers;
 
@@ -39,6 +41,7 @@ use flights::Flights;
 use private::ItemSets;
 use refresh::Refreshed;
 use serve::Served;
+use views::Views;
 use visit::Visit;
 use workers::Workers;
 
@@ -64,6 +67,10 @@ pub struct Proxy {
     bodies: Arc<Bodies>,
     deltas: Deltas,
     item_sets: ItemSets,
+    views: Views,
+    fills: Flights<Key, ()>,
+    /// Held while an archive is filled, so that origins see one such walk at a time.
+    filling: tokio::sync::Mutex<()>,
     fetches: Flights<Key, Refreshed>,
     /// First requests for a URL, which identical ones wait for.
     meetings: Flights<Key, ()>,
@@ -88,7 +95,10 @@ impl Proxy {
             directory: Directory::new(6 * sixteenth),
             bodies: Arc::new(Bodies::new(8 * sixteenth, workers.clone())),
             deltas: Deltas::new(sixteenth),
-            item_sets: ItemSets::new(sixteenth),
+            item_sets: ItemSets::new(sixteenth * 3 / 4),
+            views: Views::new(sixteenth / 4),
+            fills: Flights::default(),
+            filling: tokio::sync::Mutex::default(),
             workers,
             fetches: Flights::default(),
             meetings: Flights::default(),
@@ -130,9 +140,11 @@ impl Proxy {
     /// Returns when no fetch is in flight.
     pub async fn settle(&self) {
         self.fetches.settle().await;
+        self.fills.settle().await;
     }
 
     pub async fn close(&self) {
+        self.fills.abort();
         self.fetches.abort();
         self.store.close().await;
     }

@@ -13,7 +13,7 @@ use super::Proxy;
 use super::bodies::Coded;
 use super::meet::Sighted;
 use super::pass::Ask;
-use super::reply::Reply;
+use super::reply::{Reply, Subject};
 use super::visit::Visit;
 use crate::body::Body;
 use crate::codec::Effort;
@@ -54,7 +54,7 @@ fn item_hashes(document: &Document, cut: &Cut, day: u64) -> Vec<u64> {
 fn without(document: &Document, cut: &Cut, hashes: &[u64], held: &[u64]) -> Option<Vec<u8>> {
     let lacking = cut.items.iter().zip(hashes).filter(|(_, hash)| held.binary_search(hash).is_err());
     let lacking: HashSet<_> = lacking.map(|(item, _)| item.id).collect();
-    history::subset(document, cut, cut.items.iter().map(|item| lacking.contains(&item.id)).collect(), &[])
+    history::subset(document, cut, "", cut.items.iter().map(|item| lacking.contains(&item.id)).collect(), &[])
 }
 
 impl Proxy {
@@ -97,7 +97,7 @@ impl Proxy {
         let complete = document.cut.as_ref().is_ok_and(|cut| cut.complete);
         let whole_only = NoDelta::of_document(document.cut.is_err(), complete, heads.no_transform);
         let current = Current { tag, date: None, whole_only };
-        let reply = Reply { visit, heads: &heads, current, last_modified: None, private: true, now };
+        let reply = Reply { visit, heads: &heads, current, last_modified: None, subject: Subject::Private, now };
 
         let plan = answer::choose(&visit.for_policy(), current, settings, now);
         let mut named_sets = visit

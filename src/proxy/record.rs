@@ -1,5 +1,6 @@
 //! Putting a fetched document into the log, before any reader sees its tag.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use super::directory::{Feed, Version};
 use super::fetch::{Found, Target};
 use super::flights::Imminent;
 use crate::codec;
-use crate::feed::{Document, Marks};
+use crate::feed::{Document, ItemId, Marks};
 use crate::history::{self, Commit, Contents, Head, Original, Previous, Rules};
 use crate::store::{Lineage, Notes, StoreError, Stored};
 use crate::time::SECOND;
@@ -81,9 +82,9 @@ impl Proxy {
 
     async fn log(&self, entry: &Entry<'_>, head: Option<Head>, notes: &mut Notes) -> Result<Head, StoreError> {
         let (target, now) = (entry.target, self.clock.now());
-        let rules = Rules { ranked: target.settings.ranked, verify: target.settings.verify };
+        let rules = target.rules(&notes.status);
         if let Some(head) =
-            head.as_ref().filter(|head| !entry.was_bypassed && !history::is_news(head, &entry.found.marks, rules, now))
+            head.as_ref().filter(|head| !entry.was_bypassed && !history::is_news(head, &entry.found.marks, &rules, now))
         {
             notes.status.learn_pace(None, entry.since, &target.settings, now);
             self.save_notes(target, &Version::Logged(head.clone()), self.update(target, notes)).await;
@@ -101,7 +102,7 @@ impl Proxy {
         let (head, summary, document) = (commit.head.clone(), commit.summary, commit.contents.document.bytes.clone());
         notes.status.learn_pace(Some(&summary), entry.since, &target.settings, now);
         self.store.append(&target.key, commit, lineage, self.update(target, notes)).await?;
-        self.bodies.keep_plain(head.marks.exact, document);
+        self.bodies.keep_plain(head.body, document);
 
         let history::Summary { items, arrived, edited, scrolled_off, withdrawn, gap, .. } = summary;
         tracing::info!(feed = %target.key, tag = %head.tag, items, arrived, edited, scrolled_off, withdrawn, "version {}", head.seq);
@@ -124,10 +125,17 @@ impl Proxy {
         let key = &entry.target.key;
         let earlier = match head {
             Some(head) => {
-                let items = entry.found.document.as_deref().map_or(&[][..], Document::items);
-                let ends = items.first().into_iter().chain(items.last()).map(|item| item.id).collect();
-                let returning = self.store.scrolled_off_among(key, head.seq, ends).await?;
-                Some((self.store.contents(key, head.seq).await?, head, returning))
+                let contents = self.store.contents(key, head.seq).await?;
+                let live: HashSet<ItemId> = contents.live.iter().map(|live| live.id).collect();
+                let cut = entry.found.document.as_deref().and_then(|document| document.cut.as_ref().ok());
+                let named = cut.into_iter().flat_map(|cut| {
+                    cut.items
+                        .iter()
+                        .map(|item| item.id)
+                        .chain(cut.deletions.iter().map(|each| ItemId::named(&each.name)))
+                });
+                let former = self.store.former(key, head.seq, named.filter(|id| !live.contains(id)).collect()).await?;
+                Some((contents, head, former))
             }
             None => None,
         };
@@ -140,26 +148,32 @@ impl Proxy {
             let split =
                 |original: &Original| Document::split(original.bytes.clone(), original.media.clone(), &ignore).ok();
             let unchanged = earlier.as_ref().filter(|(_, head, _)| head.marks.exact == marks.exact);
-            let document = fetched.or_else(|| split(&unchanged?.0.document).map(Arc::new))?;
+            let document = fetched.or_else(|| {
+                let (Contents { document: served, .. }, Head { added, .. }, _) = unchanged?;
+                let bytes = [served.bytes.get(..added.start)?, served.bytes.get(added.end..)?].concat().into();
+                split(&Original { bytes, media: served.media.clone() }).map(Arc::new)
+            })?;
             let anchor = earlier
                 .as_ref()
                 .and_then(|(contents, ..)| split(contents.anchor.as_ref().unwrap_or(&contents.document)));
-            let previous = earlier.as_ref().map(|(Contents { live, .. }, head, returning)| Previous {
+            let previous = earlier.as_ref().map(|(Contents { live, .. }, head, former)| Previous {
                 head,
                 live,
                 anchor: anchor.as_ref(),
-                returning,
+                former,
                 was_suspended,
                 was_bypassed,
             });
+            let commit = history::advance(previous, &document, marks, &rules, now);
+            let served = &commit.contents.document.bytes;
             let replaced = earlier.as_ref().map(|(contents, ..)| &contents.document.bytes).filter(|_| most_patches > 0);
             let lineage = Lineage {
-                sha256: codec::sha256(&document.bytes),
-                patch: replaced.and_then(|replaced| codec::patch(&document.bytes, replaced).ok()),
+                sha256: codec::sha256(served),
+                patch: replaced.and_then(|replaced| codec::patch(served, replaced).ok()),
                 most_patches,
-                most_bytes: document.bytes.len().max(PATCH_ALLOWANCE),
+                most_bytes: served.len().max(PATCH_ALLOWANCE),
             };
-            Some((history::advance(previous, &document, marks, rules, now), lineage))
+            Some((commit, lineage))
         };
         self.workers.urgently(compare).await.flatten().ok_or(StoreError::Moved)
     }

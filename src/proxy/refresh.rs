@@ -28,6 +28,10 @@ pub enum Occasion {
     Sighting,
     /// Such a request got the very answer that our own fetch would.
     Delivery(Box<Found>),
+    /// The archive has been filled, and the feed may have to link to it.
+    Filled {
+        any: bool,
+    },
 }
 
 impl Proxy {
@@ -49,6 +53,10 @@ impl Proxy {
 
         let fetched = match (occasion, &before) {
             (Occasion::Delivery(found), None) => Fetched::Feed(found),
+            (Occasion::Filled { any }, _) => {
+                notes.status.filled = Some(any);
+                self.fetch_warily(&target, before.as_deref(), &mut notes).await
+            }
             // Another fetch ended between the request's look and its joining.
             (_, Some(feed)) if !feed.is_suspended() && notes.status.is_resting(&target.settings, now) => {
                 return Refreshed::Feed(Arc::clone(feed));
@@ -56,8 +64,9 @@ impl Proxy {
             _ => self.fetch_warily(&target, before.as_deref(), &mut notes).await,
         };
         let refreshed = self.apply(&target, before.as_deref(), notes, fetched, &imminent).await;
-        if let (Refreshed::Feed(after), Some(before)) = (&refreshed, &before) {
-            after.note_reader(before.last_read().max(after.last_read()));
+        if let Refreshed::Feed(after) = &refreshed {
+            after.note_reader(before.map_or(now, |before| before.last_read()).max(after.last_read()));
+            self.fill_if_asked(&target, after);
         }
         refreshed
     }
@@ -69,8 +78,10 @@ impl Proxy {
         let in_service = head.map(|head| head.marks);
         let is_changed =
             |found: &Found| in_service.is_some_and(|marks| marks.without_ignored != found.marks.without_ignored);
+        // What we add to a feed can change only with a document in hand.
+        let is_up_to_date = head.is_some_and(|head| !head.is_outdated_by(&target.rules(status)));
         let mut unconfirmed = None;
-        if let Some(conditions) = status.conditions(&target.settings, now).filter(|_| in_service.is_some()) {
+        if let Some(conditions) = status.conditions(&target.settings, now).filter(|_| is_up_to_date) {
             match self.fetch(target, Some(conditions), in_service).await {
                 // Some origins answer a conditional request with a part of the feed.
                 Fetched::Feed(found) if head.is_some_and(|head| head.changes_for_readers(&found.marks, now)) => {

@@ -7,6 +7,7 @@ use http::header::{self, ACCEPT_RANGES, CONTENT_LENGTH, CONTENT_RANGE, DATE, ETA
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
 
 use super::bodies::Coded;
+use super::deltas::ItemDelta;
 use super::visit::Visit;
 use crate::body::Body;
 use crate::history::Named;
@@ -56,18 +57,29 @@ fn date_header(now: Time) -> HeaderValue {
     })
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Subject {
+    Feed,
+    View,
+    /// One visitor's document.
+    Private,
+}
+
 /// One version of a feed, and one request for it.
 pub struct Reply<'a> {
     pub visit: &'a Visit,
     pub heads: &'a Heads,
     pub current: Current,
     pub last_modified: Option<&'a HeaderValue>,
-    /// The document is one visitor's, and its tag is weak.
-    pub private: bool,
+    pub subject: Subject,
     pub now: Time,
 }
 
 impl Reply<'_> {
+    fn is_weak(&self) -> bool {
+        self.subject == Subject::Private
+    }
+
     fn request(&self) -> &HeaderMap {
         &self.visit.request.headers
     }
@@ -82,14 +94,14 @@ impl Reply<'_> {
     }
 
     fn tag(&self, variant: Option<Variant>) -> EntityTag {
-        EntityTag { tag: self.current.tag, variant, weak: self.private }
+        EntityTag { tag: self.current.tag, variant, weak: self.is_weak() }
     }
 
     fn range(&self) -> Option<&str> {
         let range = text(self.request(), &RANGE).filter(|_| self.visit.request.method == Method::GET)?;
         let Some(validator) = self.request().get(IF_RANGE) else { return Some(range) };
         // A date doesn't say which coding the client holds the start of.
-        let is_same_plain = (!self.private && *validator == self.tag(None).header())
+        let is_same_plain = (!self.is_weak() && *validator == self.tag(None).header())
             || (self.offer() == Offer::IDENTITY && Some(validator) == self.last_modified);
         is_same_plain.then_some(range)
     }
@@ -101,7 +113,7 @@ impl Reply<'_> {
 
     /// The headers of dictionary compression are spent only on clients that may have a use for them.
     fn offers_dictionary(&self) -> bool {
-        !self.private
+        self.subject == Subject::Feed
             && self.heads.compressible
             && answer::has_byte_deltas(&self.visit.settings, self.heads)
             && dictionary::may_use_dictionary(self.request())
@@ -140,7 +152,7 @@ impl Reply<'_> {
         }
         // The tag tells a cache which of its copies is still good, so it is the one that was named.
         let named = self.visit.conditions.tags.iter().find(|named| named.tag == self.current.tag);
-        let likely = || self.offer().first().map(|coding| Variant { coding, quick: self.private });
+        let likely = || self.offer().first().map(|coding| Variant { coding, quick: self.is_weak() });
         self.stamp(&mut headers, named.map_or_else(likely, |named| named.variant));
         if self.offers_dictionary() {
             hops::extend(&mut headers, header::VARY, AVAILABLE_DICTIONARY.as_str());
@@ -212,6 +224,18 @@ impl Reply<'_> {
     pub fn vcdiff(&self, base: Named, form: Diff, bytes: Bytes) -> Response<Body> {
         let mut answer = self.delta(base, Coded::plain(bytes));
         answer.headers_mut().insert(IM, HeaderValue::from_static(form.name()));
+        answer
+    }
+
+    /// A page of a longer delta has the validators of the version where it stops.
+    pub fn items(&self, delta: ItemDelta) -> Response<Body> {
+        let Some(stop) = delta.stop else { return self.delta(delta.base, delta.coded) };
+        let (current, last_modified) =
+            (Current { tag: stop.cursor, date: Some(stop.date), ..self.current }, date::header(stop.date));
+        let mut answer = Reply { current, last_modified: Some(&last_modified), ..*self }.delta(delta.base, delta.coded);
+        if let Some(link) = stop.next.and_then(|next| heads::link("next", &next)) {
+            answer.headers_mut().append(header::LINK, link);
+        }
         answer
     }
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::Response;
+use http::{Response, StatusCode};
 
 use super::bodies::Coded;
 use super::directory::{Feed, Version};
 use super::refresh::{Occasion, Refreshed};
-use super::reply::{self, Reply};
+use super::reply::{self, Reply, Subject};
 use super::visit::Visit;
 use super::{Proxy, deltas};
 use crate::body::Body;
@@ -78,28 +78,10 @@ impl Proxy {
                 .as_ref()
                 .map_or(Served::AskOrigin, |failure| Served::Answer(reply::failure(visit, failure)));
         }
-        let reply = Reply {
-            visit,
-            heads: &feed.heads,
-            current: feed.current,
-            last_modified: feed.last_modified.as_ref(),
-            private: false,
-            now,
-        };
-        if let Some(refusal) = reply.failed_precondition() {
-            return Served::Answer(refusal);
-        }
-        let answer = match answer::choose(&visit.for_policy(), feed.current, &visit.settings, now) {
-            Plan::NotModified => Ok(reply.not_modified()),
-            Plan::Whole(why) => self.send(&reply, feed, deltas::Answer::Whole(why)).await,
-            Plan::Delta => match self.delta(visit, feed, reply.offer(), now).await {
-                Ok(items) => self.send(&reply, feed, items).await,
-                Err(StoreError::Moved) => Err(StoreError::Moved),
-                Err(error) => {
-                    tracing::error!(feed = %feed.key, "{error}; this reader gets the full feed");
-                    self.whole(&reply, feed, NoDelta::StoreDown).await
-                }
-            },
+        let answer = match visit.view() {
+            None => self.answer_feed(visit, feed, now).await,
+            Some(Ok(view)) => Box::pin(self.answer_view(visit, feed, view, now)).await,
+            Some(Err(bad)) => Ok(reply::error(StatusCode::BAD_REQUEST, &bad.to_string())),
         };
         match answer {
             Ok(answer) => Served::Answer(answer),
@@ -114,6 +96,37 @@ impl Proxy {
         }
     }
 
+    async fn answer_feed(
+        self: &Arc<Self>,
+        visit: &Visit,
+        feed: &Arc<Feed>,
+        now: Time,
+    ) -> Result<Response<Body>, StoreError> {
+        let reply = Reply {
+            visit,
+            heads: &feed.heads,
+            current: feed.current,
+            last_modified: feed.last_modified.as_ref(),
+            subject: Subject::Feed,
+            now,
+        };
+        if let Some(refusal) = reply.failed_precondition() {
+            return Ok(refusal);
+        }
+        match answer::choose(&visit.for_policy(), feed.current, &visit.settings, now) {
+            Plan::NotModified => Ok(reply.not_modified()),
+            Plan::Whole(why) => self.send(&reply, feed, deltas::Answer::Whole(why)).await,
+            Plan::Delta => match self.delta(visit, feed, reply.offer(), now).await {
+                Ok(items) => self.send(&reply, feed, items).await,
+                Err(StoreError::Moved) => Err(StoreError::Moved),
+                Err(error) => {
+                    tracing::error!(feed = %feed.key, "{error}; this reader gets the full feed");
+                    self.whole(&reply, feed, NoDelta::StoreDown).await
+                }
+            },
+        }
+    }
+
     /// Drops a feed that the store is ahead of, unless a fetch has replaced it already.
     fn catch_up_with_store(&self, feed: &Feed) {
         if matches!(self.directory.get(&feed.key), Some(super::Known::Feed(known)) if known.id == feed.id) {
@@ -124,7 +137,7 @@ impl Proxy {
     async fn send(&self, reply: &Reply<'_>, feed: &Feed, items: deltas::Answer) -> Result<Response<Body>, StoreError> {
         match (answer::byte_offers(&reply.visit.for_policy(), &feed.heads, &reply.visit.settings), items) {
             (Some(offers), items) => Box::pin(self.smallest_answer(reply, feed, items, offers)).await,
-            (None, deltas::Answer::Delta(delta)) => Ok(reply.delta(delta.base, delta.coded)),
+            (None, deltas::Answer::Delta(delta)) => Ok(reply.items(delta)),
             (None, deltas::Answer::Whole(why)) => self.whole(reply, feed, why).await,
         }
     }
@@ -139,14 +152,14 @@ impl Proxy {
     }
 
     pub(super) async fn coded_whole(&self, feed: &Feed, offer: Offer) -> Result<Coded, StoreError> {
-        match self.bodies.ready(feed.version.marks().exact, offer) {
+        match self.bodies.ready(feed.version.body(), offer) {
             Some(coded) => Ok(coded),
             None => Box::pin(self.encode_whole(feed, offer)).await,
         }
     }
 
     async fn encode_whole(&self, feed: &Feed, offer: Offer) -> Result<Coded, StoreError> {
-        Ok(self.bodies.encode(feed.version.marks().exact, self.document(feed).await?, offer).await)
+        Ok(self.bodies.encode(feed.version.body(), self.document(feed).await?, offer).await)
     }
 
     pub(super) async fn document(&self, feed: &Feed) -> Result<Bytes, StoreError> {
@@ -154,11 +167,11 @@ impl Proxy {
             Version::Unlogged { document, .. } => return Ok(document.clone()),
             Version::Logged(head) => head,
         };
-        if let Some(plain) = self.bodies.plain(head.marks.exact) {
+        if let Some(plain) = self.bodies.plain(head.body) {
             return Ok(plain);
         }
         let plain = self.store.contents(&feed.key, head.seq).await?.document.bytes;
-        self.bodies.keep_plain(head.marks.exact, plain.clone());
+        self.bodies.keep_plain(head.body, plain.clone());
         Ok(plain)
     }
 }

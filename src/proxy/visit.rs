@@ -1,21 +1,23 @@
 //! A request, checked and matched with its upstream and settings.
 
+use std::borrow::Cow;
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use http::header::{HOST, TRANSFER_ENCODING};
 use http::request::Parts;
 use http::uri::Authority;
-use http::{HeaderValue, Method, StatusCode, Version};
+use http::{HeaderValue, Method, StatusCode, Uri, Version};
 use hyper::body::{Body as _, Incoming};
 
 use super::fetch::Target;
-use crate::config::{Config, Settings};
+use crate::config::{Config, Settings, Upstream};
 use crate::policy::key::{Key, keyed_query};
 use crate::policy::{answer, privacy};
 use crate::protocol::conditions::Conditions;
 use crate::protocol::hops::{self, X_FORWARDED_HOST, X_FORWARDED_PROTO};
 use crate::protocol::list;
+use crate::view::{BadView, View, is_view_parameter};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -89,7 +91,7 @@ impl Visit {
             host,
             keyed_host,
             upstream,
-            settings: site.settings(request.uri.path(), request.uri.query()),
+            settings: settings_for(site, &request.uri),
             request,
         })
     }
@@ -106,8 +108,17 @@ impl Visit {
         privacy::is_private_request(&self.request.headers, self.request.uri.query(), &self.settings)
     }
 
+    fn keyed_query(&self) -> Option<Cow<'_, str>> {
+        keyed_query(self.request.uri.query(), &self.settings, |name| self.settings.views && is_view_parameter(name))
+    }
+
+    /// `None` if it asks for the feed itself.
+    pub fn view(&self) -> Option<Result<View, BadView>> {
+        View::of(self.request.uri.query().filter(|_| self.settings.views)?)
+    }
+
     pub fn key(&self) -> Key {
-        let query = keyed_query(self.request.uri.query(), &self.settings);
+        let query = self.keyed_query();
         let tenant = self
             .trusted
             .then(|| self.request.headers.get(X_FORWARDED_HOST))
@@ -122,10 +133,9 @@ impl Visit {
 
     /// Whether the origin, given this request as it is, was asked just what our own fetch would ask.
     pub fn is_like_our_fetch(&self) -> bool {
-        let query = self.request.uri.query();
         self.request.method == Method::GET
             && self.host == self.keyed_host
-            && keyed_query(query, &self.settings).as_deref() == query
+            && self.keyed_query().as_deref() == self.request.uri.query()
             && privacy::is_harmless(&self.request.headers, self.trusted)
     }
 
@@ -137,6 +147,17 @@ impl Visit {
             from_trusted_proxy: self.trusted,
             conditions: &self.conditions,
         }
+    }
+}
+
+/// A rule for `/?feed=rss2` holds whatever parameters that are no part of the key come with it.
+fn settings_for(site: &Upstream, uri: &Uri) -> Arc<Settings> {
+    let as_asked = site.settings(uri.path(), uri.query());
+    let keyed = keyed_query(uri.query(), &as_asked, is_view_parameter);
+    if as_asked.private || keyed.as_deref() == uri.query() {
+        as_asked
+    } else {
+        site.settings(uri.path(), keyed.as_deref())
     }
 }
 

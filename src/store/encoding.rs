@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use super::Notes;
 use crate::digest::Digest;
 use crate::feed::{ItemId, Loose};
-use crate::history::{Contents, Live, Original};
+use crate::history::{Contents, Fate, Live, Original, Trail};
 use crate::policy::status::Status;
 use crate::protocol::media::MediaType;
+use crate::time::Time;
 
 fn malformed() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, "a value is malformed")
@@ -45,10 +46,17 @@ fn unpack<T: DeserializeOwned>(packed: &[u8]) -> io::Result<(T, std::vec::IntoIt
 }
 
 pub fn write_contents(contents: &Contents) -> io::Result<Vec<u8>> {
-    let mut live = Vec::with_capacity(contents.live.len() * 24);
-    for entry in &contents.live {
-        live.extend_from_slice(&entry.id.0.0.to_le_bytes());
-        live.extend_from_slice(&(entry.changed << 1 | u64::from(entry.held_back)).to_le_bytes());
+    let mut live = Vec::with_capacity(contents.live.len() * 48);
+    for Live { id, trail, held_back } in &contents.live {
+        let numbers = [
+            id.0.0 as u64,
+            id.short(),
+            trail.changed << 1 | u64::from(*held_back),
+            trail.changed_on.0.cast_unsigned(),
+            u64::from(trail.updates) << 32 | u64::from(trail.rank),
+            trail.page.cast_unsigned(),
+        ];
+        live.extend(numbers.into_iter().flat_map(u64::to_le_bytes));
     }
     let documents = || std::iter::once(&contents.document).chain(&contents.anchor);
     let media: Vec<&MediaType> = documents().map(|document| &document.media).collect();
@@ -58,28 +66,37 @@ pub fn write_contents(contents: &Contents) -> io::Result<Vec<u8>> {
 pub fn read_contents(packed: &[u8]) -> io::Result<Contents> {
     let (media, mut parts): (Vec<MediaType>, _) = unpack(packed)?;
     let live = parts.next().ok_or_else(malformed)?;
-    let read_entry = |entry: &[u8; 24]| {
-        let (id, changed) = (u128::from_le_bytes(*entry.first_chunk()?), u64::from_le_bytes(*entry.last_chunk()?));
-        Some(Live { id: ItemId(Digest(id)), changed: changed >> 1, held_back: changed & 1 == 1 })
+    let read_entry = |entry: &[[u8; 8]; 6]| {
+        let [low, high, changed, changed_on, counts, page] = entry.map(u64::from_le_bytes);
+        let (changed_on, page) = (Time(changed_on.cast_signed()), page.cast_signed());
+        let trail =
+            Trail { changed: changed >> 1, changed_on, updates: (counts >> 32) as u32, rank: counts as u32, page };
+        Live { id: ItemId(Digest(u128::from(high) << 64 | u128::from(low))), trail, held_back: changed & 1 == 1 }
     };
     let mut documents = parts.zip(media).map(|(bytes, media)| Original { bytes, media });
     Ok(Contents {
         document: documents.next().ok_or_else(malformed)?,
         anchor: documents.next(),
-        live: live.as_chunks().0.iter().filter_map(read_entry).collect(),
+        live: live.as_chunks().0.as_chunks().0.iter().map(read_entry).collect(),
     })
 }
 
-pub fn write_items(items: &[Loose]) -> io::Result<Vec<u8>> {
-    pack(&items, items.iter().map(|item| item.bytes.as_ref()))
+pub fn write_fate(fate: &Fate) -> io::Result<Vec<u8>> {
+    match fate {
+        Fate::ScrolledOff(items) => pack(items, items.iter().map(|item| item.bytes.as_ref())),
+        Fate::Withdrawn(name) => pack(name, []),
+    }
 }
 
-pub fn read_items(packed: &[u8]) -> io::Result<Vec<Loose>> {
+pub fn read_fate(packed: &[u8], withdrawn: bool) -> io::Result<Fate> {
+    if withdrawn {
+        return Ok(Fate::Withdrawn(unpack(packed)?.0));
+    }
     let (mut items, mut parts): (Vec<Loose>, _) = unpack(packed)?;
     for item in &mut items {
         item.bytes = parts.next().ok_or_else(malformed)?;
     }
-    Ok(items)
+    Ok(Fate::ScrolledOff(items))
 }
 
 #[derive(Serialize, Deserialize)]

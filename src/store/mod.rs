@@ -12,7 +12,7 @@ use http::{HeaderMap, HeaderName};
 pub use sqlite::Sqlite;
 
 use crate::feed::ItemId;
-use crate::history::{Commit, Contents, Head, Named, ScrolledOff, Seq};
+use crate::history::{Commit, Contents, Departed, Former, Head, Named, Place, Seq};
 use crate::policy::key::Key;
 use crate::policy::status::Status;
 use crate::protocol::dictionary::Sha256;
@@ -61,18 +61,40 @@ pub struct Update {
     pub expire_before: Time,
 }
 
-/// Which scrolled-off items a delta may use.
+/// Which kinds of departed item count.
 #[derive(Clone, Copy, Debug)]
 pub struct Wanted {
-    pub changed_after: Seq,
     pub left_since: Time,
-    pub max_bytes: usize,
+    pub scrolled_off: bool,
+    pub withdrawn: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Select {
+    /// What a reader at `base` lacks, up to a version; the latest to leave first.
+    Owed {
+        base: Seq,
+        up_to: Seq,
+        max_bytes: usize,
+    },
+    /// In the order of changes.
+    After {
+        place: Place,
+        limit: usize,
+    },
+    /// The latest to be withdrawn.
+    Latest {
+        limit: usize,
+    },
+    Page(i64),
+    OneBeforePage(i64),
+    /// By `ItemId::short`.
+    Item(u64),
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct CatchUp {
-    /// Newest first.
-    pub items: Vec<ScrolledOff>,
+pub struct Selection {
+    pub departed: Vec<Departed>,
     /// When the first of them left.
     pub earliest: Option<Time>,
     /// How many more there are, past `max_bytes`.
@@ -107,10 +129,29 @@ pub trait Store: Send + Sync {
     /// The earliest version with that tag or date.
     async fn find(&self, key: &Key, at: Seq, named: Named) -> Result<Option<Seq>, StoreError>;
 
-    async fn catch_up(&self, key: &Key, at: Seq, wanted: Wanted) -> Result<CatchUp, StoreError>;
+    /// The first version from `date` on.
+    async fn first_since(&self, key: &Key, at: Seq, date: Time) -> Result<Option<Seq>, StoreError>;
 
-    /// Those of `ids` that have scrolled off, even if their bytes have expired.
-    async fn scrolled_off_among(&self, key: &Key, at: Seq, ids: Vec<ItemId>) -> Result<Vec<ItemId>, StoreError>;
+    /// `None` for a version that shares its date with the one before.
+    async fn date_of(&self, key: &Key, at: Seq, version: Seq) -> Result<Option<Time>, StoreError>;
+
+    async fn departed(&self, key: &Key, at: Seq, wanted: Wanted, select: Select) -> Result<Selection, StoreError>;
+
+    /// For the first `limit` departed items that a reader at `base` lacks, the version that brought each.
+    async fn owed_versions(
+        &self,
+        key: &Key,
+        at: Seq,
+        wanted: Wanted,
+        base: Seq,
+        limit: usize,
+    ) -> Result<Vec<Seq>, StoreError>;
+
+    /// Those of `ids` that have departed, even if their bytes have expired.
+    async fn former(&self, key: &Key, at: Seq, ids: Vec<ItemId>) -> Result<Vec<Former>, StoreError>;
+
+    /// Adds items from before the first version, except those that the log knows.
+    async fn fill(&self, key: &Key, at: Seq, items: Vec<Departed>, now: Time) -> Result<(), StoreError>;
 
     /// The patches that lead from the current document back to the one held, in that order.
     async fn patches_back_to(&self, key: &Key, at: Seq, held: Held) -> Result<Option<Vec<Vec<u8>>>, StoreError>;

@@ -10,12 +10,12 @@ use bytes::Bytes;
 
 use crate::rig::{Answer, DAY, FEED, HOUR, Item, Page, Reader, Rig, Time, items};
 
-struct Version {
+pub struct Version {
     name: String,
-    time: Time,
+    pub time: Time,
     body: Bytes,
     /// `None` unless it is a well-formed feed.
-    items: Option<Vec<Item>>,
+    pub items: Option<Vec<Item>>,
 }
 
 impl Version {
@@ -25,12 +25,20 @@ impl Version {
         self.items.is_some() || ["<rss", "<feed", "<rdf:RDF"].iter().any(|root| head.contains(root))
     }
 
-    fn page(&self) -> Page {
+    pub fn page(&self) -> Page {
         Page::new(if self.name.ends_with(".json") { "application/json" } else { "application/xml" }, self.body.clone())
     }
 }
 
-fn read_history(folder: &Path) -> Vec<Version> {
+pub fn histories() -> Vec<PathBuf> {
+    let corpus = std::env::var_os("DELTAFEED_CORPUS").expect("DELTAFEED_CORPUS must name the folder of histories");
+    let mut folders: Vec<_> = fs::read_dir(corpus).unwrap().map(|entry| entry.unwrap().path()).collect();
+    folders.retain(|folder| folder.is_dir());
+    folders.sort();
+    folders
+}
+
+pub fn read_history(folder: &Path) -> Vec<Version> {
     let version = |line: &str| {
         let mut fields = line.split('\t');
         let (path, seconds) = (folder.join(fields.next().unwrap()), fields.next().unwrap().parse().unwrap());
@@ -123,11 +131,7 @@ async fn replay(folder: PathBuf) -> usize {
 #[tokio::test]
 #[ignore = "needs recorded feeds, in the folder that DELTAFEED_CORPUS names"]
 async fn no_reader_of_a_real_feed_ever_lacks_an_item() {
-    let corpus = std::env::var_os("DELTAFEED_CORPUS").expect("DELTAFEED_CORPUS must name the folder of histories");
-    let mut folders: Vec<_> = fs::read_dir(corpus).unwrap().map(|entry| entry.unwrap().path()).collect();
-    folders.retain(|folder| folder.is_dir());
-    folders.sort();
-
+    let folders = histories();
     let (mut with_deltas, mut failed) = (0, Vec::new());
     for folder in &folders {
         // A task each, so that one failure doesn't hide the others.

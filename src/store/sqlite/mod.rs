@@ -1,5 +1,6 @@
 //! The store in one SQLite file.
 
+mod departed;
 mod documents;
 mod open;
 mod queries;
@@ -13,9 +14,9 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 use tokio::sync::Mutex;
 
-use super::{CatchUp, Held, Lineage, Store, StoreError, Stored, Update, Wanted};
+use super::{Held, Lineage, Select, Selection, Store, StoreError, Stored, Update, Wanted};
 use crate::feed::ItemId;
-use crate::history::{Commit, Contents, Named, Seq};
+use crate::history::{Commit, Contents, Departed, Former, Named, Seq};
 use crate::policy::key::Key;
 use crate::time::Time;
 
@@ -185,12 +186,39 @@ impl Store for Sqlite {
         self.with_feed(Access::Read, (key, at), move |store, feed| queries::find(store, feed, named)).await
     }
 
-    async fn catch_up(&self, key: &Key, at: Seq, wanted: Wanted) -> Result<CatchUp, StoreError> {
-        self.with_feed(Access::Read, (key, at), move |store, feed| queries::catch_up(store, feed, wanted)).await
+    async fn first_since(&self, key: &Key, at: Seq, date: Time) -> Result<Option<Seq>, StoreError> {
+        self.with_feed(Access::Read, (key, at), move |store, feed| queries::first_since(store, feed, date)).await
     }
 
-    async fn scrolled_off_among(&self, key: &Key, at: Seq, ids: Vec<ItemId>) -> Result<Vec<ItemId>, StoreError> {
-        self.with_feed(Access::Read, (key, at), move |store, feed| queries::scrolled_off_among(store, feed, ids)).await
+    async fn date_of(&self, key: &Key, at: Seq, version: Seq) -> Result<Option<Time>, StoreError> {
+        self.with_feed(Access::Read, (key, at), move |store, feed| queries::date_of(store, feed, version)).await
+    }
+
+    async fn departed(&self, key: &Key, at: Seq, wanted: Wanted, select: Select) -> Result<Selection, StoreError> {
+        self.with_feed(Access::Read, (key, at), move |store, feed| departed::select(store, feed, wanted, select)).await
+    }
+
+    async fn owed_versions(
+        &self,
+        key: &Key,
+        at: Seq,
+        wanted: Wanted,
+        base: Seq,
+        limit: usize,
+    ) -> Result<Vec<Seq>, StoreError> {
+        self.with_feed(Access::Read, (key, at), move |store, feed| {
+            departed::owed_versions(store, feed, wanted, base, limit)
+        })
+        .await
+    }
+
+    async fn former(&self, key: &Key, at: Seq, ids: Vec<ItemId>) -> Result<Vec<Former>, StoreError> {
+        self.with_feed(Access::Read, (key, at), move |store, feed| departed::among(store, feed, ids)).await
+    }
+
+    async fn fill(&self, key: &Key, at: Seq, items: Vec<Departed>, now: Time) -> Result<(), StoreError> {
+        self.with_feed(Access::Write, (key, at), move |store, feed| departed::add(store, feed, &items, (0, now), false))
+            .await
     }
 
     async fn patches_back_to(&self, key: &Key, at: Seq, held: Held) -> Result<Option<Vec<Vec<u8>>>, StoreError> {

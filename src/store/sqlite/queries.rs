@@ -4,12 +4,10 @@ use std::io;
 
 use rusqlite::{OptionalExtension, Transaction, params};
 
-use super::{Fault, documents};
-use crate::digest::Digest;
-use crate::feed::ItemId;
-use crate::history::{Commit, Contents, Named, ScrolledOff, Seq};
+use super::{Fault, departed, documents};
+use crate::history::{Commit, Contents, Named, Seq};
 use crate::policy::key::Key;
-use crate::store::{CatchUp, Lineage, Record, Stored, Update, Wanted, encoding};
+use crate::store::{Lineage, Record, Stored, Update, encoding};
 use crate::time::Time;
 
 type Store<'a> = Transaction<'a>;
@@ -19,10 +17,6 @@ fn kind_and_name(named: Named) -> (i64, i64) {
         Named::Tag(tag) => (0, tag.0.cast_signed()),
         Named::Date(date) => (1, date.0),
     }
-}
-
-fn item_key(id: ItemId) -> [u8; 16] {
-    id.0.0.to_le_bytes()
 }
 
 /// The feed's row id and current version.
@@ -56,40 +50,15 @@ pub fn find(store: &Store<'_>, feed: i64, named: Named) -> Result<Option<Seq>, F
     Ok(query.query_row([feed, kind, name], |row| row.get(0)).optional()?.map(i64::cast_unsigned))
 }
 
-pub fn catch_up(store: &Store<'_>, feed: i64, wanted: Wanted) -> Result<CatchUp, Fault> {
-    let mut list = store.prepare_cached(
-        "SELECT id, item, changed, left_at, size FROM scrolled_off INDEXED BY scrolled_off_owed
-         WHERE feed = ?1 AND owed_until > ?2 AND (changed > ?2 OR resent_from <= ?2)
-           AND left_at >= ?3 AND packed IS NOT NULL
-         ORDER BY id DESC",
-    )?;
-    let mut read = store.prepare_cached("SELECT packed FROM scrolled_off WHERE id = ?")?;
-    let mut rows = list.query([feed, wanted.changed_after.cast_signed(), wanted.left_since.0])?;
-    let (mut found, mut bytes) = (CatchUp::default(), 0_u64);
-    while let Some(row) = rows.next()? {
-        bytes = bytes.saturating_add(row.get::<_, i64>(4)?.cast_unsigned());
-        if bytes > wanted.max_bytes as u64 {
-            found.left_out += 1;
-            continue;
-        }
-        let packed: Vec<u8> = read.query_row([row.get::<_, i64>(0)?], |row| row.get(0))?;
-        found.earliest = Some(Time(row.get(3)?));
-        found.items.push(ScrolledOff {
-            id: ItemId(Digest(u128::from_le_bytes(row.get(1)?))),
-            changed: row.get::<_, i64>(2)?.cast_unsigned(),
-            items: encoding::read_items(&packed)?,
-        });
-    }
-    Ok(found)
+pub fn first_since(store: &Store<'_>, feed: i64, date: Time) -> Result<Option<Seq>, Fault> {
+    let mut query =
+        store.prepare_cached("SELECT seq FROM version_name WHERE feed = ? AND kind = 1 AND name >= ? ORDER BY name")?;
+    Ok(query.query_row([feed, date.0], |row| row.get(0)).optional()?.map(i64::cast_unsigned))
 }
 
-pub fn scrolled_off_among(store: &Store<'_>, feed: i64, ids: Vec<ItemId>) -> Result<Vec<ItemId>, Fault> {
-    let mut query = store.prepare_cached("SELECT 1 FROM scrolled_off WHERE feed = ? AND item = ?")?;
-    let mut found = Vec::new();
-    for id in ids {
-        found.extend(query.exists(params![feed, item_key(id)])?.then_some(id));
-    }
-    Ok(found)
+pub fn date_of(store: &Store<'_>, feed: i64, version: Seq) -> Result<Option<Time>, Fault> {
+    let mut query = store.prepare_cached("SELECT name FROM version_name WHERE feed = ? AND kind = 1 AND seq = ?")?;
+    Ok(query.query_row([feed, version.cast_signed()], |row| row.get(0)).optional()?.map(Time))
 }
 
 pub fn append(store: &Store<'_>, key: &Key, commit: &Commit, lineage: &Lineage, notes: &Update) -> Result<(), Fault> {
@@ -106,7 +75,6 @@ pub fn append(store: &Store<'_>, key: &Key, commit: &Commit, lineage: &Lineage, 
         .query_row(params![key.as_str(), seq, head], |row| row.get(0))?;
     if commit.starts_over {
         store.execute("DELETE FROM version_name WHERE feed = ?", [feed])?;
-        store.execute("DELETE FROM scrolled_off WHERE feed = ?", [feed])?;
     }
     let varies_by = key.varies_by();
     if commit.follows.is_none() && !varies_by.is_empty() {
@@ -121,30 +89,9 @@ pub fn append(store: &Store<'_>, key: &Key, commit: &Commit, lineage: &Lineage, 
             .prepare_cached("INSERT OR IGNORE INTO version_name VALUES (?, ?, ?, ?)")?
             .execute([feed, kind, name, seq])?;
     }
-    move_items(store, feed, commit)?;
+    departed::commit(store, feed, commit)?;
     documents::add(store, feed, commit, lineage)?;
     update(store, feed, notes)
-}
-
-fn move_items(store: &Store<'_>, feed: i64, commit: &Commit) -> Result<(), Fault> {
-    let seq = commit.head.seq.cast_signed();
-    let mut remove = store.prepare_cached("DELETE FROM scrolled_off WHERE feed = ? AND item = ?")?;
-    for &id in &commit.arrived {
-        remove.execute(params![feed, item_key(id)])?;
-    }
-    let mut add = store
-        .prepare_cached("INSERT OR REPLACE INTO scrolled_off VALUES (NULL, ?1, ?2, ?3, ?3, NULL, ?4, ?5, ?6, ?7)")?;
-    for group in commit.scrolled_off.iter().rev() {
-        let size: i64 = group.items.iter().map(|item| item.bytes.len() as i64).sum();
-        let packed = encoding::write_items(&group.items)?;
-        add.execute(params![feed, item_key(group.id), group.changed.cast_signed(), seq, commit.at.0, size, packed])?;
-    }
-    if let Some(from) = commit.resend_from {
-        let resend = "UPDATE scrolled_off SET owed_until = ?1, resent_from = min(?3, ifnull(resent_from, ?3))
-                      WHERE feed = ?2 AND left_seq >= ?3 AND packed IS NOT NULL";
-        store.execute(resend, [seq, feed, from.cast_signed()])?;
-    }
-    Ok(())
 }
 
 pub fn update(store: &Store<'_>, feed: i64, update: &Update) -> Result<(), Fault> {
@@ -153,9 +100,7 @@ pub fn update(store: &Store<'_>, feed: i64, update: &Update) -> Result<(), Fault
     store
         .prepare_cached("UPDATE feed SET notes = ?, next_fetch = ? WHERE id = ?")?
         .execute(params![notes, next_fetch, feed])?;
-    store
-        .prepare_cached("UPDATE scrolled_off SET packed = NULL WHERE feed = ? AND left_at < ? AND packed IS NOT NULL")?
-        .execute([feed, update.expire_before.0])?;
+    departed::expire(store, feed, update.expire_before)?;
     documents::expire(store, feed, update.expire_before)
 }
 

@@ -27,21 +27,28 @@ CREATE TABLE version_name (
 
 -- Rows are added oldest item first, so `id` is the order of leaving. An item is owed to a base before
 -- `changed`, and to one from `resent_from` up to `owed_until`, which is never less than `changed`.
-CREATE TABLE scrolled_off (
+CREATE TABLE departed (
     id          INTEGER PRIMARY KEY,
     feed        INTEGER NOT NULL,
     item        BLOB NOT NULL,
     changed     INTEGER NOT NULL,
+    changed_on  INTEGER NOT NULL,
+    updates     INTEGER NOT NULL,
+    rank        INTEGER NOT NULL,
+    page        INTEGER NOT NULL,
+    withdrawn   INTEGER NOT NULL,
     owed_until  INTEGER NOT NULL,
     resent_from INTEGER,
     left_seq    INTEGER NOT NULL,
     left_at     INTEGER NOT NULL,
     size        INTEGER NOT NULL,
-    packed      BLOB,
-    UNIQUE (feed, item)
+    packed      BLOB
 ) STRICT;
-CREATE INDEX scrolled_off_owed ON scrolled_off (feed, owed_until) WHERE packed IS NOT NULL;
-CREATE INDEX scrolled_off_left ON scrolled_off (feed, left_at) WHERE packed IS NOT NULL;
+CREATE UNIQUE INDEX departed_item ON departed (feed, item);
+CREATE INDEX departed_owed ON departed (feed, owed_until, rank, item) WHERE packed IS NOT NULL;
+CREATE INDEX departed_withdrawn ON departed (feed, owed_until) WHERE withdrawn AND packed IS NOT NULL;
+CREATE INDEX departed_page ON departed (feed, page) WHERE packed IS NOT NULL;
+CREATE INDEX departed_left ON departed (feed, left_at) WHERE packed IS NOT NULL;
 
 -- Bases for byte deltas: an unbroken run of versions up to the current one, which has no patch.
 CREATE TABLE document (

@@ -1,0 +1,150 @@
+//! Item by item: what arrived, what changed and what left.
+
+use std::collections::{HashMap, HashSet};
+
+use super::advance::{Previous, Rules};
+use super::departure::Windows;
+use super::{Commit, Departed, Fate, Former, Groups, Head, Live, Trail, by_id};
+use crate::feed::{Cut, Document, ItemId, Loose};
+use crate::time::Time;
+
+/// The trail of an item that appears, changes or is withdrawn in the version `head`.
+fn step(earlier: Option<&Trail>, head: &Head, rank: usize) -> Trail {
+    Trail {
+        changed: head.seq,
+        changed_on: head.date,
+        updates: earlier.map_or(1, |trail| trail.updates.saturating_add(1)),
+        rank: rank as u32,
+        page: earlier.map_or(head.open_page, |trail| trail.page),
+    }
+}
+
+pub fn compare(commit: &mut Commit, previous: Option<&Previous<'_>>, document: &Document, rules: &Rules) {
+    let Ok(cut) = &document.cut else { return };
+    let anchor = previous.and_then(|previous| previous.anchor);
+    let earlier = anchor.and_then(|anchor| Some((anchor, anchor.cut.as_ref().ok()?)));
+    let (before, after) = (Groups::of(anchor.map_or(&[], Document::items)), Groups::of(&cut.items));
+    let known = by_id(previous.map_or(&[], |previous| previous.live));
+    let former: HashMap<ItemId, &Former> =
+        previous.iter().flat_map(|previous| previous.former).map(|each| (each.id, each)).collect();
+    // First, since it may close the archive page on which new items would go.
+    if let Some((previous, earlier)) = previous.zip(earlier) {
+        note_departures(commit, previous, earlier, (&before, &after), cut, rules);
+    }
+    for deletion in &cut.deletions {
+        let id = ItemId::named(&deletion.name);
+        if let Some(former) = former.get(&id).filter(|former| !former.withdrawn && after.get(id).is_none()) {
+            let trail = step(Some(&former.trail), &commit.head, 1);
+            commit.departed.push(Departed::new(id, trail, Fate::Withdrawn(Some(deletion.name.as_str().into()))));
+            commit.summary.withdrawn += 1;
+        }
+    }
+
+    let renewing = previous.is_none_or(|previous| previous.head.is_renewal_due(commit.at));
+    let all_changed = commit.resend_from.is_some()
+        || previous.is_some_and(|previous| previous.was_bypassed)
+        || earlier.is_some_and(|(_, earlier)| !earlier.scope.reads_like(&cut.scope));
+    let oldest_first = cut.is_oldest_first();
+    for (at, group) in after.list.iter().enumerate() {
+        let id = group.first.id;
+        let was = before.get(id).zip(anchor);
+        let kept = was.zip(known.get(&id)).filter(|_| !all_changed).and_then(|((was, anchor), entry)| {
+            let same_bytes =
+                was.items().map(|item| anchor.bytes_of(item)).eq(group.items().map(|item| document.bytes_of(item)));
+            let held_back = entry.held_back || !same_bytes;
+            let is_same = same_bytes || was.digests(anchor).eq(group.digests(document));
+            (is_same && !(held_back && renewing)).then_some(Live { held_back, ..*entry })
+        });
+        commit.summary.arrived += usize::from(was.is_none());
+        commit.summary.edited += usize::from(was.is_some() && kept.is_none());
+        commit.returned.extend(former.contains_key(&id).then_some(id));
+        commit.contents.live.push(kept.unwrap_or_else(|| {
+            let earlier = known.get(&id).map(|entry| &entry.trail).or(former.get(&id).map(|former| &former.trail));
+            let rank = if oldest_first { at + 1 } else { after.list.len() - at };
+            Live { id, trail: step(earlier, &commit.head, rank), held_back: false }
+        }));
+    }
+    commit.summary.gap =
+        !before.list.is_empty() && !after.list.is_empty() && commit.summary.arrived == after.list.len();
+    commit.head.holds_back = commit.contents.live.iter().any(|entry| entry.held_back);
+    if let Some(previous) = previous.filter(|_| commit.head.holds_back) {
+        commit.head.renewed = previous.head.renewed;
+    }
+}
+
+fn note_departures(
+    commit: &mut Commit,
+    previous: &Previous<'_>,
+    (anchor, earlier): (&Document, &Cut),
+    (before, after): (&Groups<'_>, &Groups<'_>),
+    cut: &Cut,
+    rules: &Rules,
+) {
+    if before.list.iter().all(|group| after.get(group.first.id).is_some()) {
+        return;
+    }
+    let known = by_id(previous.live);
+    let windows = Windows::new(before.firsts(), after.firsts(), earlier.rising_dates() + cut.rising_dates());
+    let gone = gone_for_good(&windows, previous, cut, rules, commit.at);
+    let mut closes_page = false;
+    for group in
+        windows.before.iter().filter(|item| after.get(item.id).is_none()).filter_map(|item| before.get(item.id))
+    {
+        let id = group.first.id;
+        let trail = known.get(&id).map(|entry| entry.trail);
+        commit.departed.push(if gone.contains(&id) {
+            commit.summary.withdrawn += 1;
+            Departed::new(id, step(trail.as_ref(), &commit.head, 1), Fate::Withdrawn(group.first.name.clone()))
+        } else {
+            commit.summary.scrolled_off += 1;
+            let trail = trail.unwrap_or_else(|| step(None, &commit.head, 1));
+            closes_page |= trail.page == commit.head.open_page;
+            Departed::new(
+                id,
+                trail,
+                Fate::ScrolledOff(group.items().map(|item| Loose::of(anchor, earlier, item)).collect()),
+            )
+        });
+    }
+    // Or an item would be neither in the feed nor on a finished page.
+    commit.head.open_page += i64::from(closes_page);
+}
+
+/// Of the items that left, those whose bytes we drop.
+fn gone_for_good(
+    windows: &Windows<'_>,
+    previous: &Previous<'_>,
+    cut: &Cut,
+    rules: &Rules,
+    now: Time,
+) -> HashSet<ItemId> {
+    let emptied = cut.items.is_empty() || previous.head.has_stayed_empty(rules, now);
+    if cut.complete || (emptied && !rules.ranked) {
+        return windows.before.iter().map(|item| item.id).collect();
+    }
+    let mut gone = windows.superseded();
+    gone.extend(cut.deletions.iter().map(|deletion| ItemId::named(&deletion.name)));
+    if !rules.ranked {
+        let returning = previous.former.iter().filter(|former| !former.withdrawn).map(|former| former.id);
+        gone.extend(windows.withdrawn(&returning.collect()));
+    }
+    gone
+}
+
+/// The items of one of the origin's own older pages, as those of archive page `page`. They count as
+/// changed before the first version, so no delta has them.
+pub fn older_page(document: &Document, cut: &Cut, live: &[Live], page: i64, born: Time) -> Vec<Departed> {
+    let live = by_id(live);
+    let groups = Groups::of(&cut.items);
+    let older = groups.list.iter().filter(|group| !live.contains_key(&group.first.id)).map(|group| {
+        let changed_on = group.first.date().map_or(born, |date| date.whole_second().min(born));
+        let rank = changed_on.seconds().clamp(1, u32::MAX.into()) as u32;
+        let items = group.items().map(|item| Loose::of(document, cut, item)).collect();
+        Departed::new(
+            group.first.id,
+            Trail { changed: 0, changed_on, updates: 1, rank, page },
+            Fate::ScrolledOff(items),
+        )
+    });
+    older.collect()
+}

@@ -1,0 +1,202 @@
+//! Answering with a view: read what it needs from the store, render it once, and keep it.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::LINK;
+use http::{HeaderName, HeaderValue, Response, StatusCode};
+use moka::policy::EvictionPolicy;
+use moka::sync::Cache;
+
+use super::Proxy;
+use super::directory::Feed;
+use super::flights::Flights;
+use super::reply::{self, Reply, Subject};
+use super::visit::Visit;
+use crate::body::Body;
+use crate::config::Settings;
+use crate::digest::Digest;
+use crate::feed::{Document, markup};
+use crate::history::{Head, Place};
+use crate::policy::answer::{self, Current, NoDelta, Plan};
+use crate::policy::heads::{self, Heads};
+use crate::protocol::tag::Tag;
+use crate::store::{Select, Selection, StoreError, Wanted};
+use crate::time::Time;
+use crate::view::{self, Absent, Address, PAGE_SIZE, Source, View};
+
+const VIEW: HeaderName = HeaderName::from_static("deltafeed-view");
+const NOTICE: HeaderName = HeaderName::from_static("deltafeed-notice");
+/// What an entry costs, roughly.
+const ENTRY_SIZE: u64 = 1024;
+
+struct Rendered {
+    body: Digest,
+    links: Vec<(&'static str, String)>,
+    notice: Option<String>,
+    /// When an item in it passes `retention`.
+    expires: Time,
+}
+
+type Rendering = Result<Result<(Arc<Rendered>, Bytes), Absent>, StoreError>;
+
+/// Keyed by `Feed::id`, which a new version changes.
+pub struct Views {
+    rendered: Cache<(Digest, View), Arc<Rendered>>,
+    flights: Flights<(Digest, View), Rendering>,
+}
+
+impl Views {
+    pub fn new(capacity: u64) -> Self {
+        let rendered =
+            Cache::builder().max_capacity(capacity / ENTRY_SIZE).eviction_policy(EvictionPolicy::lru()).build();
+        Self { rendered, flights: Flights::default() }
+    }
+}
+
+impl Proxy {
+    pub(super) async fn answer_view(
+        self: &Arc<Self>,
+        visit: &Visit,
+        feed: &Arc<Feed>,
+        view: View,
+        now: Time,
+    ) -> Result<Response<Body>, StoreError> {
+        let kept = self.views.rendered.get(&(feed.id, view)).filter(|rendered| now <= rendered.expires);
+        let (rendered, plain) = match kept.and_then(|rendered| Some((self.bodies.plain(rendered.body)?, rendered))) {
+            Some((plain, rendered)) => (rendered, plain),
+            None => {
+                let work = |_| Arc::clone(self).render(Arc::clone(feed), view, Arc::clone(&visit.settings));
+                match self.views.flights.join(&(feed.id, view), work).result().await.unwrap_or(Err(StoreError::Moved)) {
+                    Ok(Ok(rendered)) => rendered,
+                    Ok(Err(absent)) => {
+                        let status = if absent == Absent::Withdrawn { StatusCode::GONE } else { StatusCode::NOT_FOUND };
+                        return Ok(reply::error(status, &absent.to_string()));
+                    }
+                    Err(StoreError::Moved) => return Err(StoreError::Moved),
+                    // The current feed in its place would pass for all that has happened.
+                    Err(error) => {
+                        return Ok(reply::gateway_error(visit, StatusCode::SERVICE_UNAVAILABLE, &error.to_string()));
+                    }
+                }
+            }
+        };
+
+        let mut headers = feed.notes.headers.clone();
+        heads::make_view(&mut headers, matches!(view, View::Archive(_)), now);
+        headers.insert(VIEW, HeaderValue::from_static(view.name()));
+        headers.extend(rendered.notice.as_ref().and_then(|notice| notice.parse().ok()).map(|notice| (NOTICE, notice)));
+        for link in rendered.links.iter().filter_map(|(relation, target)| heads::link(relation, target)) {
+            headers.append(LINK, link);
+        }
+        let heads = Heads::new(&headers, &feed.key.varies_by(), &visit.settings, visit.settings.compress);
+        let current =
+            Current { tag: Tag(rendered.body.short()), date: feed.current.date, whole_only: Some(NoDelta::View) };
+        let reply = Reply {
+            visit,
+            heads: &heads,
+            current,
+            last_modified: feed.last_modified.as_ref(),
+            subject: Subject::View,
+            now,
+        };
+        if answer::choose(&visit.for_policy(), current, &visit.settings, now) == Plan::NotModified {
+            return Ok(reply.not_modified());
+        }
+        let offer = reply.offer_for_whole();
+        let coded = match self.bodies.ready(rendered.body, offer) {
+            Some(coded) => coded,
+            None => self.bodies.encode(rendered.body, plain, offer).await,
+        };
+        Ok(reply.whole(coded, NoDelta::View))
+    }
+
+    async fn render(self: Arc<Self>, feed: Arc<Feed>, view: View, settings: Arc<Settings>) -> Rendering {
+        let Some(head) = feed.version.head().cloned() else {
+            return Err(StoreError::Unavailable {
+                store: "of histories".to_owned(),
+                cause: "it lacks this version".to_owned(),
+            });
+        };
+        let (key, now) = (&feed.key, self.clock.now());
+        let mut wanted = Wanted { left_since: now - settings.retention, scrolled_off: true, withdrawn: false };
+        let mut start = Place::before(0);
+        let select = match view {
+            View::Since { date, after, sync } => {
+                start = match after {
+                    Some(after) => after,
+                    None if date < head.born => start,
+                    None => Place::before(self.store.first_since(key, head.seq, date).await?.unwrap_or(head.seq + 1)),
+                };
+                wanted.withdrawn = sync || settings.tombstones;
+                Some(Select::After { place: start, limit: PAGE_SIZE + 1 })
+            }
+            View::Sync => {
+                (wanted.scrolled_off, wanted.withdrawn) = (false, true);
+                Some(Select::Latest { limit: PAGE_SIZE })
+            }
+            View::Archive(page) => Some(Select::Page(page)),
+            View::Item(id) => {
+                wanted.withdrawn = true;
+                Some(Select::Item(id))
+            }
+            View::Index => None,
+        };
+        let selection = match select {
+            Some(select) => self.store.departed(key, head.seq, wanted, select).await?,
+            None => Selection::default(),
+        };
+        let has_earlier = match view {
+            View::Archive(page) => {
+                !self.store.departed(key, head.seq, wanted, Select::OneBeforePage(page)).await?.departed.is_empty()
+            }
+            _ => false,
+        };
+        let contents = self.store.contents(key, head.seq).await?;
+
+        let expires = selection.earliest.map_or(Time(i64::MAX), |left| left + settings.retention);
+        let (address, notice) = (Address::new(key.public_url()), notice(view, &head, wanted.left_since));
+        let render = move || {
+            let original = contents.anchor.filter(|_| head.opaque.is_some()).unwrap_or(contents.document);
+            let document = Document::split(original.bytes, original.media, &settings.ignore).or(Err(Absent::Opaque))?;
+            let cut = document.cut.as_ref().or(Err(Absent::Opaque))?;
+            let (live, departed) = (&contents.live, &selection.departed);
+            let source = Source {
+                document: &document,
+                cut,
+                head: &head,
+                live,
+                departed,
+                has_earlier,
+                address: &address,
+                notice: notice.as_deref(),
+            };
+            let page = view::render(view, start, &source)?;
+            Ok((
+                Arc::new(Rendered { body: Digest::of(&page.bytes), links: page.links, notice, expires }),
+                Bytes::from(page.bytes),
+            ))
+        };
+        let rendering = self.workers.urgently(render).await.unwrap_or(Err(Absent::Opaque));
+        if let Ok((rendered, plain)) = &rendering {
+            self.bodies.keep_plain(rendered.body, plain.clone());
+            self.views.rendered.insert((feed.id, view), Arc::clone(rendered));
+        }
+        Ok(rendering)
+    }
+}
+
+/// What a view may lack.
+fn notice(view: View, head: &Head, retained_from: Time) -> Option<String> {
+    match view {
+        _ if head.opaque.is_some() => Some("The feed is broken just now. This is its history until then.".to_owned()),
+        View::Since { date, after: None, .. } if date < retained_from && head.born < retained_from => {
+            Some("That date is further back than items are kept. These are the ones that remain.".to_owned())
+        }
+        View::Since { date, after: None, .. } if date < head.born => Some(format!(
+            "This history starts at {}. Items that had left the feed by then may be missing.",
+            markup::date(head.born)
+        )),
+        _ => None,
+    }
+}
