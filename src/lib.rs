@@ -3,6 +3,7 @@
 mod bench;
 mod body;
 mod cli;
+mod client;
 mod clock;
 mod codec;
 mod config;
@@ -17,6 +18,7 @@ mod store;
 mod telemetry;
 mod time;
 mod upstream;
+mod view;
 
 pub use cli::run;
 
@@ -27,5 +29,5 @@ pub mod internals {
     macro_rules! expose {
         ($($module:ident),*) => { $(pub mod $module { pub use crate::$module::*; })* };
     }
-    expose!(clock, codec, config, digest, feed, history, policy, protocol, server, store, time);
+    expose!(client, clock, codec, config, digest, feed, history, policy, protocol, server, store, time, view);
 }

@@ -5,6 +5,7 @@ mod check;
 mod config_file;
 mod demo;
 mod failure;
+mod pull;
 mod serve;
 mod signals;
 
@@ -28,6 +29,7 @@ Examples:
   deltafeed demo
   deltafeed bench
   deltafeed serve --upstream http://127.0.0.1:9000
+  deltafeed pull https://blog.example/feed.xml blog
 
 DELTAFEED_LOG sets the log's level: off, error, warn, info, debug or trace.
 Exit status: 0 success, 1 the work failed, 2 called wrongly or a bad configuration.";
@@ -42,6 +44,8 @@ enum Command {
     Demo(demo::Args),
     /// Measure the bandwidth that the proxy saves on the histories of feeds
     Bench(bench::Args),
+    /// Keep a complete local copy of a feed, by the cheapest means that its server offers
+    Pull(pull::Args),
 }
 
 /// Runs the command that the process's arguments name, and returns its exit status.
@@ -51,6 +55,7 @@ pub fn run() -> ExitCode {
         Command::Check(args) => check::run(&args),
         Command::Demo(args) => demo::run(&args),
         Command::Bench(args) => bench::run(&args),
+        Command::Pull(args) => pull::run(&args),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod bench;
+mod pull;
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};

@@ -1,0 +1,10 @@
+//! The reader's side: an HTTP client for other people's servers, and what is built on it.
+
+pub mod pull;
+mod reach;
+mod text;
+mod web;
+
+pub use reach::{Reach, web_address};
+pub use text::{inert_json, printable};
+pub use web::{Answer, Client, WebError};
