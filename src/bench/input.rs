@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-use super::download::{LIMIT, download};
+use super::download::download;
 use super::history::{History, SECONDS, Source, Version};
+use crate::client::SIZE_LIMIT;
 use crate::time::{DAY, Time};
 
 const TIMES: &str = "times.tsv";
@@ -62,9 +63,9 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
 
 fn read(path: &Path) -> Result<Bytes, InputError> {
     let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(LIMIT as u64 + 1).read_to_end(&mut bytes));
-    if read.map_err(|cause| bad(path, cause))? > LIMIT {
-        return Err(bad(path, format_args!("it is over {} MiB", LIMIT >> 20)));
+    let read = File::open(path).and_then(|file| file.take(SIZE_LIMIT as u64 + 1).read_to_end(&mut bytes));
+    if read.map_err(|cause| bad(path, cause))? > SIZE_LIMIT {
+        return Err(bad(path, format_args!("it is over {} MiB", SIZE_LIMIT >> 20)));
     }
     Ok(bytes.into())
 }

@@ -7,4 +7,4 @@ mod web;
 
 pub use reach::{Reach, web_address};
 pub use text::{inert_json, printable};
-pub use web::{Answer, Client, WebError};
+pub use web::{Answer, Client, SIZE_LIMIT, WebError};

@@ -153,7 +153,7 @@ fn a_url_is_fetched_under_our_name() {
     assert_eq!(report["feeds"][0]["name"], format!("{url}/old/feed"));
     assert_eq!(answers(&report, "feed")[1], 2);
     let head = heads.iter().nth(1).unwrap();
-    assert!(head.starts_with("GET /new ") && head.contains("user-agent: deltafeed-bench/"), "{head}");
+    assert!(head.starts_with("GET /new ") && head.contains("user-agent: deltafeed/"), "{head}");
 }
 
 #[test]
@@ -161,7 +161,7 @@ fn a_url_that_gives_no_feed_fails() {
     let fails = |answers, words| Folder::new().run(&format!("bench {}", site(answers).0)).assert_fails(1, words);
     fails(vec![("404 Not Found", String::new())], "404");
     fails(vec![("200 OK", " ".repeat(33 << 20))], "over 32 MiB");
-    fails(vec![("302 Found\r\nLocation: /", String::new()); 6], "redirects more than 5 times");
+    fails(vec![("302 Found\r\nLocation: /", String::new()); 11], "redirects");
 }
 
 #[test]
