@@ -140,7 +140,9 @@ impl Status {
         if let Some(change) = change {
             self.oldest_item = change.oldest;
             if let Some(per_arrival) = now.since(self.last_arrival).checked_div(change.arrived as u32) {
-                pace = pace.min(per_arrival.saturating_mul(change.items as u32) / LOOKS_PER_WINDOW);
+                // On a front page, the very next arrival may push an item out.
+                let window = if settings.ranked { 1 } else { change.items as u32 };
+                pace = pace.min(per_arrival.saturating_mul(window) / LOOKS_PER_WINDOW);
                 self.last_arrival = now;
             }
             if change.gap {
