@@ -12,8 +12,7 @@ use crate::rig::{Ask, Blog, DAY, FEED, Page, Rig};
 /// A feed in which every item changes a little at every version.
 fn charts(version: u32) -> String {
     let item = |n: u32| {
-        let text: Vec<String> =
-            (0..60).map(|word| format!("{:x}", (n * 7919 + word * word) * 4729 % 99_991)).collect();
+        let text: Vec<String> = (0..60).map(|word| format!("{:x}", (n * 7919 + word * word) * 4729 % 99_991)).collect();
         format!(
             "<item><guid>{n}</guid><title>{} views</title><description>{}</description></item>",
             n * version,
