@@ -58,6 +58,14 @@ impl<'a> Windows<'a> {
     /// The former place of the oldest item that kept its place. Those that did are the longest run
     /// whose order is unchanged; an edit that lifts an old post to the top is no part of it.
     fn oldest_in_place(&self, places: &HashMap<ItemId, usize>) -> Option<usize> {
+        let latest = |item: &Item| item.published.max(item.updated);
+        let is_sorted_by_edit =
+            self.after.len() >= self.before.len() && self.after.is_sorted_by_key(|item| Reverse(latest(item)));
+        // Unless the order is known to follow `updated`, a new one says nothing about a post's place.
+        let follows_updated = !self.before.is_sorted_by_key(|item| Reverse(item.published));
+        let was_lifted = |was: &Item, now: &Item| {
+            is_sorted_by_edit && (now.date() > was.date() || (follows_updated && latest(now) > latest(was)))
+        };
         let mut newest_arrival_below = None;
         let mut candidates = Vec::new();
         for item in self.after.iter().rev() {
@@ -65,7 +73,7 @@ impl<'a> Windows<'a> {
                 None => newest_arrival_below = newest_arrival_below.max(item.date()),
                 Some(&at) => {
                     let overtook = self.before[at].date().is_some_and(|date| newest_arrival_below > Some(date));
-                    candidates.extend((!overtook).then_some(at));
+                    candidates.extend((!overtook && !was_lifted(self.before[at], item)).then_some(at));
                 }
             }
         }
@@ -93,7 +101,12 @@ impl<'a> Windows<'a> {
                 alike.entry(likeness).and_modify(|only| *only = None).or_insert(Some(item.id));
             }
         }
-        alike.into_values().flatten().filter(|id| !staying.contains(id)).collect()
+        // An item with neither id nor link becomes another when it is edited, but keeps its newer neighbour.
+        let is_new_and_nameless = |item: &Item| item.name.is_none() && !known.contains(&item.id);
+        let followed: HashSet<ItemId> =
+            self.after.windows(2).filter(|pair| is_new_and_nameless(pair[1])).map(|pair| pair[0].id).collect();
+        let edited = self.before.windows(2).filter(|pair| pair[1].name.is_none() && followed.contains(&pair[0].id));
+        alike.into_values().flatten().chain(edited.map(|pair| pair[1].id)).filter(|id| !staying.contains(id)).collect()
     }
 }
 

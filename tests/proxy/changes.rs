@@ -264,3 +264,29 @@ async fn a_reader_that_polled_the_empty_feed_still_gets_what_it_hid() {
     rig.update(blog.publish(5));
     assert!(reader.poll(&rig).await.delta().starts_with(&[11, 10, 9, 8, 7, 6]));
 }
+
+fn rss_of(items: &[String]) -> Page {
+    Page::new("text/xml", format!("<rss><channel><title>T</title>{}</channel></rss>", items.concat()))
+}
+
+#[tokio::test]
+async fn an_old_post_lifted_by_a_new_date_does_not_make_its_juniors_withdrawn() {
+    let post = |n: u32, day: u32| format!("<item><guid>/{n}</guid><pubDate>{day} Jan 2025 00:00 GMT</pubDate></item>");
+    let rig = Rig::serving(rss_of(&[post(3, 3), post(2, 2), post(1, 1)])).await;
+    let mut reader = rig.subscriber().await;
+    rig.show(rss_of(&[post(5, 5), post(4, 4), post(3, 3)])).await;
+    rig.update(rss_of(&[post(7, 8), post(6, 7), post(3, 6)]));
+    assert_eq!(reader.poll(&rig).await.delta(), [7, 6, 3, 5, 4]);
+}
+
+#[tokio::test]
+async fn the_earlier_text_of_an_edited_item_without_id_is_not_sent() {
+    let posts = |texts: [&str; 2]| rss_of(&texts.map(|text| format!("<item><description>{text}</description></item>")));
+    let rig = Rig::serving(posts(["one", "zero"])).await;
+    let mut reader = rig.subscriber().await;
+    rig.show(posts(["two, secret", "one"])).await;
+    rig.show(posts(["three", "two, secret"])).await;
+    rig.update(posts(["three", "two, redacted"]));
+    let answer = reader.poll(&rig).await;
+    assert!(answer.text().contains("redacted") && !answer.text().contains("secret"), "{}", answer.text());
+}
