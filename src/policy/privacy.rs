@@ -44,9 +44,7 @@ pub fn is_harmless(request: &HeaderMap, trusted: bool) -> bool {
     let is_harmless = |(name, value): (&HeaderName, &HeaderValue)| match name.as_str() {
         // Frameworks choose between a page and its feed by `Accept`, often with no `Vary`.
         "accept" => value == "*/*",
-        "host" | "user-agent" | "accept-encoding" | "a-im" | "cache-control" | "pragma" | "from" | "dnt" | "via" => {
-            true
-        }
+        "host" | "user-agent" | "accept-encoding" | "a-im" | "cache-control" | "pragma" | "dnt" | "via" => true,
         "x-forwarded-for" | "x-forwarded-proto" => true,
         _ => hops::is_hop_by_hop(name) || (!trusted && hops::is_forwarding(name)),
     };

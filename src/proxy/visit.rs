@@ -153,6 +153,13 @@ impl Visit {
 /// A rule for `/?feed=rss2` holds whatever parameters that are no part of the key come with it.
 fn settings_for(site: &Upstream, uri: &Uri) -> Arc<Settings> {
     let as_asked = site.settings(uri.path(), uri.query());
+    // The origin may not mind letter case, and then `/Staff/feed` is the private `/staff/feed`.
+    if !as_asked.private && uri.path().bytes().any(|byte| byte.is_ascii_uppercase()) {
+        let folded = site.settings(&uri.path().to_ascii_lowercase(), uri.query());
+        if folded.private {
+            return folded;
+        }
+    }
     let keyed = keyed_query(uri.query(), &as_asked, is_view_parameter);
     if as_asked.private || keyed.as_deref() == uri.query() {
         as_asked

@@ -272,3 +272,10 @@ async fn a_feed_that_outgrows_max_feed_size_is_not_served_stale() {
     rig.update(&long_blog());
     assert_eq!(reader.poll(&rig).await.full().len(), 200);
 }
+
+#[tokio::test]
+async fn a_private_path_stays_private_in_other_letter_case() {
+    let rig = Rig::with("[[upstream.feed]]\npath = \"/staff/*\"\nprivate = true").start().await;
+    rig.origin.serve("/Staff/feed", &Blog::rss().with_posts(2));
+    assert_eq!(rig.get("/Staff/feed").await.header("cache-control"), Some("private"));
+}
