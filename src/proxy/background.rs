@@ -1,44 +1,54 @@
 //! Fetching feeds between their readers' polls, so that nothing scrolls off unseen.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use super::Proxy;
 use super::directory::Known;
 use super::fetch::Target;
 use super::refresh::Occasion;
+use crate::config::Settings;
 use crate::policy::key::Key;
 use crate::store::Update;
-use crate::time::HOUR;
+use crate::time::SECOND;
 
 /// A turn a second, so this caps the rate after a restart, when every feed is due.
 const FEEDS_PER_TURN: usize = 64;
-const AT_ONCE: usize = 4;
+const AT_ONCE_PER_UPSTREAM: usize = 8;
+/// When a feed is due again if its fetch doesn't report back: it found no room, or the process ended.
+const LEASE: Duration = Duration::from_secs(5);
+
+/// Room for one upstream's background fetches, so that one that hangs holds up no other.
+pub fn lane() -> Semaphore {
+    Semaphore::new(AT_ONCE_PER_UPSTREAM)
+}
 
 impl Proxy {
-    /// Fetches feeds that are due, and returns when they are done.
+    /// Fetches feeds that are due, and returns when they are done. Turns may overlap.
     pub async fn background_turn(self: &Arc<Self>) {
         let now = self.clock.now();
         // A store that is down is reported by each fetch that it fails.
-        let due = self.store.take_due(now, now + HOUR, FEEDS_PER_TURN).await.unwrap_or_default();
+        let due = self.store.take_due(now, now + LEASE, FEEDS_PER_TURN).await.unwrap_or_default();
         let mut running = JoinSet::new();
-        for target in due.into_iter().filter_map(|key| self.target_of(key)) {
-            if running.len() == AT_ONCE {
-                running.join_next().await;
-            }
-            running.spawn(Arc::clone(self).follow(target));
+        for key in due.into_iter().filter(|key| !self.fetches.is_flying(key)) {
+            running.spawn(Arc::clone(self).follow(self.target_of(key)));
         }
         while running.join_next().await.is_some() {}
     }
 
-    /// `None` if the configuration no longer has the feed's host.
-    fn target_of(&self, key: Key) -> Option<Target> {
+    fn target_of(&self, key: Key) -> Target {
         let (_, host, target) = key.url();
-        let upstream = self.config.route(host)?;
         let (path, query) = target.split_once('?').map_or((target, None), |(path, query)| (path, Some(query)));
-        let settings = self.config.upstreams[upstream].settings(path, query);
-        Some(Target { key, upstream, settings })
+        let upstream = self.config.route(host);
+        let settings = match upstream {
+            Some(upstream) => self.config.upstreams[upstream].settings(path, query),
+            // Its host has left the configuration: it is no longer fetched, and its history is kept.
+            None => Arc::new(Settings { background: false, retention: Duration::MAX, ..Settings::default() }),
+        };
+        Target { key, upstream: upstream.unwrap_or_default(), settings }
     }
 
     async fn follow(self: Arc<Self>, target: Target) {
@@ -49,7 +59,9 @@ impl Proxy {
         let now = self.clock.now();
         // The settings may have changed since this fetch was planned.
         if update.next_fetch.is_some_and(|due| due <= now) && notes.status.is_followed(now) {
-            self.refresh(&target, Occasion::Stale).result().await;
+            if let Some(_room) = self.clock.within(SECOND, self.lanes[target.upstream].acquire()).await {
+                self.refresh(&target, Occasion::Stale).result().await;
+            }
         } else {
             let next_fetch = update.next_fetch.filter(|&due| due > now);
             self.save_notes(&target, &feed.version, Update { next_fetch, ..update }).await;

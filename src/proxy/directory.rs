@@ -21,6 +21,7 @@ use crate::history::Head;
 use crate::policy::answer::{Current, NoDelta};
 use crate::policy::heads::Heads;
 use crate::policy::key::{Key, is_keyed};
+use crate::policy::status::Status;
 use crate::protocol::date;
 use crate::protocol::tag::Tag;
 use crate::store::{Notes, StoreError, Stored};
@@ -153,6 +154,14 @@ pub enum Other {
     TooLarge,
     /// Readers get a feed here, but our own fetch gets none that we may share.
     Unshared,
+    /// Our own fetch hangs, or was told to wait; there is no point in another until then.
+    Busy(Time),
+}
+
+impl Other {
+    pub fn after_trouble(status: &Status) -> Self {
+        status.trouble.as_ref().and_then(|trouble| trouble.not_before).map_or(Self::Unsettled, Self::Busy)
+    }
 }
 
 pub struct Directory {
@@ -199,7 +208,9 @@ impl Directory {
 
     pub fn other(&self, key: &Key, now: Time) -> Option<Other> {
         let short = short(key);
-        self.others.lock().get(&short).filter(|(_, seen)| now.is_within(OTHERS_LAST, *seen)).map(|&(other, _)| other)
+        let (other, seen) = *self.others.lock().get(&short)?;
+        let lasts = if let Other::Busy(until) = other { until.since(seen) } else { OTHERS_LAST };
+        now.is_within(lasts, seen).then_some(other)
     }
 
     pub fn put_other(&self, key: &Key, other: Other, now: Time) {

@@ -103,14 +103,13 @@ impl Proxy {
                 };
             }
         }
-        // Each chunk has its own time limit; this one is for an origin that drips.
-        match self.clock.within(settings.origin_timeout, self.take_in(answer, settings, Haste::None)).await {
-            None => Fetched::trouble("the feed took longer than origin_timeout to arrive"),
-            Some(Intake::Broken(_, cause)) => Fetched::trouble(cause),
-            Some(Intake::Other(Reason::NotFeed, _)) => Fetched::NotFeed,
-            Some(Intake::Other(Reason::TooLarge, _)) => Fetched::TooLarge,
-            Some(Intake::Other(Reason::Unclear, _)) => Fetched::trouble("the body is empty or cut short"),
-            Some(Intake::Candidate(candidate)) => match self.examine(&candidate, settings, in_service).await {
+        match self.take_in(answer, settings, Haste::None).await {
+            Intake::Broken(_, cause) => Fetched::trouble(cause),
+            Intake::Other(Reason::NotFeed, _) => Fetched::NotFeed,
+            Intake::Other(Reason::TooLarge, _) => Fetched::TooLarge,
+            Intake::Other(Reason::TooSlow, _) => Fetched::trouble("the feed took longer than origin_timeout to arrive"),
+            Intake::Other(Reason::Unclear, _) => Fetched::trouble("the body is empty or cut short"),
+            Intake::Candidate(candidate) => match self.examine(&candidate, settings, in_service).await {
                 Ok(found) => objection(target, &found.headers).unwrap_or(Fetched::Feed(found)),
                 Err(Unusable::NotFeed) => Fetched::NotFeed,
                 Err(unusable) => Fetched::trouble(unusable),

@@ -92,6 +92,10 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + Sync + 'static> Fl
         }
     }
 
+    pub fn is_flying(&self, key: &K) -> bool {
+        self.table.lock().contains_key(key)
+    }
+
     pub fn abort(&self) {
         self.abort.notify_waiters();
     }

@@ -41,6 +41,7 @@ impl Candidate {
 pub enum Reason {
     NotFeed,
     TooLarge,
+    TooSlow,
     /// It ended, or paused, before it said what it is.
     Unclear,
 }
@@ -77,12 +78,15 @@ impl Proxy {
 
         let hurried = haste == Haste::ReaderWaits && !media.suggests_feed();
         let mut sniff_wait = self.clock.sleep(SNIFF_WAIT);
+        // Each chunk has its own time limit; this one is for an origin that drips.
+        let mut whole_wait = self.clock.sleep(settings.origin_timeout);
         let (mut raw, mut verdict) = (Vec::new(), Sniff::Undecided);
         let (mut looks, mut looked_at) = (0, 0);
         loop {
             let frame = tokio::select! {
                 biased;
                 frame = body.frame() => frame,
+                () = &mut whole_wait => return other(Reason::TooSlow, parts, raw, body),
                 () = &mut sniff_wait, if hurried && verdict == Sniff::Undecided => return other(Reason::Unclear, parts, raw, body),
             };
             match frame.map(|frame| frame.map(|frame| frame.into_data())) {

@@ -106,7 +106,7 @@ impl Proxy {
                     Ok(sighted) => return self.adopt(meeting, sighted).await,
                     Err((Reason::NotFeed, answer)) => (page(&media), answer),
                     Err((Reason::TooLarge, answer)) => (Other::TooLarge, answer),
-                    Err((Reason::Unclear, answer)) => (Other::Unsettled, answer),
+                    Err((Reason::Unclear | Reason::TooSlow, answer)) => (Other::Unsettled, answer),
                 }
             }
             _ if !is_open => return Served::Answer(relay.finish(answer)),
@@ -115,6 +115,7 @@ impl Proxy {
             {
                 match self.fetch_for(&meeting, Occasion::Sighting).await {
                     Ok(served) => return served,
+                    Err(busy @ Other::Busy(_)) => (busy, answer),
                     // Whatever it is, asking again at each conditional request would double the origin's load.
                     Err(_) => (Other::Unshared, answer),
                 }
@@ -153,7 +154,7 @@ impl Proxy {
             // The reader's own cookie, which is to be ignored, may be why the answer is private.
             Some(_) if !visit.request.headers.contains_key(http::header::COOKIE) => None,
             None if visit.is_like_our_fetch() && !meeting.suspended => Some(Occasion::Delivery(sighted.found.clone())),
-            _ => (meeting.seen != Some(Other::Unshared)).then_some(Occasion::Sighting),
+            _ => (!matches!(meeting.seen, Some(Other::Unshared | Other::Busy(_)))).then_some(Occasion::Sighting),
         };
         let other = match occasion {
             Some(occasion) => match self.fetch_for(&meeting, occasion).await {
@@ -170,14 +171,22 @@ impl Proxy {
 
     /// Answers from our own fetch. The error is what that found instead of a feed to share.
     async fn fetch_for(self: &Arc<Self>, meeting: &Meeting<'_>, occasion: Occasion) -> Result<Served, Other> {
-        match self.refresh(&meeting.visit.target(meeting.key.clone()), occasion).result().await {
+        // The reader has an answer from the origin already, so it need not sit out our own fetch.
+        let settings = &meeting.visit.settings;
+        let mut flight = self.refresh(&meeting.visit.target(meeting.key.clone()), occasion);
+        let Some(refreshed) = self.clock.within(settings.stale_wait.max(MEETING_WAIT / 2), flight.result()).await
+        else {
+            return Err(Other::Busy(self.clock.now() + settings.origin_timeout));
+        };
+        match refreshed {
             Some(Refreshed::Feed(feed)) if !feed.is_suspended() => {
                 Ok(self.answer(meeting.visit, &feed, self.clock.now()).await)
             }
             Some(Refreshed::Feed(feed)) if feed.notes.status.trouble.is_none() => Err(Other::Unshared),
             Some(Refreshed::Rekeyed) => Ok(Served::StartOver),
             Some(Refreshed::Nothing(other)) => Err(other),
-            Some(Refreshed::Feed(_)) | None => Err(Other::Unsettled),
+            Some(Refreshed::Feed(feed)) => Err(Other::after_trouble(&feed.notes.status)),
+            None => Err(Other::Unsettled),
         }
     }
 }

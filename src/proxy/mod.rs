@@ -59,8 +59,9 @@ pub enum SetupError {
 pub struct Proxy {
     config: Config,
     clock: Clock,
-    /// One for each of `config.upstreams`.
+    /// One of each for each of `config.upstreams`.
     clients: Vec<Client>,
+    lanes: Vec<tokio::sync::Semaphore>,
     store: Box<dyn Store>,
     workers: Workers,
     directory: Directory,
@@ -91,6 +92,7 @@ impl Proxy {
         Ok(Arc::new(Self {
             clock,
             clients,
+            lanes: config.upstreams.iter().map(|_| background::lane()).collect(),
             store: Box::new(store),
             directory: Directory::new(6 * sixteenth),
             bodies: Arc::new(Bodies::new(8 * sixteenth, workers.clone())),

@@ -144,7 +144,7 @@ impl Proxy {
             }
             Fetched::Trouble { cause, retry_after } => {
                 status.fail(cause, false, retry_after, now);
-                seen = Other::Unsettled;
+                seen = Other::after_trouble(status);
             }
             Fetched::Unreachable(failure) => {
                 status.fail(failure.to_string(), false, None, now);

@@ -126,9 +126,13 @@ async fn recover(error: &io::Error) {
     }
 }
 
+/// A turn doesn't wait for the one before, in which a fetch may hang.
 async fn take_turns(proxy: Arc<Proxy>) {
+    let mut turns = JoinSet::new();
     loop {
         sleep(SECOND).await;
-        proxy.background_turn().await;
+        while turns.try_join_next().is_some() {}
+        let proxy = Arc::clone(&proxy);
+        turns.spawn(async move { proxy.background_turn().await });
     }
 }

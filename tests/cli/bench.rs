@@ -178,7 +178,7 @@ fn bad_input_is_explained() {
         ("one", "at least two versions"),
         ("pages", "none of its files is a feed"),
         ("pages/a.html", "not a feed"),
-        ("ftp://127.0.0.1/feed", "only http and https"),
+        ("ftp://127.0.0.1/feed", "only URLs that start with http"),
         ("--every 0s", "from 1m to 1y"),
         ("--readers fed", "the kinds are"),
         ("--mix feed=0", "a weight"),

@@ -8,6 +8,7 @@ mod changes;
 mod documents;
 mod freshness;
 mod fuzz;
+mod hangs;
 mod meeting;
 mod oddities;
 mod origins;
