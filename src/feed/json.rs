@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::text::Text;
 use super::xml::prolog::is_space;
-use super::{Cut, Fields, Flaw, Flaws, Format, Item, Link, MOST_ITEMS, Opaque, Span, Stop, Unusable};
+use super::{Cut, Document, Fields, Flaw, Flaws, Format, Item, Link, MOST_ITEMS, Opaque, Span, Stop, Unusable};
 
 /// An object's members in order, each value still as it was written.
 struct Members<'a>(Vec<(String, &'a RawValue)>);
@@ -91,6 +91,17 @@ pub fn split(text: &Text<'_>, ignore: &[String]) -> Result<Cut, Stop> {
     }
     note_white_space(text, frame_from..text.view.len(), &mut cut.stamps);
     Ok(cut)
+}
+
+impl Document {
+    /// For a page made from this document: of two members named `next_url`, most readers would take the origin's blank one.
+    pub fn drop_blank_next(&self, bytes: &mut Vec<u8>) {
+        let Ok(page) = Self::split(bytes.clone().into(), self.media.clone(), &[]) else { return };
+        let links = page.cut.iter().flat_map(|cut| &cut.links);
+        for link in links.rev().filter(|link| link.relation == "next" && link.target.is_empty()) {
+            bytes.drain(link.span.clone());
+        }
+    }
 }
 
 fn names(ignore: &[String], name: &str) -> bool {

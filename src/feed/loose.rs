@@ -106,8 +106,22 @@ impl Fitted {
         Self { bytes: text::encode(markup, frame.scope.encoding()).into(), about: Some(about.into()) }
     }
 
-    pub fn mentions(&self, markup: &str, frame: &Cut) -> bool {
-        memchr::memmem::find(&self.bytes, &text::encode(markup, frame.scope.encoding())).is_some()
+    /// Whether the XML item has an element of this name, as opposed to text that looks like one.
+    pub fn has_element(&self, name: &str, frame: &Cut) -> bool {
+        let encoding = frame.scope.encoding();
+        if memchr::memmem::find(&self.bytes, &text::encode(name, encoding)).is_none() {
+            return false;
+        }
+        let item = encoding.decode_without_bom_handling(&self.bytes).0;
+        let mut reader = Reader::from_str(&item);
+        reader.config_mut().allow_dangling_amp = true;
+        loop {
+            match reader.read_event() {
+                Ok(Event::Start(tag) | Event::Empty(tag)) if tag.name().into_inner() == name => return true,
+                Ok(Event::Eof) | Err(_) => return false,
+                Ok(_) => {}
+            }
+        }
     }
 
     /// The XML item with one more child at its end. `<item/>` stays as it is.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::compare::compare;
+use super::compare::{compare, withdraw_departed};
 use super::{Blemish, Commit, Contents, Former, HOLD_BACK, Head, Live, Original, Seq, Summary, by_id};
 use crate::digest::Hasher;
 use crate::feed::{Document, Link, Marks, with_preface};
@@ -16,14 +16,14 @@ pub struct Rules {
     pub tombstones: bool,
     /// The URL of the archive's pages, up to their number, if the feed is to link to them.
     pub archive: Option<String>,
-    /// The archive has pages from before our first.
-    pub filled: bool,
+    /// Once the archive has been filled: whether it has pages from before our first.
+    pub filled: Option<bool>,
 }
 
 impl Rules {
     fn archive_link(&self, head: &Head) -> Option<String> {
         let newest = head.open_page - 1;
-        self.archive.as_ref().filter(|_| newest > 0 || self.filled).map(|url| format!("{url}{newest}"))
+        self.archive.as_ref().filter(|_| newest > 0 || self.filled == Some(true)).map(|url| format!("{url}{newest}"))
     }
 }
 
@@ -49,9 +49,9 @@ impl Head {
         self.empty_since.is_some_and(|since| now.since(since) >= rules.verify)
     }
 
-    /// Whether what we add to the feed is no longer what the settings call for.
+    /// Whether the settings, or the end of a fill, call for another version of the same document.
     pub fn is_outdated_by(&self, rules: &Rules) -> bool {
-        self.archive_link != rules.archive_link(self)
+        self.archive_link != rules.archive_link(self) || self.filled != rules.filled
     }
 
     pub fn changes_for_readers(&self, marks: &Marks, now: Time) -> bool {
@@ -92,6 +92,9 @@ pub fn advance(previous: Option<Previous<'_>>, document: &Document, marks: Marks
         commit.contents.live = previous.live.to_vec();
         commit.head.empty_since =
             (is_empty && !previous.live.is_empty()).then(|| previous.head.empty_since.unwrap_or(now));
+        if let Ok(cut) = &document.cut {
+            withdraw_departed(&mut commit, &previous, cut);
+        }
     }
 
     add_links(&mut commit, document, rules);
@@ -102,8 +105,12 @@ pub fn advance(previous: Option<Previous<'_>>, document: &Document, marks: Marks
             // Delta readers with this very tag still lack something.
             commit.head.tag = Tag(Hasher::default().digest(earlier.body).number(seq).finish().short());
         } else if !previous.was_bypassed {
-            // Only the log's own books changed.
-            (commit.head.tag, commit.head.date) = (earlier.tag, earlier.date);
+            // Only the log's own books changed. But views show those, and bear the version's date.
+            let changes_views = rules.archive.is_some() && (summary.withdrawn > 0 || earlier.filled != rules.filled);
+            commit.head.tag = earlier.tag;
+            if !changes_views {
+                commit.head.date = earlier.date;
+            }
         }
     }
     commit
@@ -112,7 +119,7 @@ pub fn advance(previous: Option<Previous<'_>>, document: &Document, marks: Marks
 /// Links the feed to its archive, unless it has paging of its own or says that it is complete.
 fn add_links(commit: &mut Commit, document: &Document, rules: &Rules) {
     let head = &mut commit.head;
-    head.archive_link = rules.archive_link(head);
+    (head.archive_link, head.filled) = (rules.archive_link(head), rules.filled);
     let cut = document.cut.as_ref().ok().filter(|cut| !cut.complete && !cut.links.iter().any(Link::is_paging));
     let Some((cut, target)) = cut.zip(head.archive_link.as_ref()) else { return };
     let link = cut.link("prev-archive", target);
@@ -133,6 +140,7 @@ fn begin(earlier: Option<&Head>, document: &Document, marks: Marks, now: Time) -
         body: marks.exact,
         added: 0..0,
         archive_link: None,
+        filled: None,
         open_page: 1,
         media: document.media.clone(),
         marks,

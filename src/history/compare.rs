@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::advance::{Previous, Rules};
 use super::departure::Windows;
 use super::{Commit, Departed, Fate, Former, Groups, Head, Live, Trail, by_id};
-use crate::feed::{Cut, Document, ItemId, Loose};
+use crate::feed::{Cut, Document, Item, ItemId, Loose};
 use crate::time::Time;
 
 /// The trail of an item that appears, changes or is withdrawn in the version `head`.
@@ -16,6 +16,54 @@ fn step(earlier: Option<&Trail>, head: &Head, rank: usize) -> Trail {
         updates: earlier.map_or(1, |trail| trail.updates.saturating_add(1)),
         rank: rank as u32,
         page: earlier.map_or(head.open_page, |trail| trail.page),
+    }
+}
+
+/// The origin's tombstones, each with its latest date.
+#[derive(Default)]
+pub struct Tombstones(HashMap<ItemId, Time>);
+
+impl Tombstones {
+    /// Adds a document's tombstones, but none that it contradicts by having the item.
+    pub fn collect(&mut self, cut: &Cut) {
+        self.extend(new_deletions(cut, None));
+    }
+
+    fn extend<'a>(&mut self, deletions: impl Iterator<Item = (ItemId, &'a str, Option<Time>)>) {
+        for (id, _, when) in deletions {
+            let when = when.unwrap_or(Time(i64::MAX));
+            self.0.entry(id).and_modify(|latest| *latest = when.max(*latest)).or_insert(when);
+        }
+    }
+
+    /// An item that is newer than its tombstone was published again (RFC 6721 §3).
+    fn withdraw(&self, item: &Item) -> bool {
+        self.0.get(&item.id).is_some_and(|&when| Some(when) >= item.published.max(item.updated))
+    }
+}
+
+/// The tombstones for items that `cut` lacks. Those that `anchor` had were judged then.
+fn new_deletions<'a>(
+    cut: &'a Cut,
+    anchor: Option<&'a Document>,
+) -> impl Iterator<Item = (ItemId, &'a str, Option<Time>)> {
+    let named =
+        |cut: &'a Cut| cut.deletions.iter().map(|each| (ItemId::named(&each.name), each.name.as_str(), each.when));
+    let judged: HashSet<_> = anchor.and_then(|anchor| anchor.cut.as_ref().ok()).into_iter().flat_map(named).collect();
+    let present: HashSet<ItemId> = cut.items.iter().map(|item| item.id).collect();
+    named(cut).filter(move |each| !judged.contains(each) && !present.contains(&each.0))
+}
+
+/// Applies the origin's tombstones to the items that had scrolled off.
+pub fn withdraw_departed(commit: &mut Commit, previous: &Previous<'_>, cut: &Cut) {
+    let mut kept: HashMap<ItemId, &Former> =
+        previous.former.iter().filter(|former| !former.withdrawn).map(|former| (former.id, former)).collect();
+    for (id, name, _) in new_deletions(cut, previous.anchor) {
+        if let Some(former) = kept.remove(&id) {
+            let trail = step(Some(&former.trail), &commit.head, 1);
+            commit.departed.push(Departed::new(id, trail, Fate::Withdrawn(Some(name.into()))));
+            commit.summary.withdrawn += 1;
+        }
     }
 }
 
@@ -31,13 +79,8 @@ pub fn compare(commit: &mut Commit, previous: Option<&Previous<'_>>, document: &
     if let Some((previous, earlier)) = previous.zip(earlier) {
         note_departures(commit, previous, earlier, (&before, &after), cut, rules);
     }
-    for deletion in &cut.deletions {
-        let id = ItemId::named(&deletion.name);
-        if let Some(former) = former.get(&id).filter(|former| !former.withdrawn && after.get(id).is_none()) {
-            let trail = step(Some(&former.trail), &commit.head, 1);
-            commit.departed.push(Departed::new(id, trail, Fate::Withdrawn(Some(deletion.name.as_str().into()))));
-            commit.summary.withdrawn += 1;
-        }
+    if let Some(previous) = previous {
+        withdraw_departed(commit, previous, cut);
     }
 
     let renewing = previous.is_none_or(|previous| previous.head.is_renewal_due(commit.at));
@@ -123,7 +166,9 @@ fn gone_for_good(
         return windows.before.iter().map(|item| item.id).collect();
     }
     let mut gone = windows.superseded();
-    gone.extend(cut.deletions.iter().map(|deletion| ItemId::named(&deletion.name)));
+    let mut tombstones = Tombstones::default();
+    tombstones.extend(new_deletions(cut, previous.anchor));
+    gone.extend(windows.before.iter().filter(|item| tombstones.withdraw(item)).map(|item| item.id));
     if !rules.ranked {
         let returning = previous.former.iter().filter(|former| !former.withdrawn).map(|former| former.id);
         gone.extend(windows.withdrawn(&returning.collect()));
@@ -133,10 +178,18 @@ fn gone_for_good(
 
 /// The items of one of the origin's own older pages, as those of archive page `page`. They count as
 /// changed before the first version, so no delta has them.
-pub fn older_page(document: &Document, cut: &Cut, live: &[Live], page: i64, born: Time) -> Vec<Departed> {
+pub fn older_page(
+    document: &Document,
+    cut: &Cut,
+    live: &[Live],
+    tombstones: &Tombstones,
+    page: i64,
+    born: Time,
+) -> Vec<Departed> {
     let live = by_id(live);
     let groups = Groups::of(&cut.items);
-    let older = groups.list.iter().filter(|group| !live.contains_key(&group.first.id)).map(|group| {
+    let is_wanted = |item: &Item| !live.contains_key(&item.id) && !tombstones.withdraw(item);
+    let older = groups.list.iter().filter(|group| is_wanted(group.first)).map(|group| {
         let changed_on = group.first.date().map_or(born, |date| date.whole_second().min(born));
         let rank = changed_on.seconds().clamp(1, u32::MAX.into()) as u32;
         let items = group.items().map(|item| Loose::of(document, cut, item)).collect();

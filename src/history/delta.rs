@@ -58,8 +58,13 @@ pub fn delta(document: &Document, live: &[Live], extent: Extent<'_>, departed: &
         }
     }
     // The origin's own `next` stands.
-    preface.extend(extent.next.filter(|_| cut.linked("next").is_none()).map(|next| cut.link("next", next)));
-    let bytes = subset(document, cut, &preface, keep, &older);
+    let own = cut.linked("next");
+    let next = extent.next.filter(|_| own.is_none_or(str::is_empty));
+    preface.extend(next.map(|next| cut.link("next", next)));
+    let mut bytes = subset(document, cut, &preface, keep, &older);
+    if let Some(bytes) = bytes.as_mut().filter(|_| next.is_some() && own.is_some()) {
+        document.drop_blank_next(bytes);
+    }
     // A page that happens to be the whole document must still not get that document's tag.
     Delta { bytes: bytes.or_else(|| extent.stop.map(|_| document.bytes.to_vec())), left_out }
 }

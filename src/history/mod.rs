@@ -12,7 +12,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use advance::{Previous, Rules, advance, is_news};
-pub use compare::older_page;
+pub use compare::{Tombstones, older_page};
 pub use delta::{Extent, delta, page_stop, subset};
 pub use item::{Departed, Fate, Former, Live, Place, Trail};
 
@@ -57,6 +57,8 @@ pub struct Head {
     pub added: Span,
     /// The archive page that the feed should link to.
     archive_link: Option<String>,
+    /// `Rules::filled`, as of this version.
+    pub filled: Option<bool>,
     /// The archive page on which new items go. Those before it are finished.
     pub open_page: i64,
     /// The date of the log's first version.

@@ -32,7 +32,7 @@ impl Target {
     pub fn rules(&self, status: &Status) -> Rules {
         let Settings { ranked, verify, tombstones, views, .. } = *self.settings;
         let archive = views.then(|| Address::new(self.key.public_url()).with("df-archive="));
-        Rules { ranked, verify, tombstones, archive, filled: status.filled == Some(true) }
+        Rules { ranked, verify, tombstones, archive, filled: status.filled.filter(|_| views) }
     }
 }
 

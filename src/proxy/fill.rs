@@ -1,40 +1,78 @@
 //! Filling a feed's archive from the origin's own older pages.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Duration;
 
+use parking_lot::Mutex;
 use url::{Position, Url};
 
 use super::Proxy;
 use super::directory::{Feed, Known};
 use super::fetch::{Fetched, Target};
+use super::flights::Flight;
 use super::refresh::Occasion;
 use crate::feed::{Cut, Document, ItemId};
-use crate::history;
+use crate::history::{self, Tombstones};
+use crate::policy::key::Key;
+use crate::time::{DAY, HOUR, Time};
 use crate::view::Address;
 
 const MOST_PAGES: i64 = 2000;
+const MOST_FAILURES: u32 = 3;
+
+/// The fills that have failed, until they end.
+pub type Setbacks = Mutex<HashMap<Key, Setback>>;
+
+#[derive(Clone, Copy, Default)]
+pub struct Setback {
+    failures: u32,
+    not_before: Time,
+    /// The most pages that any attempt has stored.
+    pages: i64,
+}
 
 impl Proxy {
-    pub(super) fn fill_if_asked(self: &Arc<Self>, target: &Target, feed: &Feed) {
+    /// The fill that is under way, if one is due.
+    pub(super) fn fill_if_asked(self: &Arc<Self>, target: &Target, feed: &Feed) -> Option<Flight<()>> {
+        let is_due = target.settings.views && target.settings.fill_archive && self.is_fill_due(feed);
+        is_due.then(|| self.fills.join(&target.key, |_| Arc::clone(self).fill(target.clone())))
+    }
+
+    fn is_fill_due(&self, feed: &Feed) -> bool {
         let status = &feed.notes.status;
         let is_ready = status.filled.is_none() && status.trouble.is_none() && !feed.is_suspended();
-        if target.settings.views && target.settings.fill_archive && is_ready {
-            self.fills.join(&target.key, |_| Arc::clone(self).fill(target.clone()));
-        }
+        is_ready
+            && self.views.setbacks.lock().get(&feed.key).is_none_or(|setback| setback.not_before <= self.clock.now())
     }
 
     /// Boxed, because a fetch starts it and it ends with a fetch.
     fn fill(self: Arc<Self>, target: Target) -> Pin<Box<dyn Future<Output = ()> + Send>> {
         Box::pin(async move {
             let walk = self.filling.lock().await;
-            let Some(pages) = self.walk(&target).await else {
-                tracing::warn!(feed = %target.key, "the archive could not be filled yet; the next fetch tries again");
+            // The request that started it may have seen the feed before another fill ended.
+            if matches!(self.known(&target).await, Ok(Some(Known::Feed(feed))) if !self.is_fill_due(&feed)) {
                 return;
-            };
+            }
+            let Setback { failures, mut pages, .. } =
+                self.views.setbacks.lock().remove(&target.key).unwrap_or_default();
+            match self.walk(&target, &mut pages).await {
+                Ok(()) => tracing::info!(feed = %target.key, pages, "filled the archive from the origin's older pages"),
+                Err(retry_after) if failures + 1 < MOST_FAILURES => {
+                    let not_before = self.clock.now() + retry_after.unwrap_or(HOUR).min(DAY);
+                    self.views
+                        .setbacks
+                        .lock()
+                        .insert(target.key.clone(), Setback { failures: failures + 1, not_before, pages });
+                    tracing::warn!(feed = %target.key, pages, "the archive could not be filled yet; a later fetch tries again");
+                    return;
+                }
+                Err(_) => {
+                    tracing::warn!(feed = %target.key, pages, "filling the archive keeps failing; it ends with what there is")
+                }
+            }
             drop(walk);
-            tracing::info!(feed = %target.key, pages, "filled the archive from the origin's older pages");
             loop {
                 let mut flight = self.refresh(&target, Occasion::Filled { any: pages > 0 });
                 if flight.result().await.is_none() || flight.is_new {
@@ -44,28 +82,37 @@ impl Proxy {
         })
     }
 
-    /// Stores the older pages as archive pages 0, -1, …, and says how many there were.
-    async fn walk(&self, target: &Target) -> Option<i64> {
+    /// Stores the older pages as archive pages 0, -1, …, and raises `stored` to their number.
+    /// A failure has the origin's `Retry-After`.
+    async fn walk(&self, target: &Target, stored: &mut i64) -> Result<(), Option<Duration>> {
         let (scheme, host, path) = target.key.url();
-        let feed_url = Url::parse(&format!("{scheme}://{host}{path}")).ok()?;
+        let feed_url = Url::parse(&format!("{scheme}://{host}{path}")).or(Err(None))?;
         let (mut url, mut seen, mut linked) = (feed_url.clone(), HashSet::<ItemId>::new(), false);
+        let (mut visited, mut tombstones) = (HashSet::new(), Tombstones::default());
         for pages in 0..=MOST_PAGES {
             let key = target.key.at(&url[Position::BeforePath..Position::AfterQuery]);
+            if !visited.insert(key.clone()) {
+                break;
+            }
             let document = match self.fetch(&Target { key, ..target.clone() }, None, None).await {
-                Fetched::Feed(found) => found.document?,
-                Fetched::Trouble { .. } | Fetched::Unreachable(_) => return None,
-                _ => return Some((pages - 1).max(0)),
+                Fetched::Feed(found) => found.document.ok_or(None)?,
+                Fetched::Trouble { retry_after, .. } => return Err(retry_after),
+                Fetched::Unreachable(_) => return Err(None),
+                _ => break,
             };
             let known = seen.len();
             seen.extend(document.items().iter().map(|item| item.id));
-            let Ok(cut) = &document.cut else { return Some((pages - 1).max(0)) };
-            let older = cut.linked("prev-archive").or(cut.linked("next"));
+            let Ok(cut) = &document.cut else { break };
+            tombstones.collect(cut);
+            let link = |relation| cut.linked(relation).filter(|target| !target.is_empty());
+            let older = link("prev-archive").or(link("next"));
             // An origin that knows no `paged` sends the same feed again.
             if pages > 0 && seen.len() == known && !(linked && older.is_some()) {
-                return Some(pages - 1);
+                break;
             }
             if pages > 0 {
-                self.store_page(target, &document, cut, 1 - pages).await?;
+                self.store_page(target, &document, cut, &tombstones, 1 - pages).await.ok_or(None)?;
+                *stored = pages.max(*stored);
             }
             linked |= older.is_some();
             let next = match older {
@@ -73,12 +120,10 @@ impl Proxy {
                 None if linked => None,
                 None => Url::parse(&Address::new(feed_url.to_string()).with(&format!("paged={}", pages + 2))).ok(),
             };
-            match next.filter(|next| *next != url) {
-                Some(next) => url = next,
-                None => return Some(pages),
-            }
+            let Some(next) = next else { break };
+            url = next;
         }
-        Some(MOST_PAGES)
+        Ok(())
     }
 
     /// Only a link's path is ever used, and only if it names this site.
@@ -89,11 +134,18 @@ impl Proxy {
             || upstream.origin_host.as_ref().is_some_and(|host| host == link.authority())
     }
 
-    async fn store_page(&self, target: &Target, document: &Document, cut: &Cut, page: i64) -> Option<()> {
+    async fn store_page(
+        &self,
+        target: &Target,
+        document: &Document,
+        cut: &Cut,
+        tombstones: &Tombstones,
+        page: i64,
+    ) -> Option<()> {
         let Known::Feed(feed) = self.known(target).await.ok()?? else { return None };
         let head = feed.version.head()?;
         let live = self.store.contents(&target.key, head.seq).await.ok()?.live;
-        let departed = history::older_page(document, cut, &live, page, head.born);
+        let departed = history::older_page(document, cut, &live, tombstones, page, head.born);
         self.store.fill(&target.key, head.seq, departed, self.clock.now()).await.ok()
     }
 }

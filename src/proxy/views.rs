@@ -1,15 +1,17 @@
 //! Answering with a view: read what it needs from the store, render it once, and keep it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::LINK;
+use http::header::{LINK, RETRY_AFTER};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 
 use super::Proxy;
 use super::directory::Feed;
+use super::fill::Setbacks;
 use super::flights::Flights;
 use super::reply::{self, Reply, Subject};
 use super::visit::Visit;
@@ -22,13 +24,14 @@ use crate::policy::answer::{self, Current, NoDelta, Plan};
 use crate::policy::heads::{self, Heads};
 use crate::protocol::tag::Tag;
 use crate::store::{Select, Selection, StoreError, Wanted};
-use crate::time::Time;
+use crate::time::{MINUTE, Time};
 use crate::view::{self, Absent, Address, PAGE_SIZE, Source, View};
 
 const VIEW: HeaderName = HeaderName::from_static("deltafeed-view");
 const NOTICE: HeaderName = HeaderName::from_static("deltafeed-notice");
 /// What an entry costs, roughly.
 const ENTRY_SIZE: u64 = 1024;
+const FILL_WAIT: Duration = Duration::from_secs(10);
 
 struct Rendered {
     body: Digest,
@@ -44,13 +47,14 @@ type Rendering = Result<Result<(Arc<Rendered>, Bytes), Absent>, StoreError>;
 pub struct Views {
     rendered: Cache<(Digest, View), Arc<Rendered>>,
     flights: Flights<(Digest, View), Rendering>,
+    pub(super) setbacks: Setbacks,
 }
 
 impl Views {
     pub fn new(capacity: u64) -> Self {
         let rendered =
             Cache::builder().max_capacity(capacity / ENTRY_SIZE).eviction_policy(EvictionPolicy::lru()).build();
-        Self { rendered, flights: Flights::default() }
+        Self { rendered, flights: Flights::default(), setbacks: Setbacks::default() }
     }
 }
 
@@ -62,6 +66,15 @@ impl Proxy {
         view: View,
         now: Time,
     ) -> Result<Response<Body>, StoreError> {
+        // Filled items count as old, so a reader that came too early would never ask for them.
+        if !matches!(view, View::Index | View::Item(_))
+            && let Some(mut fill) = self.fill_if_asked(&visit.target(feed.key.clone()), feed)
+        {
+            return match self.clock.within(FILL_WAIT, fill.result()).await {
+                Some(_) => Err(StoreError::Moved),
+                None => Ok(ask_again("The archive is being filled from the origin's older pages.", FILL_WAIT)),
+            };
+        }
         let kept = self.views.rendered.get(&(feed.id, view)).filter(|rendered| now <= rendered.expires);
         let (rendered, plain) = match kept.and_then(|rendered| Some((self.bodies.plain(rendered.body)?, rendered))) {
             Some((plain, rendered)) => (rendered, plain),
@@ -69,6 +82,7 @@ impl Proxy {
                 let work = |_| Arc::clone(self).render(Arc::clone(feed), view, Arc::clone(&visit.settings));
                 match self.views.flights.join(&(feed.id, view), work).result().await.unwrap_or(Err(StoreError::Moved)) {
                     Ok(Ok(rendered)) => rendered,
+                    Ok(Err(absent @ Absent::InDoubt)) => return Ok(ask_again(&absent.to_string(), MINUTE)),
                     Ok(Err(absent)) => {
                         let status = if absent == Absent::Withdrawn { StatusCode::GONE } else { StatusCode::NOT_FOUND };
                         return Ok(reply::error(status, &absent.to_string()));
@@ -155,7 +169,8 @@ impl Proxy {
         let contents = self.store.contents(key, head.seq).await?;
 
         let expires = selection.earliest.map_or(Time(i64::MAX), |left| left + settings.retention);
-        let (address, notice) = (Address::new(key.public_url()), notice(view, &head, wanted.left_since));
+        let is_unfilled = settings.fill_archive && feed.notes.status.filled.is_none();
+        let (address, notice) = (Address::new(key.public_url()), notice(view, &head, wanted.left_since, is_unfilled));
         let render = move || {
             let original = contents.anchor.filter(|_| head.opaque.is_some()).unwrap_or(contents.document);
             let document = Document::split(original.bytes, original.media, &settings.ignore).or(Err(Absent::Opaque))?;
@@ -173,7 +188,7 @@ impl Proxy {
             };
             let page = view::render(view, start, &source)?;
             Ok((
-                Arc::new(Rendered { body: Digest::of(&page.bytes), links: page.links, notice, expires }),
+                Arc::new(Rendered { body: Digest::of(&page.bytes), links: page.links, notice: page.notice, expires }),
                 Bytes::from(page.bytes),
             ))
         };
@@ -186,10 +201,19 @@ impl Proxy {
     }
 }
 
+fn ask_again(why: &str, after: Duration) -> Response<Body> {
+    let mut answer = reply::error(StatusCode::SERVICE_UNAVAILABLE, why);
+    answer.headers_mut().insert(RETRY_AFTER, after.as_secs().into());
+    answer
+}
+
 /// What a view may lack.
-fn notice(view: View, head: &Head, retained_from: Time) -> Option<String> {
+fn notice(view: View, head: &Head, retained_from: Time, is_unfilled: bool) -> Option<String> {
     match view {
         _ if head.opaque.is_some() => Some("The feed is broken just now. This is its history until then.".to_owned()),
+        View::Since { .. } | View::Archive(_) if is_unfilled => {
+            Some("The origin's older pages could not all be read yet, so their items may be missing.".to_owned())
+        }
         View::Since { date, after: None, .. } if date < retained_from && head.born < retained_from => {
             Some("That date is further back than items are kept. These are the ones that remain.".to_owned())
         }

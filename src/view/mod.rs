@@ -44,6 +44,8 @@ pub enum Absent {
     NoItem,
     #[error("The publisher has withdrawn this item.")]
     Withdrawn,
+    #[error("The feed is empty just now, and this item may or may not return.")]
+    InDoubt,
     #[error("This feed cannot be cut into items, so it has no views.")]
     Opaque,
 }
@@ -52,6 +54,8 @@ pub struct Page {
     pub bytes: Vec<u8>,
     /// By relation. They are in the document too.
     pub links: Vec<(&'static str, String)>,
+    /// What it may lack. That is in the document too.
+    pub notice: Option<String>,
 }
 
 /// The part of a log that one view needs.
@@ -117,17 +121,31 @@ impl<'a> Source<'a> {
         }
     }
 
+    fn notice(&self, entries: &[Entry<'_>]) -> Option<String> {
+        let unfit = |entry: &Entry<'_>| match entry.body {
+            Body::Departed(Fate::ScrolledOff(items)) => {
+                items.iter().filter(|item| item.fit(self.cut).is_none()).count()
+            }
+            _ => 0,
+        };
+        let count: usize = entries.iter().map(unfit).sum();
+        let left_out =
+            (count > 0).then(|| format!("Items left out, as they do not fit the feed's present form: {count}."));
+        self.notice.map(str::to_owned).into_iter().chain(left_out).reduce(|first, second| format!("{first} {second}"))
+    }
+
     /// Dated by its own entries, so that its bytes and its tag change only when they do.
     fn page(&self, entries: &[Entry<'_>], links: Vec<(&'static str, String)>, more: &str, items: &[Fitted]) -> Page {
         let updated = entries.iter().map(|entry| entry.trail.changed_on).max().unwrap_or(self.head.born);
         let mut preface = self.cut.updated(updated);
         preface.extend(links.iter().map(|(relation, target)| self.cut.link(relation, target)));
-        preface.extend(self.notice.map(|notice| match self.cut.scope.format {
+        let notice = self.notice(entries);
+        preface.extend(notice.as_deref().map(|notice| match self.cut.scope.format {
             Format::Json => markup::member("_deltafeed", &serde_json::json!({ "notice": notice })),
             _ => format!("<df:notice xmlns:df=\"urn:deltafeed\">{}</df:notice>", markup::text(notice)),
         }));
         preface.push_str(more);
-        Page { bytes: compose(self.document, self.cut, &preface, items), links }
+        Page { bytes: compose(self.document, self.cut, &preface, items), links, notice }
     }
 
     fn plain_page(&self, entries: &[Entry<'_>], links: Vec<(&'static str, String)>, more: &str) -> Page {
@@ -157,6 +175,7 @@ pub fn render(view: View, start: Place, source: &Source<'_>) -> Result<Page, Abs
             match entries.first() {
                 Some(Entry { body: Body::Departed(Fate::Withdrawn(_)), .. }) => Err(Absent::Withdrawn),
                 Some(entry) if !source.items(entry).is_empty() => Ok(source.plain_page(&entries, Vec::new(), "")),
+                None if source.live.iter().any(|live| live.id.short() == short) => Err(Absent::InDoubt),
                 _ => Err(Absent::NoItem),
             }
         }
@@ -190,7 +209,9 @@ fn since(date: Time, sync: bool, start: Place, source: &Source<'_>) -> Page {
 fn archive(number: i64, source: &Source<'_>) -> Result<Page, Absent> {
     let mut entries = source.entries(|live| live.trail.page == number);
     let has_earlier = source.has_earlier || source.live.iter().any(|live| live.trail.page < number);
-    if number >= source.head.open_page || (number < 1 && entries.is_empty() && !has_earlier) {
+    // The feed may link to page 0 long after its items have expired.
+    let first = if source.head.filled == Some(true) { 0 } else { 1 };
+    if number >= source.head.open_page || (number < first && entries.is_empty() && !has_earlier) {
         return Err(Absent::NoPage);
     }
     entries.reverse();

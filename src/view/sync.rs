@@ -33,7 +33,7 @@ fn synced(entry: &Entry<'_>, source: &Source<'_>) -> Vec<Fitted> {
     };
     let add = |(at, item): (usize, Fitted)| {
         // The origin's own FeedSync data stands.
-        if deleted.is_empty() && item.mentions("<sx:sync ", source.cut) {
+        if deleted.is_empty() && item.has_element("sx:sync", source.cut) {
             return item;
         }
         // Items that share an id need a sync id each.

@@ -211,6 +211,18 @@ async fn what_the_server_forgets_stays_in_the_copy() {
 }
 
 #[tokio::test]
+async fn items_in_doubt_are_asked_for_again() {
+    let mut site = Site::start(Format::Rss, "views = true\nverify = \"1h\"").await;
+    site.step().await;
+    let mirror = site.mirror(Via::Archive);
+    mirror.pull().await;
+    site.show(site.blog.render_posts(&[]).into()).await;
+    assert!(mirror.failure().await.contains("503"));
+    site.rig.advance(HOUR);
+    assert_eq!(mirror.pull().await.deleted.len(), 10);
+}
+
+#[tokio::test]
 async fn where_every_item_changes_a_byte_delta_comes() {
     let site = Site::start(Format::Rss, "").await;
     let (mirror, mut sizes) = (site.mirror(Via::Auto), BTreeMap::new());

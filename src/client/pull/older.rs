@@ -58,6 +58,7 @@ impl Poll<'_> {
                 StatusCode::GONE => self.copy.remove(&key),
                 StatusCode::NOT_FOUND => drop(self.progress().outlived.insert(key)),
                 StatusCode::OK => {}
+                // A 503 for an item in doubt too: a failed poll keeps no validators, so the next asks again.
                 _ => return Err(refusal(&answer)),
             }
         }

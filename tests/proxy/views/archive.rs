@@ -91,8 +91,10 @@ async fn the_origins_own_links_are_left_alone_and_followed_only_on_this_site() {
     };
     let rig = Rig::with("views = true\nfill_archive = true").start().await;
     rig.origin.choose(FEED, move |request| Page::new("text/xml", linked(number(request))));
-    rig.get(FEED).await;
+    let first = rig.get(FEED).await;
+    rig.advance(crate::rig::SECOND);
     rig.settle().await;
+    assert_eq!(rig.get("/feed?df-since=0").since(first.date()).await.status, 200);
     assert_eq!(rig.get(FEED).await.text(), linked(1));
     assert_eq!(rig.get("/feed?df-since=0").await.full(), (8..=17).collect::<Vec<_>>());
 }

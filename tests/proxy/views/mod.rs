@@ -1,12 +1,15 @@
 //! The history, as since pages, paged deltas, archives, tombstones, FeedSync and an index.
 
 mod archive;
+mod fill;
+mod oddities;
 mod paging;
 mod real;
 mod since;
 mod sync;
 
-use crate::rig::{Answer, Blog, HOST, Rig};
+use crate::pull_others::rss;
+use crate::rig::{Answer, Blog, DAY, HOST, MINUTE, Rig, START};
 
 const ALL_ON: &str = "views = true\ntombstones = true\nretention = \"forever\"";
 
@@ -61,6 +64,16 @@ async fn follow(rig: &Rig, start: &str, relation: &str) -> Vec<Answer> {
 
 fn posts(pages: &[Answer]) -> Vec<u32> {
     pages.iter().flat_map(Answer::full).collect()
+}
+
+/// The origin's own, dated on the scale on which post `n` is from minute `n`.
+fn tombstone(post: u32, minute: u32) -> String {
+    let when = jiff::Timestamp::from_second((START - DAY + MINUTE * minute).seconds()).unwrap();
+    format!("<deleted-entry xmlns='http://purl.org/atompub/tombstones/1.0' ref='/{post}' when='{when}'/>")
+}
+
+async fn everything(rig: &Rig) -> Vec<u32> {
+    rig.get("/feed?df-since=0").await.full()
 }
 
 fn tombstones(answer: &Answer) -> Vec<u32> {
