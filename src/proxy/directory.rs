@@ -99,8 +99,7 @@ impl Feed {
                 whole_only: Some(NoDelta::StoreDown),
             },
         };
-        // Filling the archive changes views, and makes no version where the feed has no link to it.
-        let seq = version.head().map_or(0, |head| head.seq << 1 | u64::from(notes.status.filled.is_some()));
+        let seq = version.head().map_or(0, |head| head.seq);
         Self {
             key: target.key.clone(),
             id: Hasher::default().field(target.key.as_str()).number(seq).number(current.tag.0).finish(),

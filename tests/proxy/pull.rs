@@ -250,3 +250,14 @@ async fn a_byte_delta_hides_no_withdrawal() {
     mirror.pull().await;
     site.assert_copied(&mirror, &site.living);
 }
+
+#[tokio::test]
+async fn by_archive_a_deletion_is_seen_before_there_is_an_archive() {
+    let mut blog = Blog::rss().with_posts(4);
+    let rig = Rig::with(VIEWS).serving(&blog).await;
+    let mirror = Mirror::new(&rig, format!("http://{}{FEED}", rig.address()), Via::Archive);
+    mirror.pull().await;
+    rig.update(blog.delete(3));
+    mirror.pull().await;
+    assert_eq!(mirror.posts(), [4, 2, 1]);
+}

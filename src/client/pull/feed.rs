@@ -90,7 +90,13 @@ impl Poll<'_> {
         }
         let archive = linked(answer, page, "prev-archive")?;
         match via {
-            Via::Archive if archive.is_none() => self.report.notes.push("the feed links to no archive".to_owned()),
+            Via::Archive if archive.is_none() => {
+                self.report.notes.push("the feed links to no archive".to_owned());
+                // Ours has none until an item scrolls off, and one may be withdrawn before that.
+                if self.progress().views != Some(false) {
+                    self.drop_withdrawn().await?;
+                }
+            }
             Via::Sync if page.extras.sharing.is_none() && page.extras.items.iter().all(|item| item.sync.is_none()) => {
                 return Err(Error::NotOffered("FeedSync").into());
             }

@@ -46,7 +46,7 @@ impl Poll<'_> {
     }
 
     /// An item that is in no archive was withdrawn, or is past the server's retention. Only its own URL tells which.
-    async fn drop_withdrawn(&mut self) -> Result<(), Error> {
+    pub async fn drop_withdrawn(&mut self) -> Result<(), Error> {
         let absent: Vec<Key> = self.copy.unmentioned();
         for key in absent {
             if self.progress().outlived.contains(&key) {
@@ -57,7 +57,11 @@ impl Poll<'_> {
             match answer.status {
                 StatusCode::GONE => self.copy.remove(&key),
                 StatusCode::NOT_FOUND => drop(self.progress().outlived.insert(key)),
-                StatusCode::OK => {}
+                StatusCode::OK if is_view(&answer) => {}
+                StatusCode::OK => {
+                    self.progress().views = Some(false);
+                    break;
+                }
                 // A 503 for an item in doubt too: a failed poll keeps no validators, so the next asks again.
                 _ => return Err(refusal(&answer)),
             }
