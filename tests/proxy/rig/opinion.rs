@@ -60,7 +60,10 @@ fn xml_items(text: &str) -> Result<Vec<Item>, String> {
         "feed" => (root, "entry"),
         _ => return Err("not a feed".to_owned()),
     };
-    Ok(parent.children().filter(|node| node.has_tag_name(name)).map(|node| xml_item(node, text)).collect())
+    // An index's `rssi:item` is a reference, not an item.
+    let is_item =
+        |node: &Node| node.has_tag_name(name) && node.tag_name().namespace() != Some("urn:deltafeed:rss-index");
+    Ok(parent.children().filter(is_item).map(|node| xml_item(node, text)).collect())
 }
 
 fn xml_item(item: Node, text: &str) -> Item {
