@@ -1,5 +1,6 @@
 //! deltafeed is a reverse proxy for sites with feeds. It is used through its command line; see the README.
 
+mod admin;
 mod bench;
 mod body;
 mod cli;
@@ -10,6 +11,7 @@ mod config;
 mod digest;
 mod feed;
 mod history;
+mod ledger;
 mod policy;
 mod protocol;
 mod proxy;
@@ -29,5 +31,5 @@ pub mod internals {
     macro_rules! expose {
         ($($module:ident),*) => { $(pub mod $module { pub use crate::$module::*; })* };
     }
-    expose!(client, clock, codec, config, digest, feed, history, policy, protocol, server, store, time, view);
+    expose!(client, clock, codec, config, digest, feed, history, ledger, policy, protocol, server, store, time, view);
 }

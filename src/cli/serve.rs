@@ -23,6 +23,9 @@ pub struct Args {
     /// Where readers connect [default: the file's, or 127.0.0.1:8080]
     #[arg(long, value_name = "ADDR", value_parser = listen_address)]
     listen: Option<SocketAddr>,
+    /// Where the dashboard is, such as 127.0.0.1:8081 [default: the file's, or nowhere]
+    #[arg(long, value_name = "ADDR", value_parser = listen_address)]
+    admin: Option<SocketAddr>,
     /// The file that keeps the feeds' history [default: the file's, or deltafeed.db]
     #[arg(long, value_name = "PATH")]
     store: Option<PathBuf>,
@@ -49,6 +52,8 @@ fn configure(args: Args) -> Result<Config, Failure> {
     };
     config.listen = args.listen.unwrap_or(config.listen);
     config.store = args.store.unwrap_or(config.store);
+    config.admin.listen = args.admin.or(config.admin.listen);
+    config.admin.check().map_err(|invalid| Failure::Usage(format!("--admin: {invalid}")))?;
     let apart = config.upstreams.iter().try_for_each(|upstream| upstream.check_apart_from(config.listen));
     apart.map_err(|invalid| Failure::Usage(format!("{invalid}\nhelp: choose the proxy's with --listen")))?;
     Ok(config)

@@ -7,17 +7,23 @@ use super::settings;
 pub enum Section {
     Top,
     Store,
+    Admin,
+    Log,
     Upstream,
     Feed,
 }
 
 impl Section {
-    pub const ALL: [Self; 4] = [Self::Top, Self::Store, Self::Upstream, Self::Feed];
+    pub const ALL: [Self; 6] = [Self::Top, Self::Store, Self::Upstream, Self::Feed, Self::Admin, Self::Log];
 
     pub fn keys(self) -> impl Iterator<Item = &'static str> {
         let (own, shared): (&[&str], &[&str]) = match self {
-            Self::Top => (&["listen", "trusted_proxies", "memory", "reader_timeout", "store", "upstream"], &[]),
+            Self::Top => {
+                (&["listen", "trusted_proxies", "memory", "reader_timeout", "store", "admin", "log", "upstream"], &[])
+            }
             Self::Store => (&["path"], &[]),
+            Self::Admin => (&["listen", "token", "statistics"], &[]),
+            Self::Log => (&["access", "format", "addresses"], &[]),
             Self::Upstream => (&["url", "hosts", "origin_host", "connect_timeout", "feed"], settings::KEYS),
             Self::Feed => (&["path"], settings::KEYS),
         };
@@ -28,6 +34,8 @@ impl Section {
         match self {
             Self::Top => "the top level",
             Self::Store => "[store]",
+            Self::Admin => "[admin]",
+            Self::Log => "[log]",
             Self::Upstream => "[[upstream]]",
             Self::Feed => "[[upstream.feed]]",
         }
@@ -49,7 +57,7 @@ impl Section {
             scored.filter(|(score, ..)| *score >= least).min_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, s, key)| (s, key))
         };
         // Under an upstream, `path` is a rule that lacks its header, not the store's file.
-        let elsewhere = if self == Self::Upstream { [Self::Feed, Self::Top, Self::Store, self] } else { Self::ALL };
+        let elsewhere: Vec<_> = (self == Self::Upstream).then_some(Self::Feed).into_iter().chain(Self::ALL).collect();
         if let Some((home, key)) = in_sections(&elsewhere, 1.0) {
             format!("`{key}` belongs {}", home.place(key))
         } else if let Some((_, key)) = in_sections(&[self], CLOSE) {

@@ -1,10 +1,12 @@
 //! From the bytes of `proxy.toml` to checked types. `docs/configuration.md` describes every key.
 
+mod admin;
 mod error;
 mod hosts;
 mod keys;
 mod paths;
 mod patterns;
+mod remedies;
 mod settings;
 mod table;
 #[cfg(test)]
@@ -20,8 +22,10 @@ use std::time::Duration;
 use ipnet::IpNet;
 use toml::de::DeTable;
 
+pub use admin::{Addresses, Admin, Log, LogFormat, Token};
 pub use error::ConfigError;
 pub use patterns::{Agents, Names};
+pub use remedies::{Hints, RedirectForm, Throttle};
 pub use settings::Settings;
 pub use units::{duration, listen_address};
 pub use upstream::Upstream;
@@ -43,6 +47,8 @@ pub struct Config {
     /// How long a reader may stall while it sends a request or takes an answer.
     pub reader_timeout: Duration,
     pub store: PathBuf,
+    pub admin: Admin,
+    pub log: Log,
     pub upstreams: Vec<Upstream>,
     hosts: Hosts,
 }
@@ -68,6 +74,12 @@ impl Config {
         self.hosts.route(host)
     }
 
+    /// Where statistics are kept, if any are.
+    pub fn statistics(&self) -> Option<PathBuf> {
+        self.admin.listen?;
+        Some(self.admin.statistics.clone().unwrap_or_else(|| self.store.with_extension("statistics.db")))
+    }
+
     fn empty() -> Self {
         Self {
             listen: (Ipv4Addr::LOCALHOST, 8080).into(),
@@ -75,6 +87,8 @@ impl Config {
             memory: 256 << 20,
             reader_timeout: Duration::from_secs(30),
             store: STORE_FILE.into(),
+            admin: Admin::default(),
+            log: Log::default(),
             upstreams: Vec::new(),
             hosts: Hosts::default(),
         }
@@ -92,6 +106,12 @@ impl Config {
             store.set("path", &mut config.store, |value| value.parsed(units::file_path))?;
         }
         config.store = folder.join(&config.store);
+        if let Some(admin) = top.table("admin", Section::Admin)? {
+            config.admin = Admin::read(&admin, folder)?;
+        }
+        if let Some(log) = top.table("log", Section::Log)? {
+            config.log = Log::read(&log, folder)?;
+        }
 
         for (index, table) in top.tables("upstream", Section::Upstream)?.iter().enumerate() {
             config.upstreams.push(Upstream::read(table, config.listen)?);

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
 use super::error::{Invalid, Problem};
 use super::keys::Section;
@@ -32,7 +32,7 @@ impl Paths {
         let mut rules = Vec::new();
         for table in upstream.tables("feed", Section::Feed)? {
             let pattern = table.require("path", "/comments/*")?.parsed(Pattern::parse)?;
-            let layer = Layer::read(&table)?;
+            let layer = Layer::read(&table)?.for_pattern(&pattern.path);
             rules.push(Rule { pattern, alone: Arc::new(layer.over(base.clone())), layer });
         }
         rules.sort_by_key(|rule| rule.pattern.literal_length());
@@ -93,6 +93,24 @@ impl Pattern {
         let literals = |part: &Vec<u8>| part.iter().filter(|byte| **byte != b'*').count();
         literals(&self.path) + self.query.as_ref().map_or(0, |query| 1 + literals(query))
     }
+}
+
+/// What the pattern's last `*` matches in `path`, encoded so that it can stand anywhere after a URL's host.
+pub(super) fn rest(pattern: &[u8], path: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    let Some(star) = pattern.iter().rposition(|byte| *byte == b'*') else { return String::new() };
+    let decoded = decode(path);
+    let path = resolve(&decoded).unwrap_or_else(|| decoded.to_vec());
+    let before_tail = path.strip_suffix(&pattern[star + 1..]).unwrap_or(&path);
+    let rest = &before_tail[shortest_match(&pattern[..star], before_tail).unwrap_or(before_tail.len())..];
+    percent_encode(rest.strip_prefix(b"/").filter(|_| star == 0).unwrap_or(rest), ESCAPED).to_string()
+}
+
+/// The length of the shortest start of `text` that `pattern` matches.
+fn shortest_match(pattern: &[u8], text: &[u8]) -> Option<usize> {
+    pattern
+        .split(|byte| *byte == b'*')
+        .try_fold(0, |at, literal| Some(at + memchr::memmem::find(text.get(at..)?, literal)? + literal.len()))
 }
 
 fn decode(text: &str) -> Cow<'_, [u8]> {

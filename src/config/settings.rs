@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use http::HeaderName;
 use http::header::{AUTHORIZATION, COOKIE, USER_AGENT};
+use url::Url;
 
-use super::error::Problem;
+use super::error::{Invalid, Problem};
+use super::remedies::{self, Destination, Hints, RedirectForm, Throttle};
 use super::table::{Table, Value};
 use super::{Agents, Names, units};
 use crate::time::{DAY, HOUR, MINUTE, SECOND};
@@ -34,7 +36,7 @@ macro_rules! settings {
 
         impl Layer {
             pub fn read(table: &Table<'_>) -> Result<Self, Problem> {
-                Ok(Self { $($key: table.get(stringify!($key)).map($read).transpose()?,)* })
+                Self { $($key: table.get(stringify!($key)).map($read).transpose()?,)* }.settled(table)
             }
 
             pub fn over(&self, mut settings: Settings) -> Settings {
@@ -105,6 +107,59 @@ settings! {
     ignore_params: Names = Names::from_iter(IGNORE_PARAMS.split(' ')), names, replace;
     /// Readers that ask for deltas and then take them for the whole feed.
     no_delta_agents: Agents = Agents::from_iter(NO_DELTA_AGENTS), names, replace;
+    /// Tell readers how often to poll.
+    hints: Hints = Hints::Off, |value| value.parsed(Hints::parse), replace;
+    /// The longest interval that adaptive hints say.
+    max_interval: Duration = DAY, |value| value.parsed(remedies::interval), replace;
+    /// After this long without a new item, ask readers to poll in one hour of the week only.
+    dormant_after: Duration = Duration::MAX, Value::timeout_or_never, replace;
+    gone: bool = false, Value::flag, replace;
+    moved_to: Option<Destination> = None, |value| value.parsed(Destination::parse), replace;
+    /// How `gone` and `moved_to` are said.
+    redirect_form: RedirectForm = RedirectForm::Http, |value| value.parsed(RedirectForm::parse), replace;
+    /// Turn the origin's `<redirect>` documents into 301s and 410s.
+    xml_redirects: bool = false, Value::flag, replace;
+    /// How long the origin's 404 for a feed is repeated without asking it again.
+    not_found_for: Duration = 30 * SECOND, Value::duration, replace;
+    /// Refuse clients that download an unchanged feed in full again and again.
+    throttle: Throttle = Throttle::Off, |value| value.parsed(Throttle::parse), replace;
+    /// How many such downloads go unrefused.
+    throttle_burst: usize = 20, |value| value.count(1..=1_000_000), replace;
+    /// After the burst, one is allowed in each such time.
+    throttle_interval: Duration = 6 * HOUR, |value| value.parsed(remedies::interval), replace;
+    /// The WebSub hub to advertise and to ping.
+    hub: Option<Url> = None, |value| value.parsed(remedies::optional_url), replace;
+}
+
+impl Layer {
+    pub fn for_pattern(mut self, path: &[u8]) -> Self {
+        if let Some(Some(destination)) = &mut self.moved_to {
+            destination.pattern = Some(path.into());
+        }
+        self
+    }
+
+    /// A feed has either ended or moved, so a rule that says one undoes a wider rule's other.
+    fn settled(mut self, table: &Table<'_>) -> Result<Self, Problem> {
+        match (self.gone, &self.moved_to, table.get("gone")) {
+            (Some(true), Some(Some(_)), Some(gone)) => {
+                return Err(
+                    gone.refuse(Invalid::new("a feed cannot be both gone and moved").help("keep one of the two"))
+                );
+            }
+            (Some(true), ..) => self.moved_to = Some(None),
+            (_, Some(Some(_)), _) => self.gone = Some(false),
+            _ => {}
+        }
+        Ok(self)
+    }
+}
+
+impl Settings {
+    /// Whether the configuration answers for the origin, with a 410 or a 301.
+    pub fn has_left(&self) -> bool {
+        !self.bypass && (self.gone || self.moved_to.is_some())
+    }
 }
 
 const PRIVATE_HEADERS: [&str; 8] = [

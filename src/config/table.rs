@@ -114,6 +114,11 @@ impl<'a> Value<'a> {
         if is_forever { Ok(Duration::MAX) } else { self.duration() }
     }
 
+    pub fn timeout_or_never(self) -> Result<Duration, Problem> {
+        let is_never = self.raw.get_ref().as_str().is_some_and(|text| text.trim().eq_ignore_ascii_case("never"));
+        if is_never { Ok(Duration::MAX) } else { self.timeout() }
+    }
+
     pub fn timeout(self) -> Result<Duration, Problem> {
         Some(self.duration()?).filter(|span| !span.is_zero()).ok_or_else(|| self.out_of_range("more than zero"))
     }

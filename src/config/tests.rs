@@ -37,7 +37,9 @@ fn the_defaults_shown_in_the_sample_are_the_real_ones() {
     let uncommented = |line: &'static str| line.strip_prefix('#').filter(|it| !it.starts_with(' ')).unwrap_or(line);
     let shown = SAMPLE.lines().map(uncommented).collect::<Vec<_>>().join("\n");
     assert!(shown.contains("\nstale_wait = "));
-    let defaults = format!("{:?}", Config::for_upstream("http://127.0.0.1:9000").unwrap());
+    let mut defaults = Config::for_upstream("http://127.0.0.1:9000").unwrap();
+    defaults.admin.listen = "127.0.0.1:8081".parse().ok();
+    let defaults = format!("{defaults:?}");
     assert_eq!(format!("{:?}", parse(shown)), defaults);
     assert_eq!(format!("{:?}", parse(SAMPLE)), defaults);
 }
@@ -46,7 +48,7 @@ fn the_defaults_shown_in_the_sample_are_the_real_ones() {
 fn the_sample_and_the_manual_have_every_key() {
     let manual = include_str!("../../docs/configuration.md");
     let keys = Section::ALL.into_iter().flat_map(Section::keys);
-    for key in keys.filter(|key| !["store", "upstream", "feed"].contains(key)) {
+    for key in keys.filter(|key| !["store", "admin", "log", "upstream", "feed"].contains(key)) {
         assert!(SAMPLE.contains(&format!("{key} = ")), "proxy.toml lacks {key}");
         assert!(manual.contains(&format!("| `{key}` |")), "the manual lacks {key}");
     }

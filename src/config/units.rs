@@ -94,3 +94,12 @@ pub fn name(text: &str) -> Result<String, Invalid> {
     }
     Ok(text.to_owned())
 }
+
+/// One of a few words, in any letter case.
+pub fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, Invalid> {
+    let chosen = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(&text.replace('_', "-")));
+    chosen.map(|(_, choice)| *choice).ok_or_else(|| {
+        let words: Vec<_> = choices.iter().map(|(word, _)| format!("{word:?}")).collect();
+        Invalid::new(format!("{text:?} is not one of the choices")).help(format!("they are {}", words.join(", ")))
+    })
+}

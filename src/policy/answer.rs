@@ -40,6 +40,36 @@ pub enum NoDelta {
 }
 
 impl NoDelta {
+    pub const ALL: [Self; 11] = [
+        Self::NotAsked,
+        Self::UnknownBase,
+        Self::SwitchedOff,
+        Self::Agent,
+        Self::ViaCache,
+        Self::Opaque,
+        Self::Complete,
+        Self::NoTransform,
+        Self::AllNew,
+        Self::View,
+        Self::StoreDown,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NotAsked => "not_asked",
+            Self::UnknownBase => "unknown_base",
+            Self::SwitchedOff => "switched_off",
+            Self::Agent => "agent",
+            Self::ViaCache => "via_cache",
+            Self::Opaque => "opaque",
+            Self::Complete => "complete",
+            Self::NoTransform => "no_transform",
+            Self::AllNew => "all_new",
+            Self::View => "view",
+            Self::StoreDown => "store_down",
+        }
+    }
+
     /// The reason that lies in a document itself, if any does.
     pub fn of_document(opaque: bool, complete: bool, no_transform: bool) -> Option<Self> {
         let reasons = [(opaque, Self::Opaque), (complete, Self::Complete), (no_transform, Self::NoTransform)];

@@ -9,6 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{CONTROLS, percent_decode_str, percent_encode};
 
 use crate::config::Settings;
+use crate::digest::Digest;
 use crate::protocol::hops::X_FORWARDED_HOST;
 use crate::protocol::{A_IM, list};
 
@@ -37,6 +38,10 @@ impl Key {
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    pub fn id(&self) -> FeedId {
+        FeedId(Digest::of(self.0.as_bytes()).short())
     }
 
     /// This key, with the request's values of the headers that the origin varies by.
@@ -94,17 +99,21 @@ impl Key {
     }
 }
 
-/// For messages: without the query's values, which may be secrets.
+/// Names a feed in the statistics and on the dashboard, without giving its address away.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FeedId(pub u64);
+
+impl fmt::Display for FeedId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:016x}", self.0)
+    }
+}
+
+/// For messages: without what may be a secret.
 impl fmt::Display for Key {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (_, host, target) = self.url();
-        let (path, query) = target.split_once('?').unwrap_or((target, ""));
-        write!(out, "{host}{}", path.escape_debug())?;
-        for (at, pair) in query.split('&').filter(|pair| !pair.is_empty()).enumerate() {
-            let name = pair.split_once('=').map_or("", |(name, _)| name);
-            write!(out, "{}{}=*", if at == 0 { '?' } else { '&' }, name.escape_debug())?;
-        }
-        Ok(())
+        write!(out, "{host}{}", super::redact::target(target).escape_debug())
     }
 }
 

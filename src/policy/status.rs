@@ -6,6 +6,7 @@ use http::HeaderMap;
 use http::header::{DATE, ETAG, LAST_MODIFIED};
 use serde::{Deserialize, Serialize};
 
+use super::alone::Alone;
 use crate::config::Settings;
 use crate::history::Summary;
 use crate::protocol::{caching, date, text};
@@ -80,6 +81,7 @@ pub struct Status {
     pub gaps: u64,
     /// Once the archive has been filled from the origin's older pages: whether there were any.
     pub filled: Option<bool>,
+    pub alone: Alone,
 }
 
 impl Status {
@@ -159,7 +161,7 @@ impl Status {
     /// When the next background fetch is due, if any is.
     pub fn next_fetch(&self, settings: &Settings) -> Option<Time> {
         let due = (self.tried + self.pace.max(self.refresh(settings))).max(self.retry_after().unwrap_or_default());
-        let wanted = settings.background && !settings.bypass && !settings.private;
+        let wanted = settings.background && !settings.bypass && !settings.private && !settings.has_left();
         (wanted && self.is_followed(due)).then_some(due)
     }
 

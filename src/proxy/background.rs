@@ -8,8 +8,8 @@ use tokio::task::JoinSet;
 
 use super::Proxy;
 use super::directory::Known;
-use super::fetch::Target;
 use super::refresh::Occasion;
+use super::target::Target;
 use crate::config::Settings;
 use crate::policy::key::Key;
 use crate::store::Update;
@@ -30,6 +30,9 @@ impl Proxy {
     /// Fetches feeds that are due, and returns when they are done. Turns may overlap.
     pub async fn background_turn(self: &Arc<Self>) {
         let now = self.clock.now();
+        if let Some(ledger) = &self.ledger {
+            ledger.turn(now).await;
+        }
         // A store that is down is reported by each fetch that it fails.
         let due = self.store.take_due(now, now + LEASE, FEEDS_PER_TURN).await.unwrap_or_default();
         let mut running = JoinSet::new();
@@ -39,7 +42,7 @@ impl Proxy {
         while running.join_next().await.is_some() {}
     }
 
-    fn target_of(&self, key: Key) -> Target {
+    pub(super) fn target_of(&self, key: Key) -> Target {
         let (_, host, target) = key.url();
         let (path, query) = target.split_once('?').map_or((target, None), |(path, query)| (path, Some(query)));
         let upstream = self.config.route(host);

@@ -13,14 +13,14 @@ use moka::sync::Cache;
 use parking_lot::Mutex;
 
 use super::Proxy;
-use super::fetch::Target;
+use super::target::Target;
 use super::visit::Visit;
 use crate::digest::{Digest, Hasher};
 use crate::feed::Marks;
 use crate::history::Head;
 use crate::policy::answer::{Current, NoDelta};
 use crate::policy::heads::Heads;
-use crate::policy::key::{Key, is_keyed};
+use crate::policy::key::{FeedId, Key, is_keyed};
 use crate::policy::status::Status;
 use crate::protocol::date;
 use crate::protocol::tag::Tag;
@@ -72,6 +72,7 @@ impl Version {
 #[derive(Debug)]
 pub struct Feed {
     pub key: Key,
+    pub account: FeedId,
     /// Stands for the key and the version in other caches.
     pub id: Digest,
     pub version: Version,
@@ -79,6 +80,8 @@ pub struct Feed {
     pub current: Current,
     pub heads: Heads,
     pub last_modified: Option<HeaderValue>,
+    /// The interval that its answers tell readers to poll at.
+    pub hint: Option<Duration>,
     /// Why the last fetch got no answer at all.
     pub unreachable: Option<Failure>,
     last_read: AtomicI64,
@@ -102,10 +105,12 @@ impl Feed {
         let seq = version.head().map_or(0, |head| head.seq);
         Self {
             key: target.key.clone(),
+            account: target.key.id(),
             id: Hasher::default().field(target.key.as_str()).number(seq).number(current.tag.0).finish(),
             last_modified: current.date.map(date::header),
             last_read: AtomicI64::new(notes.status.last_read.0),
             unreachable: None,
+            hint: None,
             version,
             notes,
             current,

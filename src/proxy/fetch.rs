@@ -8,38 +8,23 @@ use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
 
 use super::Proxy;
 use super::intake::{Candidate, Haste, Intake, Reason};
+use super::target::Target;
 use crate::body::Body;
 use crate::config::{Settings, Upstream};
 use crate::feed::{self, Document, Marks, Unusable};
-use crate::history::Rules;
+use crate::policy::alone::Alone;
 use crate::policy::key::{Key, wider_vary};
 use crate::policy::privacy::is_private_answer;
-use crate::policy::status::{Status, Validators};
+use crate::policy::status::Validators;
 use crate::protocol::caching;
 use crate::protocol::hops::{X_FORWARDED_HOST, X_FORWARDED_PROTO};
 use crate::upstream::Failure;
-use crate::view::Address;
-
-/// A feed, and where and how to get it.
-#[derive(Clone)]
-pub struct Target {
-    pub key: Key,
-    pub upstream: usize,
-    pub settings: Arc<Settings>,
-}
-
-impl Target {
-    pub fn rules(&self, status: &Status) -> Rules {
-        let Settings { ranked, verify, tombstones, views, .. } = *self.settings;
-        let archive = views.then(|| Address::new(self.key.public_url()).with("df-archive="));
-        Rules { ranked, verify, tombstones, archive, filled: status.filled.filter(|_| views) }
-    }
-}
 
 #[derive(Clone)]
 pub struct Found {
     pub headers: HeaderMap,
     pub marks: Marks,
+    pub alone: Alone,
     /// `None` if it has the very bytes that are in service, and so wasn't split.
     pub document: Option<Arc<Document>>,
 }
@@ -129,7 +114,9 @@ impl Proxy {
             None => Document::split(bytes, media, &ignore).map(|document| (document.marks(), Some(Arc::new(document)))),
         };
         let (marks, document) = self.workers.urgently(split).await.unwrap_or(Err(Unusable::NotFeed))?;
-        Ok(Box::new(Found { headers: candidate.parts.headers.clone(), marks, document }))
+        let headers = candidate.parts.headers.clone();
+        let alone = Alone::of(&headers, candidate.plain.len(), candidate.raw.len());
+        Ok(Box::new(Found { headers, marks, alone, document }))
     }
 }
 

@@ -10,9 +10,10 @@ use url::{Position, Url};
 
 use super::Proxy;
 use super::directory::{Feed, Known};
-use super::fetch::{Fetched, Target};
+use super::fetch::Fetched;
 use super::flights::Flight;
 use super::refresh::Occasion;
+use super::target::Target;
 use crate::feed::{Cut, Document, ItemId};
 use crate::history::{self, Tombstones};
 use crate::policy::key::Key;

@@ -8,6 +8,8 @@ mod directory;
 mod fetch;
 mod fill;
 mod flights;
+mod hub;
+mod inspect;
 mod intake;
 mod meet;
 mod pass;
@@ -17,6 +19,7 @@ mod refresh;
 mod reply;
 mod serve;
 mod squeeze;
+mod target;
 mod tunnel;
 mod views;
 mod visit;
@@ -31,6 +34,7 @@ use hyper::body::Incoming;
 use crate::body::Body;
 use crate::clock::Clock;
 use crate::config::Config;
+use crate::ledger::Ledger;
 use crate::policy::key::Key;
 use crate::store::{Sqlite, Store, StoreError};
 use crate::upstream::{Client, TlsError};
@@ -63,11 +67,14 @@ pub struct Proxy {
     clients: Vec<Client>,
     lanes: Vec<tokio::sync::Semaphore>,
     store: Box<dyn Store>,
+    /// Kept only where there is an admin port to show it.
+    pub ledger: Option<Ledger>,
     workers: Workers,
     directory: Directory,
     bodies: Arc<Bodies>,
     deltas: Deltas,
     item_sets: ItemSets,
+    hubs: hub::Hubs,
     views: Views,
     fills: Flights<Key, ()>,
     /// Held while an archive is filled, so that origins see one such walk at a time.
@@ -90,6 +97,7 @@ impl Proxy {
         let workers = Workers::for_this_machine();
         let sixteenth = config.memory / 16;
         Ok(Arc::new(Self {
+            ledger: config.statistics().map(|file| Ledger::open(&file, clock.now())),
             clock,
             clients,
             lanes: config.upstreams.iter().map(|_| background::lane()).collect(),
@@ -100,6 +108,7 @@ impl Proxy {
             item_sets: ItemSets::new(sixteenth * 3 / 4),
             views: Views::new(sixteenth / 4),
             fills: Flights::default(),
+            hubs: hub::Hubs::default(),
             filling: tokio::sync::Mutex::default(),
             workers,
             fetches: Flights::default(),
@@ -143,11 +152,16 @@ impl Proxy {
     pub async fn settle(&self) {
         self.fetches.settle().await;
         self.fills.settle().await;
+        self.hubs.settle().await;
     }
 
     pub async fn close(&self) {
         self.fills.abort();
+        self.hubs.abort();
         self.fetches.abort();
         self.store.close().await;
+        if let Some(ledger) = &self.ledger {
+            ledger.close(self.clock.now()).await;
+        }
     }
 }

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use super::Proxy;
 use super::directory::{Feed, Version};
-use super::fetch::{Found, Target};
+use super::fetch::Found;
 use super::flights::Imminent;
+use super::target::Target;
 use crate::codec;
 use crate::feed::{Document, ItemId, Marks};
 use crate::history::{self, Commit, Contents, Head, Original, Previous, Rules};

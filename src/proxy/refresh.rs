@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::Proxy;
 use super::directory::{Feed, Known, Other, Version};
-use super::fetch::{Fetched, Found, Target};
+use super::fetch::{Fetched, Found};
 use super::flights::{Flight, Imminent};
+use super::target::Target;
 use crate::feed::Unusable;
 use crate::policy::heads;
 use crate::policy::status::Validators;
@@ -119,6 +120,7 @@ impl Proxy {
             Fetched::Feed(found) => {
                 status.succeed(&found.headers, now);
                 status.validators = Validators::of(&found.headers, now);
+                status.alone = found.alone;
                 if before.is_none() {
                     (status.verified, status.last_arrival) = (now, now);
                 }

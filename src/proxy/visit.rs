@@ -10,7 +10,7 @@ use http::uri::Authority;
 use http::{HeaderValue, Method, StatusCode, Uri, Version};
 use hyper::body::{Body as _, Incoming};
 
-use super::fetch::Target;
+use super::target::Target;
 use crate::config::{Config, Settings, Upstream};
 use crate::policy::key::{Key, keyed_query};
 use crate::policy::{answer, privacy};

@@ -2,6 +2,9 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod accounts;
+mod admin;
+mod advice;
 mod answers;
 mod byte_deltas;
 mod changes;
@@ -9,6 +12,9 @@ mod documents;
 mod freshness;
 mod fuzz;
 mod hangs;
+mod hints;
+mod hub;
+mod ledger;
 mod meeting;
 mod oddities;
 mod origins;
@@ -18,6 +24,7 @@ mod property;
 mod pull;
 mod pull_folder;
 mod pull_others;
+mod remedies;
 mod replay;
 mod rig;
 mod store;

@@ -1,0 +1,3 @@
+//! The admin port: the dashboard, its API, and the metrics.
+
+mod report;

@@ -1,0 +1,48 @@
+//! The JSON under `/api/` that needs more than the ledger. Times are Unix seconds.
+
+use serde::Serialize;
+
+use crate::ledger::report::FeedRow;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct FeedDetail {
+    #[serde(flatten)]
+    pub feed: FeedRow,
+    /// The interval that readers are told to poll at, in seconds.
+    pub hint: Option<u64>,
+    /// The latest, newest first.
+    pub versions: Vec<VersionRow>,
+    pub advice: Vec<Advice>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct VersionRow {
+    pub version: u64,
+    pub date: i64,
+    pub tag: String,
+    pub items: usize,
+    pub arrived: usize,
+    pub edited: usize,
+    pub scrolled_off: usize,
+    pub withdrawn: usize,
+    /// No item was left from the version before.
+    pub gap: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Advice {
+    pub kind: &'static str,
+    /// The feed's id and shown address; `null` for advice on the whole site.
+    pub feed: Option<String>,
+    pub address: Option<String>,
+    /// What was seen: "Dormant for three years".
+    pub finding: String,
+    /// What to do about it, and at what price.
+    pub remedy: String,
+    /// Lines to paste into the configuration, where any would help.
+    pub config: Option<String>,
+    /// Bytes in 30 days.
+    pub saving: u64,
+    /// What that figure takes for granted.
+    pub assumes: String,
+}

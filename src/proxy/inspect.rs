@@ -1,0 +1,1 @@
+//! What the admin port may ask the proxy.
