@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod bench;
+mod demo;
 mod pull;
 
 use std::fs;
@@ -151,25 +152,6 @@ fn serve_logs_its_real_port_answers_there_and_stops_on_sigterm() {
     assert!(Command::new("sh").args(["-c", &format!("kill -TERM {}", proxy.0.id())]).status().unwrap().success());
     assert_eq!(proxy.0.wait().unwrap().code(), Some(0));
     assert!(folder.files().contains(&"my.db".to_owned()));
-}
-
-#[test]
-fn the_demo_shows_a_delta_with_just_the_new_post_and_leaves_nothing_behind() {
-    let folder = Folder::new();
-    let Outcome { status, stdout, stderr } = folder.run("demo --seconds 4 --listen 127.0.0.1:0");
-    assert_eq!((status, stderr.as_str()), (Some(0), ""));
-    let words = stdout.split_whitespace().collect::<Vec<_>>().join(" ");
-    for expected in [
-        "-H 'A-IM: feed' -H 'If-None-Match: \"",
-        "2s delta 226 delta, gzip 1 ",
-        "2s classic 200 whole feed, gzip 10 ",
-        "4s delta 304",
-        "4s classic 304",
-        "Saved: ",
-    ] {
-        assert!(words.contains(expected), "no {expected:?} in:\n{stdout}");
-    }
-    assert!(folder.files().is_empty());
 }
 
 #[test]
