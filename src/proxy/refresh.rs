@@ -8,9 +8,14 @@ use super::fetch::{Fetched, Found};
 use super::flights::{Flight, Imminent};
 use super::target::Target;
 use crate::feed::Unusable;
+use crate::ledger::Standing;
+use crate::policy::answer::NoDelta;
 use crate::policy::heads;
 use crate::policy::status::Validators;
 use crate::store::{Notes, StoreError, Update};
+
+/// In characters, as the statistics keep it.
+const LONGEST_TITLE: usize = 200;
 
 #[derive(Clone)]
 pub enum Refreshed {
@@ -64,9 +69,11 @@ impl Proxy {
             }
             _ => self.fetch_warily(&target, before.as_deref(), &mut notes).await,
         };
+        let title = title_of(&fetched).filter(|_| self.ledger.is_some());
         let refreshed = self.apply(&target, before.as_deref(), notes, fetched, &imminent).await;
         if let Refreshed::Feed(after) = &refreshed {
             after.note_reader(before.map_or(now, |before| before.last_read()).max(after.last_read()));
+            self.tell_ledger(&target, after, title);
             self.fill_if_asked(&target, after);
         }
         refreshed
@@ -168,6 +175,23 @@ impl Proxy {
         Refreshed::Feed(self.directory.put(feed))
     }
 
+    fn tell_ledger(&self, target: &Target, feed: &Feed, title: Option<String>) {
+        let Some(ledger) = &self.ledger else { return };
+        let (status, upstream) = (&feed.notes.status, &self.config.upstreams[target.upstream]);
+        ledger.note(Standing {
+            time: self.clock.now(),
+            key: feed.key.clone(),
+            origin: format!("{}://{}", upstream.scheme, upstream.authority),
+            title,
+            alone: status.alone,
+            version: feed.version.head().map_or(0, |head| head.seq),
+            last_post: status.last_arrival,
+            whole_only: if target.settings.deltas { feed.current.whole_only } else { Some(NoDelta::SwitchedOff) },
+            trouble: status.trouble.as_ref().map(|trouble| trouble.cause.clone()),
+            suspended: status.suspended.clone(),
+        });
+    }
+
     /// Stops following a key that no request leads to any more.
     async fn retire(&self, target: &Target, before: Option<&Feed>, mut notes: Notes) {
         let Some(before) = before else { return };
@@ -188,6 +212,12 @@ impl Proxy {
             Err(error) => tracing::error!(feed = %target.key, "{error}"),
         }
     }
+}
+
+fn title_of(fetched: &Fetched) -> Option<String> {
+    let Fetched::Feed(found) = fetched else { return None };
+    let cut = found.document.as_ref()?.cut.as_ref().ok()?;
+    Some(cut.title.trim().chars().take(LONGEST_TITLE).collect())
 }
 
 /// Tells the operator of each change in a feed's standing, once.
