@@ -1,3 +1,76 @@
 //! The admin port: the dashboard, its API, and the metrics.
 
+mod api;
+mod guard;
+mod page;
+mod query;
+mod reply;
 mod report;
+
+use http::request::Parts;
+use http::{Method, Request, Response};
+use hyper::body::Incoming;
+
+use crate::body::Body;
+use crate::proxy::Proxy;
+use api::Api;
+use query::Query;
+use reply::{Content, Refusal};
+
+enum Route<'a> {
+    Health,
+    Asset(Content),
+    Metrics,
+    Summary,
+    Feeds,
+    Feed(&'a str),
+    Readers,
+    Origins,
+    Advice,
+}
+
+impl<'a> Route<'a> {
+    fn of(path: &'a str) -> Option<Self> {
+        Some(match path {
+            "/healthz" => Self::Health,
+            "/metrics" => Self::Metrics,
+            "/api/summary" => Self::Summary,
+            "/api/feeds" => Self::Feeds,
+            "/api/readers" => Self::Readers,
+            "/api/origins" => Self::Origins,
+            "/api/advice" => Self::Advice,
+            _ => match path.strip_prefix("/api/feeds/") {
+                Some(id) => Self::Feed(id),
+                None => page::asset(path).map(|(media, text)| Self::Asset(Content::new(media, text)))?,
+            },
+        })
+    }
+}
+
+pub async fn handle(proxy: &Proxy, request: Request<Incoming>) -> Response<Body> {
+    let (request, _) = request.into_parts();
+    answer(proxy, &request).await.map_or_else(Refusal::into_response, Content::into_response)
+}
+
+async fn answer(proxy: &Proxy, request: &Parts) -> Result<Content, Refusal> {
+    let route = Route::of(request.uri.path());
+    if !matches!(route, Some(Route::Health)) {
+        guard::admit(request, proxy.config().admin.token.as_ref())?;
+    }
+    let route = route.ok_or(Refusal::NoRoute)?;
+    if !matches!(request.method, Method::GET | Method::HEAD) {
+        return Err(Refusal::Method { allowed: "GET, HEAD" });
+    }
+    let (api, query) = (Api::of(proxy)?, Query::of(&request.uri));
+    match route {
+        Route::Health => Ok(Content::new("text/plain; charset=utf-8", "ok\n")),
+        Route::Asset(content) => Ok(content),
+        Route::Metrics => api.metrics().await,
+        Route::Summary => api.summary(query).await,
+        Route::Feeds => api.feeds(query).await,
+        Route::Feed(id) => api.feed(id).await,
+        Route::Readers => api.readers().await,
+        Route::Origins => api.origins().await,
+        Route::Advice => api.advice().await,
+    }
+}

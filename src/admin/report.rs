@@ -2,7 +2,9 @@
 
 use serde::Serialize;
 
+use crate::history::Summary;
 use crate::ledger::report::FeedRow;
+use crate::store::Revision;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct FeedDetail {
@@ -27,6 +29,14 @@ pub struct VersionRow {
     pub withdrawn: usize,
     /// No item was left from the version before.
     pub gap: bool,
+}
+
+impl From<&Revision> for VersionRow {
+    fn from(revision: &Revision) -> Self {
+        let Summary { items, arrived, edited, scrolled_off, withdrawn, gap, .. } = revision.summary;
+        let (version, date, tag) = (revision.seq, revision.date.seconds(), revision.tag.to_string());
+        Self { version, date, tag, items, arrived, edited, scrolled_off, withdrawn, gap }
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]

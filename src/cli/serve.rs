@@ -37,6 +37,9 @@ pub fn run(args: Args) -> Result<(), Failure> {
     super::block_on(async {
         let mut signals = Signals::catch()?;
         let proxy = server::start(config, Clock::System).await.map_err(Failure::work)?;
+        if let Some(address) = proxy.admin_address() {
+            tracing::info!("dashboard at http://{address}/");
+        }
         tracing::info!("listening on http://{}", proxy.address());
         signals.next().await;
         tracing::info!("stopping");

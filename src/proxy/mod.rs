@@ -9,7 +9,7 @@ mod fetch;
 mod fill;
 mod flights;
 mod hub;
-mod inspect;
+pub mod inspect;
 mod intake;
 mod meet;
 mod pass;

@@ -1,15 +1,16 @@
-//! The listener, the background loop, and an orderly end to both.
+//! The listeners, the background loop, and an orderly end to all.
 
+mod admin;
 mod connection;
 mod socket;
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::net::{TcpListener, TcpSocket};
-use tokio::sync::{oneshot, watch};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 
@@ -35,31 +36,43 @@ pub enum StartError {
 /// A proxy that is serving. Dropping it stops it too, without waiting.
 pub struct Running {
     address: SocketAddr,
+    admin_address: Option<SocketAddr>,
     proxy: Arc<Proxy>,
-    stop: oneshot::Sender<()>,
-    accepting: JoinHandle<()>,
+    /// Closing it stops the listeners and their connections.
+    serving: watch::Sender<()>,
+    accepting: Vec<JoinHandle<()>>,
     background: JoinSet<()>,
 }
 
-/// Binds last, so that a proxy that can't start has never taken a connection.
+/// Binds last, and both ports or neither, so that a proxy that can't start has never taken a connection.
 pub async fn start(config: Config, clock: Clock) -> Result<Running, StartError> {
-    let (address, reader_timeout) = (config.listen, config.reader_timeout);
+    let (address, admin_address, reader_timeout) = (config.listen, config.admin.listen, config.reader_timeout);
     let proxy = Proxy::new(config, clock.clone()).await?;
-    let (listener, address) = match listen(address) {
+    let bound = listen(address).and_then(|main| Ok((main, admin_address.map(listen).transpose()?)));
+    let ((listener, address), admin) = match bound {
         Ok(bound) => bound,
-        Err(cause) => {
+        Err(error) => {
             proxy.close().await;
-            return Err(StartError::Listen { address, cause });
+            return Err(error);
         }
     };
-    let (stop, stopped) = oneshot::channel();
-    let accepting = tokio::spawn(accept(listener, proxy.clone(), reader_timeout, stopped));
+    let (serving, stopping) = watch::channel(());
+    let shared = proxy.clone();
+    let serve_reader =
+        move |stream, peer, stopping| connection::serve(stream, peer, shared.clone(), reader_timeout, stopping);
+    let mut accepting = vec![tokio::spawn(accept(listener, usize::MAX, stopping.clone(), serve_reader))];
+    let admin_address = admin.map(|(listener, address)| {
+        let shared = proxy.clone();
+        let serve_operator = move |stream, _, stopping| admin::serve(stream, shared.clone(), stopping);
+        accepting.push(tokio::spawn(accept(listener, admin::MOST_CONNECTIONS, stopping, serve_operator)));
+        address
+    });
     let mut background = JoinSet::new();
     // Whoever moves a manual clock also says when it is time for a turn.
     if matches!(clock, Clock::System) {
         background.spawn(take_turns(proxy.clone()));
     }
-    Ok(Running { address, proxy, stop, accepting, background })
+    Ok(Running { address, admin_address, proxy, serving, accepting, background })
 }
 
 impl Running {
@@ -67,11 +80,17 @@ impl Running {
         self.address
     }
 
+    pub fn admin_address(&self) -> Option<SocketAddr> {
+        self.admin_address
+    }
+
     /// Stops accepting, lets answers under way finish for a while, and closes the store.
     pub async fn stop(mut self) {
-        drop(self.stop);
-        if let Err(error) = self.accepting.await {
-            tracing::error!("the listener failed: {error}");
+        drop(self.serving);
+        for listener in self.accepting {
+            if let Err(error) = listener.await {
+                tracing::error!("a listener failed: {error}");
+            }
         }
         self.background.shutdown().await;
         self.proxy.close().await;
@@ -86,32 +105,39 @@ impl Running {
     }
 }
 
-fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    // For a restart on the same port. On Windows it would let two servers share one.
-    socket.set_reuseaddr(cfg!(unix))?;
-    socket.bind(address)?;
-    let bound = socket.local_addr()?;
-    Ok((socket.listen(BACKLOG)?, bound))
+fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), StartError> {
+    let bind = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        // For a restart on the same port. On Windows it would let two servers share one.
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(address)?;
+        let bound = socket.local_addr()?;
+        Ok((socket.listen(BACKLOG)?, bound))
+    };
+    bind().map_err(|cause| StartError::Listen { address, cause })
 }
 
-async fn accept(listener: TcpListener, proxy: Arc<Proxy>, reader_timeout: Duration, mut stop: oneshot::Receiver<()>) {
-    let (serving, stopping) = watch::channel(());
+/// Past `most` connections, more wait in the system's queue.
+async fn accept<F: Future<Output = ()> + Send + 'static>(
+    listener: TcpListener,
+    most: usize,
+    mut stopping: watch::Receiver<()>,
+    serve: impl Fn(TcpStream, IpAddr, watch::Receiver<()>) -> F,
+) {
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
-            _ = &mut stop => break,
+            _ = stopping.changed() => break,
             Some(_) = connections.join_next() => {}
-            accepted = listener.accept() => match accepted {
+            accepted = listener.accept(), if connections.len() < most => match accepted {
                 Ok((stream, peer)) => {
-                    let peer = peer.ip().to_canonical();
-                    connections.spawn(connection::serve(stream, peer, proxy.clone(), reader_timeout, stopping.clone()));
+                    connections.spawn(serve(stream, peer.ip().to_canonical(), stopping.clone()));
                 }
                 Err(error) => recover(&error).await,
             },
         }
     }
-    drop((listener, serving));
+    drop(listener);
     if timeout(DRAIN, async { while connections.join_next().await.is_some() {} }).await.is_err() {
         tracing::warn!("closing {} connections that did not finish within {DRAIN:?}", connections.len());
         connections.shutdown().await;

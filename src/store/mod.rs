@@ -12,7 +12,7 @@ use http::{HeaderMap, HeaderName};
 pub use sqlite::Sqlite;
 
 use crate::feed::ItemId;
-use crate::history::{Commit, Contents, Departed, Former, Head, Named, Place, Seq};
+use crate::history::{Commit, Contents, Departed, Former, Head, Named, Place, Seq, Summary};
 use crate::policy::key::Key;
 use crate::policy::status::Status;
 use crate::protocol::dictionary::Sha256;
@@ -119,6 +119,18 @@ pub struct Lineage {
     pub most_bytes: usize,
 }
 
+/// How many of a feed's latest versions keep their `Revision`.
+pub const REVISIONS: usize = 50;
+
+/// A version, and what changed in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Revision {
+    pub seq: Seq,
+    pub date: Time,
+    pub tag: Tag,
+    pub summary: Summary,
+}
+
 /// A call that takes `at` fails with `Moved` unless that is the feed's current version.
 #[async_trait]
 pub trait Store: Send + Sync {
@@ -155,6 +167,12 @@ pub trait Store: Send + Sync {
 
     /// The patches that lead from the current document back to the one held, in that order.
     async fn patches_back_to(&self, key: &Key, at: Seq, held: Held) -> Result<Option<Vec<Vec<u8>>>, StoreError>;
+
+    /// Up to `limit` patches, which lead from the current document back one version at a time.
+    async fn latest_patches(&self, key: &Key, at: Seq, limit: usize) -> Result<Vec<Vec<u8>>, StoreError>;
+
+    /// The latest, newest first.
+    async fn versions(&self, key: &Key, at: Seq) -> Result<Vec<Revision>, StoreError>;
 
     /// Durable once it returns.
     async fn append(&self, key: &Key, commit: Commit, lineage: Lineage, update: Update) -> Result<(), StoreError>;

@@ -56,9 +56,13 @@ pub fn patches_back_to(store: &Transaction<'_>, feed: i64, held: Held) -> Result
     let base: Option<i64> = store
         .prepare_cached("SELECT max(seq) FROM document WHERE feed = ? AND (tag = ? OR sha256 = ?)")?
         .query_row(params![feed, tag, sha256], |row| row.get(0))?;
-    let Some(base) = base else { return Ok(None) };
+    base.map(|base| patches_from(store, feed, base)).transpose()
+}
+
+/// Those back to the version `base`, the newest first.
+pub fn patches_from(store: &Transaction<'_>, feed: i64, base: i64) -> Result<Vec<Vec<u8>>, Fault> {
     let mut query = store.prepare_cached(
         "SELECT patch FROM document WHERE feed = ? AND seq >= ? AND patch IS NOT NULL ORDER BY seq DESC",
     )?;
-    Ok(Some(query.query_map([feed, base], |row| row.get(0))?.collect::<Result<_, _>>()?))
+    Ok(query.query_map([feed, base], |row| row.get(0))?.collect::<Result<_, _>>()?)
 }

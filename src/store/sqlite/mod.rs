@@ -4,6 +4,7 @@ mod departed;
 mod documents;
 mod open;
 mod queries;
+mod revisions;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -14,7 +15,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 use tokio::sync::Mutex;
 
-use super::{Held, Lineage, Select, Selection, Store, StoreError, Stored, Update, Wanted};
+use super::{Held, Lineage, Revision, Select, Selection, Store, StoreError, Stored, Update, Wanted};
 use crate::feed::ItemId;
 use crate::history::{Commit, Contents, Departed, Former, Named, Seq};
 use crate::policy::key::Key;
@@ -223,6 +224,15 @@ impl Store for Sqlite {
 
     async fn patches_back_to(&self, key: &Key, at: Seq, held: Held) -> Result<Option<Vec<Vec<u8>>>, StoreError> {
         self.with_feed(Access::Read, (key, at), move |store, feed| documents::patches_back_to(store, feed, held)).await
+    }
+
+    async fn latest_patches(&self, key: &Key, at: Seq, limit: usize) -> Result<Vec<Vec<u8>>, StoreError> {
+        let base = at.saturating_sub(limit as u64).cast_signed();
+        self.with_feed(Access::Read, (key, at), move |store, feed| documents::patches_from(store, feed, base)).await
+    }
+
+    async fn versions(&self, key: &Key, at: Seq) -> Result<Vec<Revision>, StoreError> {
+        self.with_feed(Access::Read, (key, at), revisions::latest).await
     }
 
     async fn append(&self, key: &Key, commit: Commit, lineage: Lineage, update: Update) -> Result<(), StoreError> {

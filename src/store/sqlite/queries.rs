@@ -4,7 +4,7 @@ use std::io;
 
 use rusqlite::{OptionalExtension, Transaction, params};
 
-use super::{Fault, departed, documents};
+use super::{Fault, departed, documents, revisions};
 use crate::history::{Commit, Contents, Named, Seq};
 use crate::policy::key::Key;
 use crate::store::{Lineage, Record, Stored, Update, encoding};
@@ -91,6 +91,7 @@ pub fn append(store: &Store<'_>, key: &Key, commit: &Commit, lineage: &Lineage, 
     }
     departed::commit(store, feed, commit)?;
     documents::add(store, feed, commit, lineage)?;
+    revisions::add(store, feed, commit)?;
     update(store, feed, notes)
 }
 

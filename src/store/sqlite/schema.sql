@@ -25,6 +25,22 @@ CREATE TABLE version_name (
     PRIMARY KEY (feed, kind, name)
 ) STRICT, WITHOUT ROWID;
 
+-- What changed in each of the latest versions, in numbers of items.
+CREATE TABLE revision (
+    feed         INTEGER NOT NULL,
+    seq          INTEGER NOT NULL,
+    date         INTEGER NOT NULL,
+    tag          INTEGER NOT NULL,
+    items        INTEGER NOT NULL,
+    arrived      INTEGER NOT NULL,
+    edited       INTEGER NOT NULL,
+    scrolled_off INTEGER NOT NULL,
+    withdrawn    INTEGER NOT NULL,
+    gap          INTEGER NOT NULL,
+    oldest       INTEGER,
+    PRIMARY KEY (feed, seq)
+) STRICT, WITHOUT ROWID;
+
 -- Rows are added oldest item first, so `id` is the order of leaving. An item is owed to a base before
 -- `changed`, and to one from `resent_from` up to `owed_until`, which is never less than `changed`.
 CREATE TABLE departed (

@@ -130,6 +130,12 @@ impl Answer {
     }
 
     #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        assert_eq!(self.header("content-type"), Some("application/json"));
+        serde_json::from_slice(&self.body).unwrap()
+    }
+
+    #[track_caller]
     pub fn items(&self) -> Vec<Item> {
         items(&self.body).unwrap_or_else(|why| panic!("{why}: {self:?}"))
     }

@@ -55,6 +55,7 @@ pub fn http_date(time: Time) -> String {
 #[derive(Clone, Default)]
 pub struct Setup {
     top: String,
+    admin: String,
     upstream: String,
     start: Option<Time>,
 }
@@ -69,6 +70,12 @@ impl Setup {
     /// Adds keys to the origin's `[[upstream]]`. It is the file's last table, so more tables may follow them.
     pub fn upstream(mut self, toml: &str) -> Self {
         self.upstream += &format!("{toml}\n");
+        self
+    }
+
+    /// Opens an admin port, and so keeps statistics. `toml` adds keys to `[admin]`.
+    pub fn admin(mut self, toml: &str) -> Self {
+        self.admin = format!("[admin]\nlisten = \"127.0.0.1:0\"\n{toml}\n");
         self
     }
 
@@ -150,6 +157,22 @@ impl Rig {
         Ask::new(self.address(), method, target)
     }
 
+    /// A GET to the admin port, which [`Setup::admin`] opens.
+    pub fn admin(&self, target: &str) -> Ask {
+        Ask::new(self.admin_address(), "GET", target).header("host", &self.admin_address().to_string())
+    }
+
+    /// Requires a 200 from the admin port, and gives its JSON.
+    pub async fn api(&self, target: &str) -> serde_json::Value {
+        let answer = self.admin(target).await;
+        assert_eq!(answer.status, 200, "{target}: {}", answer.text());
+        answer.json()
+    }
+
+    pub fn admin_address(&self) -> SocketAddr {
+        self.proxy().admin_address().expect("there is no admin port")
+    }
+
     pub fn now(&self) -> Time {
         self.clock.now()
     }
@@ -187,9 +210,9 @@ impl Rig {
 
     /// The configuration, for a test that calls `server::start` itself.
     pub fn config(&self) -> Config {
-        let (Setup { top, upstream, .. }, url) = (&self.setup, self.origin.url());
+        let (Setup { top, admin, upstream, .. }, url) = (&self.setup, self.origin.url());
         let toml = format!(
-            "listen = \"127.0.0.1:0\"\n{top}\n[store]\npath = \"deltafeed.db\"\n\n[[upstream]]\nurl = \"{url}\"\n{upstream}"
+            "listen = \"127.0.0.1:0\"\n{top}\n{admin}[store]\npath = \"deltafeed.db\"\n\n[[upstream]]\nurl = \"{url}\"\n{upstream}"
         );
         Config::parse(toml.as_bytes(), &self.folder.path().join("proxy.toml")).unwrap_or_else(|error| panic!("{error}"))
     }

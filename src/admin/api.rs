@@ -1,0 +1,77 @@
+//! The routes that show figures.
+
+use serde_json::json;
+
+use super::query::Query;
+use super::reply::{Content, Refusal};
+use super::report::{FeedDetail, VersionRow};
+use crate::ledger::Ledger;
+use crate::ledger::report::Feeds;
+use crate::policy::key::FeedId;
+use crate::proxy::Proxy;
+use crate::time::{DAY, Time};
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const PAGE: usize = 50;
+const LONGEST_PAGE: usize = 1000;
+
+#[derive(Clone, Copy)]
+pub struct Api<'a> {
+    pub proxy: &'a Proxy,
+    pub ledger: &'a Ledger,
+    pub now: Time,
+}
+
+impl<'a> Api<'a> {
+    pub fn of(proxy: &'a Proxy) -> Result<Self, Refusal> {
+        let ledger = proxy.ledger.as_ref().ok_or_else(|| Refusal::Failed("no statistics are kept".to_owned()))?;
+        Ok(Self { proxy, ledger, now: proxy.now() })
+    }
+
+    pub async fn metrics(self) -> Result<Content, Refusal> {
+        Ok(Content::new(OPEN_METRICS, self.ledger.metrics(self.now).await?))
+    }
+
+    pub async fn summary(self, query: Query<'_>) -> Result<Content, Refusal> {
+        Content::json(&self.ledger.summary(query.duration("period")?.unwrap_or(DAY), self.now).await?)
+    }
+
+    pub async fn feeds(self, query: Query<'_>) -> Result<Content, Refusal> {
+        Content::json(&self.find_feeds(query, PAGE, LONGEST_PAGE).await?)
+    }
+
+    async fn find_feeds(self, query: Query<'_>, usually: usize, at_most: usize) -> Result<Feeds, Refusal> {
+        let search = query.text("search").unwrap_or_default();
+        let offset = query.number("offset", 0..=1_000_000_000)?.unwrap_or(0);
+        let limit = query.number("limit", 1..=at_most)?.unwrap_or(usually);
+        Ok(self.ledger.feeds(&search, offset, limit, self.now).await?)
+    }
+
+    pub async fn feed(self, id: &str) -> Result<Content, Refusal> {
+        let (key, feed) =
+            self.ledger.feed(feed_id(id).ok_or(Refusal::NoFeed)?, self.now).await?.ok_or(Refusal::NoFeed)?;
+        let inspection = self.proxy.inspect(key.clone()).await;
+        Content::json(&FeedDetail {
+            hint: inspection.hint().map(|hint| hint.as_secs()),
+            versions: inspection.versions.iter().map(VersionRow::from).collect(),
+            advice: Vec::new(),
+            feed,
+        })
+    }
+
+    pub async fn readers(self) -> Result<Content, Refusal> {
+        Content::json(&json!({ "readers": self.ledger.readers(self.now).await? }))
+    }
+
+    pub async fn origins(self) -> Result<Content, Refusal> {
+        Content::json(&json!({ "origins": self.ledger.origins_in_trouble(self.now).await? }))
+    }
+
+    pub async fn advice(self) -> Result<Content, Refusal> {
+        Content::json(&json!({ "advice": [] }))
+    }
+}
+
+pub fn feed_id(text: &str) -> Option<FeedId> {
+    u64::from_str_radix(text, 16).ok().map(FeedId).filter(|id| id.to_string() == text)
+}

@@ -1,0 +1,71 @@
+//! Who may use the admin port. A web page that the operator happens to have open must not.
+
+use std::net::IpAddr;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use http::header::{AUTHORIZATION, HOST, ORIGIN};
+use http::request::Parts;
+use http::uri::Authority;
+use http::{HeaderMap, Method};
+
+use super::reply::Refusal;
+use crate::config::Token;
+use crate::protocol::text;
+
+pub fn admit(request: &Parts, token: Option<&Token>) -> Result<(), Refusal> {
+    let headers = &request.headers;
+    let host = text(headers, &HOST).filter(|_| headers.get_all(HOST).iter().count() == 1).unwrap_or_default();
+    // A page can point a name of its own at 127.0.0.1, but it cannot make the browser send another `Host`.
+    if token.is_none() && !is_loopback(host) {
+        return Err(Refusal::ForeignHost);
+    }
+    // Before the token, so that another site cannot even raise the password prompt.
+    if is_from_another_site(headers, host) && !is_navigation(request) {
+        return Err(Refusal::ForeignPage);
+    }
+    match token.map(|token| offered_token(headers).map(|offered| token.matches(&offered))) {
+        None | Some(Some(true)) => Ok(()),
+        Some(Some(false)) => Err(Refusal::WrongToken),
+        Some(None) => Err(Refusal::NoToken),
+    }
+}
+
+fn is_loopback(host: &str) -> bool {
+    let Some(authority) = host.parse::<Authority>().ok().filter(|_| !host.contains('@')) else { return false };
+    let name = authority.host().to_ascii_lowercase();
+    match name.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(address) => address.to_canonical().is_loopback(),
+        // RFC 6761 §6.3.
+        Err(_) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
+    }
+}
+
+fn is_from_another_site(headers: &HeaderMap, host: &str) -> bool {
+    // Either scheme, since something in front of us may add TLS.
+    let is_ours = |origin: &str| {
+        let authority = origin.strip_prefix("http://").or(origin.strip_prefix("https://"));
+        authority.is_some_and(|authority| authority.eq_ignore_ascii_case(host))
+    };
+    // `same-site` is foreign too: it takes in every other port, and every blog under the same domain.
+    headers.get_all(ORIGIN).iter().any(|origin| !origin.to_str().is_ok_and(is_ours))
+        || headers.get_all("sec-fetch-site").iter().any(|site| site != "same-origin" && site != "none")
+}
+
+/// A link that was followed. The page that had it sees nothing of the answer.
+fn is_navigation(request: &Parts) -> bool {
+    let has = |name: &str, value: &str| request.headers.get(name).is_some_and(|found| found == value);
+    request.method == Method::GET && has("sec-fetch-mode", "navigate") && has("sec-fetch-dest", "document")
+}
+
+fn offered_token(headers: &HeaderMap) -> Option<Vec<u8>> {
+    let (scheme, credentials) = text(headers, &AUTHORIZATION)?.split_once(' ')?;
+    match scheme.to_ascii_lowercase().as_str() {
+        "bearer" => Some(credentials.trim().into()),
+        "basic" => {
+            let pair = STANDARD.decode(credentials.trim()).ok()?;
+            pair.splitn(2, |byte| *byte == b':').nth(1).map(Vec::from)
+        }
+        _ => None,
+    }
+}

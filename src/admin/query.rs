@@ -1,0 +1,39 @@
+//! The parameters of a request to the API.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use http::Uri;
+
+use super::reply::Refusal;
+use crate::config;
+
+#[derive(Clone, Copy)]
+pub struct Query<'a>(&'a str);
+
+impl<'a> Query<'a> {
+    pub fn of(uri: &'a Uri) -> Self {
+        Self(uri.query().unwrap_or_default())
+    }
+
+    /// An empty value counts as none, as a form sends it.
+    pub fn text(self, name: &str) -> Option<String> {
+        let (_, value) = url::form_urlencoded::parse(self.0.as_bytes()).find(|(each, _)| each == name)?;
+        (!value.is_empty()).then(|| value.into_owned())
+    }
+
+    pub fn number(self, name: &str, range: RangeInclusive<usize>) -> Result<Option<usize>, Refusal> {
+        let wanted = format!("a whole number from {} to {}", range.start(), range.end());
+        self.parsed(name, &wanted, |text| text.parse().ok().filter(|number| range.contains(number)))
+    }
+
+    pub fn duration(self, name: &str) -> Result<Option<Duration>, Refusal> {
+        let parse = |text: &str| config::duration(text).ok().filter(|span| !span.is_zero());
+        self.parsed(name, "a length of time up to 100y, such as 1h, 7d or 1y", parse)
+    }
+
+    fn parsed<T>(self, name: &str, wanted: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>, Refusal> {
+        let refuse = |text| Refusal::Parameter(format!("`{name}` is {text:?}, but must be {wanted}"));
+        self.text(name).map(|text| parse(&text).ok_or_else(|| refuse(text))).transpose()
+    }
+}

@@ -1,0 +1,57 @@
+//! The SQL for what changed in each version.
+
+use rusqlite::{Row, Transaction, params};
+
+use super::Fault;
+use crate::history::{Commit, Summary};
+use crate::protocol::tag::Tag;
+use crate::store::{REVISIONS, Revision};
+use crate::time::Time;
+
+pub fn add(store: &Transaction<'_>, feed: i64, commit: &Commit) -> Result<(), Fault> {
+    let Summary { items, arrived, edited, scrolled_off, withdrawn, gap, oldest } = commit.summary;
+    let [items, arrived, edited, scrolled_off, withdrawn] =
+        [items, arrived, edited, scrolled_off, withdrawn].map(|count| count as i64);
+    let (seq, date, tag) = (commit.head.seq.cast_signed(), commit.head.date.0, commit.head.tag.0.cast_signed());
+    let oldest = oldest.map(|time| time.0);
+    let forget_up_to = if commit.starts_over { seq } else { seq - REVISIONS as i64 };
+    store.prepare_cached("DELETE FROM revision WHERE feed = ? AND seq <= ?")?.execute([feed, forget_up_to])?;
+    store.prepare_cached("INSERT INTO revision VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(params![
+        feed,
+        seq,
+        date,
+        tag,
+        items,
+        arrived,
+        edited,
+        scrolled_off,
+        withdrawn,
+        gap,
+        oldest
+    ])?;
+    Ok(())
+}
+
+pub fn latest(store: &Transaction<'_>, feed: i64) -> Result<Vec<Revision>, Fault> {
+    let mut query = store.prepare_cached("SELECT * FROM revision WHERE feed = ? ORDER BY seq DESC")?;
+    Ok(query.query_map([feed], read)?.collect::<Result<_, _>>()?)
+}
+
+fn read(row: &Row<'_>) -> rusqlite::Result<Revision> {
+    let number = |column| row.get(column).map(i64::cast_unsigned);
+    let count = |column| number(column).map(|count| count as usize);
+    Ok(Revision {
+        seq: number("seq")?,
+        date: Time(row.get("date")?),
+        tag: Tag(number("tag")?),
+        summary: Summary {
+            items: count("items")?,
+            arrived: count("arrived")?,
+            edited: count("edited")?,
+            scrolled_off: count("scrolled_off")?,
+            withdrawn: count("withdrawn")?,
+            gap: row.get("gap")?,
+            oldest: row.get::<_, Option<i64>>("oldest")?.map(Time),
+        },
+    })
+}
