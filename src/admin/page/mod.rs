@@ -1,14 +1,22 @@
 //! The dashboard's files, built into the binary.
 
-const SCRIPT: &str = "text/javascript; charset=utf-8";
+macro_rules! files {
+    ($($media:literal: $($name:literal)+;)+) => {
+        &[$($(($name, $media, include_str!($name)),)+)+]
+    };
+}
+
+const FILES: &[(&str, &str, &str)] = files! {
+    "text/html; charset=utf-8": "index.html";
+    "text/css; charset=utf-8": "dashboard.css" "figures.css";
+    "image/svg+xml": "icon.svg";
+    "text/javascript; charset=utf-8":
+        "advice.js" "api.js" "chart.js" "dashboard.js" "dom.js" "feed.js" "feeds.js"
+        "format.js" "origins.js" "panel.js" "parts.js" "plot.js" "readers.js" "summary.js";
+};
 
 /// The media type and text of the file at `path`.
 pub fn asset(path: &str) -> Option<(&'static str, &'static str)> {
-    Some(match path {
-        "/" => ("text/html; charset=utf-8", include_str!("index.html")),
-        "/dashboard.css" => ("text/css; charset=utf-8", include_str!("dashboard.css")),
-        "/icon.svg" => ("image/svg+xml", include_str!("icon.svg")),
-        "/dashboard.js" => (SCRIPT, include_str!("dashboard.js")),
-        _ => return None,
-    })
+    let wanted = if path == "/" { "index.html" } else { path.strip_prefix('/')? };
+    FILES.iter().find(|(name, ..)| *name == wanted).map(|&(_, media, text)| (media, text))
 }

@@ -1,0 +1,76 @@
+// Building elements. A string only ever becomes a text node, so others' text stays text.
+
+/**
+ * @typedef {Node | string | null | false} Child
+ * @typedef {Record<string, string | number>} Attributes
+ */
+
+/**
+ * @template {Element} E
+ * @param {E} element
+ * @param {Attributes} attributes
+ * @param {Child[]} children
+ */
+function build(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
+  element.append(...children.filter((child) => child !== null && child !== false));
+  return element;
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} T
+ * @param {T} tag
+ * @param {Attributes} attributes
+ * @param {Child[]} children
+ */
+export function html(tag, attributes = {}, ...children) {
+  return build(document.createElement(tag), attributes, children);
+}
+
+/**
+ * @template {keyof SVGElementTagNameMap} T
+ * @param {T} tag
+ * @param {Attributes} attributes
+ * @param {Child[]} children
+ */
+export function svg(tag, attributes = {}, ...children) {
+  return build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+/** @param {string} id */
+export function byId(id) {
+  const element = document.getElementById(id);
+  if (!element) throw new Error(`the page has no #${id}`);
+  return element;
+}
+
+/**
+ * Says it to a screen reader.
+ * @param {string} text
+ */
+export function announce(text) {
+  byId("announcer").textContent = text;
+}
+
+/**
+ * Elements with the same `data-key` before and after keep their focus, their scrolling and whether they are open.
+ * @param {HTMLElement} parent
+ * @param {Node} content
+ */
+export function replace(parent, content) {
+  const keyed = () => /** @type {HTMLElement[]} */ ([...parent.querySelectorAll("[data-key]")]);
+  /** @param {HTMLElement} it */
+  const state = (it) => ({ focus: it === document.activeElement, left: it.scrollLeft, open: it.hasAttribute("open") });
+  const before = new Map(keyed().map((element) => [element.dataset.key, state(element)]));
+  const hadFocus = parent.contains(document.activeElement);
+  parent.replaceChildren(content);
+  for (const element of keyed()) {
+    const was = before.get(element.dataset.key);
+    if (was?.open) element.setAttribute("open", "");
+    if (was?.left) element.scrollLeft = was.left;
+    if (was?.focus) element.focus({ preventScroll: true });
+  }
+  if (hadFocus && !parent.contains(document.activeElement)) {
+    /** @type {HTMLElement | null} */ (parent.closest("[tabindex]"))?.focus({ preventScroll: true });
+  }
+}

@@ -1,0 +1,88 @@
+// Figures in words. Sizes are decimal, as bandwidth is billed.
+
+const LOCALE = "en";
+export const HOUR = 3600;
+export const DAY = 24 * HOUR;
+/** @type {[number, string][]} */
+const SPANS = [
+  [365 * DAY, "year"],
+  [30 * DAY, "month"],
+  [DAY, "day"],
+  [HOUR, "hour"],
+  [60, "minute"],
+];
+
+/** @param {number} number */
+export function count(number) {
+  return number.toLocaleString(LOCALE);
+}
+
+/**
+ * @param {number} number
+ * @param {string} noun
+ */
+export function plural(number, noun) {
+  return `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+/** @param {number} size */
+export function bytes(size) {
+  const units = ["B", "kB", "MB", "GB", "TB", "PB"];
+  let rest = size;
+  while (Math.abs(rest) >= 999.5 && units.length > 1) {
+    rest /= 1000;
+    units.shift();
+  }
+  return `${rest.toLocaleString(LOCALE, { maximumSignificantDigits: 3 })} ${units[0]}`;
+}
+
+/**
+ * Never rounds to all or to nothing what isn't.
+ * @param {number} share from 0 to 1
+ */
+export function percent(share) {
+  if (share > 0 && share < 0.005) return "<1%";
+  if (share < 1 && share >= 0.995) return ">99%";
+  return `${count(Math.round(share * 100) || 0)}%`;
+}
+
+/** @param {number} seconds */
+export function span(seconds) {
+  const [length, noun] = SPANS.find(([length]) => seconds === length || seconds >= 2 * length) ?? [1, "second"];
+  return plural(Math.round(seconds / length), noun);
+}
+
+/** @param {number} time */
+export function ago(time) {
+  const seconds = Date.now() / 1000 - time;
+  return seconds < 120 ? "just now" : `${span(seconds)} ago`;
+}
+
+/**
+ * @param {number} time
+ * @param {Intl.DateTimeFormatOptions} parts
+ */
+function local(time, parts) {
+  return new Date(time * 1000).toLocaleString(LOCALE, parts);
+}
+
+/** @param {number} time */
+export function day(time) {
+  return local(time, { month: "short", day: "numeric" });
+}
+
+/** @param {number} time */
+export function clock(time) {
+  return local(time, { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+}
+
+/** @param {number} time */
+export function moment(time) {
+  const isThisYear = new Date(time * 1000).getFullYear() === new Date().getFullYear();
+  return `${isThisYear ? day(time) : local(time, { dateStyle: "medium" })}, ${clock(time)}`;
+}
+
+/** @param {string} text */
+export function capital(text) {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
