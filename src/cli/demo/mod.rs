@@ -3,6 +3,7 @@
 mod blog;
 mod reader;
 mod report;
+mod week;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
@@ -20,6 +21,7 @@ use crate::time::SECOND;
 use blog::Blog;
 use reader::{KINDS, Reader};
 use report::Totals;
+use week::Sites;
 
 const SECONDS_PER_POST: u64 = 3;
 const SECONDS_PER_REMINDER: u64 = 30;
@@ -32,18 +34,36 @@ pub struct Args {
     /// The proxy's address [default: 127.0.0.1:8080, or a free port if that is taken]
     #[arg(long, value_name = "ADDR", value_parser = listen_address)]
     listen: Option<SocketAddr>,
+    /// The dashboard's address, on loopback [default: a free port]
+    #[arg(long, value_name = "ADDR", value_parser = admin_address)]
+    admin: Option<SocketAddr>,
+}
+
+fn admin_address(text: &str) -> Result<SocketAddr, String> {
+    let address = listen_address(text).map_err(|invalid| invalid.to_string())?;
+    let is_loopback = address.ip().to_canonical().is_loopback();
+    is_loopback.then_some(address).ok_or_else(|| "the demo has no token, so its dashboard stays on loopback".to_owned())
 }
 
 pub fn run(args: &Args) -> Result<(), Failure> {
-    telemetry::start_log(LevelFilter::WARN);
+    // One sample origin fails on purpose, and the warnings about it belong on the dashboard.
+    telemetry::start_log(LevelFilter::ERROR);
     let folder = tempfile::tempdir().map_err(Failure::because("cannot make a temporary folder for the store"))?;
     super::block_on(async {
         let mut signals = Signals::catch()?;
         let blog = Blog::start().await.map_err(Failure::because("cannot start the sample blog"))?;
-        let proxy = start_proxy(&blog, args.listen, folder.path()).await?;
+        let sites = Sites::open().await.map_err(Failure::because("cannot start the sample blogs"))?;
+        let config = config(&blog, &sites, args, folder.path())?;
+        report::simulating()?;
+        let polls = tokio::select! {
+            polls = week::replay(&sites, config.clone()) => polls.map_err(Failure::because("cannot simulate a week"))?,
+            () = signals.next() => return Ok(()),
+        };
+        report::simulated(polls)?;
+        let proxy = start_proxy(config, args.listen.is_none()).await?;
         let mut totals = Totals::default();
         let outcome = tokio::select! {
-            outcome = play(&blog, proxy.address(), args.seconds, &mut totals) => outcome,
+            outcome = play(&blog, &proxy, args.seconds, &mut totals) => outcome,
             () = signals.next() => Ok(()),
         };
         signals.stop(proxy).await;
@@ -51,13 +71,18 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     })
 }
 
-async fn start_proxy(blog: &Blog, listen: Option<SocketAddr>, folder: &Path) -> Result<Running, Failure> {
+fn config(blog: &Blog, sites: &Sites, args: &Args, folder: &Path) -> Result<Config, Failure> {
     // With no time of freshness, a new post shows at the very next poll.
-    let text = format!("[[upstream]]\nurl = \"http://{}\"\nrefresh = \"0s\"", blog.address());
+    let text = format!("[[upstream]]\nurl = \"http://{}\"\nrefresh = \"0s\"\n{}", blog.address(), sites.upstreams());
     let mut config = Config::parse(text.as_bytes(), &folder.join("proxy.toml")).map_err(Failure::work)?;
-    config.listen = listen.unwrap_or(config.listen);
+    config.listen = args.listen.unwrap_or(config.listen);
+    config.admin.listen = Some(args.admin.unwrap_or((Ipv4Addr::LOCALHOST, 0).into()));
+    Ok(config)
+}
+
+async fn start_proxy(mut config: Config, may_move: bool) -> Result<Running, Failure> {
     let mut started = server::start(config.clone(), Clock::System).await;
-    if started.is_err() && listen.is_none() {
+    if started.is_err() && may_move {
         config.listen = (Ipv4Addr::LOCALHOST, 0).into();
         started = server::start(config, Clock::System).await;
     }
@@ -65,7 +90,8 @@ async fn start_proxy(blog: &Blog, listen: Option<SocketAddr>, folder: &Path) -> 
 }
 
 /// One loop publishes and polls, so the same lines come in the same order on any machine.
-async fn play(blog: &Blog, mut proxy: SocketAddr, seconds: Option<u64>, totals: &mut Totals) -> Result<(), Failure> {
+async fn play(blog: &Blog, running: &Running, seconds: Option<u64>, totals: &mut Totals) -> Result<(), Failure> {
+    let mut proxy = running.address();
     if proxy.ip().is_unspecified() {
         proxy.set_ip(if proxy.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { std::net::Ipv6Addr::LOCALHOST.into() });
     }
@@ -80,6 +106,7 @@ async fn play(blog: &Blog, mut proxy: SocketAddr, seconds: Option<u64>, totals: 
     for second in 0..=seconds.unwrap_or(u64::MAX) {
         ticks.tick().await;
         if second.is_multiple_of(SECONDS_PER_REMINDER) {
+            running.admin_address().map_or(Ok(()), report::dashboard)?;
             report::things_to_try(proxy, &tag)?;
         }
         if second % SECONDS_PER_POST == SECONDS_PER_POST - 1 {

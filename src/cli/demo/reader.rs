@@ -13,41 +13,60 @@ pub struct Kind {
     pub about: &'static str,
     /// Seconds between polls.
     pub every: u64,
-    headers: &'static [(&'static str, &'static str)],
-    /// The header that it keeps from an answer, and the one in which it sends that back.
-    validator: Option<(&'static str, &'static str)>,
+    habits: Habits,
 }
 
-const BY_TAG: Option<(&str, &str)> = Some(("ETag", "If-None-Match"));
+pub struct Habits {
+    pub headers: &'static [(&'static str, &'static str)],
+    /// The header that it keeps from an answer, and the one in which it sends that back.
+    pub validator: Option<(&'static str, &'static str)>,
+}
+
+pub const BY_TAG: Option<(&str, &str)> = Some(("ETag", "If-None-Match"));
+pub const BY_DATE: Option<(&str, &str)> = Some(("Last-Modified", "If-Modified-Since"));
+
+impl Habits {
+    /// `kept` is the validator that the reader remembers from poll to poll.
+    pub async fn ask(
+        &self,
+        server: &mut Connection,
+        host: &str,
+        identity: &[(&str, &str)],
+        kept: &mut Option<String>,
+    ) -> Result<Answer, BoxError> {
+        let condition = self.validator.map(|(_, name)| name).zip(kept.as_deref());
+        let answer = server.get(host, FEED_PATH, &[self.headers, identity, condition.as_slice()].concat()).await?;
+        if let Some(value) = self.validator.and_then(|(name, _)| answer.header(name)) {
+            *kept = Some(value.to_owned());
+        }
+        Ok(answer)
+    }
+}
 
 pub static KINDS: [Kind; 4] = [
     Kind {
         name: "delta",
         about: "asks for only what is new (A-IM: feed), in gzip",
         every: 2,
-        headers: &[("A-IM", "feed"), ("Accept-Encoding", "gzip")],
-        validator: BY_TAG,
+        habits: Habits { headers: &[("A-IM", "feed"), ("Accept-Encoding", "gzip")], validator: BY_TAG },
     },
     Kind {
         name: "classic",
         about: "knows no deltas, but sends If-Modified-Since and takes gzip",
         every: 2,
-        headers: &[("Accept-Encoding", "gzip")],
-        validator: Some(("Last-Modified", "If-Modified-Since")),
+        habits: Habits { headers: &[("Accept-Encoding", "gzip")], validator: BY_DATE },
     },
     Kind {
         name: "script",
         about: "remembers nothing, and takes brotli or zstd",
         every: 7,
-        headers: &[("Accept-Encoding", "br, zstd")],
-        validator: None,
+        habits: Habits { headers: &[("Accept-Encoding", "br, zstd")], validator: None },
     },
     Kind {
         name: "laptop",
         about: "asks for deltas, and so gets the posts that scrolled off while it slept",
         every: 39,
-        headers: &[("A-IM", "feed"), ("Accept-Encoding", "gzip, br")],
-        validator: BY_TAG,
+        habits: Habits { headers: &[("A-IM", "feed"), ("Accept-Encoding", "gzip, br")], validator: BY_TAG },
     },
 ];
 
@@ -64,24 +83,18 @@ pub struct Poll {
 
 pub struct Reader {
     pub kind: &'static Kind,
-    condition: Option<(&'static str, String)>,
+    kept: Option<String>,
 }
 
 impl Reader {
     pub fn new(kind: &'static Kind) -> Self {
-        Self { kind, condition: None }
+        Self { kind, kept: None }
     }
 
     pub async fn poll(&mut self, proxy: SocketAddr, blog: SocketAddr) -> Result<Poll, BoxError> {
-        let condition = self.condition.as_ref().map(|(name, value)| (*name, value.as_str()));
-        let answer = get(proxy, &[self.kind.headers, condition.as_slice()].concat()).await?;
-        if let Some((kept, sent)) = self.kind.validator
-            && let Some(value) = answer.header(kept)
-        {
-            self.condition = Some((sent, value.to_owned()));
-        }
+        let answer = self.kind.get(proxy, &mut self.kept).await?;
         // The blog gives no validators, so its own readers have none to send.
-        let direct = get(blog, self.kind.headers).await?;
+        let direct = self.kind.get(blog, &mut None).await?;
         Ok(Poll {
             status: answer.status.as_str().to_owned(),
             coding: answer.coding().map(str::to_owned),
@@ -93,6 +106,9 @@ impl Reader {
     }
 }
 
-async fn get(server: SocketAddr, headers: &[(&str, &str)]) -> Result<Answer, BoxError> {
-    Connection::open(server).await?.get(&server.to_string(), FEED_PATH, headers).await
+impl Kind {
+    async fn get(&self, server: SocketAddr, kept: &mut Option<String>) -> Result<Answer, BoxError> {
+        let (mut connection, agent) = (Connection::open(server).await?, format!("demo-{}/1.0", self.name));
+        self.habits.ask(&mut connection, &server.to_string(), &[("User-Agent", &agent)], kept).await
+    }
 }

@@ -9,6 +9,18 @@ use crate::bench::report::grouped;
 use crate::bench::sample::POSTS_IN_FEED;
 use crate::cli::failure::{Failure, say};
 
+pub fn simulating() -> Result<(), Failure> {
+    say("To fill the dashboard, a simulated week of made-up blogs and readers goes through the proxy first...")
+}
+
+pub fn simulated(polls: u64) -> Result<(), Failure> {
+    say(format_args!("That was {} polls. From here on, time is real.\n", grouped(polls)))
+}
+
+pub fn dashboard(admin: SocketAddr) -> Result<(), Failure> {
+    say(format_args!("\nThe dashboard is at http://{admin}/"))
+}
+
 pub fn introduction(blog: SocketAddr, proxy: SocketAddr) -> Result<(), Failure> {
     say(format_args!(
         "A sample blog at http://{blog} publishes every {SECONDS_PER_POST} seconds.\n\
