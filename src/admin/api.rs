@@ -7,7 +7,6 @@ use super::reply::{Content, Refusal};
 use super::report::{FeedDetail, VersionRow};
 use crate::ledger::Ledger;
 use crate::ledger::report::Feeds;
-use crate::policy::key::FeedId;
 use crate::proxy::Proxy;
 use crate::time::{DAY, Time};
 
@@ -48,14 +47,12 @@ impl<'a> Api<'a> {
     }
 
     pub async fn feed(self, id: &str) -> Result<Content, Refusal> {
-        let (key, feed) =
-            self.ledger.feed(feed_id(id).ok_or(Refusal::NoFeed)?, self.now).await?.ok_or(Refusal::NoFeed)?;
-        let inspection = self.proxy.inspect(key.clone()).await;
+        let subject = self.subject(id).await?.ok_or(Refusal::NoFeed)?;
         Content::json(&FeedDetail {
-            hint: inspection.hint().map(|hint| hint.as_secs()),
-            versions: inspection.versions.iter().map(VersionRow::from).collect(),
-            advice: Vec::new(),
-            feed,
+            hint: subject.inspection.hint().map(|hint| hint.as_secs()),
+            versions: subject.inspection.versions.iter().map(VersionRow::from).collect(),
+            advice: self.advice_on(&subject).await?,
+            feed: subject.row,
         })
     }
 
@@ -68,10 +65,6 @@ impl<'a> Api<'a> {
     }
 
     pub async fn advice(self) -> Result<Content, Refusal> {
-        Content::json(&json!({ "advice": [] }))
+        Content::json(&json!({ "advice": self.all_advice().await? }))
     }
-}
-
-pub fn feed_id(text: &str) -> Option<FeedId> {
-    u64::from_str_radix(text, 16).ok().map(FeedId).filter(|id| id.to_string() == text)
 }

@@ -1,11 +1,13 @@
 //! The admin port: the dashboard, its API, and the metrics.
 
+mod advice;
 mod api;
 mod guard;
 mod page;
 mod query;
 mod reply;
 mod report;
+mod survey;
 
 use http::request::Parts;
 use http::{Method, Request, Response};

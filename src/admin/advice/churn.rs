@@ -1,0 +1,159 @@
+//! Feeds that change without saying anything new: a counter in each item, or a stamp that we don't know.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+use quick_xml::events::Event;
+use serde_json::Value;
+
+use super::facts::{BARE_ANSWER, Facts};
+use super::{Finding, snippet, words};
+use crate::digest::{Digest, Hasher};
+use crate::feed::Document;
+use crate::history::HOLD_BACK;
+use crate::protocol::media::MediaType;
+use crate::store::Revision;
+
+/// How many steps from one version to the next are looked at.
+pub const STEPS: usize = 5;
+/// One change is an edit.
+const FEWEST_STEPS: usize = 2;
+const MOST_NAMES: usize = 8;
+/// What a post says, or is known by. A change in these is an edit however often it comes.
+const SUBSTANCE: &str = "title link guid id url description summary content content:encoded content_html content_text \
+    enclosure item entry items channel feed rss";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Churn {
+    names: Vec<String>,
+    /// Of `steps`, how many changed nothing but `names`.
+    idle: usize,
+    steps: usize,
+    /// How often readers would still have caught up with them in that time.
+    renewals: f64,
+    /// The most items that changed in one idle step, and how many there are.
+    edited: usize,
+    items: usize,
+}
+
+/// Whether the documents are worth comparing.
+pub fn is_suspected(versions: &[Revision]) -> bool {
+    let steps = versions.windows(2).take(STEPS);
+    steps.filter(|step| step[0].summary.arrived == 0).count() >= FEWEST_STEPS
+}
+
+/// `documents` and `versions` start with the same one, and go back.
+pub fn find(documents: &[Bytes], versions: &[Revision], media: &MediaType, ignored: &[String]) -> Option<Churn> {
+    let steps = documents.len().min(versions.len()).checked_sub(1)?;
+    // By the same test that decides whether a fetched document is a new version.
+    let idle_steps = |names: &[String]| -> Vec<usize> {
+        let ignore = [ignored, names].concat();
+        let mark =
+            |bytes: &Bytes| Some(Document::split(bytes.clone(), media.clone(), &ignore).ok()?.marks().without_ignored);
+        let marks: Vec<_> = documents.iter().map(mark).collect();
+        (0..steps).filter(|&at| marks[at].is_some() && marks[at] == marks[at + 1]).collect()
+    };
+    let mut names = suspects(&documents[..=steps], versions);
+    let explained = idle_steps(&names).len();
+    for name in names.clone() {
+        let others: Vec<_> = names.iter().filter(|other| **other != name).cloned().collect();
+        if idle_steps(&others).len() == explained {
+            names = others;
+        }
+    }
+    let idle_already = idle_steps(&[]);
+    let idle: Vec<_> = idle_steps(&names).into_iter().filter(|at| !idle_already.contains(at)).collect();
+    (idle.len() >= FEWEST_STEPS).then(|| Churn {
+        names,
+        idle: idle.len(),
+        steps,
+        renewals: versions[0].date.since(versions[steps].date).div_duration_f64(HOLD_BACK),
+        edited: idle.iter().map(|&at| versions[at].summary.edited).max().unwrap_or_default(),
+        items: versions[0].summary.items,
+    })
+}
+
+/// The names whose values changed again and again while no item arrived.
+fn suspects(documents: &[Bytes], versions: &[Revision]) -> Vec<String> {
+    let values: Vec<_> = documents.iter().map(|document| values(document)).collect();
+    let changes = |name: &String| {
+        let steps = values.windows(2).zip(versions).filter(|(_, version)| version.summary.arrived == 0);
+        steps.filter(|(pair, _)| pair[0].get(name) != pair[1].get(name)).count()
+    };
+    let names: BTreeSet<_> = values.iter().flat_map(BTreeMap::keys).filter(|name| may_be_ignored(name)).collect();
+    names.into_iter().filter(|name| changes(name) >= FEWEST_STEPS).take(MOST_NAMES).cloned().collect()
+}
+
+fn may_be_ignored(name: &str) -> bool {
+    (1..=64).contains(&name.len())
+        && name.chars().all(|c| c.is_alphanumeric() || ":_-.".contains(c))
+        && !SUBSTANCE.split(' ').any(|each| each.eq_ignore_ascii_case(name))
+}
+
+/// For each name, a hash of all that stands directly in the elements or members of that name.
+fn values(document: &[u8]) -> BTreeMap<String, Digest> {
+    let mut values = BTreeMap::<String, Digest>::new();
+    let mut note = |name: &str, value: &[u8]| {
+        let so_far = values.entry(name.to_owned()).or_default();
+        *so_far = Hasher::default().digest(*so_far).bytes(value.trim_ascii()).finish();
+    };
+    let text = String::from_utf8_lossy(document);
+    let text = text.trim_start_matches('\u{feff}');
+    match serde_json::from_str::<Value>(text) {
+        Ok(feed) => {
+            let objects = feed["items"].as_array().into_iter().flatten().chain([&feed]).filter_map(Value::as_object);
+            objects.flatten().for_each(|(name, value)| note(name, value.to_string().as_bytes()));
+        }
+        Err(_) => read_elements(text, note),
+    }
+    values
+}
+
+fn read_elements(text: &str, mut note: impl FnMut(&str, &[u8])) {
+    let mut reader = quick_xml::Reader::from_str(text);
+    reader.config_mut().allow_dangling_amp = true;
+    let mut open: Vec<String> = Vec::new();
+    loop {
+        let start = reader.buffer_position() as usize;
+        let Ok(event) = reader.read_event() else { return };
+        let written = text.as_bytes().get(start..reader.buffer_position() as usize).unwrap_or_default();
+        match &event {
+            Event::Eof => return,
+            Event::Start(tag) | Event::Empty(tag) => open.push(tag.name().into_inner().to_owned()),
+            _ => {}
+        }
+        if let Some(name) = open.last() {
+            note(name, written);
+        }
+        if matches!(event, Event::End(_) | Event::Empty(_)) {
+            open.pop();
+        }
+    }
+}
+
+pub(super) fn advise(facts: &Facts<'_>) -> Option<Finding> {
+    let (churn, row) = (facts.churn.as_ref()?, facts.row);
+    let what = match churn.edited {
+        0 => "The feed's head changes",
+        edited if edited >= churn.items => "Every item changes",
+        _ => "Some items change",
+    };
+    let when = if churn.idle == churn.steps { "on each fetch" } else { "on many fetches" };
+    let shown: Vec<_> = churn.names.iter().map(|name| format!("`{name}`")).collect();
+    // A rule's list replaces the one in force.
+    let listed: Vec<_> = facts.settings.ignore.iter().chain(&churn.names).map(|name| snippet::string(name)).collect();
+    let conditional = row.tally.requests.saturating_sub(row.unconditional) as f64;
+    let for_changes = row.tally.sent.saturating_sub(row.unconditional_sent) as f64 - conditional * BARE_ANSWER;
+    let spared = (churn.idle as f64 - churn.renewals).max(0.0) / churn.steps as f64;
+    Some(Finding {
+        kind: "churn",
+        finding: format!("{what} {when}: ignore {}", shown.join(", ")),
+        remedy: format!(
+            "{} of the last {} versions differ in nothing else. Once it is ignored, readers get such changes once a day.",
+            churn.idle, churn.steps
+        ),
+        keys: format!("ignore = [{}]", listed.join(", ")),
+        saving: facts.monthly(for_changes) * spared,
+        assumes: format!("{} of the changes that readers with validators download become 304s", words::percent(spared)),
+    })
+}

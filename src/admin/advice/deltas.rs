@@ -1,0 +1,52 @@
+//! Whole or uncompressed feeds that could have been smaller.
+
+use super::facts::{BARE_ANSWER, Facts};
+use super::{Finding, words};
+use crate::policy::answer::NoDelta;
+
+/// Of a feed whose items we cannot count.
+pub const USUAL_ITEMS: usize = 10;
+
+/// What deltas would save on whole feeds of `bytes`, and the assumption behind that.
+pub fn by_deltas(bytes: f64, items: usize) -> (f64, String) {
+    let saving = bytes * (1.0 - 1.0 / items.max(1) as f64);
+    (saving, format!("each delta holds one item of {items}"))
+}
+
+pub fn switched_off(facts: &Facts<'_>) -> Option<Finding> {
+    let (saving, assumes) = by_deltas(facts.monthly(facts.sent_for(NoDelta::SwitchedOff)), facts.items);
+    (!facts.settings.deltas).then(|| Finding {
+        kind: "deltas_off",
+        finding: "Readers ask for deltas, which are switched off".to_owned(),
+        remedy: "Switch them on, unless a cache in front puts its own tags in place of the readers'.".to_owned(),
+        keys: "deltas = true".to_owned(),
+        saving,
+        assumes,
+    })
+}
+
+pub fn uncompressed(facts: &Facts<'_>) -> Option<Finding> {
+    let left = facts.compresses_to.filter(|_| !facts.settings.compress)?;
+    let bodies = facts.row.no_delta.iter().map(|share| share.sent as f64 - share.requests as f64 * BARE_ANSWER);
+    let (taking, takers) = words::obedience(facts.habits.takes_compression, "take compression");
+    Some(Finding {
+        kind: "compression_off",
+        finding: format!("Sent uncompressed, though gzip leaves {} of it", words::percent(left)),
+        remedy: "Switch compression on, unless something in front compresses already.".to_owned(),
+        keys: "compress = true".to_owned(),
+        saving: facts.monthly(bodies.sum()) * (1.0 - left) * taking,
+        assumes: takers,
+    })
+}
+
+pub fn opaque(facts: &Facts<'_>) -> Option<Finding> {
+    let (saving, assumes) = by_deltas(facts.monthly(facts.sent_for(NoDelta::Opaque)), USUAL_ITEMS);
+    Some(Finding {
+        kind: "opaque",
+        finding: format!("No deltas, because {}", facts.opaque?),
+        remedy: "Mend the feed at the origin; no setting helps. Deltas then start by themselves.".to_owned(),
+        keys: String::new(),
+        saving,
+        assumes,
+    })
+}

@@ -1,0 +1,102 @@
+//! What the rules have to go by.
+
+use std::time::Duration;
+
+use super::churn::Churn;
+use crate::config::{Config, Settings, Upstream};
+use crate::feed::Opaque;
+use crate::ledger::report::{FeedRow, ReaderRow};
+use crate::policy::answer::NoDelta;
+use crate::policy::key::Key;
+use crate::time::{DAY, Time};
+
+const MONTH: Duration = Duration::from_secs(30 * DAY.as_secs());
+/// About what a 304, 404 or 429 costs.
+pub const BARE_ANSWER: f64 = 250.0;
+
+/// One of the configuration's upstreams.
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    pub index: usize,
+    pub upstream: &'a Upstream,
+}
+
+impl<'a> Place<'a> {
+    pub fn of(key: &Key, config: &'a Config) -> Option<Self> {
+        let index = config.route(key.url().1)?;
+        Some(Self { index, upstream: config.upstreams.get(index)? })
+    }
+}
+
+/// What this site's readers do, as shares of their requests. `None` until that has been seen.
+#[derive(Clone, Copy)]
+pub struct Habits {
+    pub obeys_hints: Option<f64>,
+    pub obeys_410: Option<f64>,
+    pub takes_compression: Option<f64>,
+}
+
+impl Habits {
+    pub fn of(readers: &[ReaderRow]) -> Self {
+        let mean = |share: fn(&ReaderRow) -> Option<f64>| {
+            let known = || readers.iter().filter_map(|row| Some((share(row)?, row.requests as f64)));
+            let all: f64 = known().map(|(_, requests)| requests).sum();
+            (all > 0.0).then(|| known().map(|(share, requests)| share * requests).sum::<f64>() / all)
+        };
+        Self {
+            obeys_hints: mean(|row| row.obeys_hints),
+            obeys_410: mean(|row| row.obeys_410),
+            takes_compression: mean(|row| Some(row.gzip.max(row.br).max(row.zstd))),
+        }
+    }
+}
+
+pub struct Facts<'a> {
+    pub now: Time,
+    pub key: &'a Key,
+    pub row: &'a FeedRow,
+    pub upstream: Place<'a>,
+    pub settings: &'a Settings,
+    pub habits: Habits,
+    /// Its answers name an interval already.
+    pub has_hint: bool,
+    pub items: usize,
+    /// How many versions came since `row.since`.
+    pub versions: f64,
+    pub opaque: Option<Opaque>,
+    pub churn: Option<Churn>,
+    /// With compression off: the share of its size that gzip would leave.
+    pub compresses_to: Option<f64>,
+    /// For a removed feed: a rule for its path might catch another feed too.
+    pub shares_path: bool,
+}
+
+impl Facts<'_> {
+    pub fn watched(&self) -> Duration {
+        watched(self.row.since, self.now)
+    }
+
+    pub fn monthly(&self, amount: f64) -> f64 {
+        monthly(amount, self.watched())
+    }
+
+    /// A hosted reader polls once for all its subscribers.
+    pub fn pollers(&self) -> f64 {
+        let behind_others: u64 = self.row.reported.iter().map(|each| each.subscribers.saturating_sub(1)).sum();
+        self.row.subscribers.saturating_sub(behind_others).max(1) as f64
+    }
+
+    /// The bytes of the whole feeds that went out for this reason.
+    pub fn sent_for(&self, reason: NoDelta) -> f64 {
+        self.row.no_delta.iter().filter(|share| share.name == reason.name()).map(|share| share.sent as f64).sum()
+    }
+}
+
+/// At least a day, so that a few minutes' traffic is not blown up into a month's.
+pub fn watched(since: i64, now: Time) -> Duration {
+    now.since(Time::from_seconds(since)).max(DAY)
+}
+
+pub fn monthly(amount: f64, watched: Duration) -> f64 {
+    amount * MONTH.div_duration_f64(watched)
+}

@@ -1,0 +1,40 @@
+//! Feeds that the origin no longer has, and readers still ask for.
+
+use super::facts::{BARE_ANSWER, Facts};
+use super::{Finding, words};
+use crate::ledger::report::{FeedRow, Feeds};
+
+pub fn is_removed(row: &FeedRow) -> bool {
+    row.suspended.as_ref().is_some_and(|cause| cause.ends_with("answered 404"))
+}
+
+/// What a rule for this feed would match: the path, and the query if it has one.
+pub fn pattern(row: &FeedRow) -> &str {
+    row.address.find('/').map_or("/", |start| &row.address[start..])
+}
+
+/// `found` is what a search for `pattern` gave. A rule holds for every host, and for any query unless it names one.
+pub fn shares_path(row: &FeedRow, found: &Feeds) -> bool {
+    let is_caught = |other: &FeedRow| {
+        pattern(other).strip_prefix(pattern(row)).is_some_and(|rest| rest.is_empty() || rest.starts_with('?'))
+    };
+    found.matching > found.feeds.len() as u64 || found.feeds.iter().any(|other| is_caught(other) && !is_removed(other))
+}
+
+pub(super) fn advise(facts: &Facts<'_>) -> Option<Finding> {
+    let (leaving, assumes) = words::obedience(facts.habits.obeys_410, "unsubscribe at a 410");
+    let mut remedy =
+        "Only if it has ended for good, answer 410: readers then unsubscribe, and won't return.".to_owned();
+    if facts.shares_path {
+        remedy += " No rule is shown, since it might end other feeds at this path. Give this host an upstream of its \
+            own, or have the origin answer 410.";
+    }
+    is_removed(facts.row).then(|| Finding {
+        kind: "removed",
+        finding: "The origin answers 404, but readers still ask for it".to_owned(),
+        remedy,
+        keys: if facts.shares_path { "" } else { "gone = true" }.to_owned(),
+        saving: facts.monthly(facts.row.tally.requests as f64 * BARE_ANSWER) * leaving,
+        assumes: format!("each 404 costs {BARE_ANSWER} bytes, and that {assumes}"),
+    })
+}

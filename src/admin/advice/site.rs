@@ -1,0 +1,78 @@
+//! Advice on an upstream or on the site as a whole.
+
+use super::facts::{self, Facts, Place};
+use super::{Finding, deltas, findings, snippet, words};
+use crate::admin::report::Advice;
+use crate::config::{Config, Settings};
+use crate::ledger::report::Summary;
+use crate::policy::answer::NoDelta;
+use crate::time::Time;
+
+/// From this many feeds on, one rule for all is easier than one for each.
+const MANY: usize = 3;
+
+/// Remedies that judge each feed or client for itself, and so are safe to set for all.
+const GENERAL: [(&str, &str); 3] =
+    [("dormant", "are dormant"), ("quiet", "have gone quiet"), ("wasteful", "are downloaded needlessly")];
+
+pub fn in_common(feeds: &[Facts<'_>], config: &Config) -> Vec<Advice> {
+    let found: Vec<(&Facts<'_>, Finding)> =
+        feeds.iter().flat_map(|facts| findings(facts).map(move |found| (facts, found))).collect();
+    let mut advice = Vec::new();
+    for (index, upstream) in config.upstreams.iter().enumerate() {
+        // A feed with a rule of its own might not follow one for all.
+        let general = upstream.settings("*", None);
+        let is_plain = |facts: &Facts<'_>| facts.upstream.index == index && polls_alike(facts.settings, &general);
+        for (kind, state) in GENERAL {
+            let alike: Vec<_> = found.iter().filter(|(facts, found)| found.kind == kind && is_plain(facts)).collect();
+            let Some((facts, first)) = alike.first().filter(|_| alike.len() >= MANY) else { continue };
+            advice.push(Advice {
+                kind,
+                feed: None,
+                address: None,
+                finding: format!("{} of the costliest feeds at {} {state}", alike.len(), upstream.authority),
+                remedy: format!("One rule covers every feed there, each by its own history. {}", first.remedy),
+                config: Some(snippet::table(Place { index, upstream }, "*", &first.keys)),
+                saving: alike.iter().map(|(_, found)| found.saving as u64).sum(),
+                assumes: format!(
+                    "The sum for those feeds alone. {}",
+                    words::assumption(&first.assumes, facts.watched())
+                ),
+            });
+        }
+    }
+    advice
+}
+
+fn polls_alike(one: &Settings, other: &Settings) -> bool {
+    let polling = |each: &Settings| (each.hints, each.max_interval, each.dormant_after, each.throttle);
+    polling(one) == polling(other)
+}
+
+/// `lately` is of the last day, so that the advice ends soon after its cause.
+pub fn via_cache(lately: &Summary, config: &Config, now: Time) -> Option<Advice> {
+    let share = lately.no_delta.iter().find(|share| share.name == NoDelta::ViaCache.name() && share.sent > 0)?;
+    let wary =
+        config.upstreams.iter().enumerate().filter(|(_, upstream)| !upstream.settings("*", None).deltas_via_caches);
+    let keys =
+        "# Only if nothing in front puts its own If-None-Match in place of a reader's.\ndeltas_via_caches = true";
+    let tables: Vec<_> = wary.map(|(index, upstream)| snippet::table(Place { index, upstream }, "*", keys)).collect();
+    let watched = facts::watched(lately.since, now);
+    let (saving, assumes) = deltas::by_deltas(facts::monthly(share.sent as f64, watched), deltas::USUAL_ITEMS);
+    (!tables.is_empty()).then(|| Advice {
+        kind: "via_cache",
+        feed: None,
+        address: None,
+        finding: format!(
+            "Requests come through a cache or an unlisted proxy, so deltas are off: {} in the last day",
+            share.requests
+        ),
+        remedy: "If it is a plain proxy of yours, list its address in `trusted_proxies` and have it speak HTTP/1.1. If it \
+            is a cache, make it pass requests with `A-IM` on untouched, and only then paste this: otherwise readers can \
+            miss items."
+            .to_owned(),
+        config: Some(tables.join("\n")),
+        saving: saving as u64,
+        assumes: words::assumption(&assumes, watched),
+    })
+}

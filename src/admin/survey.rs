@@ -1,0 +1,104 @@
+//! Gathering the facts that advice goes by.
+
+use super::advice::facts::{Facts, Habits, Place};
+use super::advice::{self, churn, removed, site};
+use super::api::Api;
+use super::report::Advice;
+use crate::codec::{self, Effort};
+use crate::ledger::LedgerError;
+use crate::ledger::report::FeedRow;
+use crate::policy::key::{FeedId, Key};
+use crate::protocol::coding::Coding;
+use crate::proxy::inspect::Inspection;
+use crate::store::{REVISIONS, Revision};
+use crate::time::{DAY, SECOND, Time};
+
+/// How many of the costliest feeds are looked at.
+const FEEDS: usize = 50;
+/// Larger documents are not compared or compressed just for advice.
+const LARGEST_STUDIED: u64 = 4 << 20;
+/// With more feeds than this at a like path, a rule for that path is taken to catch some.
+const NEIGHBOURS: usize = 100;
+
+pub struct Subject {
+    pub key: Key,
+    pub row: FeedRow,
+    pub inspection: Inspection,
+}
+
+impl<'a> Api<'a> {
+    pub async fn subject(self, id: &str) -> Result<Option<Subject>, LedgerError> {
+        let Ok(id) = u64::from_str_radix(id, 16).map(FeedId) else { return Ok(None) };
+        let Some((key, row)) = self.ledger.feed(id, self.now).await? else { return Ok(None) };
+        Ok(Some(Subject { inspection: self.proxy.inspect(key.clone()).await, key, row }))
+    }
+
+    pub async fn advice_on(self, subject: &Subject) -> Result<Vec<Advice>, LedgerError> {
+        let habits = Habits::of(&self.ledger.readers(self.now).await?);
+        Ok(self.facts(subject, habits).await?.as_ref().map(advice::for_feed).unwrap_or_default())
+    }
+
+    pub async fn all_advice(self) -> Result<Vec<Advice>, LedgerError> {
+        let habits = Habits::of(&self.ledger.readers(self.now).await?);
+        let (mut subjects, mut feeds) = (Vec::new(), Vec::new());
+        for row in self.ledger.feeds("", 0, FEEDS, self.now).await?.feeds {
+            subjects.extend(self.subject(&row.id).await?);
+        }
+        for subject in &subjects {
+            feeds.extend(self.facts(subject, habits).await?);
+        }
+        let config = self.proxy.config();
+        let mut all = site::in_common(&feeds, config);
+        all.extend(site::via_cache(&self.ledger.summary(DAY, self.now).await?, config, self.now));
+        all.extend(feeds.iter().flat_map(advice::for_feed));
+        Ok(advice::largest_first(all))
+    }
+
+    /// `None` for a feed whose host has left the configuration.
+    async fn facts(self, subject: &'a Subject, habits: Habits) -> Result<Option<Facts<'a>>, LedgerError> {
+        let Subject { key, row, inspection } = subject;
+        let Some(upstream) = Place::of(key, self.proxy.config()) else { return Ok(None) };
+        let Inspection { settings, versions, .. } = inspection;
+        let may_study = row.size <= LARGEST_STUDIED && row.suspended.is_none();
+        Ok(Some(Facts {
+            now: self.now,
+            key,
+            row,
+            upstream,
+            settings,
+            habits,
+            has_hint: inspection.hint().is_some(),
+            items: versions.first().map_or(0, |version| version.summary.items),
+            versions: versions_since(versions, Time::from_seconds(row.since), self.now),
+            opaque: inspection.head().and_then(|head| head.opaque),
+            churn: if may_study && churn::is_suspected(versions) { self.churn(inspection).await } else { None },
+            compresses_to: if may_study && !settings.compress { self.compresses_to(inspection).await } else { None },
+            shares_path: removed::is_removed(row)
+                && removed::shares_path(row, &self.ledger.feeds(removed::pattern(row), 0, NEIGHBOURS, self.now).await?),
+        }))
+    }
+
+    async fn churn(self, inspection: &Inspection) -> Option<churn::Churn> {
+        let (media, versions) = (inspection.head()?.media.clone(), inspection.versions.clone());
+        let ignored = inspection.settings.ignore.clone();
+        let find = move |documents: Vec<_>| churn::find(&documents, &versions, &media, &ignored);
+        self.proxy.study_documents(inspection, churn::STEPS, find).await?
+    }
+
+    async fn compresses_to(self, inspection: &Inspection) -> Option<f64> {
+        let measure = |documents: Vec<bytes::Bytes>| {
+            let plain = documents.first()?;
+            Some(codec::compress(plain, Coding::Gzip, Effort::Quick).ok()?.len() as f64 / plain.len().max(1) as f64)
+        };
+        self.proxy.study_documents(inspection, 0, measure).await?
+    }
+}
+
+/// Where the list doesn't reach back that far, earlier ones are taken to have come at the same pace.
+fn versions_since(versions: &[Revision], since: Time, now: Time) -> f64 {
+    let listed = versions.iter().filter(|version| version.date >= since).count() as f64;
+    match versions.last().filter(|oldest| oldest.date > since && versions.len() >= REVISIONS) {
+        Some(oldest) => listed * now.since(since).div_duration_f64(now.since(oldest.date).max(SECOND)),
+        None => listed,
+    }
+}
