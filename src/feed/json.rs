@@ -62,6 +62,7 @@ pub fn split(text: &Text<'_>, ignore: &[String]) -> Result<Cut, Stop> {
         let comma = || text.view[range.end..].find(',').map_or(0, |at| at + 1);
         let member = member_start..range.end + if member_start == inside { comma() } else { 0 };
         member_start = range.end;
+        cut.own.hub_list |= name == "hubs";
         match name.as_str() {
             "items" if cut.slot.is_some() => return Err(Stop::Opaque(Opaque::Scattered)),
             "items" => {
@@ -80,6 +81,13 @@ pub fn split(text: &Text<'_>, ignore: &[String]) -> Result<Cut, Stop> {
                 }
             }
             _ if names(ignore, &name) => cut.ignored.push(text.span(range)),
+            "feed_url" => cut.own.push.note("self", scalar(text, value).trim()),
+            "hubs" => {
+                let hubs: Vec<serde_json::Value> = serde_json::from_str(&text.decode(range)).unwrap_or_default();
+                for url in hubs.iter().filter_map(|hub| hub["url"].as_str()) {
+                    cut.own.push.note("hub", url.trim());
+                }
+            }
             "next_url" => cut.links.push(Link {
                 relation: "next".to_owned(),
                 target: scalar(text, value),

@@ -10,7 +10,7 @@ use quick_xml::events::Event;
 use serde::{Deserialize, Serialize};
 
 use super::text::{self, Text};
-use super::{Cut, Document, Flaw, Flaws, Format, Item};
+use super::{Cut, Document, Flaw, Flaws, Format, Item, OwnHints};
 use crate::digest::Digest;
 
 /// What an item's bytes need from the frame in order to mean what they mean.
@@ -69,6 +69,7 @@ impl Cut {
             complete: false,
             links: Vec::new(),
             deletions: Vec::new(),
+            own: OwnHints::default(),
             claims: Vec::new(),
             head_slot: None,
             slot: None,

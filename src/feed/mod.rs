@@ -8,6 +8,7 @@ mod flaws;
 mod json;
 mod loose;
 pub mod markup;
+mod polling;
 mod sniff;
 mod text;
 mod xml;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 pub use assemble::{assemble, assemble_with, compose, with_preface};
 pub use flaws::{Flaw, Flaws};
 pub use loose::{Fitted, Loose, Scope};
+pub use polling::{OwnHints, PushLinks, WeekHour};
 pub use sniff::{SNIFF_LIMIT, Sniff, sniff};
 
 use crate::digest::{Digest, Hasher};
@@ -188,6 +190,7 @@ pub struct Cut {
     pub complete: bool,
     pub links: Vec<Link>,
     pub deletions: Vec<Deletion>,
+    pub own: OwnHints,
     /// `fh:complete` and `fh:archive`, which are true only of this very document.
     claims: Vec<Span>,
     /// Where elements about the whole feed can go.

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use super::additions::{self, Additions, Polling};
 use super::compare::{compare, withdraw_departed};
+use super::rhythm::Rhythm;
 use super::{Blemish, Commit, Contents, Former, HOLD_BACK, Head, Live, Original, Seq, Summary, by_id};
 use crate::digest::Hasher;
-use crate::feed::{Document, Link, Marks, with_preface};
+use crate::feed::{Document, Marks};
 use crate::protocol::tag::Tag;
 use crate::time::{SECOND, Time};
 
@@ -18,13 +20,8 @@ pub struct Rules {
     pub archive: Option<String>,
     /// Once the archive has been filled: whether it has pages from before our first.
     pub filled: Option<bool>,
-}
-
-impl Rules {
-    fn archive_link(&self, head: &Head) -> Option<String> {
-        let newest = head.open_page - 1;
-        self.archive.as_ref().filter(|_| newest > 0 || self.filled == Some(true)).map(|url| format!("{url}{newest}"))
-    }
+    /// `None` if no remedy is on.
+    pub polling: Option<Polling>,
 }
 
 /// What the log holds, and what happened around it.
@@ -49,11 +46,6 @@ impl Head {
         self.empty_since.is_some_and(|since| now.since(since) >= rules.verify)
     }
 
-    /// Whether the settings, or the end of a fill, call for another version of the same document.
-    pub fn is_outdated_by(&self, rules: &Rules) -> bool {
-        self.archive_link != rules.archive_link(self) || self.filled != rules.filled
-    }
-
     pub fn changes_for_readers(&self, marks: &Marks, now: Time) -> bool {
         marks.without_ignored != self.marks.without_ignored
             || (self.is_renewal_due(now) && (self.holds_back || marks.without_stamps != self.marks.without_stamps))
@@ -62,7 +54,7 @@ impl Head {
 
 /// Whether a document with these marks calls for a commit.
 pub fn is_news(head: &Head, marks: &Marks, rules: &Rules, now: Time) -> bool {
-    head.changes_for_readers(marks, now) || head.has_stayed_empty(rules, now) || head.is_outdated_by(rules)
+    head.changes_for_readers(marks, now) || head.has_stayed_empty(rules, now) || head.is_outdated_by(rules, now)
 }
 
 pub fn advance(previous: Option<Previous<'_>>, document: &Document, marks: Marks, rules: &Rules, now: Time) -> Commit {
@@ -78,10 +70,15 @@ pub fn advance(previous: Option<Previous<'_>>, document: &Document, marks: Marks
     commit.resend_from = ended;
 
     let Some(previous) = previous else {
+        commit.head.rhythm = Rhythm::at_first_sight(document.cut.as_ref().ok(), now);
         compare(&mut commit, None, document, rules);
-        add_links(&mut commit, document, rules);
+        additions::add(&mut commit, document, rules);
         return commit;
     };
+    commit.head.rhythm = previous.head.rhythm.clone();
+    if let Ok(cut) = &document.cut {
+        commit.head.rhythm.follow(&previous, cut, now);
+    }
     let is_empty = document.cut.is_ok() && document.items().is_empty();
     let stayed_empty = previous.head.has_stayed_empty(rules, now);
     if !document.items().is_empty() || (is_empty && (stayed_empty || rules.verify.is_zero())) {
@@ -97,9 +94,10 @@ pub fn advance(previous: Option<Previous<'_>>, document: &Document, marks: Marks
         }
     }
 
-    add_links(&mut commit, document, rules);
+    additions::add(&mut commit, document, rules);
 
     let (earlier, summary) = (previous.head, commit.summary);
+    commit.head.changes_items = summary.arrived + summary.edited + summary.withdrawn > 0;
     if commit.head.body == earlier.body {
         if summary.edited > 0 || (rules.tombstones && summary.withdrawn > 0) {
             // Delta readers with this very tag still lack something.
@@ -116,21 +114,8 @@ pub fn advance(previous: Option<Previous<'_>>, document: &Document, marks: Marks
     commit
 }
 
-/// Links the feed to its archive, unless it has paging of its own or says that it is complete.
-fn add_links(commit: &mut Commit, document: &Document, rules: &Rules) {
-    let head = &mut commit.head;
-    (head.archive_link, head.filled) = (rules.archive_link(head), rules.filled);
-    let cut = document.cut.as_ref().ok().filter(|cut| !cut.complete && !cut.links.iter().any(Link::is_paging));
-    let Some((cut, target)) = cut.zip(head.archive_link.as_ref()) else { return };
-    let link = cut.link("prev-archive", target);
-    if let Some((bytes, added)) = with_preface(document, cut, &link).filter(|(_, added)| !added.is_empty()) {
-        head.body = Hasher::default().digest(head.marks.exact).field(link).finish();
-        (head.tag, head.added) = (Tag(head.body.short()), added);
-        commit.contents.document.bytes = bytes.into();
-    }
-}
-
 fn begin(earlier: Option<&Head>, document: &Document, marks: Marks, now: Time) -> Commit {
+    let cut = document.cut.as_ref().ok();
     let date = now.whole_second().max(earlier.map_or(Time(0), |head| head.date + SECOND));
     let head = Head {
         seq: earlier.map_or(1, |head| head.seq + 1),
@@ -139,13 +124,18 @@ fn begin(earlier: Option<&Head>, document: &Document, marks: Marks, now: Time) -
         born: date,
         body: marks.exact,
         added: 0..0,
-        archive_link: None,
+        additions: Additions::default(),
+        rhythm: Rhythm::default(),
+        // An opaque document probably says what the one before did.
+        own: cut.map(|cut| &cut.own).or(earlier.map(|head| &head.own)).cloned().unwrap_or_default(),
+        format: cut.map(|cut| cut.scope.format),
+        changes_items: false,
         filled: None,
         open_page: 1,
         media: document.media.clone(),
         marks,
         opaque: document.cut.as_ref().err().copied(),
-        complete: document.cut.as_ref().is_ok_and(|cut| cut.complete),
+        complete: cut.is_some_and(|cut| cut.complete),
         blemishes: Vec::new(),
         empty_since: None,
         renewed: now,

@@ -1,23 +1,26 @@
 //! The change log of one feed: what a fetched document changes in it, and what a reader lacks.
 
+mod additions;
 mod advance;
 mod compare;
 mod delta;
 mod departure;
 mod item;
+mod rhythm;
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use additions::{Polling, Push};
 pub use advance::{Previous, Rules, advance, is_news};
 pub use compare::{Tombstones, older_page};
 pub use delta::{Extent, delta, page_stop, subset};
 pub use item::{Departed, Fate, Former, Live, Place, Trail};
 
 use crate::digest::Digest;
-use crate::feed::{Document, Flaw, Item, ItemId, Marks, Opaque, Span};
+use crate::feed::{Document, Flaw, Format, Item, ItemId, Marks, Opaque, OwnHints, Span};
 use crate::protocol::media::MediaType;
 use crate::protocol::tag::Tag;
 use crate::time::Time;
@@ -55,8 +58,13 @@ pub struct Head {
     /// Names the document that is served, which is the origin's with `added` put in.
     pub body: Digest,
     pub added: Span,
-    /// The archive page that the feed should link to.
-    archive_link: Option<String>,
+    additions: additions::Additions,
+    rhythm: rhythm::Rhythm,
+    own: OwnHints,
+    /// `None` if it is opaque.
+    format: Option<Format>,
+    /// An item arrived, was edited or was withdrawn in this version, which is not the first.
+    pub changes_items: bool,
     /// `Rules::filled`, as of this version.
     pub filled: Option<bool>,
     /// The archive page on which new items go. Those before it are finished.

@@ -3,6 +3,7 @@
 pub mod alone;
 pub mod answer;
 pub mod heads;
+pub mod hints;
 pub mod key;
 pub mod outcome;
 pub mod privacy;

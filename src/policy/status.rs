@@ -15,6 +15,8 @@ use crate::time::{DAY, HOUR, MINUTE, SECOND, Time};
 /// A feed is fetched in the background for this long after its last reader.
 const FOLLOWED_FOR: Duration = Duration::from_secs(30 * DAY.as_secs());
 const SLOWEST_PACE: Duration = Duration::from_secs(6 * HOUR.as_secs());
+/// A hub hears of a post only when we do, and its subscribers hardly poll.
+const SLOWEST_PACE_WITH_HUB: Duration = Duration::from_secs(15 * MINUTE.as_secs());
 /// We aim to look this many times while an item crosses the window.
 const LOOKS_PER_WINDOW: u32 = 4;
 
@@ -155,7 +157,8 @@ impl Status {
         if let Some(oldest) = self.oldest_item {
             pace = pace.min(now.since(oldest) / LOOKS_PER_WINDOW);
         }
-        self.pace = pace.min(SLOWEST_PACE).max(self.refresh(settings)).max(SECOND);
+        let slowest = if settings.hub.is_some() { SLOWEST_PACE_WITH_HUB } else { SLOWEST_PACE };
+        self.pace = pace.min(slowest).max(self.refresh(settings)).max(SECOND);
     }
 
     /// When the next background fetch is due, if any is.

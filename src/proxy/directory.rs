@@ -20,6 +20,7 @@ use crate::feed::Marks;
 use crate::history::Head;
 use crate::policy::answer::{Current, NoDelta};
 use crate::policy::heads::Heads;
+use crate::policy::hints;
 use crate::policy::key::{FeedId, Key, is_keyed};
 use crate::policy::status::Status;
 use crate::protocol::date;
@@ -32,7 +33,7 @@ const MOST_OTHERS: NonZero<usize> = NonZero::new(100_000).expect("not zero");
 /// After this, a URL that held no feed is looked at afresh.
 const OTHERS_LAST: Duration = Duration::from_secs(600);
 /// What a feed's entry costs beside its key, headers and any pinned document.
-const FEED_OVERHEAD: usize = 1500;
+const FEED_OVERHEAD: usize = 2000;
 
 /// The document in service.
 #[derive(Clone, Debug)]
@@ -89,7 +90,18 @@ pub struct Feed {
 
 impl Feed {
     pub fn new(target: &Target, version: Version, notes: Notes) -> Self {
-        let heads = Heads::new(&notes.headers, &target.key.varies_by(), &target.settings, target.settings.compress);
+        let (mut headers, mut hint) = (notes.headers.clone(), None);
+        if let Some((polling, head)) = target.polling(&notes).zip(version.head()) {
+            // While the origin fails, we don't know that the feed is silent.
+            hint = polling.interval(head, notes.status.checked);
+            if let Some(interval) = hint {
+                hints::add_interval(&mut headers, interval);
+            }
+            if let Some(push) = polling.push(head) {
+                hints::add_hub(&mut headers, &push);
+            }
+        }
+        let heads = Heads::new(&headers, &target.key.varies_by(), &target.settings, target.settings.compress);
         let current = match &version {
             Version::Logged(head) => Current {
                 tag: head.tag,
@@ -110,7 +122,7 @@ impl Feed {
             last_modified: current.date.map(date::header),
             last_read: AtomicI64::new(notes.status.last_read.0),
             unreachable: None,
-            hint: None,
+            hint,
             version,
             notes,
             current,

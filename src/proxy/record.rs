@@ -83,7 +83,7 @@ impl Proxy {
 
     async fn log(&self, entry: &Entry<'_>, head: Option<Head>, notes: &mut Notes) -> Result<Head, StoreError> {
         let (target, now) = (entry.target, self.clock.now());
-        let rules = target.rules(&notes.status);
+        let rules = target.rules(notes);
         if let Some(head) =
             head.as_ref().filter(|head| !entry.was_bypassed && !history::is_news(head, &entry.found.marks, &rules, now))
         {
@@ -150,8 +150,8 @@ impl Proxy {
                 |original: &Original| Document::split(original.bytes.clone(), original.media.clone(), &ignore).ok();
             let unchanged = earlier.as_ref().filter(|(_, head, _)| head.marks.exact == marks.exact);
             let document = fetched.or_else(|| {
-                let (Contents { document: served, .. }, Head { added, .. }, _) = unchanged?;
-                let bytes = [served.bytes.get(..added.start)?, served.bytes.get(added.end..)?].concat().into();
+                let (Contents { document: served, .. }, head, _) = unchanged?;
+                let bytes = head.without_additions(&served.bytes)?;
                 split(&Original { bytes, media: served.media.clone() }).map(Arc::new)
             })?;
             let anchor = earlier

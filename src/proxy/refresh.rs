@@ -8,6 +8,7 @@ use super::fetch::{Fetched, Found};
 use super::flights::{Flight, Imminent};
 use super::target::Target;
 use crate::feed::Unusable;
+use crate::history::Head;
 use crate::ledger::Standing;
 use crate::policy::answer::NoDelta;
 use crate::policy::heads;
@@ -72,8 +73,9 @@ impl Proxy {
         let title = title_of(&fetched).filter(|_| self.ledger.is_some());
         let refreshed = self.apply(&target, before.as_deref(), notes, fetched, &imminent).await;
         if let Refreshed::Feed(after) = &refreshed {
-            after.note_reader(before.map_or(now, |before| before.last_read()).max(after.last_read()));
+            after.note_reader(before.as_ref().map_or(now, |before| before.last_read()).max(after.last_read()));
             self.tell_ledger(&target, after, title);
+            self.tell_hub(&target, before.as_deref(), after);
             self.fill_if_asked(&target, after);
         }
         refreshed
@@ -81,13 +83,14 @@ impl Proxy {
 
     /// Fetches conditionally where that is safe, and notes when the origin's validators lie.
     async fn fetch_warily(&self, target: &Target, before: Option<&Feed>, notes: &mut Notes) -> Fetched {
-        let (status, now) = (&mut notes.status, self.clock.now());
+        let (rules, now) = (target.rules(notes), self.clock.now());
+        let status = &mut notes.status;
         let head = before.and_then(|feed| feed.version.head());
         let in_service = head.map(|head| head.marks);
         let is_changed =
             |found: &Found| in_service.is_some_and(|marks| marks.without_ignored != found.marks.without_ignored);
         // What we add to a feed can change only with a document in hand.
-        let is_up_to_date = head.is_some_and(|head| !head.is_outdated_by(&target.rules(status)));
+        let is_up_to_date = head.is_some_and(|head| !head.is_outdated_by(&rules, now));
         let mut unconfirmed = None;
         if let Some(conditions) = status.conditions(&target.settings, now).filter(|_| is_up_to_date) {
             match self.fetch(target, Some(conditions), in_service).await {
@@ -185,7 +188,7 @@ impl Proxy {
             title,
             alone: status.alone,
             version: feed.version.head().map_or(0, |head| head.seq),
-            last_post: status.last_arrival,
+            last_post: feed.version.head().map_or(status.last_arrival, Head::last_post),
             whole_only: if target.settings.deltas { feed.current.whole_only } else { Some(NoDelta::SwitchedOff) },
             trouble: status.trouble.as_ref().map(|trouble| trouble.cause.clone()),
             suspended: status.suspended.clone(),

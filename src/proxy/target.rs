@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use crate::config::Settings;
-use crate::history::Rules;
+use crate::history::{Polling, Rules};
+use crate::policy::hints;
 use crate::policy::key::Key;
-use crate::policy::status::Status;
+use crate::store::Notes;
 use crate::view::Address;
 
 #[derive(Clone)]
@@ -16,9 +17,20 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn rules(&self, status: &Status) -> Rules {
+    pub fn rules(&self, notes: &Notes) -> Rules {
         let Settings { ranked, verify, tombstones, views, .. } = *self.settings;
         let archive = views.then(|| Address::new(self.key.public_url()).with("df-archive="));
-        Rules { ranked, verify, tombstones, archive, filled: status.filled.filter(|_| views) }
+        Rules {
+            ranked,
+            verify,
+            tombstones,
+            archive,
+            filled: notes.status.filled.filter(|_| views),
+            polling: self.polling(notes),
+        }
+    }
+
+    pub fn polling(&self, notes: &Notes) -> Option<Polling> {
+        hints::polling(&self.key, &self.settings, &notes.headers)
     }
 }

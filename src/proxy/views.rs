@@ -19,7 +19,7 @@ use crate::body::Body;
 use crate::config::Settings;
 use crate::digest::Digest;
 use crate::feed::{Document, markup};
-use crate::history::{Head, Place};
+use crate::history::{Head, Original, Place};
 use crate::policy::answer::{self, Current, NoDelta, Plan};
 use crate::policy::heads::{self, Heads};
 use crate::protocol::tag::Tag;
@@ -172,7 +172,10 @@ impl Proxy {
         let is_unfilled = settings.fill_archive && feed.notes.status.filled.is_none();
         let (address, notice) = (Address::new(key.public_url()), notice(view, &head, wanted.left_since, is_unfilled));
         let render = move || {
-            let original = contents.anchor.filter(|_| head.opaque.is_some()).unwrap_or(contents.document);
+            // Hints and the hub are about the feed, and would change finished pages at each step.
+            let bytes = head.without_additions(&contents.document.bytes).ok_or(Absent::Opaque)?;
+            let original =
+                contents.anchor.filter(|_| head.opaque.is_some()).unwrap_or(Original { bytes, ..contents.document });
             let document = Document::split(original.bytes, original.media, &settings.ignore).or(Err(Absent::Opaque))?;
             let cut = document.cut.as_ref().or(Err(Absent::Opaque))?;
             let (live, departed) = (&contents.live, &selection.departed);

@@ -25,6 +25,7 @@ pub enum Namespace {
     Admin,
     History,
     Tombstones,
+    Syndication,
     Other,
 }
 
@@ -41,6 +42,7 @@ impl Namespace {
             "http://webns.net/mvcb/" => Self::Admin,
             "http://purl.org/syndication/history/1.0" => Self::History,
             "http://purl.org/atompub/tombstones/1.0" => Self::Tombstones,
+            "http://purl.org/rss/1.0/modules/syndication/" => Self::Syndication,
             _ => Self::Other,
         }
     }

@@ -119,6 +119,9 @@ impl<'a> Outline<'a> {
             None => self.open_root(name)?,
             Some(parent) => self.role_of(name, parent.role),
         };
+        if self.path.last().is_some_and(|parent| parent.role == Role::Channel) {
+            self.note_hint(name, role);
+        }
         match role {
             Role::Channel => {
                 self.open_channel(name)?;
@@ -151,6 +154,18 @@ impl<'a> Outline<'a> {
         self.note(flaws);
         self.path.push(Open { role, name, start: range.start });
         Ok(())
+    }
+
+    fn note_hint(&mut self, name: Name<'a>, role: Role) {
+        let (own, is_native) = (&mut self.cut.own, self.own_uri == Some(name.uri));
+        // Readers take `sy:` at its word where it is undeclared or misdeclared.
+        let is_sy = name.namespace == Namespace::Syndication || name.written.starts_with("sy:");
+        match name.local {
+            "ttl" if is_native => own.ttl = true,
+            "updatePeriod" | "updateFrequency" if is_sy => own.period = true,
+            other => return own.skips |= is_native && matches!(other, "skipHours" | "skipDays"),
+        }
+        own.states_interval |= role != Role::Ignored;
     }
 
     fn open_root(&mut self, name: Name<'a>) -> Result<Role, Stop> {
@@ -260,6 +275,7 @@ impl<'a> Outline<'a> {
             Role::Link => {
                 if let Some(link) = self.cut.links.last_mut() {
                     link.span = self.text.span(whole);
+                    self.cut.own.push.note(&link.relation, &link.target);
                 }
             }
             Role::Claim => self.cut.claims.push(self.text.span(whole)),
