@@ -28,7 +28,7 @@ pub struct Entry {
     pub forwarded: bool,
     /// A dry run let it pass.
     pub would_throttle: bool,
-    /// The interval that the answer told the reader to poll at.
+    /// The interval that the answer told the reader to poll at; for a 429, its `Retry-After`.
     pub hint: Option<Duration>,
     pub client: Client,
 }

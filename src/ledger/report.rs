@@ -1,9 +1,10 @@
 //! What the ledger tells: the JSON under `/api/`. Times are Unix seconds, and sizes are bytes.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The figures of the answers for feeds, over some time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Tally {
     pub requests: u64,
     pub sent: u64,
@@ -16,7 +17,8 @@ pub struct Tally {
 }
 
 /// By the kind of answer that saved it. Where ours was the larger, it is negative.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Saved {
     pub not_modified: i64,
     pub delta: i64,

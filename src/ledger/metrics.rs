@@ -1,0 +1,78 @@
+//! The figures for Prometheus. Labels come from fixed lists only.
+
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
+
+use super::counts::{Counts, Label, Shares, Sum};
+use super::report::Saved;
+
+pub struct Gauges {
+    pub feeds: u64,
+    pub in_trouble: u64,
+    pub is_saving: bool,
+}
+
+type Labelled = Family<[(&'static str, &'static str); 1], Counter>;
+
+fn family(label: &'static str, values: impl IntoIterator<Item = (&'static str, u64)>) -> Labelled {
+    let family = Labelled::default();
+    for (name, value) in values {
+        family.get_or_create(&[(label, name)]).inc_by(value);
+    }
+    family
+}
+
+fn shares<L: Label>(label: &'static str, shares: &Shares<L>, part: fn(Sum) -> u64) -> Labelled {
+    family(label, L::ALL.iter().map(|&each| (each.name(), part(shares.of(each)))))
+}
+
+/// The sums of `parts`, by cause.
+fn causes(parts: &[Saved]) -> Labelled {
+    let sum = |cause: fn(&Saved) -> i64| parts.iter().map(cause).fold(0, i64::saturating_add).max(0).cast_unsigned();
+    let sums = [
+        ("not_modified", sum(|saved| saved.not_modified)),
+        ("delta", sum(|saved| saved.delta)),
+        ("compression", sum(|saved| saved.compression)),
+        ("refusal", sum(|saved| saved.refusal)),
+    ];
+    family("cause", sums)
+}
+
+pub fn text(ever: &Counts, gauges: &Gauges) -> Result<String, std::fmt::Error> {
+    let mut registry = Registry::with_prefix("deltafeed");
+    let (requests, bytes) = (|sum: Sum| sum.count, |sum: Sum| sum.total);
+    let tally = &ever.tally;
+    for (name, help, family) in [
+        ("requests", "Answers, for feeds and the rest of the site", shares("outcome", &ever.outcomes, requests)),
+        ("sent_bytes", "HTTP bytes of all answers, heads included", shares("outcome", &ever.outcomes, bytes)),
+        ("no_delta_requests", "Whole feeds sent", shares("reason", &ever.no_delta, requests)),
+        ("no_delta_sent_bytes", "Bytes of whole feeds sent", shares("reason", &ever.no_delta, bytes)),
+        // A counter can't fall, so gains and losses are counted apart.
+        ("saved_bytes", "Bytes by which answers were smaller than the origin's", causes(&[tally.saved, ever.added])),
+        ("added_bytes", "Bytes by which answers were larger than the origin's", causes(&[ever.added])),
+    ] {
+        registry.register(name, help, family);
+    }
+    for (name, help, value) in [
+        ("feed_requests", "Answers for feeds", tally.requests),
+        ("feed_sent_bytes", "Bytes of the answers for feeds", tally.sent),
+        ("feed_origin_alone_bytes", "Bytes that the origin alone would have sent for feeds", tally.alone),
+        ("origin_requests", "Requests for feeds that reached an origin, our own included", ever.origin_requests()),
+        ("would_throttle_requests", "Requests that a dry run would have refused", tally.would_throttle),
+        ("would_throttle_sent_bytes", "Bytes that a dry run would have refused", tally.would_throttle_sent),
+    ] {
+        registry.register(name, help, ConstCounter::new(value));
+    }
+    for (name, help, value) in [
+        ("feeds", "Feeds with figures of their own", gauges.feeds),
+        ("feeds_in_trouble", "Feeds whose last fetch failed", gauges.in_trouble),
+        ("statistics_saving", "1 while the statistics can be saved, else 0", gauges.is_saving.into()),
+    ] {
+        registry.register(name, help, ConstGauge::new(value.cast_signed()));
+    }
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry)?;
+    Ok(text)
+}
