@@ -48,7 +48,8 @@ impl Problem {
 
     pub fn locate(self, file: &Path, text: &str) -> ConfigError {
         let (number, line) = line_at(text, self.offset);
-        ConfigError { file: file.to_owned(), number, line: printable(line), invalid: self.invalid }
+        let line = if may_hold_secret(line) { String::new() } else { printable(line) };
+        ConfigError { file: file.to_owned(), number, line, invalid: self.invalid }
     }
 }
 
@@ -77,6 +78,12 @@ fn line_at(text: &str, offset: usize) -> (usize, &str) {
     let before = &text[..text.floor_char_boundary(offset)];
     let start = before.rfind('\n').map_or(0, |newline| newline + 1);
     (before.matches('\n').count() + 1, text[start..].lines().next().unwrap_or_default())
+}
+
+/// Errors end up in logs.
+fn may_hold_secret(line: &str) -> bool {
+    let line = line.trim_start().to_ascii_lowercase();
+    line.starts_with("tok") || line.split_once("://").is_some_and(|(_, url)| url.contains('@'))
 }
 
 /// The file may be anything, a database say, and must not garble the terminal.

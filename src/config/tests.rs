@@ -93,6 +93,27 @@ fn top_level_keys_are_read_and_the_store_lies_beside_the_file() {
 }
 
 #[test]
+fn remedies_and_the_admin_port_refuse_what_cannot_be_meant() {
+    assert_refused(&with("hints = 'sometimes'"), 3, "\"adaptive\"");
+    assert_refused(&with("max_interval = '32d'"), 3, "\"31d\"");
+    assert_refused(&with("throttle = 'yes'"), 3, "\"dry-run\"");
+    assert_refused(&with("moved_to = '/new'"), 3, "not a whole URL");
+    assert_refused(&with("moved_to = 'https://new.example*'"), 3, "* in its host");
+    assert_refused(&with("moved_to = 'https://new.example/'\ngone = true"), 4, "both gone and moved");
+    assert_refused(&with("hub = 'https://me:pw@hub.example/'"), 3, "password");
+    assert_refused(&with("[admin]\nlisten = '0.0.0.0:8081'"), 4, "needs a token");
+    assert_refused(&with("[admin]\nlisten = '0.0.0.0:8081'\ntoken = 'short'"), 5, "16 or more");
+}
+
+#[test]
+fn an_error_does_not_repeat_a_secret() {
+    for line in ["[admin]\nlisten = '[::1]:1'\ntoken = 'hunter2'", "hub = 'https://me:hunter2@hub.example/'"] {
+        let message = Config::parse(with(line).as_bytes(), Path::new("proxy.toml")).unwrap_err().to_string();
+        assert!(!message.contains("hunter2"), "{message}");
+    }
+}
+
+#[test]
 fn an_exact_host_beats_the_longest_wildcard_which_beats_any_host() {
     let hosts = ["'*.example'", "'*.blogs.example'", "'me.blogs.example', '::1'"];
     let named = hosts.map(|hosts| with(&format!("hosts = [{hosts}]\n"))).concat();

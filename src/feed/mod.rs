@@ -9,6 +9,7 @@ mod json;
 mod loose;
 pub mod markup;
 mod polling;
+pub mod redirect;
 mod sniff;
 mod text;
 mod xml;

@@ -27,12 +27,6 @@ impl Alone {
         }
     }
 
-    /// For an answer that wasn't asked to be compressed: it would shrink as the one before did.
-    pub fn compressing_like(self, earlier: Self) -> Self {
-        let gzip = self.plain.saturating_mul(earlier.gzip).checked_div(earlier.plain);
-        Self { gzip: gzip.unwrap_or(self.gzip), ..self }
-    }
-
     pub fn whole(self, takes_gzip: bool) -> u64 {
         self.head + if takes_gzip { self.gzip } else { self.plain }
     }

@@ -9,3 +9,4 @@ pub mod outcome;
 pub mod privacy;
 pub mod redact;
 pub mod status;
+pub mod throttle;

@@ -1,6 +1,6 @@
 //! Headers that describe a connection or the path of a request, not the message.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use http::header::{CONNECTION, HOST, UPGRADE, VIA};
 use http::{HeaderMap, HeaderName, HeaderValue, Version};
@@ -47,6 +47,23 @@ pub fn upgrade(headers: &HeaderMap) -> Option<&HeaderValue> {
     headers
         .get(UPGRADE)
         .filter(|_| list::contains(headers, &CONNECTION, "upgrade") && !list::contains(headers, &UPGRADE, "h2c"))
+}
+
+/// The nearest sender of a request that is not one of our own proxies. What stands before it is hearsay.
+pub fn client(headers: &HeaderMap, peer: IpAddr, is_ours: impl Fn(&IpAddr) -> bool) -> IpAddr {
+    if !is_ours(&peer) {
+        return peer;
+    }
+    let senders: Vec<&str> = list::members(headers, &X_FORWARDED_FOR).collect();
+    let address = |text: &str| text.parse().or_else(|_| text.parse().map(|with_port: SocketAddr| with_port.ip())).ok();
+    let mut client = peer;
+    for sender in senders.into_iter().rev().map_while(address) {
+        client = sender.to_canonical();
+        if !is_ours(&client) {
+            break;
+        }
+    }
+    client
 }
 
 /// Where a request came from.

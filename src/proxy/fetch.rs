@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::{ACCEPT, ACCEPT_ENCODING, HOST, IF_MODIFIED_SINCE, IF_NONE_MATCH, USER_AGENT, VIA};
-use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
 
 use super::Proxy;
 use super::intake::{Candidate, Haste, Intake, Reason};
 use super::target::Target;
 use crate::body::Body;
-use crate::config::{Settings, Upstream};
+use crate::config::Settings;
 use crate::feed::{self, Document, Marks, Unusable};
 use crate::policy::alone::Alone;
 use crate::policy::key::{Key, wider_vary};
@@ -54,6 +54,23 @@ impl Fetched {
 }
 
 impl Proxy {
+    pub(super) async fn ask(
+        &self,
+        target: &Target,
+        conditions: Option<&Validators>,
+    ) -> Result<Response<Body>, Box<Fetched>> {
+        let upstream = &self.config.upstreams[target.upstream];
+        // On this machine compression costs both ends more than it saves, but the statistics must know of it.
+        let is_local = matches!(upstream.authority.host(), "localhost" | "127.0.0.1" | "[::1]");
+        let coding = if is_local && self.ledger.is_none() { "identity" } else { "gzip" };
+        let request = request(&target.key, coding, conditions)
+            .map_err(|_| Fetched::Refused("its address cannot be requested".to_owned()))?;
+        if let Some(ledger) = &self.ledger {
+            ledger.count_fetch(self.clock.now());
+        }
+        Ok(self.clients[target.upstream].send(request, &target.settings).await.map_err(Fetched::Unreachable)?)
+    }
+
     /// `in_service` are the marks of the version that we have.
     pub(super) async fn fetch(
         &self,
@@ -61,13 +78,10 @@ impl Proxy {
         conditions: Option<&Validators>,
         in_service: Option<Marks>,
     ) -> Fetched {
-        let Ok(request) = request(&target.key, &self.config.upstreams[target.upstream], conditions) else {
-            return Fetched::Refused("its address cannot be requested".to_owned());
-        };
         let settings = &target.settings;
-        let answer = match self.clients[target.upstream].send(request, settings).await {
+        let answer = match self.ask(target, conditions).await {
             Ok(answer) => answer,
-            Err(failure) => return Fetched::Unreachable(failure),
+            Err(fetched) => return *fetched,
         };
         let status = answer.status();
         let said = format!("the origin answered {}", status.as_u16());
@@ -92,6 +106,9 @@ impl Proxy {
             Intake::Broken(_, cause) => Fetched::trouble(cause),
             Intake::Other(Reason::NotFeed, _) => Fetched::NotFeed,
             Intake::Other(Reason::TooLarge, _) => Fetched::TooLarge,
+            Intake::Other(Reason::Redirect, _) => {
+                Fetched::Refused("the origin answered with a <redirect> document".to_owned())
+            }
             Intake::Other(Reason::TooSlow, _) => Fetched::trouble("the feed took longer than origin_timeout to arrive"),
             Intake::Other(Reason::Unclear, _) => Fetched::trouble("the body is empty or cut short"),
             Intake::Candidate(candidate) => match self.examine(&candidate, settings, in_service).await {
@@ -129,13 +146,11 @@ pub fn objection(target: &Target, headers: &HeaderMap) -> Option<Fetched> {
 }
 
 /// What the key holds and fixed headers of our own: nothing else of any reader's.
-fn request(key: &Key, upstream: &Upstream, conditions: Option<&Validators>) -> http::Result<Request<Body>> {
+fn request(key: &Key, coding: &str, conditions: Option<&Validators>) -> http::Result<Request<Body>> {
     let (scheme, host, target) = key.url();
-    // On this machine, compression would cost both ends more than it saves.
-    let is_local = matches!(upstream.authority.host(), "localhost" | "127.0.0.1" | "[::1]");
     let mut request = Request::get(target)
         .header(HOST, host)
-        .header(ACCEPT_ENCODING, if is_local { "identity" } else { "gzip" })
+        .header(ACCEPT_ENCODING, coding)
         .header(VIA, "1.1 deltafeed")
         .header(X_FORWARDED_HOST, host)
         .header(X_FORWARDED_PROTO, scheme);

@@ -12,6 +12,7 @@ use super::Proxy;
 use crate::body::Body;
 use crate::codec::{DecodeError, Received};
 use crate::config::Settings;
+use crate::feed::redirect::Relocation;
 use crate::feed::{SNIFF_LIMIT, Sniff, sniff};
 use crate::protocol::media::MediaType;
 use crate::upstream::Failure;
@@ -42,6 +43,8 @@ pub enum Reason {
     NotFeed,
     TooLarge,
     TooSlow,
+    /// A `<redirect>` document. The answer has the `Relocation` among its extensions.
+    Redirect,
     /// It ended, or paused, before it said what it is.
     Unclear,
 }
@@ -67,7 +70,7 @@ impl Proxy {
         let Some(coding) = Received::of(answer.headers()).filter(|_| media.may_be_feed()) else {
             return Intake::Other(Reason::NotFeed, answer);
         };
-        let (parts, mut body) = answer.into_parts();
+        let (mut parts, mut body) = answer.into_parts();
         let limit = settings.max_feed_size;
         let other = |reason, parts, raw: Vec<u8>, rest| {
             Intake::Other(reason, Response::from_parts(parts, Body::replay(raw.into(), rest)))
@@ -106,7 +109,11 @@ impl Proxy {
             let is_last_look = raw.len() > 16 * SNIFF_LIMIT;
             if verdict == Sniff::Undecided && (looks < EAGER_LOOKS || raw.len() >= 2 * looked_at || is_last_look) {
                 (looks, looked_at) = (looks + 1, raw.len());
-                verdict = sniff(&coding.decode_start(&raw, SNIFF_LIMIT), &media);
+                let start = coding.decode_start(&raw, SNIFF_LIMIT);
+                verdict = sniff(&start, &media);
+                if verdict == Sniff::No && start.len() < SNIFF_LIMIT && Relocation::may_follow(&start, &media) {
+                    verdict = Sniff::Undecided;
+                }
             }
             if verdict == Sniff::No || (verdict == Sniff::Undecided && is_last_look) {
                 return other(Reason::NotFeed, parts, raw, body);
@@ -121,6 +128,10 @@ impl Proxy {
         let whole = |reason, parts| Intake::Other(reason, Response::from_parts(parts, raw.clone().into()));
         if verdict == Sniff::Undecided {
             let start = coding.decode_start(&raw, SNIFF_LIMIT);
+            if let Some(relocation) = Relocation::read(&start, &media) {
+                parts.extensions.insert(relocation);
+                return whole(Reason::Redirect, parts);
+            }
             let says_nothing = start.trim_ascii().is_empty()
                 || start.starts_with(b"<?xml")
                 || (coding != Received::Identity && media.suggests_feed());

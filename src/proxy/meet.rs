@@ -50,6 +50,13 @@ impl Proxy {
         may_wait: &mut bool,
     ) -> Served {
         let now = self.clock.now();
+        if let Some(feed) = &suspended {
+            feed.note_reader(now);
+            visit.verdict.lock().concerns(feed);
+        }
+        if let Some(not_found) = self.repeat_not_found(visit, &key).await {
+            return Served::Answer(not_found);
+        }
         let seen = self.directory.other(&key, now);
         // Dropping `leading` lets those who wait go on.
         let (leading, led) = oneshot::channel::<()>();
@@ -67,7 +74,6 @@ impl Proxy {
         let conditions = &visit.conditions;
         let names_ours = match &suspended {
             Some(feed) => {
-                feed.note_reader(now);
                 let is_foreign = conditions.tags.is_empty()
                     && (conditions.listed > 0 || conditions.modified_since > feed.current.date);
                 !is_foreign && !visit.request.headers.contains_key(http::header::RANGE)
@@ -76,6 +82,9 @@ impl Proxy {
         };
         let served = match self.forward(visit, if names_ours { Ask::Plainly } else { Ask::AsItIs }).await {
             Ok((answer, relay)) => {
+                if answer.status() == StatusCode::NOT_FOUND {
+                    self.missing.suspect(&key, suspended.is_some());
+                }
                 let has_body = names_ours || visit.request.method == Method::GET;
                 self.look_at(Meeting { visit, key, suspended: suspended.is_some(), seen }, answer, has_body, relay)
                     .await
@@ -106,7 +115,7 @@ impl Proxy {
                     Ok(sighted) => return self.adopt(meeting, sighted).await,
                     Err((Reason::NotFeed, answer)) => (page(&media), answer),
                     Err((Reason::TooLarge, answer)) => (Other::TooLarge, answer),
-                    Err((Reason::Unclear | Reason::TooSlow, answer)) => (Other::Unsettled, answer),
+                    Err((Reason::Unclear | Reason::TooSlow | Reason::Redirect, answer)) => (Other::Unsettled, answer),
                 }
             }
             _ if !is_open => return Served::Answer(relay.finish(answer)),

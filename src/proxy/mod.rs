@@ -3,6 +3,7 @@
 mod background;
 mod bodies;
 mod deltas;
+mod departed;
 mod diffs;
 mod directory;
 mod fetch;
@@ -12,8 +13,10 @@ mod hub;
 pub mod inspect;
 mod intake;
 mod meet;
+mod missing;
 mod pass;
 mod private;
+mod receipt;
 mod record;
 mod refresh;
 mod reply;
@@ -25,7 +28,6 @@ mod views;
 mod visit;
 mod workers;
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use http::{Request, Response};
@@ -36,17 +38,22 @@ use crate::clock::Clock;
 use crate::config::Config;
 use crate::ledger::Ledger;
 use crate::policy::key::Key;
+use crate::policy::throttle::Downloads;
 use crate::store::{Sqlite, Store, StoreError};
+use crate::telemetry::access::{AccessLog, AccessLogError};
 use crate::upstream::{Client, TlsError};
 use bodies::Bodies;
 use deltas::Deltas;
 use directory::{Directory, Known};
 use flights::Flights;
+use missing::Missing;
 use private::ItemSets;
+pub use receipt::Receipt;
 use refresh::Refreshed;
 use serve::Served;
 use views::Views;
-use visit::Visit;
+pub use visit::Peer;
+use visit::{Route, Visit};
 use workers::Workers;
 
 /// How often a request starts over because its feed changed under it, before it is passed through.
@@ -58,6 +65,8 @@ pub enum SetupError {
     Store(#[from] StoreError),
     #[error(transparent)]
     Tls(#[from] TlsError),
+    #[error(transparent)]
+    AccessLog(#[from] AccessLogError),
 }
 
 pub struct Proxy {
@@ -69,6 +78,9 @@ pub struct Proxy {
     store: Box<dyn Store>,
     /// Kept only where there is an admin port to show it.
     pub ledger: Option<Ledger>,
+    access: Option<AccessLog>,
+    missing: Missing,
+    downloads: Downloads,
     workers: Workers,
     directory: Directory,
     bodies: Arc<Bodies>,
@@ -88,6 +100,7 @@ impl Proxy {
     pub async fn new(config: Config, clock: Clock) -> Result<Arc<Self>, SetupError> {
         let clients =
             config.upstreams.iter().map(|upstream| Client::new(upstream, clock.clone())).collect::<Result<_, _>>()?;
+        let access = AccessLog::open(&config.log)?;
         let store = Sqlite::at(&config.store);
         match store.open().await {
             Err(refused @ StoreError::Refused { .. }) => return Err(refused.into()),
@@ -108,6 +121,9 @@ impl Proxy {
             item_sets: ItemSets::new(sixteenth * 3 / 4),
             views: Views::new(sixteenth / 4),
             fills: Flights::default(),
+            access,
+            missing: Missing::default(),
+            downloads: Downloads::default(),
             hubs: hub::Hubs::default(),
             filling: tokio::sync::Mutex::default(),
             workers,
@@ -117,27 +133,39 @@ impl Proxy {
         }))
     }
 
-    pub async fn handle(self: Arc<Self>, request: Request<Incoming>, peer: IpAddr) -> Response<Body> {
+    /// The receipt is to be filed once the answer is written.
+    pub async fn handle(self: &Arc<Self>, request: Request<Incoming>, peer: Peer) -> (Response<Body>, Option<Receipt>) {
         let (parts, body) = request.into_parts();
-        let visit = match Visit::new(parts, peer, &self.config) {
-            Ok(visit) => visit,
-            Err(refusal) => return reply::error(refusal.status(), &refusal.to_string()),
+        let mut visit = match Route::of(&parts, &self.config) {
+            Ok(route) => Visit::new(parts, peer, route, &self.config),
+            Err(refusal) => {
+                let receipt = self.receipt(&parts, peer, None, refusal.status());
+                return (reply::error(refusal.status(), &refusal.to_string()), receipt);
+            }
         };
         // The slow paths are boxed, so that a fresh feed's future stays small.
-        if !visit.may_ask_for_feed(&body) {
-            return Box::pin(self.pass(visit, body)).await;
-        }
-        if visit.is_private() {
-            return Box::pin(self.answer_privately(&visit)).await;
-        }
+        let answer = if let Some(relocation) = departed::configured(&visit) {
+            Box::pin(self.answer_departed(&visit, relocation)).await
+        } else if !visit.may_ask_for_feed(&body) {
+            Box::pin(self.pass(&mut visit, body)).await
+        } else if visit.is_private() {
+            Box::pin(self.answer_privately(&visit)).await
+        } else {
+            self.answer_publicly(&visit).await
+        };
+        let receipt = self.receipt(&visit.request, peer, Some(&visit), answer.status());
+        (answer, receipt)
+    }
+
+    async fn answer_publicly(self: &Arc<Self>, visit: &Visit) -> Response<Body> {
         let unvaried = visit.key();
         let mut may_wait = true;
         for _ in 0..ATTEMPTS {
-            let (key, known) = self.resolve(&visit, &unvaried).await;
+            let (key, known) = self.resolve(visit, &unvaried).await;
             let served = match known {
-                Some(Known::Feed(feed)) if !feed.is_suspended() => self.serve(&visit, feed).await,
-                Some(Known::Feed(suspended)) => Box::pin(self.meet(&visit, key, Some(suspended), &mut may_wait)).await,
-                Some(Known::Varies(_)) | None => Box::pin(self.meet(&visit, key, None, &mut may_wait)).await,
+                Some(Known::Feed(feed)) if !feed.is_suspended() => self.serve(visit, feed).await,
+                Some(Known::Feed(suspended)) => Box::pin(self.meet(visit, key, Some(suspended), &mut may_wait)).await,
+                Some(Known::Varies(_)) | None => Box::pin(self.meet(visit, key, None, &mut may_wait)).await,
             };
             match served {
                 Served::Answer(answer) => return answer,
@@ -145,7 +173,7 @@ impl Proxy {
                 Served::AskOrigin => break,
             }
         }
-        Box::pin(self.pass_for_feed(&visit)).await
+        Box::pin(self.pass_for_feed(visit)).await
     }
 
     /// Returns when no fetch is in flight.
@@ -160,6 +188,9 @@ impl Proxy {
         self.hubs.abort();
         self.fetches.abort();
         self.store.close().await;
+        if let Some(access) = &self.access {
+            access.reopen().await;
+        }
         if let Some(ledger) = &self.ledger {
             ledger.close(self.clock.now()).await;
         }

@@ -8,9 +8,12 @@ use hyper::upgrade::OnUpgrade;
 
 use super::squeeze::Squeeze;
 use super::visit::Visit;
-use super::{Proxy, reply, tunnel};
+use super::{Proxy, departed, reply, tunnel};
 use crate::body::Body;
-use crate::policy::privacy;
+use crate::config::RedirectForm;
+use crate::feed::redirect::Relocation;
+use crate::policy::outcome::Outcome;
+use crate::policy::{heads, privacy};
 use crate::protocol::conditions::NARROWING;
 use crate::protocol::hops::{self, Hop};
 
@@ -31,6 +34,12 @@ pub struct Relay<'a> {
 impl Relay<'_> {
     pub fn finish(self, mut answer: Response<Body>) -> Response<Body> {
         let (visit, settings) = (self.visit, &self.visit.settings);
+        if let Some(relocation) = answer.extensions().get::<Relocation>().filter(|_| settings.xml_redirects) {
+            let mut redirect = departed::announce(visit, relocation, RedirectForm::Http);
+            // It may be this visitor's alone.
+            heads::make_private(redirect.headers_mut());
+            return redirect;
+        }
         if self.ask == Ask::Plainly && (answer.status().is_client_error() || answer.status().is_server_error()) {
             // A feed reader would store an error page's validators.
             answer.headers_mut().remove(ETAG);
@@ -47,6 +56,8 @@ impl Relay<'_> {
 }
 
 fn upstream_request(visit: &Visit, ask: Ask, body: Body) -> (Request<Body>, Relay<'_>) {
+    let mut verdict = visit.verdict.lock();
+    (verdict.outcome, verdict.forwarded) = (Outcome::Passed, true);
     let mut request = Request::new(body);
     *request.method_mut() = if ask == Ask::Plainly { Method::GET } else { visit.request.method.clone() };
     *request.uri_mut() =
@@ -93,18 +104,19 @@ impl Proxy {
     }
 
     /// For anything that cannot be a request for a feed.
-    pub(super) async fn pass(&self, mut visit: Visit, body: Incoming) -> Response<Body> {
+    pub(super) async fn pass(&self, visit: &mut Visit, body: Incoming) -> Response<Body> {
         let reader_side = visit.request.extensions.remove::<OnUpgrade>();
+        let visit = &*visit;
         let protocol = hops::upgrade(&visit.request.headers).filter(|_| reader_side.is_some());
         let body = if body.is_end_stream() { Body::empty() } else { Body::stream(body) };
-        let (mut request, relay) = upstream_request(&visit, Ask::AsItIs, body);
+        let (mut request, relay) = upstream_request(visit, Ask::AsItIs, body);
         if let Some(protocol) = protocol {
             request.headers_mut().insert(CONNECTION, HeaderValue::from_static("upgrade"));
             request.headers_mut().insert(UPGRADE, protocol.clone());
         }
         let mut answer = match self.clients[visit.upstream].send(request, &visit.settings).await {
             Ok(answer) => answer,
-            Err(failure) => return reply::failure(&visit, &failure),
+            Err(failure) => return reply::failure(visit, &failure),
         };
         if answer.status() != StatusCode::SWITCHING_PROTOCOLS {
             return relay.finish(answer);
@@ -114,7 +126,7 @@ impl Proxy {
                 tunnel::join(reader, origin, self.clock.clone(), visit.settings.stream_timeout);
                 answer
             }
-            None => reply::gateway_error(&visit, StatusCode::BAD_GATEWAY, "the origin switched protocols unasked"),
+            None => reply::gateway_error(visit, StatusCode::BAD_GATEWAY, "the origin switched protocols unasked"),
         }
     }
 }

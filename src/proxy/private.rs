@@ -83,6 +83,7 @@ impl Proxy {
     ) -> Response<Body> {
         let Some(document) = found.document else { return candidate.into_response() };
         let (settings, now) = (&visit.settings, self.clock.now());
+        visit.verdict.lock().alone = Some(found.alone);
         let exposed =
             has_ambient_credentials(&visit.request.headers, settings) && !found.headers.contains_key(CONTENT_ENCODING);
         let mut lasting = heads::lasting(found.headers, settings);

@@ -1,6 +1,7 @@
 //! Our own answers, as they go on the wire.
 
 use std::cell::RefCell;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{self, ACCEPT_RANGES, CONTENT_LENGTH, CONTENT_RANGE, DATE, ETAG, IF_MATCH, IF_RANGE, RANGE};
@@ -13,6 +14,8 @@ use crate::body::Body;
 use crate::history::Named;
 use crate::policy::answer::{self, Current, NoDelta};
 use crate::policy::heads::{self, Heads};
+use crate::policy::outcome::Outcome;
+use crate::policy::redact;
 use crate::protocol::coding::Offer;
 use crate::protocol::dictionary::{self, AVAILABLE_DICTIONARY, Diff, USE_AS_DICTIONARY};
 use crate::protocol::range::{self, Selection};
@@ -35,13 +38,24 @@ pub fn error(status: StatusCode, message: &str) -> Response<Body> {
     response(status, headers, Bytes::from(format!("{message}\n")).into())
 }
 
+pub fn too_often(visit: &Visit, wait: Duration) -> Response<Body> {
+    let mut verdict = visit.verdict.lock();
+    (verdict.outcome, verdict.hint) = (Outcome::Throttled, Some(wait));
+    let mut refusal =
+        error(StatusCode::TOO_MANY_REQUESTS, "This feed has not changed. Send If-None-Match, or ask less often.");
+    refusal.headers_mut().insert(header::RETRY_AFTER, wait.as_secs().into());
+    refusal
+}
+
 /// The cause goes to the log, and not to the client.
 pub fn failure(visit: &Visit, failure: &Failure) -> Response<Body> {
     gateway_error(visit, failure.status(), &failure.to_string())
 }
 
 pub fn gateway_error(visit: &Visit, status: StatusCode, cause: &str) -> Response<Body> {
-    tracing::warn!(host = ?visit.host, path = ?visit.request.uri.path(), status = status.as_u16(), "{cause}");
+    visit.verdict.lock().outcome = Outcome::Error;
+    let path = redact::target(visit.request.uri.path());
+    tracing::warn!(host = ?visit.host, ?path, status = status.as_u16(), "{cause}");
     error(status, status.canonical_reason().unwrap_or_default())
 }
 
@@ -128,9 +142,17 @@ impl Reply<'_> {
         }
     }
 
-    fn trace(&self, status: u16, why: Option<NoDelta>) {
-        let why = why.map(tracing::field::display);
-        tracing::debug!(host = ?self.visit.host, path = ?self.visit.request.uri.path(), status, no_delta = why, "feed");
+    fn note(&self, outcome: Outcome, why: Option<NoDelta>) {
+        let mut verdict = self.visit.verdict.lock();
+        (verdict.outcome, verdict.no_delta) =
+            if self.subject == Subject::View { (Outcome::View, None) } else { (outcome, why) };
+        tracing::debug!(
+            host = ?self.visit.host,
+            path = ?redact::target(self.visit.request.uri.path()),
+            outcome = outcome.name(),
+            no_delta = why.map(tracing::field::display),
+            "feed"
+        );
     }
 
     /// RFC 9110 §13.2.2
@@ -158,7 +180,7 @@ impl Reply<'_> {
             hops::extend(&mut headers, header::VARY, AVAILABLE_DICTIONARY.as_str());
             headers.extend(named.map(|named| (ETAG, named.header())));
         }
-        self.trace(304, None);
+        self.note(Outcome::NotModified, None);
         response(StatusCode::NOT_MODIFIED, headers, Body::empty())
     }
 
@@ -182,7 +204,7 @@ impl Reply<'_> {
     }
 
     pub fn whole(&self, coded: Coded, why: NoDelta) -> Response<Body> {
-        self.trace(200, Some(why));
+        self.note(Outcome::Whole, Some(why));
         let mut headers = self.headers_for(&coded);
         let length = coded.bytes.len();
         let content_range = |range: String| {
@@ -212,7 +234,7 @@ impl Reply<'_> {
 
     /// Its tag is weak, because its bytes differ with the dictionary.
     pub fn with_dictionary(&self, form: Diff, bytes: Bytes) -> Response<Body> {
-        self.trace(200, None);
+        self.note(Outcome::ByteDelta, None);
         let coded = Coded::plain(bytes);
         let mut headers = self.headers_for(&coded);
         headers.insert(ETAG, EntityTag { weak: true, ..self.tag(None) }.header());
@@ -222,7 +244,8 @@ impl Reply<'_> {
     }
 
     pub fn vcdiff(&self, base: Named, form: Diff, bytes: Bytes) -> Response<Body> {
-        let mut answer = self.delta(base, Coded::plain(bytes));
+        self.note(Outcome::ByteDelta, None);
+        let mut answer = self.part(base, Coded::plain(bytes));
         answer.headers_mut().insert(IM, HeaderValue::from_static(form.name()));
         answer
     }
@@ -240,7 +263,11 @@ impl Reply<'_> {
     }
 
     pub fn delta(&self, base: Named, coded: Coded) -> Response<Body> {
-        self.trace(226, None);
+        self.note(Outcome::Delta, None);
+        self.part(base, coded)
+    }
+
+    fn part(&self, base: Named, coded: Coded) -> Response<Body> {
         let mut headers = self.headers_for(&coded);
         heads::make_delta(&mut headers, matches!(base, Named::Date(_)));
         let conditions = &self.visit.conditions;

@@ -1,6 +1,7 @@
 //! Answering from a feed that we keep.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Response, StatusCode};
@@ -12,7 +13,9 @@ use super::reply::{self, Reply, Subject};
 use super::visit::Visit;
 use super::{Proxy, deltas};
 use crate::body::Body;
+use crate::config::Throttle;
 use crate::policy::answer::{self, NoDelta, Plan};
+use crate::policy::throttle;
 use crate::protocol::coding::Offer;
 use crate::store::StoreError;
 use crate::time::{SECOND, Time};
@@ -71,6 +74,7 @@ impl Proxy {
     }
 
     pub(super) async fn answer(self: &Arc<Self>, visit: &Visit, feed: &Arc<Feed>, now: Time) -> Served {
+        visit.verdict.lock().concerns(feed);
         let status = &feed.notes.status;
         if status.trouble.is_some() && !status.may_stand_in(&visit.settings, now) {
             return feed
@@ -113,6 +117,10 @@ impl Proxy {
         if let Some(refusal) = reply.failed_precondition() {
             return Ok(refusal);
         }
+        if let Some(wait) = self.throttle(visit, feed, now) {
+            return Ok(reply::too_often(visit, wait));
+        }
+        visit.verdict.lock().hint = feed.hint;
         match answer::choose(&visit.for_policy(), feed.current, &visit.settings, now) {
             Plan::NotModified => Ok(reply.not_modified()),
             Plan::Whole(why) => self.send(&reply, feed, deltas::Answer::Whole(why)).await,
@@ -125,6 +133,17 @@ impl Proxy {
                 }
             },
         }
+    }
+
+    /// How long this client is to wait, if it is to be refused.
+    fn throttle(&self, visit: &Visit, feed: &Feed, now: Time) -> Option<Duration> {
+        let (settings, headers) = (&visit.settings, &visit.request.headers);
+        if settings.throttle == Throttle::Off || !throttle::is_blind(&visit.request.method, headers) {
+            return None;
+        }
+        let wait = self.downloads.admit(visit.client, headers, feed.id, settings, now).err()?;
+        visit.verdict.lock().would_throttle = settings.throttle == Throttle::DryRun;
+        (settings.throttle == Throttle::On).then_some(wait)
     }
 
     /// Drops a feed that the store is ahead of, unless a fetch has replaced it already.

@@ -9,7 +9,9 @@ use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderValue, Method, StatusCode, Uri, Version};
 use hyper::body::{Body as _, Incoming};
+use parking_lot::Mutex;
 
+use super::receipt::Verdict;
 use super::target::Target;
 use crate::config::{Config, Settings, Upstream};
 use crate::policy::key::{Key, keyed_query};
@@ -41,10 +43,25 @@ impl Refusal {
     }
 }
 
+/// The other end of a connection.
+#[derive(Clone, Copy, Debug)]
+pub struct Peer {
+    pub address: IpAddr,
+}
+
+/// Where a request is to go.
+pub struct Route {
+    host: HeaderValue,
+    keyed_host: String,
+    upstream: usize,
+}
+
 pub struct Visit {
     pub request: Parts,
     pub conditions: Conditions,
     pub peer: IpAddr,
+    /// The peer, or whom it speaks for if it is trusted.
+    pub client: IpAddr,
     /// Whether the peer is one of `trusted_proxies`.
     pub trusted: bool,
     pub scheme: &'static str,
@@ -54,17 +71,18 @@ pub struct Visit {
     keyed_host: String,
     pub upstream: usize,
     pub settings: Arc<Settings>,
+    pub verdict: Mutex<Verdict>,
 }
 
-impl Visit {
-    pub fn new(request: Parts, peer: IpAddr, config: &Config) -> Result<Self, Refusal> {
+impl Route {
+    pub fn of(request: &Parts, config: &Config) -> Result<Self, Refusal> {
         if request.method == Method::CONNECT {
             return Err(Refusal::Connect);
         }
         if list::members(&request.headers, &TRANSFER_ENCODING).any(|coding| !coding.eq_ignore_ascii_case("chunked")) {
             return Err(Refusal::TransferCoding);
         }
-        let named = named_host(&request)?;
+        let named = named_host(request)?;
         let lower_case = |host: &HeaderValue| host.to_str().unwrap_or_default().to_ascii_lowercase();
         let mut keyed_host = named.as_ref().map(lower_case).unwrap_or_default();
         let upstream = config.route(&keyed_host).ok_or(Refusal::UnknownHost)?;
@@ -77,23 +95,33 @@ impl Visit {
             }
         };
 
-        let trusted = config.trusted_proxies.iter().any(|network| network.contains(&peer));
+        Ok(Self { host, keyed_host, upstream })
+    }
+}
+
+impl Visit {
+    pub fn new(request: Parts, Peer { address: peer }: Peer, route: Route, config: &Config) -> Self {
+        let Route { host, keyed_host, upstream } = route;
+        let is_ours = |address: &IpAddr| config.trusted_proxies.iter().any(|network| network.contains(address));
+        let trusted = is_ours(&peer);
         let said_https = || {
             list::members(&request.headers, &X_FORWARDED_PROTO)
                 .next()
                 .is_some_and(|scheme| scheme.eq_ignore_ascii_case("https"))
         };
-        Ok(Self {
+        Self {
             conditions: Conditions::of(&request.headers),
+            client: hops::client(&request.headers, peer, is_ours),
             peer,
             trusted,
             scheme: if trusted && said_https() { "https" } else { "http" },
             host,
             keyed_host,
             upstream,
-            settings: settings_for(site, &request.uri),
+            settings: settings_for(&config.upstreams[upstream], &request.uri),
+            verdict: Mutex::new(Verdict::OPEN),
             request,
-        })
+        }
     }
 
     pub fn may_ask_for_feed(&self, body: &Incoming) -> bool {

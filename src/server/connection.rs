@@ -16,9 +16,10 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 
+use super::meter::{Billed, Meter, Metered};
 use super::socket::{Exchange, Socket};
 use crate::body::Body;
-use crate::proxy::Proxy;
+use crate::proxy::{Peer, Proxy};
 
 /// Also the limit on the head of a request.
 const BUFFER: usize = 64 << 10;
@@ -34,15 +35,17 @@ pub async fn serve(
     // This fails only on a connection that is already dead.
     let _ = stream.set_nodelay(true);
     let exchange = Arc::new(Exchange::default());
-    let socket = TokioIo::new(Socket::new(stream, exchange.clone(), reader_timeout));
-    let (proxy, exchange) = (&proxy, &*exchange);
+    let meter = Meter::new(proxy);
+    let stream = Socket::new(stream, exchange.clone(), reader_timeout);
+    let socket = TokioIo::new(Metered { stream, meter: Arc::clone(&meter) });
+    let (meter, exchange) = (&meter, &*exchange);
     let service = service_fn(move |request: Request<Incoming>| async move {
         let version = request.version();
         exchange.has_upload.store(!request.body().is_end_stream(), Relaxed);
         exchange.open_ended.store(false, Relaxed);
-        let mut response = Arc::clone(proxy).handle(request, peer).await;
+        let (mut response, receipt) = meter.proxy.handle(request, Peer { address: peer }).await;
         note_framing(&mut response, version, exchange);
-        Ok::<_, Infallible>(response)
+        Ok::<_, Infallible>(response.map(|body| Billed::new(body, receipt, meter)))
     });
     let mut connection = pin!(
         http1::Builder::new()
@@ -62,7 +65,7 @@ pub async fn serve(
         }
     };
     if let Err(error) = ended {
-        tracing::debug!(%peer, ?error, "a connection ended early");
+        tracing::debug!(?error, "a connection ended early");
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod admin;
 mod connection;
+mod meter;
 mod socket;
 
 use std::io;

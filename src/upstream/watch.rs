@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use super::failure::{Failure, explain};
 use crate::body::{Body, BoxError, Polled};
 use crate::clock::{Clock, Sleep};
+use crate::policy::redact;
 use crate::time::Time;
 
 /// How an upload is getting on. It is sent by the connection's task, and watched by the request's.
@@ -143,7 +144,7 @@ impl HttpBody for Download {
             Poll::Pending => ready!(self.patience.poll_expired(cx)),
         };
         let failure = self.patience.upload_failure().unwrap_or(failure);
-        tracing::warn!(path = self.uri.path(), "an answer was cut short: {failure}");
+        tracing::warn!(path = redact::target(self.uri.path()), "an answer was cut short: {failure}");
         Poll::Ready(Some(Err(failure.into())))
     }
 

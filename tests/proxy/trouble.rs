@@ -151,7 +151,9 @@ async fn a_redirect_or_refusal_is_passed_on_until_the_feed_returns_to_its_log() 
         rig.update(Page::status(status).header("location", "/elsewhere"));
         for _ in 0..2 {
             let answer = reader.poll(&rig).await;
-            assert_eq!((answer.status, answer.header("location")), (status, Some("/elsewhere")));
+            assert_eq!(answer.status, status);
+            // A 404 is repeated in our own words.
+            assert!(status == 404 || answer.header("location") == Some("/elsewhere"));
         }
         assert!(rig.origin.take_requests().iter().all(|seen| seen.target == FEED), "a redirect was followed");
 

@@ -1,5 +1,8 @@
 //! The log, on standard error.
 
+pub mod access;
+mod sink;
+
 use std::env;
 use std::io::{IsTerminal, stderr};
 

@@ -1,0 +1,107 @@
+//! What became of a request, on its way to the statistics and the access log.
+
+use std::time::Duration;
+
+use http::header::{IF_MODIFIED_SINCE, USER_AGENT};
+use http::request::Parts;
+use http::{Method, StatusCode};
+
+use super::Proxy;
+use super::directory::Feed;
+use super::visit::{Peer, Visit};
+use crate::ledger::{Client, Entry};
+use crate::policy::alone::Alone;
+use crate::policy::answer::NoDelta;
+use crate::policy::key::FeedId;
+use crate::policy::outcome::Outcome;
+use crate::protocol::coding::{Coding, Offer};
+use crate::telemetry::access::Asked;
+
+/// Filled in by whoever makes the answer.
+#[derive(Clone, Copy)]
+pub struct Verdict {
+    pub outcome: Outcome,
+    pub no_delta: Option<NoDelta>,
+    pub feed: Option<FeedId>,
+    pub alone: Option<Alone>,
+    pub hint: Option<Duration>,
+    pub forwarded: bool,
+    pub would_throttle: bool,
+}
+
+impl Verdict {
+    pub const OPEN: Self = Self {
+        outcome: Outcome::Error,
+        no_delta: None,
+        feed: None,
+        alone: None,
+        hint: None,
+        forwarded: false,
+        would_throttle: false,
+    };
+
+    pub fn concerns(&mut self, feed: &Feed) {
+        (self.feed, self.alone) = (Some(feed.account), Some(feed.notes.status.alone));
+    }
+
+    /// `None` where the origin's answer would have been much the same.
+    fn origin_alone(&self, visit: &Visit, status: StatusCode, codings: Offer) -> Option<u64> {
+        let alone = self.alone?;
+        let is_conditional = visit.conditions.listed > 0 || visit.conditions.modified_since.is_some();
+        let is_same = match self.outcome {
+            Outcome::NotModified | Outcome::Gone | Outcome::Moved => alone.has_validators && is_conditional,
+            Outcome::Whole => status != StatusCode::OK,
+            Outcome::Delta | Outcome::ByteDelta | Outcome::Throttled => false,
+            Outcome::View | Outcome::NotFound | Outcome::Passed | Outcome::Error => true,
+        };
+        (!is_same && visit.request.method == Method::GET).then(|| alone.whole(codings.has(Coding::Gzip)))
+    }
+}
+
+/// All but the size, which is known only once the answer is written.
+pub struct Receipt {
+    entry: Entry,
+    asked: Option<Box<Asked>>,
+}
+
+impl Proxy {
+    /// `None` if nobody wants one. There is no `visit` for a request that was refused outright.
+    pub(super) fn receipt(
+        &self,
+        request: &Parts,
+        peer: Peer,
+        visit: Option<&Visit>,
+        status: StatusCode,
+    ) -> Option<Receipt> {
+        if self.ledger.is_none() && self.access.is_none() {
+            return None;
+        }
+        let (headers, verdict) = (&request.headers, visit.map_or(Verdict::OPEN, |visit| *visit.verdict.lock()));
+        let client = Client {
+            address: visit.map_or(peer.address, |visit| visit.client),
+            agent: headers.get(USER_AGENT).cloned(),
+            sent_tag: visit.is_some_and(|visit| visit.conditions.listed > 0),
+            sent_date: headers.contains_key(IF_MODIFIED_SINCE),
+            wants_delta: visit.is_some_and(|visit| visit.conditions.wants_delta),
+            codings: Offer::of(headers),
+        };
+        let Verdict { outcome, no_delta, feed, hint, forwarded, would_throttle, .. } = verdict;
+        let alone = visit.and_then(|visit| verdict.origin_alone(visit, status, client.codings));
+        let time = self.clock.now();
+        Some(Receipt {
+            entry: Entry { time, outcome, no_delta, feed, sent: 0, alone, forwarded, would_throttle, hint, client },
+            asked: self.access.as_ref().map(|_| Box::new(Asked::of(request, status))),
+        })
+    }
+
+    /// `sent` includes the head.
+    pub fn file(&self, Receipt { mut entry, asked }: Receipt, sent: u64, body: u64) {
+        entry.sent = sent;
+        if let Some((access, asked)) = self.access.as_ref().zip(asked) {
+            access.write(&asked, &entry, body);
+        }
+        if let Some(ledger) = &self.ledger {
+            ledger.record(entry);
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Counting the bytes of each answer as they are written, so that the statistics agree with the wire.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use hyper::body::{Body as HttpBody, SizeHint};
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use crate::body::{Body, BoxError, Polled};
+use crate::proxy::{Proxy, Receipt};
+
+/// One connection's.
+pub struct Meter {
+    pub proxy: Arc<Proxy>,
+    /// Written, and on no receipt yet.
+    unbilled: AtomicU64,
+    /// Answers that are complete but perhaps still in a buffer, with the lengths of their bodies.
+    finished: Mutex<Vec<(Receipt, u64)>>,
+}
+
+impl Meter {
+    pub fn new(proxy: Arc<Proxy>) -> Arc<Self> {
+        Arc::new(Self { proxy, unbilled: AtomicU64::new(0), finished: Mutex::default() })
+    }
+
+    /// Answers that went out together get their own bodies, and equal shares of the heads.
+    fn settle(&self) {
+        let mut finished = self.finished.lock();
+        if finished.is_empty() {
+            return;
+        }
+        let mut unbilled = self.unbilled.swap(0, Relaxed);
+        let heads = unbilled.saturating_sub(finished.iter().map(|(_, body)| body).sum());
+        let count = finished.len();
+        for (at, (receipt, body)) in finished.drain(..).enumerate() {
+            let sent = if at + 1 == count { unbilled } else { unbilled.min(body + heads / count as u64) };
+            unbilled -= sent;
+            self.proxy.file(receipt, sent, body.min(sent));
+        }
+    }
+}
+
+impl Drop for Meter {
+    fn drop(&mut self) {
+        self.settle();
+    }
+}
+
+/// A body that hands in its receipt when it is done with.
+pub struct Billed {
+    body: Body,
+    length: u64,
+    receipt: Option<(Receipt, Arc<Meter>)>,
+}
+
+impl Billed {
+    pub fn new(body: Body, receipt: Option<Receipt>, meter: &Arc<Meter>) -> Self {
+        Self { body, length: 0, receipt: receipt.map(|receipt| (receipt, Arc::clone(meter))) }
+    }
+}
+
+impl HttpBody for Billed {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
+        if let Some(Ok(frame)) = &frame {
+            self.length += frame.data_ref().map_or(0, |data| data.len() as u64);
+        }
+        Poll::Ready(frame)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+impl Drop for Billed {
+    fn drop(&mut self) {
+        if let Some((receipt, meter)) = self.receipt.take() {
+            meter.finished.lock().push((receipt, self.length));
+        }
+    }
+}
+
+pub struct Metered<S> {
+    pub stream: S,
+    pub meter: Arc<Meter>,
+}
+
+impl<S> Metered<S> {
+    fn count(&self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        if let Poll::Ready(Ok(length)) = written {
+            self.meter.unbilled.fetch_add(length as u64, Relaxed);
+        }
+        written
+    }
+}
+
+impl<S: AsyncRead + Unpin> AsyncRead for Metered<S> {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(cx, buffer)
+    }
+}
+
+impl<S: AsyncWrite + Unpin> AsyncWrite for Metered<S> {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut self.stream).poll_write(cx, bytes);
+        self.count(written)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
+        self.count(written)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    /// hyper calls this when its own buffer is empty.
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.meter.settle();
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}
