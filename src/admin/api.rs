@@ -5,14 +5,16 @@ use serde_json::json;
 use super::query::Query;
 use super::reply::{Content, Refusal};
 use super::report::{FeedDetail, VersionRow};
-use crate::ledger::Ledger;
 use crate::ledger::report::Feeds;
+use crate::ledger::{self, Ledger};
 use crate::proxy::Proxy;
 use crate::time::{DAY, Time};
 
+const CSV: &str = "text/csv; charset=utf-8";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const PAGE: usize = 50;
 const LONGEST_PAGE: usize = 1000;
+const LONGEST_CSV: usize = 100_000;
 
 #[derive(Clone, Copy)]
 pub struct Api<'a> {
@@ -39,6 +41,12 @@ impl<'a> Api<'a> {
         Content::json(&self.find_feeds(query, PAGE, LONGEST_PAGE).await?)
     }
 
+    pub async fn feeds_csv(self, query: Query<'_>) -> Result<Content, Refusal> {
+        let found = self.find_feeds(query, LONGEST_CSV, LONGEST_CSV).await?;
+        let csv = tokio::task::spawn_blocking(move || ledger::feeds_csv(&found.feeds)).await;
+        Ok(Content::new(CSV, csv.map_err(|error| Refusal::Failed(error.to_string()))?))
+    }
+
     async fn find_feeds(self, query: Query<'_>, usually: usize, at_most: usize) -> Result<Feeds, Refusal> {
         let search = query.text("search").unwrap_or_default();
         let offset = query.number("offset", 0..=1_000_000_000)?.unwrap_or(0);
@@ -58,6 +66,10 @@ impl<'a> Api<'a> {
 
     pub async fn readers(self) -> Result<Content, Refusal> {
         Content::json(&json!({ "readers": self.ledger.readers(self.now).await? }))
+    }
+
+    pub async fn readers_csv(self) -> Result<Content, Refusal> {
+        Ok(Content::new(CSV, ledger::readers_csv(&self.ledger.readers(self.now).await?)))
     }
 
     pub async fn origins(self) -> Result<Content, Refusal> {

@@ -25,8 +25,10 @@ enum Route<'a> {
     Metrics,
     Summary,
     Feeds,
+    FeedsCsv,
     Feed(&'a str),
     Readers,
+    ReadersCsv,
     Origins,
     Advice,
 }
@@ -38,7 +40,9 @@ impl<'a> Route<'a> {
             "/metrics" => Self::Metrics,
             "/api/summary" => Self::Summary,
             "/api/feeds" => Self::Feeds,
+            "/api/feeds.csv" => Self::FeedsCsv,
             "/api/readers" => Self::Readers,
+            "/api/readers.csv" => Self::ReadersCsv,
             "/api/origins" => Self::Origins,
             "/api/advice" => Self::Advice,
             _ => match path.strip_prefix("/api/feeds/") {
@@ -70,8 +74,10 @@ async fn answer(proxy: &Proxy, request: &Parts) -> Result<Content, Refusal> {
         Route::Metrics => api.metrics().await,
         Route::Summary => api.summary(query).await,
         Route::Feeds => api.feeds(query).await,
+        Route::FeedsCsv => api.feeds_csv(query).await,
         Route::Feed(id) => api.feed(id).await,
         Route::Readers => api.readers().await,
+        Route::ReadersCsv => api.readers_csv().await,
         Route::Origins => api.origins().await,
         Route::Advice => api.advice().await,
     }

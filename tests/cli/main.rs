@@ -123,7 +123,25 @@ fn wrong_calls_say_what_to_do_instead() {
 #[test]
 fn a_port_that_is_taken_is_named() {
     let ((_listener, address), (_origin, origin)) = (taken_port(), taken_port());
-    Folder::new().run(&format!("serve --upstream http://{origin} --listen {address}")).assert_fails(1, &address);
+    for ports in [format!("--listen {address}"), format!("--listen 127.0.0.1:0 --admin {address}")] {
+        Folder::new().run(&format!("serve --upstream http://{origin} {ports}")).assert_fails(1, &address);
+    }
+}
+
+#[test]
+fn serve_logs_the_dashboards_address_before_its_own_and_answers_there() {
+    let (folder, (_listener, origin)) = (Folder::new(), taken_port());
+    let mut command =
+        folder.command(&format!("serve --upstream http://{origin} --listen 127.0.0.1:0 --admin 127.0.0.1:0"));
+    let mut proxy = Process(command.stderr(Stdio::piped()).spawn().unwrap());
+    let log = BufReader::new(proxy.0.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let mut before = log.take_while(|line| !line.contains("listening on"));
+    let address = before.find_map(|line| Some(line.split_once("dashboard at http://")?.1.to_owned())).unwrap();
+
+    let (mut socket, mut answer) = (TcpStream::connect(address.trim_end_matches('/')).unwrap(), String::new());
+    socket.write_all(b"GET / HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n").unwrap();
+    socket.read_to_string(&mut answer).unwrap();
+    assert!(answer.starts_with("HTTP/1.1 200") && answer.contains("text/html"), "{answer}");
 }
 
 #[cfg(unix)]
