@@ -201,7 +201,7 @@ async fn whatever_keeps_deltas_and_compression_off_is_named() {
         let mut rig = fresh(upstream, &blog).await;
         let first = rig.get(FEED).header("accept-encoding", "gzip").await;
         rig.update(blog.publish(1));
-        rig.get(FEED).a_im().having(first.tag()).header(header, "1.1 edge").await.full();
+        rig.get(FEED).a_im().having(first.tag()).header(header, "1.1 edge").await;
         let given = only(&rig, kind).await;
         assert_pasting_ends(&mut rig, &given).await;
     }
