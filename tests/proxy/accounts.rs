@@ -64,11 +64,11 @@ async fn each_line_has_the_outcome_its_reason_and_the_bytes_on_the_socket() {
 async fn the_combined_format_keeps_others_text_in_its_field_and_shows_no_token() {
     let top = "trusted_proxies = ['127.0.0.1']\n[log]\naccess = 'access.log'\naddresses = 'network'";
     let rig = Rig::setup().top(top).serving(&Blog::rss().with_posts(1)).await;
-    let ask = rig.get("/feed?token=hunter2").header("user-agent", "a\" \\b\t");
+    let ask = rig.get("/feed?token=hunter2").header("user-agent", "a\" \t\\b");
     let ask = ask.header("referer", "https://r.example/?key=hunter2").header("x-forwarded-for", "10.1.1.1, 192.0.2.77");
     let length = ask.await.wire.len();
     let line = format!(
-        r#"192.0.2.0 - - [01/Jan/2026:00:00:00 +0000] "GET /feed?token=* HTTP/1.1" 200 {length} "https://r.example/?key=*" "a\x22 \x5Cb\x09" "{HOST}" whole not_asked"#
+        r#"192.0.2.0 - - [01/Jan/2026:00:00:00 +0000] "GET /feed?token=* HTTP/1.1" 200 {length} "https://r.example/?key=*" "a\x22 \x09\x5Cb" "{HOST}" whole not_asked"#
     );
     assert_eq!(logged(rig).await, [line]);
 }
