@@ -1,9 +1,11 @@
 //! The splitter and the assembler.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 
 use super::digest::Digest;
-use super::feed::{Cut, Document, Flaws, Format, Loose, Sniff, assemble, sniff};
+use super::feed::{Cut, Document, Flaws, Format, Loose, Sniff, WeekHour, assemble, sniff, with_preface};
 use super::protocol::media::MediaType;
 
 /// Returns whether the input could be cut.
@@ -22,6 +24,7 @@ pub fn split(input: &[u8]) -> bool {
     let whole = assemble(&document, cut, &vec![true; cut.items.len()], &[]);
     assert_eq!(whole, input, "with every item kept, the document changed");
     subset_splits_again(&document, cut, dice >> 16);
+    additions_do_no_harm(&document, cut, dice as u64);
     if cut.flaws == Flaws::default() {
         assert!(!verdicts.contains(&Sniff::No), "a sound feed was turned away by its start");
         strict_parser_agrees(input, cut);
@@ -60,6 +63,19 @@ fn subset_splits_again(document: &Document, cut: &Cut, dice: usize) {
     found.sort();
     expected.sort();
     assert_eq!(found, expected, "with the other items put back as scrolled off");
+}
+
+fn additions_do_no_harm(document: &Document, cut: &Cut, dice: u64) {
+    let mut markup = cut.hub("https://hub.example/?a&b") + &cut.interval(Duration::from_secs(dice % 3_000_000));
+    if cut.scope.format == Format::Rss {
+        markup += &cut.skip_all_but(WeekHour::chosen_by(dice));
+    }
+    let Some((bytes, _)) = with_preface(document, cut, &markup) else { return };
+    if cut.flaws == Flaws::default() {
+        strict_parser_agrees(&bytes, cut);
+    }
+    let expected: Vec<&[u8]> = cut.items.iter().map(|item| document.bytes_of(item)).collect();
+    assert_eq!(items_of(bytes, document), expected, "with hints and a hub");
 }
 
 fn strict_parser_agrees(input: &[u8], cut: &Cut) {

@@ -10,7 +10,9 @@ mod reader;
 mod replay;
 pub mod report;
 pub mod sample;
+pub mod scenario;
 mod schedule;
+mod stage;
 mod tally;
 pub mod wire;
 

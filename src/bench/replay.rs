@@ -2,44 +2,31 @@
 
 use std::collections::HashSet;
 use std::net::SocketAddr;
-use std::sync::Arc;
 
-use bytes::Bytes;
-use http::StatusCode;
 use indicatif::ProgressBar;
-use parking_lot::Mutex;
 
 use super::Plan;
 use super::baseline::Baseline;
 use super::history::{History, Version};
-use super::origin::{Origin, Page};
 use super::reader::Reader;
 use super::schedule::{Round, Schedule};
+use super::stage::Stage;
 use super::tally::{Facts, Outcome, Tally};
 use super::wire::Connection;
 use crate::body::BoxError;
-use crate::clock::{Clock, ManualClock};
-use crate::config::Config;
 use crate::feed::ItemId;
-use crate::server;
 use crate::time::Time;
 
 pub async fn replay(history: &History, plan: &Plan, progress: &ProgressBar) -> Result<Outcome, BoxError> {
     let (schedule, versions) = (Schedule::new(history, plan.every), &history.versions);
     let start = schedule.times[0];
-    let (clock, page) = (ManualClock::new(start), Arc::new(Mutex::<Page>::new((StatusCode::OK, "", Bytes::new()))));
-    let served = Arc::clone(&page);
-    let origin = Origin::start(move |_| served.lock().clone()).await?;
+    let stage = Stage::start(&format!("ranked = {}", plan.ranked), start).await?;
+    let proxy = &stage.proxy;
     let move_to = |time: Time| {
         let version = &versions[schedule.version_at(time)];
-        *page.lock() = (StatusCode::OK, version.media(), version.body.clone());
-        clock.set(time);
+        stage.serve(version.media(), version.body.clone());
+        stage.clock.set(time);
     };
-    let folder = tempfile::tempdir().map_err(|cause| format!("cannot make a temporary folder: {cause}"))?;
-    let (address, ranked) = (origin.address, plan.ranked);
-    let text = format!("listen = \"127.0.0.1:0\"\n[[upstream]]\nurl = \"http://{address}\"\nranked = {ranked}");
-    let config = Config::parse(text.as_bytes(), &folder.path().join("proxy.toml"))?;
-    let proxy = server::start(config, Clock::Manual(clock.clone())).await?;
 
     let readers = plan.kinds.iter().map(|kind| (Reader::new(kind), Tally::default())).collect();
     let mut audience = Audience { history, schedule: &schedule, readers, last: None, on_offer: HashSet::new() };
@@ -57,7 +44,7 @@ pub async fn replay(history: &History, plan: &Plan, progress: &ProgressBar) -> R
         progress.inc(versions[done..reached].iter().map(|version| version.body.len() as u64).sum());
         (before, done) = (round.time, reached);
     }
-    proxy.stop().await;
+    stage.proxy.stop().await;
     Ok(audience.outcome())
 }
 

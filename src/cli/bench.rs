@@ -1,17 +1,32 @@
 //! `deltafeed bench`: what the proxy saves on a feed's history.
 
+use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
 use tracing::level_filters::LevelFilter;
 
 use super::failure::{Failure, say};
 use super::signals::Signals;
 use crate::bench::kind::{self, KINDS, Kind, Share};
 use crate::bench::report::{self, Report};
+use crate::bench::scenario::{dead_feed, pause};
 use crate::bench::{self, Every, History, InputError, Plan, sample};
+use crate::body::BoxError;
 use crate::telemetry;
+
+const REPLAY_ONLY: [&str; 9] =
+    ["inputs", "every", "subscribers", "readers", "all_readers", "mix", "ranked", "html", "svg"];
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Scenario {
+    /// What a dead feed costs in a month
+    DeadFeed,
+    /// How late the first post after a pause arrives
+    Pause,
+}
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,6 +52,9 @@ pub struct Args {
     /// Run the proxy with `ranked = true`
     #[arg(long)]
     ranked: bool,
+    /// Instead of a replay, a made-up story that compares the remedies
+    #[arg(long, value_name = "NAME", conflicts_with_all = REPLAY_ONLY)]
+    scenario: Option<Scenario>,
     /// Print JSON instead of tables
     #[arg(long)]
     json: bool,
@@ -55,10 +73,23 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     super::block_on(async {
         let mut signals = Signals::catch()?;
         tokio::select! {
-            report = measure(args) => show(args, &report?),
+            done = work(args) => done,
             () = signals.next() => Err(Failure::work("interrupted")),
         }
     })
+}
+
+async fn work(args: &Args) -> Result<(), Failure> {
+    match args.scenario {
+        None => show(args, &measure(args).await?),
+        Some(Scenario::DeadFeed) => tell(args, dead_feed::run().await),
+        Some(Scenario::Pause) => tell(args, pause::run().await),
+    }
+}
+
+fn tell(args: &Args, report: Result<impl Serialize + Display, BoxError>) -> Result<(), Failure> {
+    let report = report.map_err(Failure::because("the scenario failed"))?;
+    say(if args.json { serde_json::to_string_pretty(&report).map_err(Failure::work)? } else { report.to_string() })
 }
 
 /// A mistyped path should not cost a long run.

@@ -37,6 +37,7 @@ const FEED_OVERHEAD: usize = 2000;
 
 /// The document in service.
 #[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "the large one is the usual one")]
 pub enum Version {
     Logged(Head),
     /// The store could not take it. Its tag is never a base, and it has no date.

@@ -188,3 +188,46 @@ fn bad_input_is_explained() {
         folder.run(&format!("bench {args}")).assert_fails(2, words);
     }
 }
+
+#[test]
+fn a_dead_feed_costs_a_thousand_times_less_with_validators_and_hints() {
+    let report = Folder::new().bench("--scenario dead-feed");
+    let alone = report["origin_alone_bytes"].as_u64().unwrap();
+    assert!(report["feed_bytes"] == 13_000 && (93_600_000..95_000_000).contains(&alone), "{report}");
+    let figure = |remedy: &str, reader: &str, name: &str| {
+        let row = report["remedies"].as_array().unwrap().iter().find(|row| row["remedy"] == remedy).unwrap();
+        row["readers"].as_array().unwrap().iter().find(|bill| bill["reader"] == reader).unwrap()[name].as_u64().unwrap()
+    };
+    assert!((1..=alone / 1000).contains(&figure("hints", "both", "bytes")), "{report}");
+    let polls_of_one = ["none", "hints", "month-long hints", "gone"].map(|remedy| figure(remedy, "both", "polls") / 20);
+    assert_eq!(polls_of_one, [360, 30, 1, 0]);
+    assert!((4..=5).contains(&(figure("dormant", "both", "polls") / 20)));
+    assert!(figure("hints", "neither", "bytes") >= alone);
+    assert!(figure("throttle", "neither", "bytes") < alone / 2);
+    assert_eq!(figure("throttle", "validators", "bytes"), figure("none", "validators", "bytes"));
+}
+
+#[test]
+fn the_first_post_after_a_pause_is_no_later_than_the_settings_allow() {
+    let report = Folder::new().bench("--scenario pause");
+    let rows = report["remedies"].as_array().unwrap();
+    assert_eq!(rows.len(), 16);
+    for row in rows {
+        let (pause, late) = (row["pause_days"].as_u64().unwrap() * 24, row["most_late_seconds"].as_u64().unwrap());
+        let hours = match row["remedy"].as_str().unwrap() {
+            "hints" => 24,
+            "month-long hints" => 30 * 24,
+            "dormant" if pause > 365 * 24 => 7 * 24,
+            _ => 2,
+        };
+        assert!(late <= hours.min(pause / 10) * HOUR, "{row}");
+        assert!(pause < 730 * 24 || late > hours * HOUR / 2, "{row}");
+        assert!(row["then_every_seconds"].as_u64().unwrap() <= 3 * HOUR, "{row}");
+    }
+}
+
+#[test]
+fn a_scenario_takes_no_option_of_a_replay() {
+    let outcome = Folder::new().run("bench --scenario pause --every 1h");
+    assert!(outcome.status == Some(2) && outcome.stderr.contains("--every"), "{}", outcome.stderr);
+}

@@ -9,8 +9,8 @@ use serde::Serialize;
 
 pub use chart::summary as svg;
 pub use html::html;
-pub use sheet::grouped;
-pub use text::text;
+pub use sheet::{Table, grouped};
+pub use text::{table, text};
 
 use super::Every;
 use super::kind::Share;

@@ -14,7 +14,7 @@ pub fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }
 
-fn table(table: &Table) -> String {
+pub fn table(table: &Table) -> String {
     let columns: Vec<_> = table.columns.iter().map(|&name| name.to_owned()).collect();
     let all = || [&columns].into_iter().chain(&table.rows).chain(&table.apart);
     let widths: Vec<_> = (0..columns.len()).map(|at| all().map(|row| row[at].len()).max().unwrap_or(0)).collect();
