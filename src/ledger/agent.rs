@@ -1,5 +1,7 @@
 //! What is kept of a `User-Agent`: the reader's name, and the subscribers that it reports.
 
+use std::sync::LazyLock;
+
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
@@ -20,6 +22,15 @@ const PROGRAMS: &str = "deltafeed,FreshRSS,Miniflux,Tiny Tiny RSS,NetNewsWire,Ne
 /// Each also carries the marks of those after it.
 const BROWSERS: [(&str, &str); 5] =
     [("edg/", "Edge"), ("opr/", "Opera"), ("firefox/", "Firefox"), ("chrome/", "Chrome"), ("safari/", "Safari")];
+
+/// Each name, after the mark that gives it away.
+type Marks = LazyLock<Vec<(String, &'static str)>>;
+static HOSTED_MARKS: Marks = LazyLock::new(|| marks(HOSTED));
+static PROGRAM_MARKS: Marks = LazyLock::new(|| marks(PROGRAMS));
+
+fn marks(names: &'static str) -> Vec<(String, &'static str)> {
+    names.split(',').map(|name| (name.replace(' ', "").to_ascii_lowercase(), name)).collect()
+}
 
 /// A reader program. It is ASCII, and copied without allocating.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -47,7 +58,8 @@ impl Name {
 
 impl From<String> for Name {
     fn from(text: String) -> Self {
-        let mut listed = HOSTED.split(',').chain(PROGRAMS.split(',')).chain(BROWSERS.map(|(_, name)| name));
+        let listed = HOSTED_MARKS.iter().chain(&*PROGRAM_MARKS).map(|(_, name)| *name);
+        let mut listed = listed.chain(BROWSERS.map(|(_, name)| name));
         Self::new(&text, text.starts_with('(') || listed.any(|name| name == text))
     }
 }
@@ -75,14 +87,15 @@ impl Agent {
     pub fn of(header: &[u8]) -> Self {
         let text = String::from_utf8_lossy(&header[..header.len().min(READ_UP_TO)]);
         let lower = text.to_ascii_lowercase();
+        let mut own = String::with_capacity(lower.len());
+        own.extend(lower.split_ascii_whitespace().filter(|word| !is_address(word)));
         // "like FeedFetcher-Google" is said by those that aren't.
-        let own = lower.replace("like feedfetcher", "");
-        let own: String = own.split(' ').filter(|word| !is_address(word)).collect();
-        let among = |names: &'static str| names.split(',').find(|name| mentions(&own, name));
-        let service = among(HOSTED);
+        let own = own.split_once("likefeedfetcher").map_or(&*own, |(own, _)| own);
+        let among = |marks: &Marks| marks.iter().find(|(mark, _)| own.contains(mark)).map(|(_, name)| *name);
+        let service = among(&HOSTED_MARKS);
         let known = |name| Name::new(name, true);
         let browser = || BROWSERS.iter().find(|(mark, _)| lower.contains(mark)).map(|(_, name)| known(name));
-        let name = service.or_else(|| among(PROGRAMS)).map(known).or_else(|| product(&text)).or_else(browser);
+        let name = service.or_else(|| among(&PROGRAM_MARKS)).map(known).or_else(|| product(&text)).or_else(browser);
         let subscribers = reported(&lower).or(service.map(|_| 1));
         Self {
             name: name.unwrap_or(Name::UNNAMED),
@@ -93,13 +106,6 @@ impl Agent {
 
 fn is_address(word: &str) -> bool {
     word.contains("://") || word.contains('@')
-}
-
-fn mentions(text: &str, name: &str) -> bool {
-    let mark = || name.bytes().filter(|&byte| byte != b' ').map(|byte| byte.to_ascii_lowercase());
-    let Some(first) = mark().next() else { return false };
-    let mut starts = memchr::memchr_iter(first, text.as_bytes());
-    starts.any(|at| text.as_bytes()[at..].iter().copied().take(mark().count()).eq(mark()))
 }
 
 /// The first product's name; in a browser's disguise, the one after `compatible;`.
@@ -113,10 +119,11 @@ fn product(text: &str) -> Option<Name> {
 }
 
 fn reported(lower: &str) -> Option<u32> {
-    let words = || lower.split([' ', ';', ',', '(', ')']).filter(|word| !word.is_empty());
-    let counted = words().zip(words().skip(1));
-    let counted = counted.filter(|(_, what)| matches!(what.trim_end_matches(['s', '.']), "subscriber" | "reader"));
-    counted.filter_map(|(count, _)| count.parse().ok()).find(|&count| count <= MOST_SUBSCRIBERS)
+    let count_before = |word| {
+        let (before, _) = lower.split_once(word)?;
+        before.rsplit([' ', ';', '(']).next()?.parse().ok().filter(|&count| count <= MOST_SUBSCRIBERS)
+    };
+    count_before(" subscriber").or_else(|| count_before(" reader"))
 }
 
 fn listing(lower: &str) -> u32 {

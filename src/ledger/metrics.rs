@@ -74,5 +74,12 @@ pub fn text(ever: &Counts, gauges: &Gauges) -> Result<String, std::fmt::Error> {
     }
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry)?;
-    Ok(text)
+    Ok(as_prometheus_text(&text))
+}
+
+/// The library writes OpenMetrics, where a counter is declared without its `_total`. In Prometheus's own text format,
+/// which every scraper and `promtool` read, such a counter would have neither type nor help.
+fn as_prometheus_text(open_metrics: &str) -> String {
+    let counters = open_metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter"));
+    counters.fold(open_metrics.to_owned(), |text, name| text.replace(&format!(" {name} "), &format!(" {name}_total ")))
 }

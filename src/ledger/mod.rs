@@ -130,7 +130,7 @@ impl Ledger {
         self.with_keeper(move |keeper| keeper.origins_in_trouble(now)).await
     }
 
-    /// In the OpenMetrics text format.
+    /// In Prometheus's text format: `text/plain; version=0.0.4`.
     pub async fn metrics(&self, _now: Time) -> Result<String, LedgerError> {
         self.with_keeper(Keeper::metrics).await
     }

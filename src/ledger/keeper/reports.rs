@@ -4,6 +4,8 @@ use std::cmp::Reverse;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use ahash::AHashSet;
+
 use super::Keeper;
 use crate::ledger::counts::{Absorb, Counts};
 use crate::ledger::file::{Fault, read};
@@ -53,21 +55,22 @@ impl Keeper {
         ids.filter_map(|id| self.feed(id, now).map(|feed| feed.map(|(_, row)| row)).transpose()).collect()
     }
 
-    fn search(&mut self, part: &str, now: Time) -> Result<Vec<FeedId>, Fault> {
-        // Saving first leaves few to look through here, and drops titles that have been replaced.
-        if !self.book.lock().feeds.descriptions.is_empty() {
-            self.save(super::Reach::Share, now);
+    fn search(&mut self, part: &str) -> Result<Vec<FeedId>, Fault> {
+        let mut ids: AHashSet<_> = self.file.read(|file| read::search(file, part))?.into_iter().collect();
+        let unsaved = self.book.lock().feeds.descriptions.clone();
+        for (id, feed) in unsaved {
+            if feed.searchable().contains(part) {
+                ids.insert(id);
+            } else if feed.title.is_some() {
+                // The saved title has been replaced.
+                ids.remove(&id);
+            }
         }
-        let mut ids = self.file.read(|file| read::search(file, part))?;
-        let unsaved: Vec<_> = self.book.lock().feeds.descriptions.values().cloned().collect();
-        ids.extend(unsaved.iter().filter(|feed| feed.searchable().contains(part)).map(|feed| feed.key.id()));
-        ids.sort_unstable();
-        ids.dedup();
-        Ok(ids)
+        Ok(ids.into_iter().collect())
     }
 
     pub fn feeds(&mut self, search: &str, offset: usize, limit: usize, now: Time) -> Result<Feeds, Fault> {
-        let among = if search.is_empty() { None } else { Some(self.search(search, now)?) };
+        let among = if search.is_empty() { None } else { Some(self.search(search)?) };
         let mut costs = self.book.lock().feeds.costs(among.as_deref(), now);
         let (matching, end) = (costs.len(), offset.saturating_add(limit));
         let costliest_first = |a: &(f32, FeedId), b: &(f32, FeedId)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1));

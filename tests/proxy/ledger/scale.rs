@@ -1,0 +1,66 @@
+//! Time and memory with many feeds. It prints figures for docs/statistics.md.
+
+use std::time::Instant;
+
+use super::*;
+
+const FEEDS: u32 = 100_000;
+
+fn resident_mib() -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+    line.trim_end_matches("kB").trim().parse::<u64>().unwrap() / 1024
+}
+
+/// Of all threads, in steps of 10 ms.
+fn cpu_ms() -> u64 {
+    let stat = std::fs::read_to_string("/proc/self/stat").unwrap();
+    stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap() * 10).sum()
+}
+
+async fn timed<T>(what: &str, work: impl Future<Output = T>) -> T {
+    let (start, cpu) = (Instant::now(), cpu_ms());
+    let result = work.await;
+    println!("{what}: {:.0?}, {} ms of CPU, then {} MiB", start.elapsed(), cpu_ms() - cpu, resident_mib());
+    result
+}
+
+#[tokio::test]
+#[ignore = "a measurement"]
+async fn a_hundred_thousand_feeds() {
+    let mut books = Books::new();
+    let target = |feed: u32| format!("-{feed}.example.com/feed/");
+    for feed in 0..FEEDS {
+        books.note(&target(feed), &format!("The blog with the number {feed}"));
+        if feed % 5000 == 0 {
+            books.pass(10 * SECOND).await;
+        }
+    }
+    let ids: Vec<_> = (0..FEEDS).map(|feed| key(&target(feed)).id()).collect();
+    let usual = books.entry("/", 0, "FreshRSS/1.24.3 (Linux; https://freshrss.org)");
+    for (what, feeds) in [("a million polls of one feed", 1), ("a million polls, spread evenly", FEEDS)] {
+        let polls = async {
+            for n in 0..1_000_000 {
+                let mut entry = Entry { feed: Some(ids[(n % feeds) as usize]), time: books.now, ..usual.clone() };
+                entry.client.address = Ipv4Addr::from_bits(n / FEEDS).into();
+                books.ledger.record(entry);
+            }
+        };
+        timed(what, polls).await;
+    }
+    timed("one save", books.pass(10 * SECOND)).await;
+    let flood = async { (0..1_000_000).for_each(|n| books.poll(&format!("/{n}"), n, &format!("Fake-{n}/1"))) };
+    timed("a million made-up readers and feeds", flood).await;
+    let hosted = async {
+        (0..FEEDS).for_each(|n| books.poll("/", n, &format!("Feedbin feed-id:{n} - 2 subscribers")));
+    };
+    timed("100,000 polls, each with a hosted reader's header of its own", hosted).await;
+    for (search, matching) in [("", FEEDS), ("example", FEEDS), ("number 4242", 11)] {
+        let found = timed(&format!("search {search:?}"), books.ledger.feeds(search, 0, 50, books.now)).await;
+        assert_eq!(found.unwrap().matching, u64::from(matching));
+    }
+    timed("close", books.ledger.close(books.now)).await;
+    books.ledger = timed("start", async { Ledger::open(&books.file(), books.now) }).await;
+    assert_eq!(books.summary().await.total.requests, 3_100_000);
+    println!("file: {} MB", books.file().metadata().unwrap().len() / 1_000_000);
+}
