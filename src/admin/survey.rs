@@ -47,9 +47,8 @@ impl<'a> Api<'a> {
         for subject in &subjects {
             feeds.extend(self.facts(subject, habits).await?);
         }
-        let config = self.proxy.config();
-        let mut all = site::in_common(&feeds, config);
-        all.extend(site::via_cache(&self.ledger.summary(DAY, self.now).await?, config, self.now));
+        let mut all = site::in_common(&feeds, self.proxy.config());
+        all.extend(site::via_cache(&self.ledger.summary(DAY, self.now).await?, &feeds, self.now));
         all.extend(feeds.iter().flat_map(advice::for_feed));
         Ok(advice::largest_first(all))
     }

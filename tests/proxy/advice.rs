@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::admin::first_feed;
-use crate::rig::{Ask, Blog, DAY, FEED, Format, HOUR, Page, Rig, START, Setup};
+use crate::rig::{Ask, Blog, DAY, FEED, Format, HOUR, Page, Rig, START, Setup, Time, http_date};
 
 /// A [`Blog`]'s posts are then `silence` old, to the day.
 fn after(silence: Duration) -> Setup {
@@ -138,9 +138,12 @@ async fn a_rule_names_the_upstream_that_it_goes_under() {
     rig.setup = rig.setup.clone().upstream(&second);
     rig.restart().await;
     check(&rig, FEED, 5).await;
-    let given = only(&rig, "quiet").await;
-    assert!(given["config"].as_str().unwrap().contains("upstream number 2"));
-    assert_pasting_ends(&mut rig, &given).await;
+    rig.get(FEED).a_im().since(&http_date(Time(0))).header("via", "1.1 edge").await;
+    for given in [only(&rig, "quiet").await, only(&rig, "via_cache").await] {
+        let config = given["config"].as_str().unwrap();
+        assert!(config.contains("upstream number 2") && !config.contains("number 1"), "{config}");
+        assert_pasting_ends(&mut rig, &given).await;
+    }
 }
 
 #[tokio::test]

@@ -1,5 +1,7 @@
 //! Advice on an upstream or on the site as a whole.
 
+use std::collections::BTreeMap;
+
 use super::facts::{self, Facts, Place};
 use super::{Finding, deltas, findings, snippet, words};
 use crate::admin::report::Advice;
@@ -50,13 +52,15 @@ fn polls_alike(one: &Settings, other: &Settings) -> bool {
 }
 
 /// `lately` is of the last day, so that the advice ends soon after its cause.
-pub fn via_cache(lately: &Summary, config: &Config, now: Time) -> Option<Advice> {
+pub fn via_cache(lately: &Summary, feeds: &[Facts<'_>], now: Time) -> Option<Advice> {
     let share = lately.no_delta.iter().find(|share| share.name == NoDelta::ViaCache.name() && share.sent > 0)?;
+    // The setting is a risk, so it is offered only where it is seen to matter.
     let wary =
-        config.upstreams.iter().enumerate().filter(|(_, upstream)| !upstream.settings("*", None).deltas_via_caches);
+        feeds.iter().filter(|facts| !facts.settings.deltas_via_caches && facts.sent_for(NoDelta::ViaCache) > 0.0);
+    let places: BTreeMap<_, _> = wary.map(|facts| (facts.upstream.index, facts.upstream)).collect();
     let keys =
         "# Only if nothing in front puts its own If-None-Match in place of a reader's.\ndeltas_via_caches = true";
-    let tables: Vec<_> = wary.map(|(index, upstream)| snippet::table(Place { index, upstream }, "*", keys)).collect();
+    let tables: Vec<_> = places.into_values().map(|place| snippet::table(place, "*", keys)).collect();
     let watched = facts::watched(lately.since, now);
     let (saving, assumes) = deltas::by_deltas(facts::monthly(share.sent as f64, watched), deltas::USUAL_ITEMS);
     (!tables.is_empty()).then(|| Advice {
