@@ -1,7 +1,6 @@
 // Advice, with the configuration to paste.
 
 import { announce, html } from "./dom.js";
-import { capital } from "./format.js";
 import { empty, feedLink, fold, note, size } from "./parts.js";
 
 /** @import { Advice } from "./api.js" */
@@ -9,11 +8,23 @@ import { empty, feedLink, fold, note, size } from "./parts.js";
 const SHOWN_AT_ONCE = 4;
 
 /**
+ * What stands between backticks is a name from the configuration or the feed.
+ * @param {string} text
+ */
+function prose(text) {
+  return text.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));
+}
+
+/**
  * @param {string} config
  * @param {string} key
  */
 function snippet(config, key) {
-  const code = html("pre", {}, config);
+  const code = html(
+    "pre",
+    { tabindex: 0, role: "group", "aria-label": "Configuration", "data-key": `code ${key}` },
+    config,
+  );
   const button = html("button", { type: "button", "data-key": `copy ${key}` }, "Copy");
   button.addEventListener("click", async () => {
     try {
@@ -42,12 +53,12 @@ function card({ kind, feed, address, finding, remedy, config, saving, assumes },
   return html(
     "article",
     { class: "card advice" },
-    html("h3", {}, capital(finding)),
+    html("h3", {}, ...prose(finding)),
     namesFeed && note(feed ? feedLink(feed, address ?? feed, key) : "The whole site"),
-    html("p", {}, remedy),
+    html("p", {}, ...prose(remedy)),
     config && snippet(config, key),
     gain,
-    gain && assumes && note(capital(assumes)),
+    gain && assumes && note(...prose(assumes)),
   );
 }
 

@@ -60,14 +60,18 @@ export function announce(text) {
 export function replace(parent, content) {
   const keyed = () => /** @type {HTMLElement[]} */ ([...parent.querySelectorAll("[data-key]")]);
   /** @param {HTMLElement} it */
-  const state = (it) => ({ focus: it === document.activeElement, left: it.scrollLeft, open: it.hasAttribute("open") });
+  const state = (it) => ({
+    focus: it === document.activeElement,
+    scroll: { left: it.scrollLeft, top: it.scrollTop },
+    open: it.hasAttribute("open"),
+  });
   const before = new Map(keyed().map((element) => [element.dataset.key, state(element)]));
   const hadFocus = parent.contains(document.activeElement);
   parent.replaceChildren(content);
   for (const element of keyed()) {
     const was = before.get(element.dataset.key);
     if (was?.open) element.setAttribute("open", "");
-    if (was?.left) element.scrollLeft = was.left;
+    if (was) element.scrollTo(was.scroll);
     if (was?.focus) element.focus({ preventScroll: true });
   }
   if (hadFocus && !parent.contains(document.activeElement)) {

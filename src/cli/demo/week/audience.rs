@@ -24,7 +24,7 @@ struct Program {
 
 static PROGRAMS: [Program; 6] = [
     Program {
-        agent: "FeedBarn/2.1 (+https://feedbarn.example; {n} subscribers)",
+        agent: "Feedbarn/2.1 (+https://feedbarn.example; {n} subscribers)",
         habits: Habits { headers: &[DELTAS, GZIP], validator: BY_TAG },
         hours_apart: 1,
         sleeps: false,
