@@ -48,6 +48,9 @@ fn the_dashboard_whose_address_is_printed_holds_the_simulated_week() {
     for cause in ["not_modified", "delta", "compression"] {
         assert!(total["saved"][cause].as_i64().unwrap() > 0, "{total}");
     }
+    let readers = api("readers");
+    let lantern = readers["readers"].as_array().unwrap().iter().find(|row| row["reader"] == "Lantern").unwrap();
+    assert_eq!((lantern["interval"].as_u64(), lantern["obeys_hints"].as_f64()), (Some(4 * 3600), Some(1.0)));
     assert_eq!(api("origins")["origins"][0]["examples"][0]["title"], "The Attic Server");
     assert_eq!(api("feeds?search=harbour")["feeds"][0]["reported"][0]["subscribers"], 412);
 }

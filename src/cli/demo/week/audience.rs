@@ -79,6 +79,7 @@ pub struct Subscription {
     agent: String,
     address: String,
     kept: Option<String>,
+    hinted_hours: u32,
     next_hour: u32,
 }
 
@@ -90,6 +91,7 @@ pub fn subscriptions() -> Vec<Subscription> {
         agent: program.agent.replace("{n}", &(412 / (number * number)).to_string()),
         address: format!("198.51.100.{number}"),
         kept: None,
+        hinted_hours: 0,
         next_hour: 0,
     };
     pairs.zip(1..).map(subscribe).collect()
@@ -107,8 +109,11 @@ impl Subscription {
         let max_age = answer.header("Cache-Control").and_then(|value| {
             value.split(',').find_map(|directive| directive.trim().strip_prefix("max-age=")?.parse::<u32>().ok())
         });
-        let hinted = max_age.filter(|_| *obeys_hints).map_or(0, |seconds| seconds.div_ceil(HOUR.as_secs() as u32));
-        self.next_hour = hour + hinted.max(*hours_apart);
+        // A delta has no `max-age`, so the last one stands.
+        if let Some(seconds) = max_age.filter(|_| *obeys_hints) {
+            self.hinted_hours = seconds.div_ceil(HOUR.as_secs() as u32);
+        }
+        self.next_hour = hour + self.hinted_hours.max(*hours_apart);
         Ok(())
     }
 }

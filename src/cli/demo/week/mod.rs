@@ -34,6 +34,7 @@ pub async fn replay(sites: &Sites, mut config: Config) -> Result<u64, BoxError> 
             subscription.poll(hour, &mut connection).await?;
             polls += 1;
         }
+        proxy.background_turn().await;
         // The proxy's timeouts run on the clock, so nothing may be under way when it jumps.
         proxy.settle().await;
     }
