@@ -19,6 +19,7 @@ mod server;
 mod store;
 mod telemetry;
 mod time;
+mod tls;
 mod upstream;
 mod view;
 

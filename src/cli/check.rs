@@ -16,6 +16,6 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     let config = config_file::load(&args.config)?;
     say(format_args!("{} is valid", args.config.display()))?;
     say(format_args!("  listen    {}", config.listen))?;
-    say(format_args!("  store     {}", config.store.display()))?;
+    say(format_args!("  store     {}", config.store))?;
     config.upstreams.iter().try_for_each(|it| say(format_args!("  upstream  {}://{}", it.scheme, it.authority)))
 }

@@ -9,7 +9,7 @@ use super::config_file;
 use super::failure::Failure;
 use super::signals::Signals;
 use crate::clock::Clock;
-use crate::config::{Config, listen_address};
+use crate::config::{Config, Storage, listen_address};
 use crate::{server, telemetry};
 
 #[derive(clap::Args)]
@@ -54,7 +54,9 @@ fn configure(args: Args) -> Result<Config, Failure> {
         None => config_file::load(&args.config)?,
     };
     config.listen = args.listen.unwrap_or(config.listen);
-    config.store = args.store.unwrap_or(config.store);
+    if let Some(path) = &args.store {
+        config.store = Storage { path: path.clone(), servers: Vec::new(), ..config.store };
+    }
     config.admin.listen = args.admin.or(config.admin.listen);
     config.admin.check().map_err(|invalid| Failure::Usage(format!("--admin: {invalid}")))?;
     let apart = config.upstreams.iter().try_for_each(|upstream| upstream.check_apart_from(config.listen));

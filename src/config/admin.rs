@@ -50,8 +50,7 @@ impl Admin {
         let listen = table.require("listen", "127.0.0.1:8081")?;
         admin.listen = Some(listen.parsed(units::listen_address)?);
         table.set("token", &mut admin.token, |value| value.parsed(Token::parse).map(Some))?;
-        table
-            .set("statistics", &mut admin.statistics, |value| Ok(Some(folder.join(value.parsed(units::file_path)?))))?;
+        table.set("statistics", &mut admin.statistics, |value| value.file_in(folder).map(Some))?;
         admin.check().map_err(|invalid| listen.refuse(invalid))?;
         Ok(admin)
     }

@@ -16,7 +16,7 @@ pub(super) struct Hosts {
 
 impl Hosts {
     pub fn route(&self, host: &str) -> Option<usize> {
-        let name = without_port(host).trim_end_matches('.');
+        let name = bare_host(host);
         // No DNS name is longer, and each of its dots costs a lookup.
         let parents = name.match_indices('.').map(|(dot, _)| &name[dot + 1..]).filter(|parent| parent.len() <= 253);
         let wildcard = || parents.into_iter().find_map(|parent| self.wildcards.get(parent));
@@ -54,15 +54,14 @@ impl Hosts {
     }
 }
 
-fn without_port(host: &str) -> &str {
-    match host.rsplit_once(':') {
-        Some((name, port)) if !port.contains(']') => name,
-        _ => host,
-    }
+/// Without its port and any final dot.
+pub fn bare_host(host: &str) -> &str {
+    let name = host.rsplit_once(':').filter(|(_, port)| !port.contains(']')).map_or(host, |(name, _)| name);
+    name.trim_end_matches('.')
 }
 
 /// The name as it stands in a `Host` header, or advice.
-fn checked(name: &str) -> Result<String, &'static str> {
+pub fn checked(name: &str) -> Result<String, &'static str> {
     if let Ok(address) = name.trim_matches(['[', ']']).parse::<Ipv6Addr>() {
         return Ok(format!("[{address}]"));
     }

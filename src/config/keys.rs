@@ -1,7 +1,9 @@
 //! Which keys each table takes, and what was meant by one that it doesn't.
 
 use super::error::Invalid;
-use super::settings;
+use super::{settings, tls};
+
+pub const TABLES: &[&str] = &["store", "admin", "log", "limits", "purge", "tls", "upstream"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Section {
@@ -9,22 +11,44 @@ pub enum Section {
     Store,
     Admin,
     Log,
+    Limits,
+    Purge,
+    Tls,
+    Certificate,
     Upstream,
     Feed,
 }
 
 impl Section {
-    pub const ALL: [Self; 6] = [Self::Top, Self::Store, Self::Upstream, Self::Feed, Self::Admin, Self::Log];
+    pub const ALL: [Self; 10] = [
+        Self::Top,
+        Self::Upstream,
+        Self::Store,
+        Self::Feed,
+        Self::Admin,
+        Self::Log,
+        Self::Limits,
+        Self::Purge,
+        Self::Tls,
+        Self::Certificate,
+    ];
 
     pub fn keys(self) -> impl Iterator<Item = &'static str> {
         let (own, shared): (&[&str], &[&str]) = match self {
             Self::Top => {
-                (&["listen", "trusted_proxies", "memory", "reader_timeout", "store", "admin", "log", "upstream"], &[])
+                (&["listen", "trusted_proxies", "proxy_protocol", "memory", "reader_timeout", "drain"], TABLES)
             }
-            Self::Store => (&["path"], &[]),
+            Self::Store => (&["path", "url", "ca", "max_size"], &[]),
+            Self::Limits => (&["connections", "header_size", "feeds", "feeds_per_host", "new_feeds_per_day"], &[]),
+            Self::Purge => (&["allow", "token"], &[]),
+            Self::Tls => (tls::KEYS, &[]),
+            Self::Certificate => (&["chain", "key"], &[]),
             Self::Admin => (&["listen", "token", "statistics"], &[]),
             Self::Log => (&["access", "format", "addresses"], &[]),
-            Self::Upstream => (&["url", "hosts", "origin_host", "connect_timeout", "feed"], settings::KEYS),
+            Self::Upstream => (
+                &["url", "hosts", "origin_host", "addresses", "ca", "connect_timeout", "max_fetches", "feed"],
+                settings::KEYS,
+            ),
             Self::Feed => (&["path"], settings::KEYS),
         };
         own.iter().chain(shared).copied()
@@ -36,6 +60,10 @@ impl Section {
             Self::Store => "[store]",
             Self::Admin => "[admin]",
             Self::Log => "[log]",
+            Self::Limits => "[limits]",
+            Self::Purge => "[purge]",
+            Self::Tls => "[tls]",
+            Self::Certificate => "[[tls.certificate]]",
             Self::Upstream => "[[upstream]]",
             Self::Feed => "[[upstream.feed]]",
         }

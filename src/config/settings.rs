@@ -60,6 +60,10 @@ settings! {
     verify: Duration = 10 * MINUTE, Value::duration, replace;
     /// How long scrolled-off items are kept for readers that have been away.
     retention: Duration = 90 * DAY, Value::duration_or_forever, replace;
+    /// A feed that nobody has asked for in this long loses its history, unless `retention` is longer.
+    forget_after: Duration = 365 * DAY, Value::timeout_or_never, replace;
+    /// A reader whose version is further back than this many gets the full feed.
+    max_versions: usize = 10_000, |value| value.count(1..=10_000_000), replace;
     /// Publish the history, under the `df-` parameters.
     views: bool = false, Value::flag, replace;
     /// With `views`: read the origin's own older pages into the archive, once.

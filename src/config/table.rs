@@ -1,5 +1,6 @@
 //! Typed values out of TOML tables, each error at the place of its value.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use toml::Spanned;
@@ -105,6 +106,16 @@ impl<'a> Value<'a> {
         }
     }
 
+    pub fn one_or_more<T>(self, parse: impl FnMut(&str) -> Result<T, Invalid>) -> Result<Vec<T>, Problem> {
+        let all = if self.raw.get_ref().is_array() { self.list(parse)? } else { vec![self.parsed(parse)?] };
+        if all.is_empty() { Err(self.out_of_range("one value or more")) } else { Ok(all) }
+    }
+
+    /// A path, taken as relative to the configuration file's `folder`.
+    pub fn file_in(self, folder: &Path) -> Result<PathBuf, Problem> {
+        Ok(folder.join(self.parsed(units::file_path)?))
+    }
+
     pub fn duration(self) -> Result<Duration, Problem> {
         self.quantity(units::duration)
     }
@@ -129,8 +140,12 @@ impl<'a> Value<'a> {
 
     /// The size of something that is held in memory in one piece.
     pub fn document_size(self) -> Result<usize, Problem> {
-        let size = usize::try_from(self.size()?).ok().filter(|size| (1..=1 << 30).contains(size));
-        size.ok_or_else(|| self.out_of_range("more than zero and at most 1GiB"))
+        self.size_within(1..=1 << 30, "more than zero and at most 1GiB")
+    }
+
+    pub fn size_within(self, allowed: std::ops::RangeInclusive<usize>, in_words: &str) -> Result<usize, Problem> {
+        let size = usize::try_from(self.size()?).ok().filter(|size| allowed.contains(size));
+        size.ok_or_else(|| self.out_of_range(in_words))
     }
 
     pub fn count(self, allowed: std::ops::RangeInclusive<usize>) -> Result<usize, Problem> {

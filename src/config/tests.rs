@@ -2,7 +2,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::keys::Section;
+use super::keys::{Section, TABLES};
 use super::{Config, Settings};
 
 const SAMPLE: &str = include_str!("../../proxy.toml");
@@ -48,7 +48,7 @@ fn the_defaults_shown_in_the_sample_are_the_real_ones() {
 fn the_sample_and_the_manual_have_every_key() {
     let manual = include_str!("../../docs/configuration.md");
     let keys = Section::ALL.into_iter().flat_map(Section::keys);
-    for key in keys.filter(|key| !["store", "admin", "log", "upstream", "feed"].contains(key)) {
+    for key in keys.filter(|key| !TABLES.contains(key) && !["feed", "certificate"].contains(key)) {
         assert!(SAMPLE.contains(&format!("{key} = ")), "proxy.toml lacks {key}");
         assert!(manual.contains(&format!("| `{key}` |")), "the manual lacks {key}");
     }
@@ -89,7 +89,7 @@ fn top_level_keys_are_read_and_the_store_lies_beside_the_file() {
     let config = Config::parse(text.as_bytes(), Path::new("etc/proxy.toml")).unwrap();
     assert_eq!((config.listen.port(), config.memory), (80, 2_000_000_000));
     assert_eq!(config.trusted_proxies, ["::1/128".parse().unwrap(), "10.0.0.0/8".parse().unwrap()]);
-    assert_eq!(config.store, Path::new("etc/deltafeed.db"));
+    assert_eq!(config.store.path, Path::new("etc/deltafeed.db"));
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! One origin server, and how its paths are treated.
 
+use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,8 +13,44 @@ use super::error::{Invalid, Problem};
 use super::paths::Paths;
 use super::settings::Settings;
 use super::table::Table;
+use super::units;
 
 const EXAMPLE: &str = "http://127.0.0.1:9000";
+
+/// Where to connect.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Address {
+    Tcp(Authority),
+    Unix(PathBuf),
+}
+
+impl Address {
+    fn parse(text: &str) -> Result<Self, Invalid> {
+        if let Some(path) = socket_path(text) {
+            return units::file_path(path).map(Self::Unix);
+        }
+        authority(&text.to_ascii_lowercase()).filter(|address| address.port().is_some()).map(Self::Tcp).ok_or_else(
+            || {
+                Invalid::new(format!("{text:?} is not a host with a port"))
+                    .help("write it as \"10.0.0.5:9000\" or \"unix:/run/blog.sock\"")
+            },
+        )
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp(address) => address.fmt(out),
+            Self::Unix(path) => write!(out, "unix:{}", path.display()),
+        }
+    }
+}
+
+fn socket_path(text: &str) -> Option<&str> {
+    let (scheme, path) = text.trim().split_once(':')?;
+    scheme.eq_ignore_ascii_case("unix").then(|| path.strip_prefix("//").unwrap_or(path))
+}
 
 #[derive(Clone, Debug)]
 pub struct Upstream {
@@ -21,6 +59,12 @@ pub struct Upstream {
     /// The `Host` to send instead of the reader's.
     pub origin_host: Option<HeaderValue>,
     pub connect_timeout: Duration,
+    /// In order of preference. Unless they are set, it is the one in the URL.
+    pub addresses: Vec<Address>,
+    /// The only authority whose certificates the origin may show.
+    pub ca: Option<PathBuf>,
+    /// Our own fetches at once.
+    pub max_fetches: usize,
     paths: Paths,
 }
 
@@ -32,8 +76,14 @@ impl Upstream {
 
     /// Refuses an origin that is plainly the proxy itself. Names are not resolved.
     pub fn check_apart_from(&self, listen: SocketAddr) -> Result<(), Invalid> {
-        let port = self.authority.port_u16().unwrap_or(if self.scheme == Scheme::HTTPS { 443 } else { 80 });
-        let address = match self.authority.host() {
+        self.addresses.iter().try_for_each(|address| match address {
+            Address::Tcp(address) => Self::check_address(address, listen),
+            Address::Unix(_) => Ok(()),
+        })
+    }
+
+    fn check_address(origin: &Authority, listen: SocketAddr) -> Result<(), Invalid> {
+        let address = match origin.host() {
             "localhost" => Some(Ipv4Addr::LOCALHOST.into()),
             host => host.trim_matches(['[', ']']).parse::<IpAddr>().ok(),
         };
@@ -44,7 +94,7 @@ impl Upstream {
                 || (ip.is_loopback() && takes_all(ip))
                 || (ip.is_unspecified() && listen.ip().is_loopback())
         };
-        if port == listen.port() && address.is_some_and(is_ours) {
+        if origin.port_u16() == Some(listen.port()) && address.is_some_and(is_ours) {
             return Err(Invalid::new(format!(
                 "the upstream is the proxy's own address ({listen}), so requests would loop"
             ))
@@ -53,10 +103,23 @@ impl Upstream {
         Ok(())
     }
 
-    pub(super) fn read(table: &Table<'_>, listen: SocketAddr) -> Result<Self, Problem> {
+    pub(super) fn read(table: &Table<'_>, listen: SocketAddr, folder: &Path) -> Result<Self, Problem> {
         let url = table.require("url", EXAMPLE)?;
         let mut upstream = url.parsed(Self::at)?;
-        upstream.check_apart_from(listen).map_err(|invalid| url.refuse(invalid))?;
+        table.set("addresses", &mut upstream.addresses, |value| value.one_or_more(Address::parse))?;
+        for address in &mut upstream.addresses {
+            if let Address::Unix(path) = address {
+                *path = folder.join(&path);
+            }
+        }
+        upstream.check_apart_from(listen).map_err(|invalid| table.get("addresses").unwrap_or(url).refuse(invalid))?;
+        if let Some(ca) = table.get("ca") {
+            if upstream.scheme != Scheme::HTTPS {
+                return Err(ca.refuse(Invalid::new("`ca` has no use without TLS").help("start `url` with https://")));
+            }
+            upstream.ca = Some(ca.file_in(folder)?);
+        }
+        table.set("max_fetches", &mut upstream.max_fetches, |value| value.count(1..=100_000))?;
         table.set("origin_host", &mut upstream.origin_host, |value| value.parsed(host_header).map(Some))?;
         table.set("connect_timeout", &mut upstream.connect_timeout, |value| value.timeout())?;
         upstream.paths = Paths::read(table)?;
@@ -64,6 +127,9 @@ impl Upstream {
     }
 
     pub(super) fn at(url: &str) -> Result<Self, Invalid> {
+        if socket_path(url).is_some() {
+            return Ok(Self { addresses: vec![Address::parse(url)?], ..Self::at("http://localhost")? });
+        }
         let url = url.trim().to_ascii_lowercase();
         let (scheme, rest) = url.split_once("://").unwrap_or(("", &url));
         let (host, tail) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
@@ -87,7 +153,11 @@ impl Upstream {
                 "write \"{scheme}://{host}\": the proxy stands in front of the whole site and finds its feeds"
             )));
         }
+        let port = authority.port_u16().unwrap_or(if scheme == Scheme::HTTPS { 443 } else { 80 });
         Ok(Self {
+            addresses: vec![Address::parse(&format!("{}:{port}", authority.host()))?],
+            ca: None,
+            max_fetches: 32,
             scheme,
             authority,
             origin_host: None,

@@ -41,7 +41,8 @@ use crate::policy::key::Key;
 use crate::policy::throttle::Downloads;
 use crate::store::{Sqlite, Store, StoreError};
 use crate::telemetry::access::{AccessLog, AccessLogError};
-use crate::upstream::{Client, TlsError};
+use crate::tls::trust::TlsError;
+use crate::upstream::Client;
 use bodies::Bodies;
 use deltas::Deltas;
 use directory::{Directory, Known};
@@ -101,7 +102,7 @@ impl Proxy {
         let clients =
             config.upstreams.iter().map(|upstream| Client::new(upstream, clock.clone())).collect::<Result<_, _>>()?;
         let access = AccessLog::open(&config.log)?;
-        let store = Sqlite::at(&config.store);
+        let store = Sqlite::at(&config.store.path);
         match store.open().await {
             Err(refused @ StoreError::Refused { .. }) => return Err(refused.into()),
             Err(error) => tracing::error!("{error}; readers get full feeds until it is back"),

@@ -1,66 +1,105 @@
-//! Opening connections to an origin: TCP, then TLS where it is https, within one time limit.
+//! Opening a connection to the first of an origin's addresses that takes it.
 
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use http::Uri;
 use http::uri::Scheme;
-use http::{Extensions, Uri};
-use hyper::rt::{Read, ReadBufCursor, Write};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder, MaybeHttpsStream};
-use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
-use hyper_util::rt::TokioIo;
-use rustls::{ClientConfig, RootCertStore};
-use tokio::net::TcpStream;
+use hyper_util::client::legacy::connect::HttpConnector;
+use rustls::pki_types::ServerName;
+use tokio_rustls::TlsConnector;
 use tower_service::Service;
 
+use super::link::{Link, Stream};
 use crate::body::BoxError;
 use crate::clock::Clock;
-use crate::config;
+use crate::config::{self, Address};
+use crate::time::Time;
+use crate::tls::trust::{self, TlsError};
 
-#[derive(Debug, thiserror::Error)]
-pub enum TlsError {
-    #[error("no root certificates to check an https upstream with; install the system's, or set SSL_CERT_FILE{0}")]
-    NoRoots(String),
-    #[error("cannot set up TLS: {0}")]
-    Setup(#[from] rustls::Error),
-}
+/// How long an address that failed goes last.
+const SHUNNED_FOR: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
-pub struct Connector {
-    inner: HttpsConnector<HttpConnector>,
+pub struct Connector(Arc<Origin>);
+
+struct Origin {
+    /// Each with the time at which it last failed.
+    addresses: Vec<(Address, AtomicI64)>,
+    tls: Option<(TlsConnector, String)>,
     clock: Clock,
     limit: Duration,
 }
 
 impl Connector {
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is the provider that builds anywhere")]
     pub fn new(upstream: &config::Upstream, clock: Clock) -> Result<Self, TlsError> {
-        let roots = if upstream.scheme == Scheme::HTTPS { native_roots()? } else { RootCertStore::empty() };
-        let tls = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        let inner =
-            HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().wrap_connector(tcp);
-        Ok(Self { inner, clock, limit: upstream.connect_timeout })
+        let tls = (upstream.scheme == Scheme::HTTPS).then(|| trust::client(upstream.ca.as_deref())).transpose()?;
+        let name = upstream.authority.host().trim_matches(['[', ']']);
+        Ok(Self(Arc::new(Origin {
+            addresses: upstream.addresses.iter().map(|address| (address.clone(), AtomicI64::new(0))).collect(),
+            tls: tls.map(|tls| (Arc::new(tls).into(), name.to_owned())),
+            clock,
+            limit: upstream.connect_timeout,
+        })))
+    }
+
+    pub fn has_spare(&self) -> bool {
+        self.0.addresses.len() > 1
+    }
+
+    pub fn shun(&self, index: usize, cause: &dyn std::fmt::Display) {
+        let now = self.0.clock.now();
+        if let Some((address, failed)) = self.0.addresses.get(index).filter(|_| self.has_spare())
+            && !now.is_within(SHUNNED_FOR, Time(failed.swap(now.0, Ordering::Relaxed)))
+        {
+            tracing::warn!("{address} failed ({cause}); the upstream's other addresses go first");
+        }
+    }
+
+    async fn connect(self) -> Result<Link, BoxError> {
+        let (origin, now) = (&*self.0, self.0.clock.now());
+        let mut order: Vec<_> = origin.addresses.iter().enumerate().collect();
+        order.sort_by_cached_key(|(_, (_, failed))| {
+            Some(Time(failed.load(Ordering::Relaxed))).filter(|failed| now.is_within(SHUNNED_FOR, *failed))
+        });
+        let mut failure: BoxError = "it has no address".into();
+        for (index, (address, _)) in order {
+            let late = || {
+                Err(io::Error::new(io::ErrorKind::TimedOut, format!("no connection within {:?}", origin.limit)).into())
+            };
+            match origin.clock.within(origin.limit, origin.open(address)).await.unwrap_or_else(late) {
+                Ok(stream) => return Ok(Link::new(stream, index)),
+                Err(error) => failure = error,
+            }
+            self.shun(index, &super::failure::explain(&*failure));
+        }
+        Err(failure)
     }
 }
 
-fn native_roots() -> Result<RootCertStore, TlsError> {
-    let found = rustls_native_certs::load_native_certs();
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(found.certs);
-    if roots.is_empty() {
-        return Err(TlsError::NoRoots(found.errors.iter().map(|error| format!(" ({error})")).collect()));
+impl Origin {
+    async fn open(&self, address: &Address) -> Result<Box<dyn Stream>, BoxError> {
+        let stream: Box<dyn Stream> = match address {
+            Address::Tcp(address) => {
+                // It tries a name's IPv4 and IPv6 addresses side by side.
+                let mut tcp = HttpConnector::new();
+                tcp.set_nodelay(true);
+                Box::new(tcp.call(format!("http://{address}").parse()?).await?.into_inner())
+            }
+            #[cfg(unix)]
+            Address::Unix(path) => {
+                Box::new(tokio::net::UnixStream::connect(path).await.map_err(|error| format!("{address}: {error}"))?)
+            }
+            #[cfg(not(unix))]
+            Address::Unix(_) => return Err("this system has no Unix sockets".into()),
+        };
+        let Some((tls, name)) = &self.tls else { return Ok(stream) };
+        Ok(Box::new(tls.connect(ServerName::try_from(name.clone())?, stream).await?))
     }
-    Ok(roots)
 }
 
 impl Service<Uri> for Connector {
@@ -68,77 +107,11 @@ impl Service<Uri> for Connector {
     type Error = BoxError;
     type Future = Pin<Box<dyn Future<Output = Result<Link, BoxError>> + Send>>;
 
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
-        self.inner.poll_ready(cx)
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, uri: Uri) -> Self::Future {
-        let (connecting, clock, limit) = (self.inner.call(uri), self.clock.clone(), self.limit);
-        Box::pin(async move {
-            let late = || io::Error::new(io::ErrorKind::TimedOut, format!("no connection within {limit:?}"));
-            let stream = clock.within(limit, connecting).await.ok_or_else(late)??;
-            Ok(Link { stream, used: Used::default() })
-        })
-    }
-}
-
-/// Whether a connection has carried an answer. The pool knows, but doesn't tell.
-#[derive(Clone, Default)]
-pub struct Used(Arc<AtomicBool>);
-
-impl Used {
-    pub fn note(answer: &mut Extensions) {
-        if let Some(Self(used)) = answer.remove() {
-            used.store(true, Ordering::Relaxed);
-        }
-    }
-
-    pub fn was(connection: &Connected) -> bool {
-        let mut extras = Extensions::new();
-        connection.get_extras(&mut extras);
-        extras.get().is_some_and(|Self(used)| used.load(Ordering::Relaxed))
-    }
-}
-
-pub struct Link {
-    stream: MaybeHttpsStream<TokioIo<TcpStream>>,
-    used: Used,
-}
-
-impl Connection for Link {
-    fn connected(&self) -> Connected {
-        Connected::new().extra(self.used.clone())
-    }
-}
-
-impl Read for Link {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: ReadBufCursor<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, buffer)
-    }
-}
-
-impl Write for Link {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(cx, bytes)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        slices: &[io::IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write_vectored(cx, slices)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.stream.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
+    fn call(&mut self, _: Uri) -> Self::Future {
+        Box::pin(self.clone().connect())
     }
 }

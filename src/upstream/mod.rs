@@ -2,6 +2,7 @@
 
 mod connect;
 mod failure;
+mod link;
 mod watch;
 
 use std::future::poll_fn;
@@ -13,12 +14,13 @@ use http::request::Parts;
 use http::uri::{Authority, PathAndQuery, Scheme};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, Version};
 use hyper::body::{Body as _, Incoming};
-use hyper_util::client::legacy;
+use hyper_util::client::legacy::{self, connect::capture_connection};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 
-pub use connect::TlsError;
-use connect::{Connector, Used};
+use crate::tls::trust::TlsError;
+use connect::Connector;
 pub use failure::Failure;
+use link::Past;
 use watch::{Download, Patience, Upload};
 
 use crate::body::Body;
@@ -39,6 +41,7 @@ pub struct Client {
     pool: Pool,
     /// For second attempts: where one idle connection was dead, its neighbours are too.
     unpooled: Pool,
+    connector: Connector,
     scheme: Scheme,
     authority: Authority,
     origin_host: Option<HeaderValue>,
@@ -59,6 +62,7 @@ impl Client {
         Ok(Self {
             pool: pool(MAX_IDLE),
             unpooled: pool(0),
+            connector,
             scheme: upstream.scheme.clone(),
             authority: upstream.authority.clone(),
             origin_host: upstream.origin_host.clone(),
@@ -79,13 +83,20 @@ impl Client {
             let progress = upload.progress();
             (Body::stream(upload), Some(progress))
         };
+        let mut request = Request::from_parts(head, body);
+        let captured = self.connector.has_spare().then(|| capture_connection(&mut request));
         let mut patience = Patience::new(self.authority.clone(), self.clock.clone(), settings.origin_timeout, progress);
         let answered = tokio::select! {
             biased;
             // First, so that the wait has begun before the origin can see the request.
             failure = poll_fn(|cx| patience.poll_expired(cx)) => Err(failure),
-            answered = self.exchange(head, body) => answered.map_err(|error| Failure::of(&self.authority, &error)),
+            answered = self.exchange(request) => answered.map_err(|error| Failure::of(&self.authority, &error)),
         };
+        if let (Err(silent @ Failure::Silent { .. }), Some(captured)) = (&answered, captured)
+            && let Some(past) = captured.connection_metadata().as_ref().and_then(Past::of)
+        {
+            self.connector.shun(past.address, silent);
+        }
         let mut response = answered.map_err(|failure| patience.upload_failure().unwrap_or(failure))?;
 
         if response.status() == StatusCode::SWITCHING_PROTOCOLS && !asks_upgrade {
@@ -127,30 +138,36 @@ impl Client {
         Ok(())
     }
 
-    async fn exchange(&self, head: Parts, body: Body) -> Result<Response<Incoming>, legacy::Error> {
+    async fn exchange(&self, request: Request<Body>) -> Result<Response<Incoming>, legacy::Error> {
+        let (head, body) = request.into_parts();
         let repeatable = matches!(head.method, Method::GET | Method::HEAD) && body.is_end_stream();
         let spare = repeatable.then(|| head.clone());
         match (self.pool.request(Request::from_parts(head, body)).await, spare) {
-            (Err(error), Some(head)) if died_while_idle(&error) => {
+            (Err(error), Some(head)) if self.may_succeed_anew(&error) => {
                 self.unpooled.request(Request::from_parts(head, Body::empty())).await
             }
             (answered, _) => answered,
         }
     }
-}
 
-/// An origin may close an idle connection just as we reuse it (RFC 9112 §9.3.1).
-fn died_while_idle(error: &legacy::Error) -> bool {
-    let closed = failure::causes(error).any(|cause| {
-        cause.is::<io::Error>()
-            || cause.downcast_ref::<hyper::Error>().is_some_and(|e| e.is_incomplete_message() || e.is_canceled())
-    });
-    closed && error.connect_info().is_some_and(Used::was)
+    /// An origin may close an idle connection just as we reuse it (RFC 9112 §9.3.1). One that closes a new
+    /// connection is at fault, and only another address can do better.
+    fn may_succeed_anew(&self, error: &legacy::Error) -> bool {
+        let closed = failure::causes(error).any(|cause| {
+            cause.is::<io::Error>()
+                || cause.downcast_ref::<hyper::Error>().is_some_and(|e| e.is_incomplete_message() || e.is_canceled())
+        });
+        let Some(past) = error.connect_info().and_then(Past::of).filter(|_| closed) else { return false };
+        if !past.has_answered() {
+            self.connector.shun(past.address, &failure::explain(error));
+        }
+        past.has_answered() || self.connector.has_spare()
+    }
 }
 
 /// Takes out of an answer what was only true of the connection that it came on.
 fn leave_connection(response: &mut Response<Incoming>) {
-    Used::note(response.extensions_mut());
+    Past::note(response.extensions_mut());
     *response.version_mut() = Version::HTTP_11;
     let switches = response.status() == StatusCode::SWITCHING_PROTOCOLS;
     let headers = response.headers_mut();

@@ -1,0 +1,84 @@
+//! `[store]`: where the history is kept.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use url::Url;
+
+use super::error::{Invalid, Problem};
+use super::table::Table;
+use super::units;
+
+/// A Valkey or Redis server. It is shown without its password.
+#[derive(Clone, PartialEq, Eq)]
+pub struct ServerUrl(Url);
+
+impl ServerUrl {
+    pub fn parse(text: &str) -> Result<Self, Invalid> {
+        let url = Url::parse(text).ok().filter(|url| url.has_host());
+        let url = url.filter(|url| ["redis", "rediss", "valkey", "valkeys"].contains(&url.scheme()));
+        url.map(Self).ok_or_else(|| {
+            Invalid::new("this is not the URL of a Valkey or Redis server")
+                .help("write it as \"redis://10.0.0.5:6379\", or with TLS and a password \"rediss://:password@store.example\"")
+        })
+    }
+
+    pub fn with_password(&self) -> &Url {
+        &self.0
+    }
+}
+
+impl fmt::Display for ServerUrl {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}://{}", self.0.scheme(), &self.0[url::Position::BeforeHost..url::Position::AfterPath])
+    }
+}
+
+impl fmt::Debug for ServerUrl {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, out)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Storage {
+    /// The SQLite file, unless there are `servers`.
+    pub path: PathBuf,
+    /// One server, or some nodes of a cluster.
+    pub servers: Vec<ServerUrl>,
+    /// The only authority whose certificates those servers may show.
+    pub ca: Option<PathBuf>,
+    pub max_size: u64,
+}
+
+impl Default for Storage {
+    fn default() -> Self {
+        Self { path: "deltafeed.db".into(), servers: Vec::new(), ca: None, max_size: 20 << 30 }
+    }
+}
+
+impl Storage {
+    pub(super) fn read(table: Option<&Table<'_>>, folder: &Path) -> Result<Self, Problem> {
+        let mut storage = Self::default();
+        if let Some(table) = table {
+            if let Some((_, url)) = table.get("path").zip(table.get("url")) {
+                return Err(url.refuse(Invalid::new("the store has both `path` and `url`").help("keep one of the two")));
+            }
+            table.set("path", &mut storage.path, |value| value.parsed(units::file_path))?;
+            table.set("url", &mut storage.servers, |value| value.one_or_more(ServerUrl::parse))?;
+            table.set("ca", &mut storage.ca, |value| value.file_in(folder).map(Some))?;
+            table.set("max_size", &mut storage.max_size, |value| value.size())?;
+        }
+        storage.path = folder.join(&storage.path);
+        Ok(storage)
+    }
+}
+
+impl fmt::Display for Storage {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.servers.first() {
+            Some(server) => server.fmt(out),
+            None => self.path.display().fmt(out),
+        }
+    }
+}

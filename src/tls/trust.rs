@@ -1,0 +1,62 @@
+//! Whose certificates count when we are the client.
+
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, RootCertStore};
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum TlsError {
+    #[error("no root certificates to check a server with; install the system's, or set SSL_CERT_FILE{0}")]
+    NoRoots(String),
+    #[error("cannot use {file} as a certificate authority: {cause}")]
+    Authority { file: String, cause: String },
+    #[error("cannot set up TLS: {0}")]
+    Setup(#[from] rustls::Error),
+}
+
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is the provider that builds anywhere")]
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+/// Trusts the authorities in the PEM file `ca` and no others; without one, the system's.
+pub fn client(ca: Option<&Path>) -> Result<ClientConfig, TlsError> {
+    let roots = ca.map_or_else(native_roots, roots_in)?;
+    let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    Ok(builder.with_root_certificates(roots).with_no_client_auth())
+}
+
+/// A PEM file as the parser needs it: editors add a byte order mark, which hides the first block.
+pub fn read_pem(file: &Path) -> std::io::Result<Vec<u8>> {
+    Ok(encoding_rs::UTF_8.decode(&std::fs::read(file)?).0.as_bytes().to_vec())
+}
+
+fn roots_in(file: &Path) -> Result<Arc<RootCertStore>, TlsError> {
+    let refuse = |cause: String| TlsError::Authority { file: file.display().to_string(), cause };
+    let mut roots = RootCertStore::empty();
+    for certificate in CertificateDer::pem_slice_iter(&read_pem(file).map_err(|error| refuse(error.to_string()))?) {
+        roots
+            .add(certificate.map_err(|error| refuse(error.to_string()))?)
+            .map_err(|error| refuse(error.to_string()))?;
+    }
+    if roots.is_empty() { Err(refuse("it has no certificate in PEM form".to_owned())) } else { Ok(Arc::new(roots)) }
+}
+
+/// Read once, since there may be thousands of upstreams.
+fn native_roots() -> Result<Arc<RootCertStore>, TlsError> {
+    static ROOTS: OnceLock<Arc<RootCertStore>> = OnceLock::new();
+    if let Some(roots) = ROOTS.get() {
+        return Ok(Arc::clone(roots));
+    }
+    let found = rustls_native_certs::load_native_certs();
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(found.certs);
+    if roots.is_empty() {
+        return Err(TlsError::NoRoots(found.errors.iter().map(|error| format!(" ({error})")).collect()));
+    }
+    Ok(Arc::clone(ROOTS.get_or_init(|| Arc::new(roots))))
+}
