@@ -56,7 +56,7 @@ impl<'a> Api<'a> {
     /// `None` for a feed whose host has left the configuration.
     async fn facts(self, subject: &'a Subject, habits: Habits) -> Result<Option<Facts<'a>>, LedgerError> {
         let Subject { key, row, inspection } = subject;
-        let Some(upstream) = Place::of(key, self.proxy.config()) else { return Ok(None) };
+        let Some(upstream) = Place::of(key, &self.proxy.config()) else { return Ok(None) };
         let Inspection { settings, versions, .. } = inspection;
         let may_study = row.size <= LARGEST_STUDIED && row.suspended.is_none();
         Ok(Some(Facts {

@@ -7,10 +7,11 @@ use tracing::level_filters::LevelFilter;
 
 use super::config_file;
 use super::failure::Failure;
-use super::signals::Signals;
+use super::signals::{Order, Orders, Signals};
 use crate::clock::Clock;
 use crate::config::{Config, Storage, listen_address};
-use crate::{server, telemetry};
+use crate::server::{self, Running};
+use crate::telemetry;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,24 +32,43 @@ pub struct Args {
     store: Option<PathBuf>,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
-    let config = configure(args)?;
+pub fn run(args: &Args) -> Result<(), Failure> {
+    let config = configure(&args)?;
     telemetry::start_log(LevelFilter::INFO);
     super::block_on(async {
-        let mut signals = Signals::catch()?;
+        let (mut signals, mut orders) = (Signals::catch()?, Orders::catch()?);
         let proxy = server::start(config, Clock::System).await.map_err(Failure::work)?;
         if let Some(address) = proxy.admin_address() {
             tracing::info!("dashboard at http://{address}/");
         }
         tracing::info!("listening on http://{}", proxy.address());
-        signals.next().await;
+        loop {
+            tokio::select! {
+                () = signals.next() => break,
+                order = orders.next() => obey(order, args, &proxy).await,
+            }
+        }
         tracing::info!("stopping");
         signals.stop(proxy).await;
         Ok(())
     })
 }
 
-fn configure(args: Args) -> Result<Config, Failure> {
+async fn obey(order: Order, args: &Args, proxy: &Running) {
+    if matches!(order, Order::Reload) {
+        let reloaded = match configure(args) {
+            Ok(config) => proxy.reload(config).await.map_err(Failure::work),
+            Err(failure) => Err(failure),
+        };
+        match reloaded {
+            Ok(()) => return tracing::info!("reloaded the configuration"),
+            Err(failure) => tracing::error!("the new configuration is refused, and the old one stays: {failure}"),
+        }
+    }
+    proxy.reopen_log().await;
+}
+
+fn configure(args: &Args) -> Result<Config, Failure> {
     let mut config = match &args.upstream {
         Some(url) => Config::for_upstream(url).map_err(|invalid| Failure::Usage(format!("--upstream: {invalid}")))?,
         None => config_file::load(&args.config)?,

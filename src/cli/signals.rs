@@ -1,4 +1,4 @@
-//! Being asked to stop.
+//! Being asked to stop, to reload, or to reopen the log.
 
 #[cfg(unix)]
 use tokio::signal::unix::{Signal as Interrupt, Signal as Terminate, SignalKind, signal};
@@ -37,5 +37,37 @@ impl Signals {
             () = proxy.stop() => {}
             () = self.next() => tracing::warn!("stopping at once; open connections are cut"),
         }
+    }
+}
+
+pub enum Order {
+    Reload,
+    ReopenLog,
+}
+
+/// SIGHUP and SIGUSR1, where there are such.
+pub struct Orders {
+    #[cfg(unix)]
+    signals: (Interrupt, Interrupt),
+}
+
+impl Orders {
+    pub fn catch() -> Result<Self, Failure> {
+        #[cfg(unix)]
+        let catch = |kind| signal(kind).map_err(Failure::because("cannot catch signals"));
+        Ok(Self {
+            #[cfg(unix)]
+            signals: (catch(SignalKind::hangup())?, catch(SignalKind::user_defined1())?),
+        })
+    }
+
+    pub async fn next(&mut self) -> Order {
+        #[cfg(unix)]
+        tokio::select! {
+            _ = self.signals.0.recv() => Order::Reload,
+            _ = self.signals.1.recv() => Order::ReopenLog,
+        }
+        #[cfg(not(unix))]
+        std::future::pending().await
     }
 }

@@ -160,6 +160,11 @@ impl Layer {
 }
 
 impl Settings {
+    /// Whether feeds here are fetched and stored at all.
+    pub fn is_kept(&self) -> bool {
+        !self.bypass && !self.private && !self.has_left()
+    }
+
     /// Whether the configuration answers for the origin, with a 410 or a 301.
     pub fn has_left(&self) -> bool {
         !self.bypass && (self.gone || self.moved_to.is_some())

@@ -28,6 +28,20 @@ use crate::time::Time;
 /// A version's place in its feed's log, from 1.
 pub type Seq = u64;
 
+/// Names the current version to a store. The number alone won't do: a store that has lost its latest versions
+/// gives their numbers to others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct At {
+    pub seq: Seq,
+    pub date: Time,
+}
+
+impl Head {
+    pub fn at(&self) -> At {
+        At { seq: self.seq, date: self.date }
+    }
+}
+
 /// How long a change in an ignored element is held back: a day, less time for a fetch to find it.
 pub const HOLD_BACK: Duration = Duration::from_secs(23 * 3600);
 
@@ -109,7 +123,7 @@ pub struct Contents {
 #[derive(Debug)]
 pub struct Commit {
     /// The version that this one follows. The commit fails if the log has moved on.
-    pub follows: Option<Seq>,
+    pub follows: Option<At>,
     /// Another feed has taken the URL: earlier versions and items are forgotten.
     pub starts_over: bool,
     pub at: Time,

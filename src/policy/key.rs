@@ -8,7 +8,7 @@ use http::header::{self, VARY};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{CONTROLS, percent_decode_str, percent_encode};
 
-use crate::config::Settings;
+use crate::config::{Settings, bare_host};
 use crate::digest::Digest;
 use crate::protocol::hops::X_FORWARDED_HOST;
 use crate::protocol::{A_IM, list};
@@ -38,6 +38,10 @@ impl Key {
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    pub fn site(&self) -> SiteId {
+        SiteId::of(self.url().1)
     }
 
     pub fn id(&self) -> FeedId {
@@ -106,6 +110,17 @@ pub struct FeedId(pub u64);
 impl fmt::Display for FeedId {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{:016x}", self.0)
+    }
+}
+
+/// A host, whatever the scheme and port: what a purge, an erasure or a limit applies to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SiteId(pub u64);
+
+impl SiteId {
+    /// `host` is in lower case.
+    pub fn of(host: &str) -> Self {
+        Self(Digest::of(bare_host(host).as_bytes()).short())
     }
 }
 

@@ -7,6 +7,7 @@ pub mod hints;
 pub mod key;
 pub mod outcome;
 pub mod privacy;
+pub mod purge;
 pub mod redact;
 pub mod status;
 pub mod throttle;

@@ -17,12 +17,14 @@ pub enum Outcome {
     Throttled,
     /// The origin's own answer: the rest of the site.
     Passed,
+    /// A purge, a redirect to HTTPS, or a proof for a certificate.
+    Service,
     /// Our own 4xx or 5xx.
     Error,
 }
 
 impl Outcome {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::NotModified,
         Self::Delta,
         Self::ByteDelta,
@@ -33,6 +35,7 @@ impl Outcome {
         Self::NotFound,
         Self::Throttled,
         Self::Passed,
+        Self::Service,
         Self::Error,
     ];
 
@@ -48,6 +51,7 @@ impl Outcome {
             Self::NotFound => "not_found",
             Self::Throttled => "throttled",
             Self::Passed => "passed",
+            Self::Service => "service",
             Self::Error => "error",
         }
     }

@@ -84,6 +84,8 @@ pub struct Status {
     /// Once the archive has been filled from the origin's older pages: whether there were any.
     pub filled: Option<bool>,
     pub alone: Alone,
+    /// The stamp of the site's latest purge when the last fetch began.
+    pub purge: i64,
 }
 
 impl Status {
@@ -164,7 +166,7 @@ impl Status {
     /// When the next background fetch is due, if any is.
     pub fn next_fetch(&self, settings: &Settings) -> Option<Time> {
         let due = (self.tried + self.pace.max(self.refresh(settings))).max(self.retry_after().unwrap_or_default());
-        let wanted = settings.background && !settings.bypass && !settings.private && !settings.has_left();
+        let wanted = settings.background && settings.is_kept();
         (wanted && self.is_followed(due)).then_some(due)
     }
 

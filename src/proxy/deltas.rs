@@ -14,7 +14,7 @@ use super::visit::Visit;
 use crate::config::Settings;
 use crate::digest::Digest;
 use crate::feed::Document;
-use crate::history::{self, Extent, Live, Named, Seq};
+use crate::history::{self, At, Extent, Live, Named, Seq};
 use crate::policy::answer::{NoDelta, bases};
 use crate::policy::key::Key;
 use crate::protocol::coding::Offer;
@@ -48,9 +48,11 @@ fn cursor(key: &Key, date: Time) -> Tag {
     Tag(Digest::of(key.as_str().as_bytes()).short() << 32 | u64::from(date.seconds() as u32))
 }
 
-fn cursor_date(key: &Key, named: Named) -> Option<Time> {
-    let Named::Tag(tag) = named else { return None };
-    Some(Time::from_seconds((tag.0 as u32).into())).filter(|&date| cursor(key, date) == tag)
+/// The store knows a cursor by its date.
+pub fn as_stored(key: &Key, named: Named) -> Named {
+    let Named::Tag(tag) = named else { return named };
+    let date = Time::from_seconds((tag.0 as u32).into());
+    if cursor(key, date) == tag { Named::Date(date) } else { named }
 }
 
 pub enum Answer {
@@ -86,6 +88,15 @@ impl Deltas {
             flights: Flights::default(),
         }
     }
+
+    /// Whether the store has been asked about this name while the feed had this version.
+    pub fn has_looked_up(&self, feed: &Feed, named: Named) -> bool {
+        self.bases.contains_key(&(feed.id, named))
+    }
+
+    pub fn note_base(&self, feed: &Feed, named: Named, seq: Option<Seq>) {
+        self.bases.insert((feed.id, named), seq);
+    }
 }
 
 impl Proxy {
@@ -102,9 +113,8 @@ impl Proxy {
             let seq = match self.deltas.bases.get(&(feed.id, named)) {
                 Some(seq) => seq,
                 None => {
-                    let version = cursor_date(&feed.key, named).map_or(named, Named::Date);
-                    let seq = self.store.find(&feed.key, head.seq, version).await?;
-                    self.deltas.bases.insert((feed.id, named), seq);
+                    let seq = self.store.find(&feed.key, head.at(), as_stored(&feed.key, named)).await?;
+                    self.deltas.note_base(feed, named, seq);
                     seq
                 }
             };
@@ -147,17 +157,17 @@ impl Proxy {
     }
 
     async fn make_delta(self: Arc<Self>, feed: Arc<Feed>, base: Seq, settings: Arc<Settings>) -> Making {
-        let seq = feed.version.head().ok_or(StoreError::Moved)?.seq;
-        let contents = self.store.contents(&feed.key, seq).await?;
+        let at = feed.version.head().ok_or(StoreError::Moved)?.at();
+        let contents = self.store.contents(&feed.key, at).await?;
         let left_since = self.clock.now() - settings.retention;
         let wanted = Wanted { left_since, scrolled_off: settings.catch_up, withdrawn: settings.tombstones };
-        let (stop_seq, stop) = self.page_stop(&feed, &contents.live, (base, seq), wanted, &settings).await?.unzip();
+        let (stop_seq, stop) = self.page_stop(&feed, &contents.live, (base, at), wanted, &settings).await?.unzip();
         // What a page left out no later page would bring, and `page_items` bounds it already.
         let limit = if settings.page_items.is_some() { settings.max_feed_size } else { contents.document.bytes.len() };
         let max_bytes = settings.max_delta_size.max(limit);
         let owed = self
             .store
-            .departed(&feed.key, seq, wanted, Select::Owed { base, up_to: stop_seq.unwrap_or(seq), max_bytes })
+            .departed(&feed.key, at, wanted, Select::Owed { base, up_to: stop_seq.unwrap_or(at.seq), max_bytes })
             .await?;
         let expires = owed.earliest.map_or(Time(i64::MAX), |left| left + settings.retention);
 
@@ -186,15 +196,15 @@ impl Proxy {
         &self,
         feed: &Feed,
         live: &[Live],
-        (base, seq): (Seq, Seq),
+        (base, at): (Seq, At),
         wanted: Wanted,
         settings: &Settings,
     ) -> Result<Option<(Seq, Stop)>, StoreError> {
         let Some(cap) = settings.page_items else { return Ok(None) };
-        let mut changes = self.store.owed_versions(&feed.key, seq, wanted, base, cap + 1).await?;
+        let mut changes = self.store.owed_versions(&feed.key, at, wanted, base, cap + 1).await?;
         changes.extend(live.iter().map(|live| live.trail.changed).filter(|&changed| changed > base));
-        let Some(stop) = history::page_stop(changes, cap, seq) else { return Ok(None) };
-        Ok(self.store.date_of(&feed.key, seq, stop).await?.map(|date| {
+        let Some(stop) = history::page_stop(changes, cap, at.seq) else { return Ok(None) };
+        Ok(self.store.date_of(&feed.key, at, stop).await?.map(|date| {
             let next = settings.views.then(|| Address::new(feed.key.public_url()).since(date + SECOND).into());
             (stop, Stop { date, cursor: cursor(&feed.key, date), next })
         }))

@@ -124,7 +124,7 @@ impl Proxy {
     /// The document that the client holds, if we still have it, and the current one.
     async fn base_and_current(&self, feed: &Feed, held: Held) -> Result<Option<(Bytes, Bytes)>, StoreError> {
         let Some(head) = feed.version.head() else { return Ok(None) };
-        let patches = match self.store.patches_back_to(&feed.key, head.seq, held).await {
+        let patches = match self.store.patches_back_to(&feed.key, head.at(), held).await {
             Ok(Some(patches)) => patches,
             Err(StoreError::Moved) => return Err(StoreError::Moved),
             Ok(None) | Err(_) => return Ok(None),

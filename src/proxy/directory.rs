@@ -8,6 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue};
 use lru::LruCache;
+use moka::ops::compute::Op;
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use parking_lot::Mutex;
@@ -21,17 +22,19 @@ use crate::history::Head;
 use crate::policy::answer::{Current, NoDelta};
 use crate::policy::heads::Heads;
 use crate::policy::hints;
-use crate::policy::key::{FeedId, Key, is_keyed};
+use crate::policy::key::{FeedId, Key, SiteId, is_keyed};
 use crate::policy::status::Status;
 use crate::protocol::date;
 use crate::protocol::tag::Tag;
 use crate::store::{Notes, StoreError, Stored};
-use crate::time::{MINUTE, Time};
+use crate::time::{DAY, MINUTE, Time};
 use crate::upstream::Failure;
 
 const MOST_OTHERS: NonZero<usize> = NonZero::new(100_000).expect("not zero");
 /// After this, a URL that held no feed is looked at afresh.
 const OTHERS_LAST: Duration = Duration::from_secs(600);
+/// Long enough for the slowest readers to come back.
+const WAITING_LASTS: Duration = Duration::from_secs(7 * DAY.as_secs());
 /// What a feed's entry costs beside its key, headers and any pinned document.
 const FEED_OVERHEAD: usize = 2000;
 
@@ -75,7 +78,10 @@ impl Version {
 pub struct Feed {
     pub key: Key,
     pub account: FeedId,
-    /// Stands for the key and the version in other caches.
+    pub site: SiteId,
+    /// That of the configuration which its heads were made under.
+    pub generation: u64,
+    /// Stands for the key, the version and the configuration in other caches.
     pub id: Digest,
     pub version: Version,
     pub notes: Notes,
@@ -87,6 +93,8 @@ pub struct Feed {
     /// Why the last fetch got no answer at all.
     pub unreachable: Option<Failure>,
     last_read: AtomicI64,
+    /// When a shared store was last asked whether this version is still current.
+    last_check: AtomicI64,
 }
 
 impl Feed {
@@ -115,13 +123,18 @@ impl Feed {
                 whole_only: Some(NoDelta::StoreDown),
             },
         };
-        let seq = version.head().map_or(0, |head| head.seq);
+        let mut id = Hasher::default();
+        id.field(target.key.as_str()).number(target.origin.generation).number(current.tag.0);
+        id.number(current.date.unwrap_or_default().0.cast_unsigned()).number(version.head().map_or(0, |head| head.seq));
         Self {
             key: target.key.clone(),
             account: target.key.id(),
-            id: Hasher::default().field(target.key.as_str()).number(seq).number(current.tag.0).finish(),
+            site: target.key.site(),
+            generation: target.origin.generation,
+            id: id.finish(),
             last_modified: current.date.map(date::header),
             last_read: AtomicI64::new(notes.status.last_read.0),
+            last_check: AtomicI64::new(0),
             unreachable: None,
             hint,
             version,
@@ -144,6 +157,14 @@ impl Feed {
         if !now.is_within(MINUTE, self.last_read()) {
             self.last_read.store(now.0, Ordering::Relaxed);
         }
+    }
+
+    pub fn last_check(&self) -> Time {
+        Time(self.last_check.load(Ordering::Relaxed))
+    }
+
+    pub fn note_check(&self, now: Time) {
+        self.last_check.store(now.0, Ordering::Relaxed);
     }
 
     fn weight(&self) -> usize {
@@ -169,6 +190,8 @@ pub enum Other {
     /// Not a feed; with a hash of its media type.
     Page(u64),
     TooLarge,
+    /// A feed, which we take on if it is asked for again and there is room.
+    Waiting,
     /// Readers get a feed here, but our own fetch gets none that we may share.
     Unshared,
     /// Our own fetch hangs, or was told to wait; there is no point in another until then.
@@ -206,13 +229,33 @@ impl Directory {
         self.feeds.get(key)
     }
 
-    pub fn put(&self, feed: Feed) -> Arc<Feed> {
-        let feed = Arc::new(feed);
-        self.feeds.insert(feed.key.clone(), Known::Feed(Arc::clone(&feed)));
+    pub fn put(&self, feed: impl Into<Arc<Feed>>) -> Arc<Feed> {
+        let feed = feed.into();
+        // Only writes of this kind take turns with those of `renew`.
+        self.feeds.entry_by_ref(&feed.key).and_upsert_with(|_| Known::Feed(Arc::clone(&feed)));
         if !feed.is_suspended() {
             self.others.lock().pop(&short(&feed.key));
         }
         feed
+    }
+
+    /// Makes a feed over for a configuration that was reloaded, unless a fetch replaces it first.
+    pub fn renew(&self, feed: &Arc<Feed>, target: &Target) -> Arc<Feed> {
+        let renewed = Feed {
+            unreachable: feed.unreachable.clone(),
+            ..Feed::new(target, feed.version.clone(), feed.notes.clone())
+        };
+        renewed.note_reader(feed.last_read());
+        let renewed = Arc::new(renewed);
+        self.feeds.entry_by_ref(&feed.key).and_compute_with(|entry| match entry.map(moka::Entry::into_value) {
+            Some(Known::Feed(kept)) if Arc::ptr_eq(&kept, feed) => Op::Put(Known::Feed(Arc::clone(&renewed))),
+            _ => Op::Nop,
+        });
+        renewed
+    }
+
+    pub fn forget_others(&self) {
+        self.others.lock().clear();
     }
 
     pub fn put_varies(&self, key: Key, names: Vec<HeaderName>) {
@@ -226,7 +269,11 @@ impl Directory {
     pub fn other(&self, key: &Key, now: Time) -> Option<Other> {
         let short = short(key);
         let (other, seen) = *self.others.lock().get(&short)?;
-        let lasts = if let Other::Busy(until) = other { until.since(seen) } else { OTHERS_LAST };
+        let lasts = match other {
+            Other::Busy(until) => until.since(seen),
+            Other::Waiting => WAITING_LASTS,
+            _ => OTHERS_LAST,
+        };
         now.is_within(lasts, seen).then_some(other)
     }
 

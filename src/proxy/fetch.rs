@@ -18,6 +18,7 @@ use crate::policy::privacy::is_private_answer;
 use crate::policy::status::Validators;
 use crate::protocol::caching;
 use crate::protocol::hops::{X_FORWARDED_HOST, X_FORWARDED_PROTO};
+use crate::time::Time;
 use crate::upstream::Failure;
 
 #[derive(Clone)]
@@ -25,6 +26,8 @@ pub struct Found {
     pub headers: HeaderMap,
     pub marks: Marks,
     pub alone: Alone,
+    /// When the origin was asked for it.
+    pub asked: Time,
     /// `None` if it has the very bytes that are in service, and so wasn't split.
     pub document: Option<Arc<Document>>,
 }
@@ -59,7 +62,7 @@ impl Proxy {
         target: &Target,
         conditions: Option<&Validators>,
     ) -> Result<Response<Body>, Box<Fetched>> {
-        let upstream = &self.config.upstreams[target.upstream];
+        let upstream = &target.origin.upstream;
         // On this machine compression costs both ends more than it saves, but the statistics must know of it.
         let is_local = matches!(upstream.authority.host(), "localhost" | "127.0.0.1" | "[::1]");
         let coding = if is_local && self.ledger.is_none() { "identity" } else { "gzip" };
@@ -68,7 +71,7 @@ impl Proxy {
         if let Some(ledger) = &self.ledger {
             ledger.count_fetch(self.clock.now());
         }
-        Ok(self.clients[target.upstream].send(request, &target.settings).await.map_err(Fetched::Unreachable)?)
+        Ok(target.origin.client.send(request, &target.settings).await.map_err(Fetched::Unreachable)?)
     }
 
     /// `in_service` are the marks of the version that we have.
@@ -79,6 +82,10 @@ impl Proxy {
         in_service: Option<Marks>,
     ) -> Fetched {
         let settings = &target.settings;
+        let Some(_room) = self.clock.within(settings.origin_timeout, target.origin.fetches.acquire()).await else {
+            return Fetched::trouble("max_fetches were under way for all of origin_timeout");
+        };
+        let asked = self.clock.now();
         let answer = match self.ask(target, conditions).await {
             Ok(answer) => answer,
             Err(fetched) => return *fetched,
@@ -110,9 +117,14 @@ impl Proxy {
                 Fetched::Refused("the origin answered with a <redirect> document".to_owned())
             }
             Intake::Other(Reason::TooSlow, _) => Fetched::trouble("the feed took longer than origin_timeout to arrive"),
+            Intake::Other(Reason::NoRoom, _) => {
+                Fetched::trouble("too many large answers are arriving for `memory` to hold")
+            }
             Intake::Other(Reason::Unclear, _) => Fetched::trouble("the body is empty or cut short"),
             Intake::Candidate(candidate) => match self.examine(&candidate, settings, in_service).await {
-                Ok(found) => objection(target, &found.headers).unwrap_or(Fetched::Feed(found)),
+                Ok(found) => {
+                    objection(target, &found.headers).unwrap_or(Fetched::Feed(Box::new(Found { asked, ..*found })))
+                }
                 Err(Unusable::NotFeed) => Fetched::NotFeed,
                 Err(unusable) => Fetched::trouble(unusable),
             },
@@ -133,7 +145,7 @@ impl Proxy {
         let (marks, document) = self.workers.urgently(split).await.unwrap_or(Err(Unusable::NotFeed))?;
         let headers = candidate.parts.headers.clone();
         let alone = Alone::of(&headers, candidate.plain.len(), candidate.raw.len());
-        Ok(Box::new(Found { headers, marks, alone, document }))
+        Ok(Box::new(Found { headers, marks, alone, asked: self.clock.now(), document }))
     }
 }
 

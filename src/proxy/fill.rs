@@ -129,7 +129,7 @@ impl Proxy {
 
     /// Only a link's path is ever used, and only if it names this site.
     fn is_on_upstream(&self, link: &Url, feed: &Url, target: &Target) -> bool {
-        let upstream = &self.config.upstreams[target.upstream];
+        let upstream = &target.origin.upstream;
         link.host_str() == feed.host_str()
             || link.authority() == upstream.authority
             || upstream.origin_host.as_ref().is_some_and(|host| host == link.authority())
@@ -145,8 +145,8 @@ impl Proxy {
     ) -> Option<()> {
         let Known::Feed(feed) = self.known(target).await.ok()?? else { return None };
         let head = feed.version.head()?;
-        let live = self.store.contents(&target.key, head.seq).await.ok()?.live;
+        let live = self.store.contents(&target.key, head.at()).await.ok()?.live;
         let departed = history::older_page(document, cut, &live, tombstones, page, head.born);
-        self.store.fill(&target.key, head.seq, departed, self.clock.now()).await.ok()
+        self.store.fill(&target.key, head.at(), departed, self.clock.now()).await.ok()
     }
 }

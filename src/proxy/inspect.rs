@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::Proxy;
 use super::directory::{Feed, Known};
 use crate::codec;
-use crate::config::{Config, Settings};
+use crate::config::Settings;
 use crate::history::Head;
 use crate::policy::key::Key;
 use crate::store::{Revision, StoreError};
@@ -33,10 +33,6 @@ impl Inspection {
 }
 
 impl Proxy {
-    pub fn config(&self) -> &Config {
-        &self.config
-    }
-
     pub fn now(&self) -> Time {
         self.clock.now()
     }
@@ -49,7 +45,7 @@ impl Proxy {
             let Ok(Some(Known::Feed(feed))) = self.known(&target).await else { break };
             inspection.feed = Some(feed);
             let Some(head) = inspection.head() else { break };
-            match self.store.versions(&target.key, head.seq).await {
+            match self.store.versions(&target.key, head.at()).await {
                 Ok(versions) => return Inspection { versions, ..inspection },
                 Err(StoreError::Moved) => {}
                 Err(_) => break,
@@ -66,7 +62,7 @@ impl Proxy {
         study: impl FnOnce(Vec<Bytes>) -> T + Send + 'static,
     ) -> Option<T> {
         let (feed, head) = inspection.feed.as_deref().zip(inspection.head())?;
-        let patches = self.store.latest_patches(&feed.key, head.seq, earlier).await.ok()?;
+        let patches = self.store.latest_patches(&feed.key, head.at(), earlier).await.ok()?;
         let current = self.document(feed).await.ok()?;
         let undo = move || {
             let mut patches = patches.iter();

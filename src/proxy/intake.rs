@@ -7,6 +7,7 @@ use http::response::Parts;
 use http::{Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
+use tokio::sync::Semaphore;
 
 use super::Proxy;
 use crate::body::Body;
@@ -22,6 +23,22 @@ const SNIFF_WAIT: Duration = Duration::from_millis(200);
 
 /// Each look reads from the start. After this many, the next waits until the body has doubled.
 const EAGER_LOOKS: usize = 16;
+
+/// Answers below this are not counted: the limit on connections bounds them.
+const PORTION: usize = 256 << 10;
+
+/// Memory for answers that are being read.
+pub struct Room {
+    portions: usize,
+    free: Semaphore,
+}
+
+impl Room {
+    pub fn new(bytes: u64) -> Self {
+        let portions = usize::try_from(bytes / PORTION as u64).unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS);
+        Self { portions, free: Semaphore::new(portions) }
+    }
+}
 
 /// A whole answer that starts like a feed.
 pub struct Candidate {
@@ -43,6 +60,8 @@ pub enum Reason {
     NotFeed,
     TooLarge,
     TooSlow,
+    /// Other answers on their way in take all the memory that there is for them.
+    NoRoom,
     /// A `<redirect>` document. The answer has the `Relocation` among its extensions.
     Redirect,
     /// It ended, or paused, before it said what it is.
@@ -85,6 +104,7 @@ impl Proxy {
         let mut whole_wait = self.clock.sleep(settings.origin_timeout);
         let (mut raw, mut verdict) = (Vec::new(), Sniff::Undecided);
         let (mut looks, mut looked_at) = (0, 0);
+        let mut held = Vec::new();
         loop {
             let frame = tokio::select! {
                 biased;
@@ -120,6 +140,14 @@ impl Proxy {
             }
             if raw.len() > limit {
                 return other(Reason::TooLarge, parts, raw, body);
+            }
+            while held.len() < raw.len() / PORTION {
+                match self.intake.free.try_acquire() {
+                    Ok(portion) => held.push(portion),
+                    // One answer may be larger than all the room, as long as it has that to itself.
+                    Err(_) if held.len() >= self.intake.portions => break,
+                    Err(_) => return other(Reason::NoRoom, parts, raw, body),
+                }
             }
         }
 

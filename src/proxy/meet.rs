@@ -29,6 +29,8 @@ struct Meeting<'a> {
     key: Key,
     suspended: bool,
     seen: Option<Other>,
+    /// The latest when the request was forwarded.
+    purge: i64,
 }
 
 /// An answer that was read whole, and is a feed.
@@ -80,14 +82,20 @@ impl Proxy {
             }
             None => conditions.tags.iter().any(|named| named.weak),
         };
+        let purge = self.purges.latest(key.site());
         let served = match self.forward(visit, if names_ours { Ask::Plainly } else { Ask::AsItIs }).await {
             Ok((answer, relay)) => {
                 if answer.status() == StatusCode::NOT_FOUND {
                     self.missing.suspect(&key, suspended.is_some());
                 }
                 let has_body = names_ours || visit.request.method == Method::GET;
-                self.look_at(Meeting { visit, key, suspended: suspended.is_some(), seen }, answer, has_body, relay)
-                    .await
+                self.look_at(
+                    Meeting { visit, key, suspended: suspended.is_some(), seen, purge },
+                    answer,
+                    has_body,
+                    relay,
+                )
+                .await
             }
             Err(error) => Served::Answer(error),
         };
@@ -103,7 +111,7 @@ impl Proxy {
         relay: Relay<'_>,
     ) -> Served {
         let media = MediaType::of(answer.headers());
-        let is_open = matches!(meeting.seen, None | Some(Other::Unsettled));
+        let is_open = matches!(meeting.seen, None | Some(Other::Unsettled | Other::Waiting));
         let (other, answer) = match answer.status() {
             StatusCode::OK if has_body => {
                 let is_settled = meeting.seen == Some(Other::TooLarge)
@@ -115,7 +123,9 @@ impl Proxy {
                     Ok(sighted) => return self.adopt(meeting, sighted).await,
                     Err((Reason::NotFeed, answer)) => (page(&media), answer),
                     Err((Reason::TooLarge, answer)) => (Other::TooLarge, answer),
-                    Err((Reason::Unclear | Reason::TooSlow | Reason::Redirect, answer)) => (Other::Unsettled, answer),
+                    Err((Reason::Unclear | Reason::TooSlow | Reason::NoRoom | Reason::Redirect, answer)) => {
+                        (Other::Unsettled, answer)
+                    }
                 }
             }
             _ if !is_open => return Served::Answer(relay.finish(answer)),
@@ -124,7 +134,7 @@ impl Proxy {
             {
                 match self.fetch_for(&meeting, Occasion::Sighting).await {
                     Ok(served) => return served,
-                    Err(busy @ Other::Busy(_)) => (busy, answer),
+                    Err(later @ (Other::Busy(_) | Other::Waiting)) => (later, answer),
                     // Whatever it is, asking again at each conditional request would double the origin's load.
                     Err(_) => (Other::Unshared, answer),
                 }
@@ -162,7 +172,9 @@ impl Proxy {
             }
             // The reader's own cookie, which is to be ignored, may be why the answer is private.
             Some(_) if !visit.request.headers.contains_key(http::header::COOKIE) => None,
-            None if visit.is_like_our_fetch() && !meeting.suspended => Some(Occasion::Delivery(sighted.found.clone())),
+            None if visit.is_like_our_fetch() && !meeting.suspended => {
+                Some(Occasion::Delivery(sighted.found.clone(), meeting.purge))
+            }
             _ => (!matches!(meeting.seen, Some(Other::Unshared | Other::Busy(_)))).then_some(Occasion::Sighting),
         };
         let other = match occasion {
@@ -180,6 +192,9 @@ impl Proxy {
 
     /// Answers from our own fetch. The error is what that found instead of a feed to share.
     async fn fetch_for(self: &Arc<Self>, meeting: &Meeting<'_>, occasion: Occasion) -> Result<Served, Other> {
+        if !meeting.suspended && !self.admits(&meeting.key, meeting.seen).await {
+            return Err(Other::Waiting);
+        }
         // The reader has an answer from the origin already, so it need not sit out our own fetch.
         let settings = &meeting.visit.settings;
         let mut flight = self.refresh(&meeting.visit.target(meeting.key.clone()), occasion);

@@ -21,8 +21,8 @@ use crate::time::Time;
 const MOST_MISSING: NonZero<usize> = NonZero::new(100_000).expect("not zero");
 
 pub struct Missing {
-    /// When our own fetch last got a 404. A reader's 404 may be due to its headers, so it only makes us ask.
-    confirmed: Mutex<LruCache<FeedId, Option<Time>>>,
+    /// When our own fetch last got a 404, and the purge before it. A reader's 404 may be due to its headers, so it only makes us ask.
+    confirmed: Mutex<LruCache<FeedId, Option<(Time, i64)>>>,
     checks: Flights<Key, bool>,
 }
 
@@ -61,7 +61,8 @@ impl Proxy {
             return None;
         }
         let confirmed = *self.missing.confirmed.lock().get(&key.id())?;
-        if !confirmed.is_some_and(|at| self.clock.now().is_within(span, at)) {
+        let holds = |(at, purge)| self.clock.now().is_within(span, at) && purge >= self.purges.latest(key.site());
+        if !confirmed.is_some_and(holds) {
             let mut check =
                 self.missing.checks.join(key, |_| Arc::clone(self).check_missing(visit.target(key.clone())));
             self.clock.within(settings.stale_wait, check.result()).await.flatten().filter(|is_missing| *is_missing)?;
@@ -72,7 +73,7 @@ impl Proxy {
     }
 
     async fn check_missing(self: Arc<Self>, target: Target) -> bool {
-        let began = self.clock.now();
+        let began = (self.clock.now(), self.purges.latest(target.key.site()));
         let is_missing = self.ask(&target, None).await.is_ok_and(|answer| answer.status() == StatusCode::NOT_FOUND);
         let mut confirmed = self.missing.confirmed.lock();
         if is_missing {

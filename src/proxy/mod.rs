@@ -1,5 +1,6 @@
 //! Carrying out the policy: one request in, one answer out. `docs/architecture.md` has the diagram.
 
+mod admission;
 mod background;
 mod bodies;
 mod deltas;
@@ -8,19 +9,23 @@ mod diffs;
 mod directory;
 mod fetch;
 mod fill;
+mod fleet;
 mod flights;
 mod hub;
 pub mod inspect;
 mod intake;
 mod meet;
 mod missing;
+mod notices;
 mod pass;
 mod private;
+mod purge;
 mod receipt;
 mod record;
 mod refresh;
 mod reply;
 mod serve;
+mod sites;
 mod squeeze;
 mod target;
 mod tunnel;
@@ -30,6 +35,8 @@ mod workers;
 
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
+use http::request::Parts;
 use http::{Request, Response};
 use hyper::body::Incoming;
 
@@ -39,19 +46,22 @@ use crate::config::Config;
 use crate::ledger::Ledger;
 use crate::policy::key::Key;
 use crate::policy::throttle::Downloads;
-use crate::store::{Sqlite, Store, StoreError};
-use crate::telemetry::access::{AccessLog, AccessLogError};
+use crate::store::{self, Store, StoreError};
+use crate::telemetry::access::AccessLogError;
 use crate::tls::trust::TlsError;
-use crate::upstream::Client;
+use admission::Admission;
 use bodies::Bodies;
 use deltas::Deltas;
 use directory::{Directory, Known};
+use fleet::Fleet;
 use flights::Flights;
 use missing::Missing;
 use private::ItemSets;
+use purge::Purges;
 pub use receipt::Receipt;
 use refresh::Refreshed;
 use serve::Served;
+use sites::Sites;
 use views::Views;
 pub use visit::Peer;
 use visit::{Route, Visit};
@@ -71,15 +81,19 @@ pub enum SetupError {
 }
 
 pub struct Proxy {
-    config: Config,
+    sites: ArcSwap<Sites>,
     clock: Clock,
-    /// One of each for each of `config.upstreams`.
-    clients: Vec<Client>,
-    lanes: Vec<tokio::sync::Semaphore>,
+
     store: Box<dyn Store>,
     /// Kept only where there is an admin port to show it.
     pub ledger: Option<Ledger>,
-    access: Option<AccessLog>,
+    purges: Purges,
+    admission: Admission,
+    /// Kept only where the store is shared.
+    fleet: Option<Fleet>,
+    intake: intake::Room,
+    /// The stamp of the last notice that was heeded.
+    noticed: tokio::sync::Mutex<Option<i64>>,
     missing: Missing,
     downloads: Downloads,
     workers: Workers,
@@ -99,30 +113,27 @@ pub struct Proxy {
 
 impl Proxy {
     pub async fn new(config: Config, clock: Clock) -> Result<Arc<Self>, SetupError> {
-        let clients =
-            config.upstreams.iter().map(|upstream| Client::new(upstream, clock.clone())).collect::<Result<_, _>>()?;
-        let access = AccessLog::open(&config.log)?;
-        let store = Sqlite::at(&config.store.path);
-        match store.open().await {
-            Err(refused @ StoreError::Refused { .. }) => return Err(refused.into()),
-            Err(error) => tracing::error!("{error}; readers get full feeds until it is back"),
-            Ok(()) => {}
-        }
+        let sites = Sites::new(config, &clock, 0)?;
+        let config = Arc::clone(&sites.config);
+        let store = store::open(&config.store).await?;
         let workers = Workers::for_this_machine();
         let sixteenth = config.memory / 16;
-        Ok(Arc::new(Self {
+        let proxy = Arc::new(Self {
             ledger: config.statistics().map(|file| Ledger::open(&file, clock.now())),
             clock,
-            clients,
-            lanes: config.upstreams.iter().map(|_| background::lane()).collect(),
-            store: Box::new(store),
+            sites: ArcSwap::from_pointee(sites),
+            fleet: store.is_shared().then(Fleet::default),
+            store,
             directory: Directory::new(6 * sixteenth),
             bodies: Arc::new(Bodies::new(8 * sixteenth, workers.clone())),
             deltas: Deltas::new(sixteenth),
             item_sets: ItemSets::new(sixteenth * 3 / 4),
             views: Views::new(sixteenth / 4),
             fills: Flights::default(),
-            access,
+            purges: Purges::default(),
+            admission: Admission::default(),
+            intake: intake::Room::new(config.memory / 4),
+            noticed: tokio::sync::Mutex::default(),
             missing: Missing::default(),
             downloads: Downloads::default(),
             hubs: hub::Hubs::default(),
@@ -130,22 +141,27 @@ impl Proxy {
             workers,
             fetches: Flights::default(),
             meetings: Flights::default(),
-            config,
-        }))
+        });
+        proxy.heed_notices().await;
+        Ok(proxy)
     }
 
     /// The receipt is to be filed once the answer is written.
     pub async fn handle(self: &Arc<Self>, request: Request<Incoming>, peer: Peer) -> (Response<Body>, Option<Receipt>) {
         let (parts, body) = request.into_parts();
-        let mut visit = match Route::of(&parts, &self.config) {
-            Ok(route) => Visit::new(parts, peer, route, &self.config),
-            Err(refusal) => {
-                let receipt = self.receipt(&parts, peer, None, refusal.status());
-                return (reply::error(refusal.status(), &refusal.to_string()), receipt);
+        let mut visit = {
+            let sites = self.sites.load();
+            match Route::of(&parts, &sites.config) {
+                Ok(route) => Visit::new(parts, peer, route, &sites),
+                Err(refusal) => {
+                    return self.turn_away(&parts, peer, reply::error(refusal.status(), &refusal.to_string()));
+                }
             }
         };
         // The slow paths are boxed, so that a fresh feed's future stays small.
-        let answer = if let Some(relocation) = departed::configured(&visit) {
+        let answer = if let Some(is_allowed) = self.asks_for_purge(&visit) {
+            Box::pin(self.answer_purge(&visit, is_allowed)).await
+        } else if let Some(relocation) = departed::configured(&visit) {
             Box::pin(self.answer_departed(&visit, relocation)).await
         } else if !visit.may_ask_for_feed(&body) {
             Box::pin(self.pass(&mut visit, body)).await
@@ -155,6 +171,12 @@ impl Proxy {
             self.answer_publicly(&visit).await
         };
         let receipt = self.receipt(&visit.request, peer, Some(&visit), answer.status());
+        (answer, receipt)
+    }
+
+    /// For an answer that was made without looking at any site.
+    pub fn turn_away(&self, request: &Parts, peer: Peer, answer: Response<Body>) -> (Response<Body>, Option<Receipt>) {
+        let receipt = self.receipt(request, peer, None, answer.status());
         (answer, receipt)
     }
 
@@ -189,9 +211,7 @@ impl Proxy {
         self.hubs.abort();
         self.fetches.abort();
         self.store.close().await;
-        if let Some(access) = &self.access {
-            access.reopen().await;
-        }
+        self.reopen_log().await;
         if let Some(ledger) = &self.ledger {
             ledger.close(self.clock.now()).await;
         }

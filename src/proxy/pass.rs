@@ -92,7 +92,7 @@ impl Proxy {
         ask: Ask,
     ) -> Result<(Response<Body>, Relay<'a>), Response<Body>> {
         let (request, relay) = upstream_request(visit, ask, Body::empty());
-        match self.clients[visit.upstream].send(request, &visit.settings).await {
+        match visit.origin.client.send(request, &visit.settings).await {
             Ok(answer) => Ok((answer, relay)),
             Err(failure) => Err(reply::failure(visit, &failure)),
         }
@@ -114,10 +114,14 @@ impl Proxy {
             request.headers_mut().insert(CONNECTION, HeaderValue::from_static("upgrade"));
             request.headers_mut().insert(UPGRADE, protocol.clone());
         }
-        let mut answer = match self.clients[visit.upstream].send(request, &visit.settings).await {
+        let mut answer = match visit.origin.client.send(request, &visit.settings).await {
             Ok(answer) => answer,
             Err(failure) => return reply::failure(visit, &failure),
         };
+        // Ghost marks the answer to a write in this way.
+        if answer.headers().contains_key("x-cache-invalidate") && !visit.request.method.is_safe() {
+            self.purge(visit.site()).await;
+        }
         if answer.status() != StatusCode::SWITCHING_PROTOCOLS {
             return relay.finish(answer);
         }

@@ -52,7 +52,7 @@ impl Verdict {
             Outcome::NotModified | Outcome::Gone | Outcome::Moved => alone.has_validators && is_conditional,
             Outcome::Whole => status != StatusCode::OK,
             Outcome::Delta | Outcome::ByteDelta | Outcome::Throttled => false,
-            Outcome::View | Outcome::NotFound | Outcome::Passed | Outcome::Error => true,
+            Outcome::View | Outcome::NotFound | Outcome::Passed | Outcome::Service | Outcome::Error => true,
         };
         (!is_same && visit.request.method == Method::GET).then(|| alone.whole(codings.has(Coding::Gzip)))
     }
@@ -73,10 +73,15 @@ impl Proxy {
         visit: Option<&Visit>,
         status: StatusCode,
     ) -> Option<Receipt> {
-        if self.ledger.is_none() && self.access.is_none() {
+        let is_logged = self.sites.load().access.is_some();
+        if self.ledger.is_none() && !is_logged {
             return None;
         }
-        let (headers, verdict) = (&request.headers, visit.map_or(Verdict::OPEN, |visit| *visit.verdict.lock()));
+        let unvisited = Verdict {
+            outcome: if status.is_success() || status.is_redirection() { Outcome::Service } else { Outcome::Error },
+            ..Verdict::OPEN
+        };
+        let (headers, verdict) = (&request.headers, visit.map_or(unvisited, |visit| *visit.verdict.lock()));
         let client = Client {
             address: visit.map_or(peer.address, |visit| visit.client),
             agent: headers.get(USER_AGENT).cloned(),
@@ -90,14 +95,16 @@ impl Proxy {
         let time = self.clock.now();
         Some(Receipt {
             entry: Entry { time, outcome, no_delta, feed, sent: 0, alone, forwarded, would_throttle, hint, client },
-            asked: self.access.as_ref().map(|_| Box::new(Asked::of(request, status))),
+            asked: is_logged.then(|| Box::new(Asked::of(request, status))),
         })
     }
 
     /// `sent` includes the head.
     pub fn file(&self, Receipt { mut entry, asked }: Receipt, sent: u64, body: u64) {
         entry.sent = sent;
-        if let Some((access, asked)) = self.access.as_ref().zip(asked) {
+        if let Some(asked) = asked
+            && let Some(access) = &self.sites.load().access
+        {
             access.write(&asked, &entry, body);
         }
         if let Some(ledger) = &self.ledger {

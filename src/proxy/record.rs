@@ -10,6 +10,7 @@ use super::fetch::Found;
 use super::flights::Imminent;
 use super::target::Target;
 use crate::codec;
+use crate::config::Settings;
 use crate::feed::{Document, ItemId, Marks};
 use crate::history::{self, Commit, Contents, Head, Original, Previous, Rules};
 use crate::store::{Lineage, Notes, StoreError, Stored};
@@ -58,6 +59,12 @@ impl Proxy {
         };
         if matches!(logged, Err(StoreError::Moved)) {
             logged = match self.store.load(&target.key).await {
+                // A lease that ran out must not put an older document on top of another node's newer one.
+                Ok(Stored::Feed(record))
+                    if self.fleet.is_some() && !was_bypassed && record.notes.status.checked > found.asked =>
+                {
+                    return Some(Feed::new(target, Version::Logged(record.head), record.notes));
+                }
                 Ok(Stored::Feed(record)) => self.log(&entry, Some(record.head), &mut notes).await,
                 Ok(_) => self.log(&entry, None, &mut notes).await,
                 Err(error) => Err(error),
@@ -126,7 +133,7 @@ impl Proxy {
         let key = &entry.target.key;
         let earlier = match head {
             Some(head) => {
-                let contents = self.store.contents(key, head.seq).await?;
+                let contents = self.store.contents(key, head.at()).await?;
                 let live: HashSet<ItemId> = contents.live.iter().map(|live| live.id).collect();
                 let cut = entry.found.document.as_deref().and_then(|document| document.cut.as_ref().ok());
                 let named = cut.into_iter().flat_map(|cut| {
@@ -135,7 +142,7 @@ impl Proxy {
                         .map(|item| item.id)
                         .chain(cut.deletions.iter().map(|each| ItemId::named(&each.name)))
                 });
-                let former = self.store.former(key, head.seq, named.filter(|id| !live.contains(id)).collect()).await?;
+                let former = self.store.former(key, head.at(), named.filter(|id| !live.contains(id)).collect()).await?;
                 Some((contents, head, former))
             }
             None => None,
@@ -144,7 +151,7 @@ impl Proxy {
         let (fetched, marks, ignore) =
             (entry.found.document.clone(), entry.found.marks, Arc::clone(&entry.target.settings.ignore));
         let (was_suspended, was_bypassed, now) = (entry.was_suspended, entry.was_bypassed, self.clock.now());
-        let most_patches = entry.target.settings.earlier_documents;
+        let Settings { earlier_documents: most_patches, max_versions: most_versions, .. } = *entry.target.settings;
         let compare = move || {
             let split =
                 |original: &Original| Document::split(original.bytes.clone(), original.media.clone(), &ignore).ok();
@@ -172,6 +179,7 @@ impl Proxy {
                 sha256: codec::sha256(served),
                 patch: replaced.and_then(|replaced| codec::patch(served, replaced).ok()),
                 most_patches,
+                most_versions,
                 most_bytes: served.len().max(PATCH_ALLOWANCE),
             };
             Some((commit, lineage))

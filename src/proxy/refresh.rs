@@ -14,6 +14,7 @@ use crate::policy::answer::NoDelta;
 use crate::policy::heads;
 use crate::policy::status::Validators;
 use crate::store::{Notes, StoreError, Update};
+use crate::time::Time;
 
 /// In characters, as the statistics keep it.
 const LONGEST_TITLE: usize = 200;
@@ -33,12 +34,21 @@ pub enum Occasion {
     Stale,
     /// A request that was passed through showed that there is, or may be, a feed.
     Sighting,
-    /// Such a request got the very answer that our own fetch would.
-    Delivery(Box<Found>),
+    /// Such a request got the very answer that our own fetch would, after the purge with this stamp.
+    Delivery(Box<Found>, i64),
+    /// What we hold may be behind, however fresh it is.
+    Doubt,
     /// The archive has been filled, and the feed may have to link to it.
     Filled {
         any: bool,
     },
+}
+
+impl Occasion {
+    /// Where the store can't say what is current, so that the origin must.
+    pub fn in_doubt(self) -> Self {
+        if matches!(self, Self::Stale) { Self::Doubt } else { self }
+    }
 }
 
 impl Proxy {
@@ -53,30 +63,52 @@ impl Proxy {
             Some(Known::Feed(feed)) => Some(feed),
             None => None,
         };
+        if self.fleet.is_some() {
+            return Box::pin(self.refresh_for_all(&target, before, occasion, &imminent)).await;
+        }
+        self.fetch_and_apply(&target, before, occasion, &imminent).await
+    }
+
+    pub(super) async fn fetch_and_apply(
+        self: &Arc<Self>,
+        target: &Target,
+        before: Option<Arc<Feed>>,
+        occasion: Occasion,
+        imminent: &Imminent,
+    ) -> Refreshed {
         let mut notes = before.as_ref().map_or_else(Notes::default, |feed| feed.notes.clone());
         let now = self.clock.now();
-        notes.status.last_read =
-            before.as_ref().filter(|_| matches!(occasion, Occasion::Stale)).map_or(now, |feed| feed.last_read());
+        notes.status.last_read = before
+            .as_ref()
+            .filter(|_| matches!(occasion, Occasion::Stale | Occasion::Doubt))
+            .map_or(now, |feed| feed.last_read());
+        let purge = self.purges.latest(target.key.site());
+        if purge > notes.status.purge {
+            // After a purge the origin's validators are not believed.
+            (notes.status.purge, notes.status.verified) = (purge, Time::default());
+        }
 
         let fetched = match (occasion, &before) {
-            (Occasion::Delivery(found), None) => Fetched::Feed(found),
+            (Occasion::Delivery(found, as_of), None) if as_of == purge => Fetched::Feed(found),
             (Occasion::Filled { any }, _) => {
                 notes.status.filled = Some(any);
-                self.fetch_warily(&target, before.as_deref(), &mut notes).await
+                self.fetch_warily(target, before.as_deref(), &mut notes).await
             }
             // Another fetch ended between the request's look and its joining.
-            (_, Some(feed)) if !feed.is_suspended() && notes.status.is_resting(&target.settings, now) => {
+            (Occasion::Stale | Occasion::Sighting | Occasion::Delivery(..), Some(feed))
+                if !feed.is_suspended() && self.is_fresh(feed, &target.settings, now) =>
+            {
                 return Refreshed::Feed(Arc::clone(feed));
             }
-            _ => self.fetch_warily(&target, before.as_deref(), &mut notes).await,
+            _ => self.fetch_warily(target, before.as_deref(), &mut notes).await,
         };
         let title = title_of(&fetched).filter(|_| self.ledger.is_some());
-        let refreshed = self.apply(&target, before.as_deref(), notes, fetched, &imminent).await;
+        let refreshed = self.apply(target, before.as_deref(), notes, fetched, imminent).await;
         if let Refreshed::Feed(after) = &refreshed {
             after.note_reader(before.as_ref().map_or(now, |before| before.last_read()).max(after.last_read()));
-            self.tell_ledger(&target, after, title);
-            self.tell_hub(&target, before.as_deref(), after);
-            self.fill_if_asked(&target, after);
+            self.tell_ledger(target, after, title);
+            self.tell_hub(target, before.as_deref(), after);
+            self.fill_if_asked(target, after);
         }
         refreshed
     }
@@ -178,9 +210,9 @@ impl Proxy {
         Refreshed::Feed(self.directory.put(feed))
     }
 
-    fn tell_ledger(&self, target: &Target, feed: &Feed, title: Option<String>) {
+    pub(super) fn tell_ledger(&self, target: &Target, feed: &Feed, title: Option<String>) {
         let Some(ledger) = &self.ledger else { return };
-        let (status, upstream) = (&feed.notes.status, &self.config.upstreams[target.upstream]);
+        let (status, upstream) = (&feed.notes.status, &target.origin.upstream);
         ledger.note(Standing {
             time: self.clock.now(),
             key: feed.key.clone(),
@@ -209,7 +241,7 @@ impl Proxy {
 
     pub(super) async fn save_notes(&self, target: &Target, version: &Version, update: Update) {
         let Some(head) = version.head() else { return };
-        match self.store.update(&target.key, head.seq, update).await {
+        match self.store.update(&target.key, head.at(), update).await {
             // A log that has moved on is met, and dealt with, at the next version.
             Ok(()) | Err(StoreError::Moved) => {}
             Err(error) => tracing::error!(feed = %target.key, "{error}"),

@@ -32,10 +32,10 @@ impl Proxy {
     pub(super) async fn serve(self: &Arc<Self>, visit: &Visit, feed: Arc<Feed>) -> Served {
         let now = self.clock.now();
         feed.note_reader(now);
-        if feed.notes.status.is_resting(&visit.settings, now) {
-            return self.answer(visit, &feed, now).await;
+        if !self.is_fresh(&feed, &visit.settings, now) {
+            return Box::pin(self.serve_stale(visit, feed)).await;
         }
-        Box::pin(self.serve_stale(visit, feed)).await
+        self.answer(visit, &feed, now).await
     }
 
     async fn serve_stale(self: &Arc<Self>, visit: &Visit, feed: Arc<Feed>) -> Served {
@@ -45,6 +45,7 @@ impl Proxy {
         let mut patience = self.clock.sleep(settings.stale_wait);
         let mut flight = self.refresh(&target, Occasion::Stale);
         let mut too_early = !flight.is_new && settings.refresh.is_some_and(|refresh| refresh.is_zero());
+        let purge = self.purges.latest(feed.site);
         let (mut newest, mut extended) = (feed, false);
         loop {
             tokio::select! {
@@ -53,7 +54,7 @@ impl Proxy {
                     Some(Refreshed::Feed(feed)) if feed.is_suspended() => return Served::StartOver,
                     Some(Refreshed::Feed(feed)) => {
                         newest = feed;
-                        if !std::mem::take(&mut too_early) {
+                        if !std::mem::take(&mut too_early) && newest.notes.status.purge >= purge {
                             break;
                         }
                         (flight, extended) = (self.refresh(&target, Occasion::Stale), false);
@@ -74,6 +75,29 @@ impl Proxy {
     }
 
     pub(super) async fn answer(self: &Arc<Self>, visit: &Visit, feed: &Arc<Feed>, now: Time) -> Served {
+        let renewed = (feed.generation < visit.origin.generation)
+            .then(|| self.directory.renew(feed, &visit.target(feed.key.clone())));
+        let feed = renewed.as_ref().unwrap_or(feed);
+        if self.fleet.is_none() {
+            return self.answer_as_it_stands(visit, feed, now).await;
+        }
+        Box::pin(async {
+            match self.catch_up_with(visit, feed, now).await {
+                None => self.answer_as_it_stands(visit, feed, self.clock.now()).await,
+                // With the store down, starting over would only raise the same doubt.
+                Some(Refreshed::Feed(same))
+                    if !same.is_suspended() && (same.id == feed.id || same.version.head().is_none()) =>
+                {
+                    self.answer_as_it_stands(visit, &same, self.clock.now()).await
+                }
+                Some(Refreshed::Feed(_) | Refreshed::Rekeyed) => Served::StartOver,
+                Some(Refreshed::Nothing(_)) => Served::AskOrigin,
+            }
+        })
+        .await
+    }
+
+    async fn answer_as_it_stands(self: &Arc<Self>, visit: &Visit, feed: &Arc<Feed>, now: Time) -> Served {
         visit.verdict.lock().concerns(feed);
         let status = &feed.notes.status;
         if status.trouble.is_some() && !status.may_stand_in(&visit.settings, now) {
@@ -90,7 +114,7 @@ impl Proxy {
         match answer {
             Ok(answer) => Served::Answer(answer),
             Err(StoreError::Moved) => {
-                self.catch_up_with_store(feed);
+                Box::pin(self.catch_up_with_store(visit, feed)).await;
                 Served::StartOver
             }
             Err(error) => {
@@ -146,9 +170,15 @@ impl Proxy {
         (settings.throttle == Throttle::On).then_some(wait)
     }
 
-    /// Drops a feed that the store is ahead of, unless a fetch has replaced it already.
-    fn catch_up_with_store(&self, feed: &Feed) {
-        if matches!(self.directory.get(&feed.key), Some(super::Known::Feed(known)) if known.id == feed.id) {
+    /// For a feed that the store has another version of, unless a fetch has replaced it already.
+    async fn catch_up_with_store(self: &Arc<Self>, visit: &Visit, feed: &Feed) {
+        if !matches!(self.directory.get(&feed.key), Some(super::Known::Feed(known)) if known.id == feed.id) {
+            return;
+        }
+        // A shared store may be the one that is behind.
+        if self.fleet.is_none()
+            || !matches!(self.settle_doubt(&visit.target(feed.key.clone())).await, Some(Refreshed::Feed(_)))
+        {
             self.directory.forget(&feed.key);
         }
     }
@@ -189,7 +219,7 @@ impl Proxy {
         if let Some(plain) = self.bodies.plain(head.body) {
             return Ok(plain);
         }
-        let plain = self.store.contents(&feed.key, head.seq).await?.document.bytes;
+        let plain = self.store.contents(&feed.key, head.at()).await?.document.bytes;
         self.bodies.keep_plain(head.body, plain.clone());
         Ok(plain)
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::sites::Origin;
 use crate::config::Settings;
 use crate::history::{Polling, Rules};
 use crate::policy::hints;
@@ -12,7 +13,7 @@ use crate::view::Address;
 #[derive(Clone)]
 pub struct Target {
     pub key: Key,
-    pub upstream: usize,
+    pub origin: Arc<Origin>,
     pub settings: Arc<Settings>,
 }
 

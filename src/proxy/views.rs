@@ -140,7 +140,7 @@ impl Proxy {
                 start = match after {
                     Some(after) => after,
                     None if date < head.born => start,
-                    None => Place::before(self.store.first_since(key, head.seq, date).await?.unwrap_or(head.seq + 1)),
+                    None => Place::before(self.store.first_since(key, head.at(), date).await?.unwrap_or(head.seq + 1)),
                 };
                 wanted.withdrawn = sync || settings.tombstones;
                 Some(Select::After { place: start, limit: PAGE_SIZE + 1 })
@@ -157,16 +157,16 @@ impl Proxy {
             View::Index => None,
         };
         let selection = match select {
-            Some(select) => self.store.departed(key, head.seq, wanted, select).await?,
+            Some(select) => self.store.departed(key, head.at(), wanted, select).await?,
             None => Selection::default(),
         };
         let has_earlier = match view {
             View::Archive(page) => {
-                !self.store.departed(key, head.seq, wanted, Select::OneBeforePage(page)).await?.departed.is_empty()
+                !self.store.departed(key, head.at(), wanted, Select::OneBeforePage(page)).await?.departed.is_empty()
             }
             _ => false,
         };
-        let contents = self.store.contents(key, head.seq).await?;
+        let contents = self.store.contents(key, head.at()).await?;
 
         let expires = selection.earliest.map_or(Time(i64::MAX), |left| left + settings.retention);
         let is_unfilled = settings.fill_archive && feed.notes.status.filled.is_none();

@@ -12,9 +12,10 @@ use hyper::body::{Body as _, Incoming};
 use parking_lot::Mutex;
 
 use super::receipt::Verdict;
+use super::sites::{Origin, Sites};
 use super::target::Target;
 use crate::config::{Config, Settings, Upstream};
-use crate::policy::key::{Key, keyed_query};
+use crate::policy::key::{Key, SiteId, keyed_query};
 use crate::policy::{answer, privacy};
 use crate::protocol::conditions::Conditions;
 use crate::protocol::hops::{self, X_FORWARDED_HOST, X_FORWARDED_PROTO};
@@ -47,6 +48,8 @@ impl Refusal {
 #[derive(Clone, Copy, Debug)]
 pub struct Peer {
     pub address: IpAddr,
+    /// It came over our own TLS.
+    pub secure: bool,
 }
 
 /// Where a request is to go.
@@ -69,7 +72,7 @@ pub struct Visit {
     pub host: HeaderValue,
     /// In lower case.
     keyed_host: String,
-    pub upstream: usize,
+    pub origin: Arc<Origin>,
     pub settings: Arc<Settings>,
     pub verdict: Mutex<Verdict>,
 }
@@ -100,7 +103,8 @@ impl Route {
 }
 
 impl Visit {
-    pub fn new(request: Parts, Peer { address: peer }: Peer, route: Route, config: &Config) -> Self {
+    pub fn new(request: Parts, Peer { address: peer, secure }: Peer, route: Route, sites: &Sites) -> Self {
+        let config = &sites.config;
         let Route { host, keyed_host, upstream } = route;
         let is_ours = |address: &IpAddr| config.trusted_proxies.iter().any(|network| network.contains(address));
         let trusted = is_ours(&peer);
@@ -114,10 +118,10 @@ impl Visit {
             client: hops::client(&request.headers, peer, is_ours),
             peer,
             trusted,
-            scheme: if trusted && said_https() { "https" } else { "http" },
+            scheme: if secure || (trusted && said_https()) { "https" } else { "http" },
             host,
             keyed_host,
-            upstream,
+            origin: Arc::clone(&sites.origins[upstream]),
             settings: settings_for(&config.upstreams[upstream], &request.uri),
             verdict: Mutex::new(Verdict::OPEN),
             request,
@@ -155,8 +159,12 @@ impl Visit {
         Key::new(self.scheme, &self.keyed_host, self.request.uri.path(), query.as_deref(), tenant)
     }
 
+    pub fn site(&self) -> SiteId {
+        SiteId::of(&self.keyed_host)
+    }
+
     pub fn target(&self, key: Key) -> Target {
-        Target { key, upstream: self.upstream, settings: Arc::clone(&self.settings) }
+        Target { key, origin: Arc::clone(&self.origin), settings: Arc::clone(&self.settings) }
     }
 
     /// Whether the origin, given this request as it is, was asked just what our own fetch would ask.

@@ -43,7 +43,7 @@ pub async fn serve(
         let version = request.version();
         exchange.has_upload.store(!request.body().is_end_stream(), Relaxed);
         exchange.open_ended.store(false, Relaxed);
-        let (mut response, receipt) = meter.proxy.handle(request, Peer { address: peer }).await;
+        let (mut response, receipt) = meter.proxy.handle(request, Peer { address: peer, secure: false }).await;
         note_framing(&mut response, version, exchange);
         Ok::<_, Infallible>(response.map(|body| Billed::new(body, receipt, meter)))
     });

@@ -97,6 +97,20 @@ impl Running {
         self.proxy.close().await;
     }
 
+    /// With an error, the configuration in force stays.
+    pub async fn reload(&self, mut config: Config) -> Result<(), StartError> {
+        let fixed = config.keep_fixed(&self.proxy.config());
+        self.proxy.reload(config).await?;
+        if !fixed.is_empty() {
+            tracing::warn!("these take a restart, and stay as they were: {}", fixed.join(", "));
+        }
+        Ok(())
+    }
+
+    pub async fn reopen_log(&self) {
+        self.proxy.reopen_log().await;
+    }
+
     pub async fn background_turn(&self) {
         self.proxy.background_turn().await;
     }

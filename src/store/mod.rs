@@ -1,19 +1,24 @@
 //! Where the logs are kept.
 //!
-//! Every call concerns one feed and is atomic, and a commit names the version that it follows, so
-//! a store on the network, shared by several proxies, can meet this trait too.
+//! A call that concerns one feed is atomic, and a commit names the version that it follows, so several proxies
+//! can share a store.
 
 mod encoding;
+mod notice;
 mod sqlite;
+
+use std::time::Duration;
 
 use async_trait::async_trait;
 use http::{HeaderMap, HeaderName};
 
+pub use notice::{Event, Notice};
 pub use sqlite::Sqlite;
 
+use crate::config::Storage;
 use crate::feed::ItemId;
-use crate::history::{Commit, Contents, Departed, Former, Head, Named, Place, Seq, Summary};
-use crate::policy::key::Key;
+use crate::history::{At, Commit, Contents, Departed, Former, Head, Named, Place, Seq, Summary};
+use crate::policy::key::{Key, SiteId};
 use crate::policy::status::Status;
 use crate::protocol::dictionary::Sha256;
 use crate::protocol::tag::Tag;
@@ -117,6 +122,8 @@ pub struct Lineage {
     pub most_patches: usize,
     /// The latest patch is kept even if it alone is larger.
     pub most_bytes: usize,
+    /// The tags and dates of versions further back are forgotten.
+    pub most_versions: usize,
 }
 
 /// How many of a feed's latest versions keep their `Revision`.
@@ -131,57 +138,123 @@ pub struct Revision {
     pub summary: Summary,
 }
 
+/// How full a store is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Census {
+    pub feeds: u64,
+    pub of_site: u64,
+    pub bytes: u64,
+}
+
+/// A part of a walk over the feeds, which meets each one that is there all along.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Batch {
+    pub keys: Vec<Key>,
+    /// Where to go on; `None` at the end.
+    pub next: Option<String>,
+}
+
 /// A call that takes `at` fails with `Moved` unless that is the feed's current version.
 #[async_trait]
 pub trait Store: Send + Sync {
     async fn load(&self, key: &Key) -> Result<Stored, StoreError>;
 
-    async fn contents(&self, key: &Key, at: Seq) -> Result<Contents, StoreError>;
+    async fn contents(&self, key: &Key, at: At) -> Result<Contents, StoreError>;
 
     /// The earliest version with that tag or date.
-    async fn find(&self, key: &Key, at: Seq, named: Named) -> Result<Option<Seq>, StoreError>;
+    async fn find(&self, key: &Key, at: At, named: Named) -> Result<Option<Seq>, StoreError>;
 
     /// The first version from `date` on.
-    async fn first_since(&self, key: &Key, at: Seq, date: Time) -> Result<Option<Seq>, StoreError>;
+    async fn first_since(&self, key: &Key, at: At, date: Time) -> Result<Option<Seq>, StoreError>;
 
     /// `None` for a version that shares its date with the one before.
-    async fn date_of(&self, key: &Key, at: Seq, version: Seq) -> Result<Option<Time>, StoreError>;
+    async fn date_of(&self, key: &Key, at: At, version: Seq) -> Result<Option<Time>, StoreError>;
 
-    async fn departed(&self, key: &Key, at: Seq, wanted: Wanted, select: Select) -> Result<Selection, StoreError>;
+    async fn departed(&self, key: &Key, at: At, wanted: Wanted, select: Select) -> Result<Selection, StoreError>;
 
     /// For the first `limit` departed items that a reader at `base` lacks, the version that brought each.
     async fn owed_versions(
         &self,
         key: &Key,
-        at: Seq,
+        at: At,
         wanted: Wanted,
         base: Seq,
         limit: usize,
     ) -> Result<Vec<Seq>, StoreError>;
 
     /// Those of `ids` that have departed, even if their bytes have expired.
-    async fn former(&self, key: &Key, at: Seq, ids: Vec<ItemId>) -> Result<Vec<Former>, StoreError>;
+    async fn former(&self, key: &Key, at: At, ids: Vec<ItemId>) -> Result<Vec<Former>, StoreError>;
 
     /// Adds items from before the first version, except those that the log knows.
-    async fn fill(&self, key: &Key, at: Seq, items: Vec<Departed>, now: Time) -> Result<(), StoreError>;
+    async fn fill(&self, key: &Key, at: At, items: Vec<Departed>, now: Time) -> Result<(), StoreError>;
 
     /// The patches that lead from the current document back to the one held, in that order.
-    async fn patches_back_to(&self, key: &Key, at: Seq, held: Held) -> Result<Option<Vec<Vec<u8>>>, StoreError>;
+    async fn patches_back_to(&self, key: &Key, at: At, held: Held) -> Result<Option<Vec<Vec<u8>>>, StoreError>;
 
     /// Up to `limit` patches, which lead from the current document back one version at a time.
-    async fn latest_patches(&self, key: &Key, at: Seq, limit: usize) -> Result<Vec<Vec<u8>>, StoreError>;
+    async fn latest_patches(&self, key: &Key, at: At, limit: usize) -> Result<Vec<Vec<u8>>, StoreError>;
 
     /// The latest, newest first.
-    async fn versions(&self, key: &Key, at: Seq) -> Result<Vec<Revision>, StoreError>;
+    async fn versions(&self, key: &Key, at: At) -> Result<Vec<Revision>, StoreError>;
 
     /// Durable once it returns.
     async fn append(&self, key: &Key, commit: Commit, lineage: Lineage, update: Update) -> Result<(), StoreError>;
 
-    async fn update(&self, key: &Key, at: Seq, update: Update) -> Result<(), StoreError>;
+    async fn update(&self, key: &Key, at: At, update: Update) -> Result<(), StoreError>;
 
     /// The feeds whose background fetch is due, longest due first. Each is put off until `again`,
     /// so that one whose fetch never reports back doesn't block the rest.
     async fn take_due(&self, now: Time, again: Time, limit: usize) -> Result<Vec<Key>, StoreError>;
 
+    /// Every tag and date that `find` knows.
+    async fn names(&self, key: &Key, at: At) -> Result<Vec<(Named, Seq)>, StoreError>;
+
+    /// Whether other proxies write to it too.
+    fn is_shared(&self) -> bool;
+
+    /// Takes or extends the right to fetch a feed, for `span` by the store's own clock. It only spares the origin:
+    /// nothing goes wrong if it runs out.
+    async fn claim(&self, key: &Key, span: Duration) -> Result<bool, StoreError>;
+
+    /// Gives that right up, if it is still ours.
+    async fn release(&self, key: &Key);
+
+    /// Keeps a notice in place of any earlier one of its event, raising its stamp above all others if need be.
+    /// Those more than 30 days older are dropped.
+    async fn announce(&self, notice: Notice) -> Result<(), StoreError>;
+
+    /// Those with a later stamp, oldest first.
+    async fn notices(&self, after: i64) -> Result<Vec<Notice>, StoreError>;
+
+    /// Quick, however many feeds there are.
+    async fn census(&self, site: SiteId) -> Result<Census, StoreError>;
+
+    /// About `limit` feeds, of one site or of all.
+    async fn keys(&self, site: Option<SiteId>, from: Option<String>, limit: usize) -> Result<Batch, StoreError>;
+
+    /// As `Update::expire_before`, but leaves the notes alone.
+    async fn expire(&self, key: &Key, at: At, before: Time) -> Result<(), StoreError>;
+
+    /// Drops a departed item's text and name, and every earlier document, since those may hold it. The item counts as
+    /// withdrawn from then on. False if no such item has departed.
+    async fn erase_item(&self, key: &Key, at: At, id: ItemId) -> Result<bool, StoreError>;
+
+    /// Drops all that is kept under a key. False if there was nothing.
+    async fn remove(&self, key: &Key) -> Result<bool, StoreError>;
+
+    /// Makes what was dropped leave the store's files, and gives its room back.
+    async fn scrub(&self) -> Result<(), StoreError>;
+
     async fn close(&self);
+}
+
+/// Refuses a store that is not ours to use. One that is only unavailable is returned, and may come back.
+pub async fn open(storage: &Storage) -> Result<Box<dyn Store>, StoreError> {
+    let store = Sqlite::at(&storage.path);
+    match store.open().await {
+        Err(refused @ StoreError::Refused { .. }) => return Err(refused),
+        Err(error) => tracing::error!("{error}; readers get full feeds until it is back"),
+        Ok(()) => {}
+    }
+    Ok(Box::new(store))
 }

@@ -17,7 +17,7 @@ const OWED: &str = "owed_until > ?5 AND (changed > ?5 OR resent_from <= ?5)";
 const OWED_FOR: &str = "iif(changed > ?5, changed, owed_until)";
 
 /// Big-endian, so that the blobs sort as the ids do.
-fn item_key(id: ItemId) -> [u8; 16] {
+pub fn item_key(id: ItemId) -> [u8; 16] {
     id.0.0.to_be_bytes()
 }
 

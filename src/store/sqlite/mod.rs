@@ -5,6 +5,7 @@ mod documents;
 mod open;
 mod queries;
 mod revisions;
+mod upkeep;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -15,10 +16,12 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 use tokio::sync::Mutex;
 
-use super::{Held, Lineage, Revision, Select, Selection, Store, StoreError, Stored, Update, Wanted};
+use super::{
+    Batch, Census, Held, Lineage, Notice, Revision, Select, Selection, Store, StoreError, Stored, Update, Wanted,
+};
 use crate::feed::ItemId;
-use crate::history::{Commit, Contents, Departed, Former, Named, Seq};
-use crate::policy::key::Key;
+use crate::history::{At, Commit, Contents, Departed, Former, Named, Seq};
+use crate::policy::key::{Key, SiteId};
 use crate::time::Time;
 
 /// How long to wait for another process's lock.
@@ -56,6 +59,8 @@ enum Access {
     Write,
     /// On the disk before the call returns.
     WriteDurably,
+    /// And what it replaced is off the disk.
+    Scrub,
 }
 
 /// A connection that is opened when it is needed, so that a store can become available later.
@@ -107,17 +112,16 @@ impl File {
         };
         connection.busy_timeout(if slot.failing { Duration::ZERO } else { BUSY_WAIT })?;
         if access != Access::Read {
-            connection.pragma_update(
-                None,
-                "synchronous",
-                if access == Access::WriteDurably { "FULL" } else { "NORMAL" },
-            )?;
+            connection.pragma_update(None, "synchronous", if access == Access::Write { "NORMAL" } else { "FULL" })?;
         }
         let behavior =
             if access == Access::Read { TransactionBehavior::Deferred } else { TransactionBehavior::Immediate };
         let transaction = connection.transaction_with_behavior(behavior)?;
         let result = work(&transaction)?;
         transaction.commit()?;
+        if access == Access::Scrub {
+            upkeep::scrub(connection)?;
+        }
         Ok(result)
     }
 }
@@ -160,12 +164,12 @@ impl Sqlite {
     async fn with_feed<T: Send + 'static>(
         &self,
         access: Access,
-        (key, at): (&Key, Seq),
+        (key, at): (&Key, At),
         work: impl FnOnce(&Transaction<'_>, i64) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, StoreError> {
         let key = key.clone();
         self.call(access, move |store| match queries::current(store, &key)? {
-            Some((feed, seq)) if seq == at => work(store, feed),
+            Some((feed, current)) if current == at => work(store, feed),
             _ => Err(Fault::Moved),
         })
         .await
@@ -179,30 +183,30 @@ impl Store for Sqlite {
         self.call(Access::Read, move |store| queries::load(store, &key)).await
     }
 
-    async fn contents(&self, key: &Key, at: Seq) -> Result<Contents, StoreError> {
+    async fn contents(&self, key: &Key, at: At) -> Result<Contents, StoreError> {
         self.with_feed(Access::Read, (key, at), queries::contents).await
     }
 
-    async fn find(&self, key: &Key, at: Seq, named: Named) -> Result<Option<Seq>, StoreError> {
+    async fn find(&self, key: &Key, at: At, named: Named) -> Result<Option<Seq>, StoreError> {
         self.with_feed(Access::Read, (key, at), move |store, feed| queries::find(store, feed, named)).await
     }
 
-    async fn first_since(&self, key: &Key, at: Seq, date: Time) -> Result<Option<Seq>, StoreError> {
+    async fn first_since(&self, key: &Key, at: At, date: Time) -> Result<Option<Seq>, StoreError> {
         self.with_feed(Access::Read, (key, at), move |store, feed| queries::first_since(store, feed, date)).await
     }
 
-    async fn date_of(&self, key: &Key, at: Seq, version: Seq) -> Result<Option<Time>, StoreError> {
+    async fn date_of(&self, key: &Key, at: At, version: Seq) -> Result<Option<Time>, StoreError> {
         self.with_feed(Access::Read, (key, at), move |store, feed| queries::date_of(store, feed, version)).await
     }
 
-    async fn departed(&self, key: &Key, at: Seq, wanted: Wanted, select: Select) -> Result<Selection, StoreError> {
+    async fn departed(&self, key: &Key, at: At, wanted: Wanted, select: Select) -> Result<Selection, StoreError> {
         self.with_feed(Access::Read, (key, at), move |store, feed| departed::select(store, feed, wanted, select)).await
     }
 
     async fn owed_versions(
         &self,
         key: &Key,
-        at: Seq,
+        at: At,
         wanted: Wanted,
         base: Seq,
         limit: usize,
@@ -213,25 +217,25 @@ impl Store for Sqlite {
         .await
     }
 
-    async fn former(&self, key: &Key, at: Seq, ids: Vec<ItemId>) -> Result<Vec<Former>, StoreError> {
+    async fn former(&self, key: &Key, at: At, ids: Vec<ItemId>) -> Result<Vec<Former>, StoreError> {
         self.with_feed(Access::Read, (key, at), move |store, feed| departed::among(store, feed, ids)).await
     }
 
-    async fn fill(&self, key: &Key, at: Seq, items: Vec<Departed>, now: Time) -> Result<(), StoreError> {
+    async fn fill(&self, key: &Key, at: At, items: Vec<Departed>, now: Time) -> Result<(), StoreError> {
         self.with_feed(Access::Write, (key, at), move |store, feed| departed::add(store, feed, &items, (0, now), false))
             .await
     }
 
-    async fn patches_back_to(&self, key: &Key, at: Seq, held: Held) -> Result<Option<Vec<Vec<u8>>>, StoreError> {
+    async fn patches_back_to(&self, key: &Key, at: At, held: Held) -> Result<Option<Vec<Vec<u8>>>, StoreError> {
         self.with_feed(Access::Read, (key, at), move |store, feed| documents::patches_back_to(store, feed, held)).await
     }
 
-    async fn latest_patches(&self, key: &Key, at: Seq, limit: usize) -> Result<Vec<Vec<u8>>, StoreError> {
-        let base = at.saturating_sub(limit as u64).cast_signed();
+    async fn latest_patches(&self, key: &Key, at: At, limit: usize) -> Result<Vec<Vec<u8>>, StoreError> {
+        let base = at.seq.saturating_sub(limit as u64).cast_signed();
         self.with_feed(Access::Read, (key, at), move |store, feed| documents::patches_from(store, feed, base)).await
     }
 
-    async fn versions(&self, key: &Key, at: Seq) -> Result<Vec<Revision>, StoreError> {
+    async fn versions(&self, key: &Key, at: At) -> Result<Vec<Revision>, StoreError> {
         self.with_feed(Access::Read, (key, at), revisions::latest).await
     }
 
@@ -240,7 +244,7 @@ impl Store for Sqlite {
         self.call(Access::WriteDurably, move |store| queries::append(store, &key, &commit, &lineage, &update)).await
     }
 
-    async fn update(&self, key: &Key, at: Seq, update: Update) -> Result<(), StoreError> {
+    async fn update(&self, key: &Key, at: At, update: Update) -> Result<(), StoreError> {
         self.with_feed(Access::Write, (key, at), move |store, feed| queries::update(store, feed, &update)).await
     }
 
@@ -250,6 +254,53 @@ impl Store for Sqlite {
             return Ok(Vec::new());
         }
         self.call(Access::Write, move |store| queries::take_due(store, now, again, limit)).await
+    }
+
+    async fn names(&self, key: &Key, at: At) -> Result<Vec<(Named, Seq)>, StoreError> {
+        self.with_feed(Access::Read, (key, at), queries::names).await
+    }
+
+    fn is_shared(&self) -> bool {
+        false
+    }
+
+    async fn claim(&self, _: &Key, _: Duration) -> Result<bool, StoreError> {
+        Ok(true)
+    }
+
+    async fn release(&self, _: &Key) {}
+
+    async fn announce(&self, notice: Notice) -> Result<(), StoreError> {
+        self.call(Access::Write, move |store| upkeep::announce(store, notice)).await
+    }
+
+    async fn notices(&self, after: i64) -> Result<Vec<Notice>, StoreError> {
+        self.call(Access::Read, move |store| upkeep::notices(store, after)).await
+    }
+
+    async fn census(&self, site: SiteId) -> Result<Census, StoreError> {
+        self.call(Access::Read, move |store| upkeep::census(store, site)).await
+    }
+
+    async fn keys(&self, site: Option<SiteId>, from: Option<String>, limit: usize) -> Result<Batch, StoreError> {
+        self.call(Access::Read, move |store| upkeep::keys(store, site, from.as_deref(), limit)).await
+    }
+
+    async fn expire(&self, key: &Key, at: At, before: Time) -> Result<(), StoreError> {
+        self.with_feed(Access::Write, (key, at), move |store, feed| queries::expire(store, feed, before)).await
+    }
+
+    async fn erase_item(&self, key: &Key, at: At, id: ItemId) -> Result<bool, StoreError> {
+        self.with_feed(Access::Write, (key, at), move |store, feed| upkeep::erase_item(store, feed, id)).await
+    }
+
+    async fn remove(&self, key: &Key) -> Result<bool, StoreError> {
+        let key = key.clone();
+        self.call(Access::Write, move |store| upkeep::remove(store, &key)).await
+    }
+
+    async fn scrub(&self) -> Result<(), StoreError> {
+        self.call(Access::Scrub, |_| Ok(())).await
     }
 
     async fn close(&self) {

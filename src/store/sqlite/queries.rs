@@ -2,11 +2,12 @@
 
 use std::io;
 
-use rusqlite::{OptionalExtension, Transaction, params};
+use rusqlite::{OptionalExtension, Row, Transaction, params};
 
 use super::{Fault, departed, documents, revisions};
-use crate::history::{Commit, Contents, Named, Seq};
+use crate::history::{At, Commit, Contents, Named, Seq};
 use crate::policy::key::Key;
+use crate::protocol::tag::Tag;
 use crate::store::{Lineage, Record, Stored, Update, encoding};
 use crate::time::Time;
 
@@ -20,9 +21,11 @@ fn kind_and_name(named: Named) -> (i64, i64) {
 }
 
 /// The feed's row id and current version.
-pub fn current(store: &Store<'_>, key: &Key) -> Result<Option<(i64, Seq)>, Fault> {
-    let mut query = store.prepare_cached("SELECT id, seq FROM feed WHERE key = ?")?;
-    Ok(query.query_row([key.as_str()], |row| Ok((row.get(0)?, row.get::<_, i64>(1)?.cast_unsigned()))).optional()?)
+pub fn current(store: &Store<'_>, key: &Key) -> Result<Option<(i64, At)>, Fault> {
+    let mut query = store.prepare_cached("SELECT id, seq, date FROM feed WHERE key = ?")?;
+    let at =
+        |row: &Row<'_>| Ok((row.get(0)?, At { seq: row.get::<_, i64>(1)?.cast_unsigned(), date: Time(row.get(2)?) }));
+    Ok(query.query_row([key.as_str()], at).optional()?)
 }
 
 pub fn load(store: &Store<'_>, key: &Key) -> Result<Stored, Fault> {
@@ -50,6 +53,15 @@ pub fn find(store: &Store<'_>, feed: i64, named: Named) -> Result<Option<Seq>, F
     Ok(query.query_row([feed, kind, name], |row| row.get(0)).optional()?.map(i64::cast_unsigned))
 }
 
+pub fn names(store: &Store<'_>, feed: i64) -> Result<Vec<(Named, Seq)>, Fault> {
+    let mut query = store.prepare_cached("SELECT kind, name, seq FROM version_name WHERE feed = ?")?;
+    let names = query.query_map([feed], |row| {
+        let (is_date, name, seq): (bool, i64, i64) = row.try_into()?;
+        Ok((if is_date { Named::Date(Time(name)) } else { Named::Tag(Tag(name.cast_unsigned())) }, seq.cast_unsigned()))
+    })?;
+    Ok(names.collect::<Result<_, _>>()?)
+}
+
 pub fn first_since(store: &Store<'_>, feed: i64, date: Time) -> Result<Option<Seq>, Fault> {
     let mut query =
         store.prepare_cached("SELECT seq FROM version_name WHERE feed = ? AND kind = 1 AND name >= ? ORDER BY name")?;
@@ -62,19 +74,22 @@ pub fn date_of(store: &Store<'_>, feed: i64, version: Seq) -> Result<Option<Time
 }
 
 pub fn append(store: &Store<'_>, key: &Key, commit: &Commit, lineage: &Lineage, notes: &Update) -> Result<(), Fault> {
-    if current(store, key)?.map(|(_, seq)| seq) != commit.follows {
+    if current(store, key)?.map(|(_, at)| at) != commit.follows {
         return Err(Fault::Moved);
     }
     let seq = commit.head.seq.cast_signed();
     let head = serde_json::to_string(&commit.head).map_err(io::Error::from)?;
     let feed: i64 = store
         .prepare_cached(
-            "INSERT INTO feed (key, seq, head, notes) VALUES (?1, ?2, ?3, '')
-             ON CONFLICT (key) DO UPDATE SET seq = ?2, head = ?3 RETURNING id",
+            "INSERT INTO feed (key, seq, head, date, site, notes) VALUES (?1, ?2, ?3, ?4, ?5, '')
+             ON CONFLICT (key) DO UPDATE SET seq = ?2, head = ?3, date = ?4 RETURNING id",
         )?
-        .query_row(params![key.as_str(), seq, head], |row| row.get(0))?;
-    if commit.starts_over {
-        store.execute("DELETE FROM version_name WHERE feed = ?", [feed])?;
+        .query_row(params![key.as_str(), seq, head, commit.head.date.0, key.site().0.cast_signed()], |row| {
+            row.get(0)
+        })?;
+    let forget_up_to = if commit.starts_over { seq } else { seq.saturating_sub(lineage.most_versions as i64) };
+    if forget_up_to > 0 {
+        store.prepare_cached("DELETE FROM version_name WHERE feed = ? AND seq <= ?")?.execute([feed, forget_up_to])?;
     }
     let varies_by = key.varies_by();
     if commit.follows.is_none() && !varies_by.is_empty() {
@@ -101,8 +116,12 @@ pub fn update(store: &Store<'_>, feed: i64, update: &Update) -> Result<(), Fault
     store
         .prepare_cached("UPDATE feed SET notes = ?, next_fetch = ? WHERE id = ?")?
         .execute(params![notes, next_fetch, feed])?;
-    departed::expire(store, feed, update.expire_before)?;
-    documents::expire(store, feed, update.expire_before)
+    expire(store, feed, update.expire_before)
+}
+
+pub fn expire(store: &Store<'_>, feed: i64, before: Time) -> Result<(), Fault> {
+    departed::expire(store, feed, before)?;
+    documents::expire(store, feed, before)
 }
 
 pub fn any_due(store: &Store<'_>, now: Time) -> Result<bool, Fault> {

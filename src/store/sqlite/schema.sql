@@ -3,12 +3,28 @@
 CREATE TABLE feed (
     id         INTEGER PRIMARY KEY,
     key        TEXT NOT NULL UNIQUE,
+    site       INTEGER NOT NULL,
     seq        INTEGER NOT NULL,
+    date       INTEGER NOT NULL,
     head       TEXT NOT NULL,
     notes      TEXT NOT NULL,
     next_fetch INTEGER
 ) STRICT;
 CREATE INDEX feed_due ON feed (next_fetch) WHERE next_fetch IS NOT NULL;
+CREATE INDEX feed_site ON feed (site);
+
+-- How many feeds each site has; site 0 stands for all.
+CREATE TABLE census (
+    site  INTEGER PRIMARY KEY,
+    feeds INTEGER NOT NULL
+) STRICT;
+CREATE TRIGGER feed_added AFTER INSERT ON feed BEGIN
+    INSERT INTO census VALUES (0, 1), (new.site, 1) ON CONFLICT DO UPDATE SET feeds = feeds + 1;
+END;
+CREATE TRIGGER feed_removed AFTER DELETE ON feed BEGIN
+    UPDATE census SET feeds = feeds - 1 WHERE site IN (0, old.site);
+    DELETE FROM census WHERE site = old.site AND feeds = 0;
+END;
 
 -- Apart from `feed`, whose rows are rewritten at every fetch.
 CREATE TABLE contents (
@@ -82,3 +98,11 @@ CREATE TABLE varies (
     key   TEXT PRIMARY KEY,
     names TEXT NOT NULL
 ) STRICT, WITHOUT ROWID;
+
+-- Purges and erasures, for other processes and for this one after a restart.
+CREATE TABLE notice (
+    stamp   INTEGER PRIMARY KEY,
+    kind    INTEGER NOT NULL,
+    subject INTEGER NOT NULL,
+    UNIQUE (kind, subject)
+) STRICT;

@@ -227,6 +227,11 @@ impl Rig {
         self.proxy = Some(started.unwrap_or_else(|error| panic!("{error}")));
     }
 
+    /// Puts [`Rig::setup`] in force, as SIGHUP does.
+    pub async fn reload(&self) {
+        self.proxy().reload(self.config()).await.unwrap();
+    }
+
     pub async fn restart(&mut self) {
         self.stop().await;
         self.resume().await;

@@ -1,0 +1,102 @@
+//! Making a site's feeds stale, so that a new post is served at once. Their history stays.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use http::{Response, StatusCode};
+use parking_lot::Mutex;
+
+use super::directory::Feed;
+use super::visit::Visit;
+use super::{Proxy, reply};
+use crate::body::Body;
+use crate::config::Settings;
+use crate::policy::key::SiteId;
+use crate::policy::outcome::Outcome;
+use crate::policy::purge::{self, Form};
+use crate::protocol::hops::X_FORWARDED_FOR;
+use crate::store::{Event, Notice};
+use crate::time::Time;
+
+/// Sites that share a slot share their purges, which costs a fetch and no more.
+const SLOTS: usize = 1 << 16;
+const MOST_UNPUSHED: usize = 1000;
+
+/// The stamp of each site's latest purge. It takes no lock to read, and no purge makes it grow.
+pub struct Purges {
+    stamps: Box<[AtomicI64]>,
+    /// Sites whose feeds may have a hub to tell.
+    unpushed: Mutex<HashSet<SiteId>>,
+}
+
+impl Default for Purges {
+    fn default() -> Self {
+        Self { stamps: (0..SLOTS).map(|_| AtomicI64::new(0)).collect(), unpushed: Mutex::default() }
+    }
+}
+
+impl Purges {
+    fn slot(&self, site: SiteId) -> &AtomicI64 {
+        &self.stamps[site.0 as usize % SLOTS]
+    }
+
+    pub fn latest(&self, site: SiteId) -> i64 {
+        self.slot(site).load(Ordering::Acquire)
+    }
+
+    pub fn heed(&self, site: SiteId, stamp: i64) {
+        self.slot(site).fetch_max(stamp, Ordering::AcqRel);
+    }
+
+    pub fn take_unpushed(&self) -> HashSet<SiteId> {
+        std::mem::take(&mut self.unpushed.lock())
+    }
+}
+
+impl Proxy {
+    pub(super) fn is_fresh(&self, feed: &Feed, settings: &Settings, now: Time) -> bool {
+        feed.notes.status.is_resting(settings, now) && feed.notes.status.purge >= self.purges.latest(feed.site)
+    }
+
+    /// Whether the purge counts, if the request is one.
+    pub(super) fn asks_for_purge(&self, visit: &Visit) -> Option<bool> {
+        let form = purge::form(&visit.request).filter(|_| !visit.settings.bypass)?;
+        let is_named = visit.trusted && visit.request.headers.contains_key(X_FORWARDED_FOR);
+        let client = is_named.then_some(visit.client).filter(|client| *client != visit.peer);
+        let is_allowed = purge::is_allowed(&visit.request, visit.peer, client, &self.config().purge);
+        (is_allowed || form == Form::Method).then_some(is_allowed)
+    }
+
+    pub(super) async fn answer_purge(&self, visit: &Visit, is_allowed: bool) -> Response<Body> {
+        if !is_allowed {
+            // It is not passed on: a cache behind us would take it for ours.
+            return reply::error(
+                StatusCode::FORBIDDEN,
+                "A purge counts only from an allowed address, or with the token.",
+            );
+        }
+        self.purge(visit.site()).await;
+        visit.verdict.lock().outcome = Outcome::Service;
+        reply::error(StatusCode::OK, "This site's feeds will be fetched anew.")
+    }
+
+    /// False if only this process knows of it.
+    pub async fn purge(&self, site: SiteId) -> bool {
+        let now = self.clock.now().0;
+        let later = |stamp: i64| now.max(stamp.saturating_add(1));
+        let earlier =
+            self.purges.slot(site).fetch_update(Ordering::AcqRel, Ordering::Acquire, |stamp| Some(later(stamp)));
+        {
+            let mut unpushed = self.purges.unpushed.lock();
+            if unpushed.len() < MOST_UNPUSHED {
+                unpushed.insert(site);
+            }
+        }
+        let notice = Notice { stamp: later(earlier.unwrap_or(now)), event: Event::Purged(site) };
+        self.store
+            .announce(notice)
+            .await
+            .inspect_err(|error| tracing::error!("{error}; a purge is not on record"))
+            .is_ok()
+    }
+}
