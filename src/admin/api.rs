@@ -5,13 +5,14 @@ use serde_json::json;
 use super::query::Query;
 use super::reply::{Content, Refusal};
 use super::report::{FeedDetail, VersionRow};
+use crate::config::Config;
 use crate::ledger::report::Feeds;
 use crate::ledger::{self, Ledger};
 use crate::proxy::Proxy;
 use crate::time::{DAY, Time};
 
 const CSV: &str = "text/csv; charset=utf-8";
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const PROMETHEUS: &str = "text/plain; version=0.0.4; charset=utf-8";
 const PAGE: usize = 50;
 const LONGEST_PAGE: usize = 1000;
 const LONGEST_CSV: usize = 100_000;
@@ -19,18 +20,19 @@ const LONGEST_CSV: usize = 100_000;
 #[derive(Clone, Copy)]
 pub struct Api<'a> {
     pub proxy: &'a Proxy,
+    pub config: &'a Config,
     pub ledger: &'a Ledger,
     pub now: Time,
 }
 
 impl<'a> Api<'a> {
-    pub fn of(proxy: &'a Proxy) -> Result<Self, Refusal> {
+    pub fn of(proxy: &'a Proxy, config: &'a Config) -> Result<Self, Refusal> {
         let ledger = proxy.ledger.as_ref().ok_or_else(|| Refusal::Failed("no statistics are kept".to_owned()))?;
-        Ok(Self { proxy, ledger, now: proxy.now() })
+        Ok(Self { proxy, config, ledger, now: proxy.now() })
     }
 
     pub async fn metrics(self) -> Result<Content, Refusal> {
-        Ok(Content::new(OPEN_METRICS, self.ledger.metrics(self.now).await?))
+        Ok(Content::new(PROMETHEUS, self.ledger.metrics(self.now).await?))
     }
 
     pub async fn summary(self, query: Query<'_>) -> Result<Content, Refusal> {

@@ -59,15 +59,15 @@ pub async fn handle(proxy: &Proxy, request: Request<Incoming>) -> Response<Body>
 }
 
 async fn answer(proxy: &Proxy, request: &Parts) -> Result<Content, Refusal> {
-    let route = Route::of(request.uri.path());
+    let (route, config) = (Route::of(request.uri.path()), proxy.config());
     if !matches!(route, Some(Route::Health)) {
-        guard::admit(request, proxy.config().admin.token.as_ref())?;
+        guard::admit(request, config.admin.token.as_ref())?;
     }
     let route = route.ok_or(Refusal::NoRoute)?;
     if !matches!(request.method, Method::GET | Method::HEAD) {
         return Err(Refusal::Method { allowed: "GET, HEAD" });
     }
-    let (api, query) = (Api::of(proxy)?, Query::of(&request.uri));
+    let (api, query) = (Api::of(proxy, &config)?, Query::of(&request.uri));
     match route {
         Route::Health => Ok(Content::new("text/plain; charset=utf-8", "ok\n")),
         Route::Asset(content) => Ok(content),

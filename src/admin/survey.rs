@@ -47,7 +47,7 @@ impl<'a> Api<'a> {
         for subject in &subjects {
             feeds.extend(self.facts(subject, habits).await?);
         }
-        let mut all = site::in_common(&feeds, self.proxy.config());
+        let mut all = site::in_common(&feeds, self.config);
         all.extend(site::via_cache(&self.ledger.summary(DAY, self.now).await?, &feeds, self.now));
         all.extend(feeds.iter().flat_map(advice::for_feed));
         Ok(advice::largest_first(all))
@@ -56,7 +56,7 @@ impl<'a> Api<'a> {
     /// `None` for a feed whose host has left the configuration.
     async fn facts(self, subject: &'a Subject, habits: Habits) -> Result<Option<Facts<'a>>, LedgerError> {
         let Subject { key, row, inspection } = subject;
-        let Some(upstream) = Place::of(key, &self.proxy.config()) else { return Ok(None) };
+        let Some(upstream) = Place::of(key, self.config) else { return Ok(None) };
         let Inspection { settings, versions, .. } = inspection;
         let may_study = row.size <= LARGEST_STUDIED && row.suspended.is_none();
         Ok(Some(Facts {

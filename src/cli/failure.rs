@@ -25,6 +25,13 @@ impl Failure {
         move |cause| Self::Work(format!("{what}: {cause}"))
     }
 
+    pub fn message(&self) -> &str {
+        match self {
+            Self::Usage(message) | Self::Work(message) => message,
+            Self::OutputClosed => "standard output is closed",
+        }
+    }
+
     pub fn report(self) -> ExitCode {
         let (status, message) = match self {
             Self::Usage(message) => (2, message),

@@ -33,7 +33,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<(), Failure> {
-    let config = configure(&args)?;
+    let config = configure(args)?;
     telemetry::start_log(LevelFilter::INFO);
     super::block_on(async {
         let (mut signals, mut orders) = (Signals::catch()?, Orders::catch()?);
@@ -62,7 +62,9 @@ async fn obey(order: Order, args: &Args, proxy: &Running) {
         };
         match reloaded {
             Ok(()) => return tracing::info!("reloaded the configuration"),
-            Err(failure) => tracing::error!("the new configuration is refused, and the old one stays: {failure}"),
+            Err(failure) => {
+                tracing::error!("the new configuration is refused, and the old one stays: {}", failure.message())
+            }
         }
     }
     proxy.reopen_log().await;

@@ -142,7 +142,7 @@ fn begin(earlier: Option<&Head>, document: &Document, marks: Marks, now: Time) -
         holds_back: false,
     };
     Commit {
-        follows: earlier.map(|head| head.seq),
+        follows: earlier.map(Head::at),
         starts_over: false,
         at: now,
         head,

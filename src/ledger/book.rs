@@ -80,7 +80,7 @@ impl Book {
             let is_noted = self.feeds.count(poll);
             let counts = self.series.at(poll.time);
             counts.outcomes.count(poll.outcome, poll.sent);
-            if is_noted || !matches!(poll.outcome, Outcome::Passed | Outcome::Error) {
+            if is_noted || !matches!(poll.outcome, Outcome::Passed | Outcome::Service | Outcome::Error) {
                 counts.count_for_feed(poll);
                 let habits = self.charts.of(poll.agent.name, poll.time);
                 habits.count(poll);

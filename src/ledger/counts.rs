@@ -54,7 +54,7 @@ impl Saved {
         match outcome {
             Outcome::NotModified => &mut self.not_modified,
             Outcome::Delta | Outcome::ByteDelta => &mut self.delta,
-            Outcome::Whole | Outcome::View | Outcome::Passed => &mut self.compression,
+            Outcome::Whole | Outcome::View | Outcome::Passed | Outcome::Service => &mut self.compression,
             Outcome::Gone | Outcome::Moved | Outcome::NotFound | Outcome::Throttled | Outcome::Error => {
                 &mut self.refusal
             }
@@ -127,6 +127,7 @@ impl Label for Outcome {
             Self::NotFound => "no such feed (404)",
             Self::Throttled => "asked to wait (429)",
             Self::Passed => "the origin's own answer",
+            Self::Service => "a purge, or a redirect to HTTPS",
             Self::Error => "an error of our own",
         };
         meaning.to_owned()

@@ -29,16 +29,21 @@ fn piece(text: &str) -> String {
 fn is_token(text: &str) -> bool {
     let text = percent_encoding::percent_decode_str(text).decode_utf8_lossy();
     let kinds = |word: &str| word.bytes().map(kind).collect::<Vec<_>>();
-    let switches = |word: &str| kinds(word).windows(2).filter(|pair| pair[0] != pair[1]).count();
+    let switches =
+        |word: &str| kinds(word).windows(2).filter(|pair| pair[0] != pair[1] && *pair != CAPITALISED).count();
     let words = || text.split(['-', '_', '+', ' ']).filter(|word| word.is_ascii());
     let is_number = |word: &str| word.bytes().all(|byte| byte.is_ascii_digit());
     let is_hex = text.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
     (is_hex && text.len() >= 12)
         || words().any(|word| word.len() >= 20 || (word.len() >= 12 && is_number(word)))
-        || words().any(|word| word.len() >= 8 && switches(word) * 4 >= word.len() + 4)
-        || (text.len() >= 16 && words().map(switches).sum::<usize>() * 4 >= text.len())
+        || words().any(|word| word.len() >= 8 && switches(word) * 4 > word.len())
+        || (text.len() >= 16 && words().map(switches).sum::<usize>() * 5 >= text.len())
 }
 
+/// A capital, and then a small letter: how words begin.
+const CAPITALISED: [(bool, bool); 2] = [(false, true), (false, false)];
+
+/// Whether it is a digit, and whether a capital.
 fn kind(byte: u8) -> (bool, bool) {
     (byte.is_ascii_digit(), byte.is_ascii_uppercase())
 }
@@ -56,6 +61,7 @@ mod tests {
             "/category/MachineLearning/index.rss",
             "/tag/%E6%97%A5%E6%9C%AC%E8%AA%9E%E3%81%AE%E8%A8%98%E4%BA%8B/feed",
             "/feed?df-index",
+            "/FeedBarn/NetNewsWire",
         ] {
             assert_eq!(target(plain), plain);
         }

@@ -268,6 +268,8 @@ impl Reply<'_> {
     }
 
     fn part(&self, base: Named, coded: Coded) -> Response<Body> {
+        // It has no `max-age`.
+        self.visit.verdict.lock().hint = None;
         let mut headers = self.headers_for(&coded);
         heads::make_delta(&mut headers, matches!(base, Named::Date(_)));
         let conditions = &self.visit.conditions;
