@@ -4,7 +4,9 @@ mod bench;
 mod check;
 mod config_file;
 mod demo;
+mod examples;
 mod failure;
+mod manual;
 mod pull;
 mod serve;
 mod signals;
@@ -18,34 +20,33 @@ use failure::Failure;
 
 /// A reverse proxy that answers feed readers with only the items they lack
 #[derive(Parser)]
-#[command(name = "deltafeed", version, after_help = AFTER_HELP)]
+#[command(name = "deltafeed", version, after_help = examples::MAIN)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
 }
 
-const AFTER_HELP: &str = "\
-Examples:
-  deltafeed demo
-  deltafeed bench
-  deltafeed serve --upstream http://127.0.0.1:9000
-  deltafeed pull https://blog.example/feed.xml blog
-
-DELTAFEED_LOG sets the log's level: off, error, warn, info, debug or trace.
-Exit status: 0 success, 1 the work failed, 2 called wrongly or a bad configuration.";
-
 #[derive(Subcommand)]
 enum Command {
     /// Run the proxy in front of a site
+    #[command(after_help = examples::SERVE)]
     Serve(serve::Args),
     /// Find mistakes in a configuration file, without starting anything
+    #[command(after_help = examples::CHECK)]
     Check(check::Args),
     /// Show a sample blog behind the proxy, with readers polling it
+    #[command(after_help = examples::DEMO)]
     Demo(demo::Args),
     /// Measure the bandwidth that the proxy saves on the histories of feeds
+    #[command(after_help = examples::BENCH)]
     Bench(bench::Args),
     /// Keep a complete local copy of a feed, by the cheapest means that its server offers
+    #[command(after_help = examples::PULL)]
     Pull(pull::Args),
+    /// Make the man pages
+    Man(manual::Man),
+    /// Print the script that completes these commands in a shell
+    Completions(manual::Completions),
 }
 
 /// Runs the command that the process's arguments name, and returns its exit status.
@@ -56,6 +57,8 @@ pub fn run() -> ExitCode {
         Command::Demo(args) => demo::run(&args),
         Command::Bench(args) => bench::run(&args),
         Command::Pull(args) => pull::run(&args),
+        Command::Man(args) => manual::man(&args),
+        Command::Completions(args) => manual::completions(&args),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }

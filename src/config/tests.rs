@@ -114,6 +114,29 @@ fn an_error_does_not_repeat_a_secret() {
 }
 
 #[test]
+fn a_reload_keeps_what_is_bound_or_open_and_never_unguards_the_admin_port() {
+    let running = parse(with("[admin]\nlisten = '0.0.0.0:8081'\ntoken = '0123456789abcdef'"));
+    let mut new = parse(format!("listen = '[::]:80'\ndrain = '1s'\n[store]\nmax_size = '1GB'\n{UPSTREAM}"));
+    assert_eq!(new.keep_fixed(&running), ["listen", "[admin] listen"]);
+    assert_eq!((new.listen, &new.admin), (running.listen, &running.admin));
+    assert_eq!((new.drain.as_secs(), new.store.max_size), (1, 1_000_000_000));
+}
+
+#[test]
+fn an_upstream_may_be_a_socket_and_a_store_a_server() {
+    let config = parse("[store]\nurl = 'rediss://:hunter2@db.example:1'\n[[upstream]]\nurl = 'unix:/run/Blog.sock'");
+    assert_eq!(config.upstreams[0].addresses[0].to_string(), "unix:/run/Blog.sock");
+    assert_eq!(config.store.to_string(), "rediss://db.example:1");
+    assert!(!format!("{config:?}").contains("hunter2"));
+    assert_refused(&with("addresses = ['10.0.0.5']"), 3, "with a port");
+    assert_refused(&with("addresses = ['127.0.0.1:8080']"), 3, "would loop");
+    assert_refused(&with("ca = 'ca.pem'"), 3, "without TLS");
+    assert_refused(&with("[store]\npath = 'a.db'\nurl = 'redis://a'"), 5, "both");
+    assert_refused(&with("[tls]\nlisten = '[::]:443'"), 3, "no certificate");
+    assert_refused(&with("[tls]\nlisten = '[::]:443'\nacme_hosts = ['*.example']"), 5, "wildcard");
+}
+
+#[test]
 fn an_exact_host_beats_the_longest_wildcard_which_beats_any_host() {
     let hosts = ["'*.example'", "'*.blogs.example'", "'me.blogs.example', '::1'"];
     let named = hosts.map(|hosts| with(&format!("hosts = [{hosts}]\n"))).concat();

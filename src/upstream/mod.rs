@@ -142,17 +142,17 @@ impl Client {
         let (head, body) = request.into_parts();
         let repeatable = matches!(head.method, Method::GET | Method::HEAD) && body.is_end_stream();
         let spare = repeatable.then(|| head.clone());
-        match (self.pool.request(Request::from_parts(head, body)).await, spare) {
-            (Err(error), Some(head)) if self.may_succeed_anew(&error) => {
-                self.unpooled.request(Request::from_parts(head, Body::empty())).await
-            }
-            (answered, _) => answered,
+        let answered = self.pool.request(Request::from_parts(head, body)).await;
+        let may_succeed_anew = answered.as_ref().is_err_and(|error| self.weigh(error));
+        match spare.filter(|_| may_succeed_anew) {
+            Some(head) => self.unpooled.request(Request::from_parts(head, Body::empty())).await,
+            None => answered,
         }
     }
 
-    /// An origin may close an idle connection just as we reuse it (RFC 9112 §9.3.1). One that closes a new
-    /// connection is at fault, and only another address can do better.
-    fn may_succeed_anew(&self, error: &legacy::Error) -> bool {
+    /// Whether a second attempt may succeed. An origin may close an idle connection just as we reuse it
+    /// (RFC 9112 §9.3.1). One that closes a new connection is shunned, and only another address can do better.
+    fn weigh(&self, error: &legacy::Error) -> bool {
         let closed = failure::causes(error).any(|cause| {
             cause.is::<io::Error>()
                 || cause.downcast_ref::<hyper::Error>().is_some_and(|e| e.is_incomplete_message() || e.is_canceled())

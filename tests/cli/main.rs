@@ -3,6 +3,7 @@
 
 mod bench;
 mod demo;
+mod manual;
 mod pull;
 
 use std::fs;

@@ -107,6 +107,20 @@ def test_a_whole_feed_is_the_origins_bytes(blog: Blog, path: str) -> None:
         assert get(blog.url + path, {"If-None-Match": answer.headers["ETag"]}).status_code == 304
 
 
+def test_a_purge_from_wordpress_shows_a_trashed_post_gone_at_once(wordpress: Blog, tmp_path: Path) -> None:
+    purge = '[purge]\nallow = ["127.0.0.1"]'
+    with Proxy(tmp_path, wordpress.origin, 'refresh = "1h"\nstale_wait = "30s"', purge, wordpress.proxy_port):
+        post = wordpress.publish("Neap tide")
+        assert "Neap tide" in titles(get(f"{wordpress.url}/feed/"))
+        wordpress.call("wp_trash_post", post)
+        assert "Neap tide" in titles(get(f"{wordpress.url}/feed/"))
+        # The test site is otherwise kept from making requests.
+        send = "remove_all_filters('pre_http_request');"
+        send += "echo wp_remote_retrieve_response_code(wp_remote_request($argv[1], ['method' => 'PURGE']));"
+        assert wordpress.run("eval", send, f"{wordpress.url}/neap-tide/") == "200"
+        assert "Neap tide" not in titles(get(f"{wordpress.url}/feed/"))
+
+
 def test_a_new_post_and_an_edit_come_as_deltas(blog: Blog) -> None:
     readers = blog.subscribe(POST_FEEDS)
     post = blog.publish("Spring tide")

@@ -69,6 +69,24 @@ async fn a_certificate_from_a_stranger_or_for_another_name_is_a_502() {
 }
 
 #[tokio::test]
+async fn a_private_authority_counts_instead_of_the_systems() {
+    let origin = Origin::start().await;
+    let ((url, certificate), (_, stranger)) = (secure(&origin, "127.0.0.1").await, secure(&origin, "127.0.0.1").await);
+    let saved_on_windows = format!("\u{feff}{}", certificate.replace('\n', "\r\n"));
+    for (ca, status) in [(&saved_on_windows, Some(404)), (&stranger, Some(502)), (&"nothing".to_owned(), None)] {
+        let site = Site::new(&url);
+        site.set("ca = 'ca.pem'");
+        fs::write(site.file("ca.pem"), ca).unwrap();
+        fs::write(site.file("roots.pem"), &certificate).unwrap();
+        let program = site.run_after(TRUST);
+        match status {
+            Some(status) => assert_eq!((program.asker("/").await)().await.status, status),
+            None => drop(program.logged(&["ca.pem", "no certificate"]).await),
+        }
+    }
+}
+
+#[tokio::test]
 async fn only_an_https_upstream_needs_root_certificates() {
     let origin = Origin::start().await;
     let (mut program, _site) = run_trusting(&secure(&origin, "127.0.0.1").await.0, "");
