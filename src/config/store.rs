@@ -17,10 +17,19 @@ impl ServerUrl {
     pub fn parse(text: &str) -> Result<Self, Invalid> {
         let url = Url::parse(text).ok().filter(|url| url.has_host());
         let url = url.filter(|url| ["redis", "rediss", "valkey", "valkeys"].contains(&url.scheme()));
+        // A password with a bare `/`, `?` or `#` would end up in the parts that messages show.
+        let is_database = |path: &str| path.is_empty() || path.parse::<u16>().is_ok();
+        let url = url.filter(|url| {
+            is_database(url.path().trim_start_matches('/')) && url.query().is_none() && url.fragment().is_none()
+        });
         url.map(Self).ok_or_else(|| {
             Invalid::new("this is not the URL of a Valkey or Redis server")
                 .help("write it as \"redis://10.0.0.5:6379\", or with TLS and a password \"rediss://:password@store.example\"")
         })
+    }
+
+    pub fn has_tls(&self) -> bool {
+        matches!(self.0.scheme(), "rediss" | "valkeys")
     }
 
     pub fn with_password(&self) -> &Url {

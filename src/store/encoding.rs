@@ -6,15 +6,16 @@ use bytes::Bytes;
 use http::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::Notes;
+use super::{Notes, Record};
 use crate::digest::Digest;
 use crate::feed::{ItemId, Loose};
 use crate::history::{Contents, Fate, Live, Original, Trail};
+use crate::policy::key::Key;
 use crate::policy::status::Status;
 use crate::protocol::media::MediaType;
 use crate::time::Time;
 
-fn malformed() -> io::Error {
+pub fn malformed() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, "a value is malformed")
 }
 
@@ -112,7 +113,20 @@ pub fn write_notes(notes: &Notes) -> io::Result<String> {
     Ok(serde_json::to_string(&StoredNotes { status: notes.status.clone(), headers })?)
 }
 
-pub fn read_notes(text: &str) -> io::Result<Notes> {
+pub fn read_record(head: &str, notes: &str) -> io::Result<Record> {
+    Ok(Record { head: serde_json::from_str(head)?, notes: read_notes(notes)? })
+}
+
+/// The headers that a key varies by.
+pub fn write_varies(key: &Key) -> String {
+    key.varies_by().iter().map(HeaderName::as_str).collect::<Vec<_>>().join(",")
+}
+
+pub fn read_varies(text: &str) -> Vec<HeaderName> {
+    text.split(',').filter_map(|name| name.parse().ok()).collect()
+}
+
+fn read_notes(text: &str) -> io::Result<Notes> {
     let StoredNotes { status, headers } = serde_json::from_str(text)?;
     let read = |(name, value): (String, String)| {
         let bytes: Vec<u8> = value.chars().map(|character| character as u8).collect();

@@ -4,16 +4,20 @@
 //! can share a store.
 
 mod encoding;
+mod export;
 mod notice;
 mod sqlite;
+mod valkey;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 use http::{HeaderMap, HeaderName};
 
+pub use export::{Base, Departure, Export};
 pub use notice::{Event, Notice};
 pub use sqlite::Sqlite;
+pub use valkey::Valkey;
 
 use crate::config::Storage;
 use crate::feed::ItemId;
@@ -138,6 +142,12 @@ pub struct Revision {
     pub summary: Summary,
 }
 
+impl Revision {
+    fn of(commit: &Commit) -> Self {
+        Self { seq: commit.head.seq, date: commit.head.date, tag: commit.head.tag, summary: commit.summary }
+    }
+}
+
 /// How full a store is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Census {
@@ -242,6 +252,12 @@ pub trait Store: Send + Sync {
     /// Drops all that is kept under a key. False if there was nothing.
     async fn remove(&self, key: &Key) -> Result<bool, StoreError>;
 
+    /// All that is kept under a key, as of one moment.
+    async fn export(&self, key: &Key) -> Result<Option<Export>, StoreError>;
+
+    /// Puts a whole history in place of the one whose current version is `replaces`, or of none.
+    async fn import(&self, key: &Key, replaces: Option<At>, export: Export) -> Result<(), StoreError>;
+
     /// Makes what was dropped leave the store's files, and gives its room back.
     async fn scrub(&self) -> Result<(), StoreError>;
 
@@ -250,11 +266,17 @@ pub trait Store: Send + Sync {
 
 /// Refuses a store that is not ours to use. One that is only unavailable is returned, and may come back.
 pub async fn open(storage: &Storage) -> Result<Box<dyn Store>, StoreError> {
-    let store = Sqlite::at(&storage.path);
-    match store.open().await {
+    let (opened, store): (_, Box<dyn Store>) = if storage.servers.is_empty() {
+        let store = Sqlite::at(&storage.path);
+        (store.open().await, Box::new(store))
+    } else {
+        let store = Valkey::at(&storage.servers, storage.ca.as_deref(), Valkey::CALL_LIMIT)?;
+        (store.open().await, Box::new(store))
+    };
+    match opened {
         Err(refused @ StoreError::Refused { .. }) => return Err(refused),
         Err(error) => tracing::error!("{error}; readers get full feeds until it is back"),
         Ok(()) => {}
     }
-    Ok(Box::new(store))
+    Ok(store)
 }

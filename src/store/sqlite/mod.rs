@@ -5,6 +5,7 @@ mod documents;
 mod open;
 mod queries;
 mod revisions;
+mod transfer;
 mod upkeep;
 
 use std::path::{Path, PathBuf};
@@ -17,7 +18,7 @@ use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 use tokio::sync::Mutex;
 
 use super::{
-    Batch, Census, Held, Lineage, Notice, Revision, Select, Selection, Store, StoreError, Stored, Update, Wanted,
+    Batch, Census, Export, Held, Lineage, Notice, Revision, Select, Selection, Store, StoreError, Stored, Update, Wanted,
 };
 use crate::feed::ItemId;
 use crate::history::{At, Commit, Contents, Departed, Former, Named, Seq};
@@ -297,6 +298,16 @@ impl Store for Sqlite {
     async fn remove(&self, key: &Key) -> Result<bool, StoreError> {
         let key = key.clone();
         self.call(Access::Write, move |store| upkeep::remove(store, &key)).await
+    }
+
+    async fn export(&self, key: &Key) -> Result<Option<Export>, StoreError> {
+        let key = key.clone();
+        self.call(Access::Read, move |store| transfer::export(store, &key)).await
+    }
+
+    async fn import(&self, key: &Key, replaces: Option<At>, export: Export) -> Result<(), StoreError> {
+        let key = key.clone();
+        self.call(Access::Write, move |store| transfer::import(store, &key, replaces, &export)).await
     }
 
     async fn scrub(&self) -> Result<(), StoreError> {

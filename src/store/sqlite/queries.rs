@@ -5,10 +5,10 @@ use std::io;
 use rusqlite::{OptionalExtension, Row, Transaction, params};
 
 use super::{Fault, departed, documents, revisions};
-use crate::history::{At, Commit, Contents, Named, Seq};
+use crate::history::{At, Commit, Contents, Head, Named, Seq};
 use crate::policy::key::Key;
 use crate::protocol::tag::Tag;
-use crate::store::{Lineage, Record, Stored, Update, encoding};
+use crate::store::{Lineage, Notes, Record, Stored, Update, encoding};
 use crate::time::Time;
 
 type Store<'a> = Transaction<'a>;
@@ -31,14 +31,15 @@ pub fn current(store: &Store<'_>, key: &Key) -> Result<Option<(i64, At)>, Fault>
 pub fn load(store: &Store<'_>, key: &Key) -> Result<Stored, Fault> {
     let mut query = store.prepare_cached("SELECT names FROM varies WHERE key = ?")?;
     if let Some(names) = query.query_row([key.as_str()], |row| row.get::<_, String>(0)).optional()? {
-        return Ok(Stored::Varies(names.split(',').filter_map(|name| name.parse().ok()).collect()));
+        return Ok(Stored::Varies(encoding::read_varies(&names)));
     }
+    Ok(record(store, key)?.map_or(Stored::Nothing, |record| Stored::Feed(Box::new(record))))
+}
+
+pub fn record(store: &Store<'_>, key: &Key) -> Result<Option<Record>, Fault> {
     let mut query = store.prepare_cached("SELECT head, notes FROM feed WHERE key = ?")?;
-    let row: Option<(String, String)> =
-        query.query_row([key.as_str()], |row| Ok((row.get(0)?, row.get(1)?))).optional()?;
-    let Some((head, notes)) = row else { return Ok(Stored::Nothing) };
-    let head = serde_json::from_str(&head).map_err(io::Error::from)?;
-    Ok(Stored::Feed(Box::new(Record { head, notes: encoding::read_notes(&notes)? })))
+    let row: Option<(String, String)> = query.query_row([key.as_str()], |row| row.try_into()).optional()?;
+    Ok(row.map(|(head, notes)| encoding::read_record(&head, &notes)).transpose()?)
 }
 
 pub fn contents(store: &Store<'_>, feed: i64) -> Result<Contents, Fault> {
@@ -78,31 +79,19 @@ pub fn append(store: &Store<'_>, key: &Key, commit: &Commit, lineage: &Lineage, 
         return Err(Fault::Moved);
     }
     let seq = commit.head.seq.cast_signed();
-    let head = serde_json::to_string(&commit.head).map_err(io::Error::from)?;
-    let feed: i64 = store
-        .prepare_cached(
-            "INSERT INTO feed (key, seq, head, date, site, notes) VALUES (?1, ?2, ?3, ?4, ?5, '')
-             ON CONFLICT (key) DO UPDATE SET seq = ?2, head = ?3, date = ?4 RETURNING id",
-        )?
-        .query_row(params![key.as_str(), seq, head, commit.head.date.0, key.site().0.cast_signed()], |row| {
-            row.get(0)
-        })?;
+    let feed = put_head(store, key, &commit.head)?;
     let forget_up_to = if commit.starts_over { seq } else { seq.saturating_sub(lineage.most_versions as i64) };
     if forget_up_to > 0 {
         store.prepare_cached("DELETE FROM version_name WHERE feed = ? AND seq <= ?")?.execute([feed, forget_up_to])?;
     }
-    let varies_by = key.varies_by();
-    if commit.follows.is_none() && !varies_by.is_empty() {
-        let names = varies_by.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(",");
-        store.execute("INSERT OR REPLACE INTO varies VALUES (?, ?)", [key.unvaried().as_str(), &names])?;
+    if commit.follows.is_none() && !key.varies_by().is_empty() {
+        put_varies(store, key)?;
     }
 
     let packed = encoding::write_contents(&commit.contents)?;
     store.prepare_cached("INSERT OR REPLACE INTO contents VALUES (?, ?)")?.execute(params![feed, packed])?;
-    for (kind, name) in [Named::Tag(commit.head.tag), Named::Date(commit.head.date)].map(kind_and_name) {
-        store
-            .prepare_cached("INSERT OR IGNORE INTO version_name VALUES (?, ?, ?, ?)")?
-            .execute([feed, kind, name, seq])?;
+    for named in [Named::Tag(commit.head.tag), Named::Date(commit.head.date)] {
+        put_name(store, feed, named, commit.head.seq)?;
     }
     departed::commit(store, feed, commit)?;
     documents::add(store, feed, commit, lineage)?;
@@ -110,12 +99,38 @@ pub fn append(store: &Store<'_>, key: &Key, commit: &Commit, lineage: &Lineage, 
     update(store, feed, notes)
 }
 
+/// Gives the feed's row id.
+pub fn put_head(store: &Store<'_>, key: &Key, head: &Head) -> Result<i64, Fault> {
+    let json = serde_json::to_string(head).map_err(io::Error::from)?;
+    let mut put = store.prepare_cached(
+        "INSERT INTO feed (key, seq, head, date, site, notes) VALUES (?1, ?2, ?3, ?4, ?5, '')
+         ON CONFLICT (key) DO UPDATE SET seq = ?2, head = ?3, date = ?4 RETURNING id",
+    )?;
+    let values = params![key.as_str(), head.seq.cast_signed(), json, head.date.0, key.site().0.cast_signed()];
+    Ok(put.query_row(values, |row| row.get(0))?)
+}
+
+pub fn put_varies(store: &Store<'_>, key: &Key) -> Result<(), Fault> {
+    let names = encoding::write_varies(key);
+    store.execute("INSERT OR REPLACE INTO varies VALUES (?, ?)", [key.unvaried().as_str(), &names])?;
+    Ok(())
+}
+
+pub fn put_name(store: &Store<'_>, feed: i64, named: Named, seq: Seq) -> Result<(), Fault> {
+    let (kind, name) = kind_and_name(named);
+    let mut put = store.prepare_cached("INSERT OR IGNORE INTO version_name VALUES (?, ?, ?, ?)")?;
+    put.execute([feed, kind, name, seq.cast_signed()])?;
+    Ok(())
+}
+
+pub fn put_notes(store: &Store<'_>, feed: i64, notes: &Notes, next_fetch: Option<Time>) -> Result<(), Fault> {
+    let mut put = store.prepare_cached("UPDATE feed SET notes = ?, next_fetch = ? WHERE id = ?")?;
+    put.execute(params![encoding::write_notes(notes)?, next_fetch.map(|time| time.0), feed])?;
+    Ok(())
+}
+
 pub fn update(store: &Store<'_>, feed: i64, update: &Update) -> Result<(), Fault> {
-    let notes = encoding::write_notes(&update.notes)?;
-    let next_fetch = update.next_fetch.map(|time| time.0);
-    store
-        .prepare_cached("UPDATE feed SET notes = ?, next_fetch = ? WHERE id = ?")?
-        .execute(params![notes, next_fetch, feed])?;
+    put_notes(store, feed, &update.notes, update.next_fetch)?;
     expire(store, feed, update.expire_before)
 }
 

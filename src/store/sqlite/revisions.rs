@@ -9,13 +9,18 @@ use crate::store::{REVISIONS, Revision};
 use crate::time::Time;
 
 pub fn add(store: &Transaction<'_>, feed: i64, commit: &Commit) -> Result<(), Fault> {
-    let Summary { items, arrived, edited, scrolled_off, withdrawn, gap, oldest } = commit.summary;
-    let [items, arrived, edited, scrolled_off, withdrawn] =
-        [items, arrived, edited, scrolled_off, withdrawn].map(|count| count as i64);
-    let (seq, date, tag) = (commit.head.seq.cast_signed(), commit.head.date.0, commit.head.tag.0.cast_signed());
-    let oldest = oldest.map(|time| time.0);
+    let seq = commit.head.seq.cast_signed();
     let forget_up_to = if commit.starts_over { seq } else { seq - REVISIONS as i64 };
     store.prepare_cached("DELETE FROM revision WHERE feed = ? AND seq <= ?")?.execute([feed, forget_up_to])?;
+    put(store, feed, &Revision::of(commit))
+}
+
+pub fn put(store: &Transaction<'_>, feed: i64, revision: &Revision) -> Result<(), Fault> {
+    let Summary { items, arrived, edited, scrolled_off, withdrawn, gap, oldest } = revision.summary;
+    let [items, arrived, edited, scrolled_off, withdrawn] =
+        [items, arrived, edited, scrolled_off, withdrawn].map(|count| count as i64);
+    let (seq, date, tag) = (revision.seq.cast_signed(), revision.date.0, revision.tag.0.cast_signed());
+    let oldest = oldest.map(|time| time.0);
     store.prepare_cached("INSERT INTO revision VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(params![
         feed,
         seq,

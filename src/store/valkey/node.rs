@@ -1,0 +1,175 @@
+//! The connection to one server. While it is down, calls fail at once; only a probe brings it back.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
+use redis::aio::MultiplexedConnection;
+use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, Pipeline, RedisConnectionInfo, RedisResult, Value};
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::task::AbortHandle;
+use tokio::time::{Instant, timeout_at};
+use tokio_rustls::TlsConnector;
+use url::Url;
+
+use super::Fault;
+
+const UNPROBED: &str = "not connected yet";
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Address {
+    pub host: String,
+    pub port: u16,
+}
+
+impl Address {
+    pub fn of(url: &Url) -> Self {
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+        Self { host, port: url.port().unwrap_or(6379) }
+    }
+}
+
+impl std::fmt::Display for Address {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{}:{}", self.host, self.port)
+    }
+}
+
+/// How to get into a server. It has no `Debug`, since it holds the password.
+pub struct Access {
+    login: RedisConnectionInfo,
+    tls: Option<TlsConnector>,
+}
+
+impl Access {
+    pub fn new(url: &Url, tls: Option<TlsConnector>) -> Self {
+        let decoded = |text| percent_decode_str(text).decode_utf8_lossy();
+        let database = url.path().trim_matches('/').parse().unwrap_or(0);
+        let mut login = RedisConnectionInfo::default().set_skip_set_lib_name().set_db(database);
+        if !url.username().is_empty() {
+            login = login.set_username(decoded(url.username()));
+        }
+        if let Some(password) = url.password() {
+            login = login.set_password(decoded(password));
+        }
+        Self { login, tls }
+    }
+}
+
+struct Link {
+    connection: MultiplexedConnection,
+    driver: AbortHandle,
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.driver.abort();
+    }
+}
+
+/// What `INFO` says.
+pub struct Info(HashMap<String, String>);
+
+impl Info {
+    pub fn get(&self, name: &str) -> &str {
+        self.0.get(name).map_or("", String::as_str)
+    }
+}
+
+pub struct Node {
+    pub address: Address,
+    pub access: Arc<Access>,
+    /// Or why there is none.
+    link: Mutex<Result<Arc<Link>, String>>,
+    bytes: AtomicU64,
+}
+
+impl Node {
+    pub fn new(address: Address, access: Arc<Access>) -> Self {
+        Self { address, access, link: Mutex::new(Err(UNPROBED.to_owned())), bytes: AtomicU64::new(0) }
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.link.lock().is_ok()
+    }
+
+    pub fn was_probed(&self) -> bool {
+        !self.link.lock().as_ref().is_err_and(|cause| cause == UNPROBED)
+    }
+
+    /// The memory that it used when it last said.
+    pub fn bytes(&self) -> u64 {
+        self.bytes.load(Ordering::Relaxed)
+    }
+
+    fn fault(&self, cause: &str) -> Fault {
+        Fault::Unavailable(format!("{}: {cause}", self.address))
+    }
+
+    pub async fn ask<T: FromRedisValue>(&self, command: Cmd, deadline: Instant) -> Result<T, Fault> {
+        let mut replies = self.send(redis::pipe().add_command(command), deadline).await?;
+        super::parse(replies.pop().unwrap_or(Value::Nil))
+    }
+
+    /// The server's own errors are among the replies.
+    pub async fn send(&self, commands: &Pipeline, deadline: Instant) -> Result<Vec<Value>, Fault> {
+        let link = self.link.lock().clone().map_err(|cause| self.fault(&cause))?;
+        if Instant::now() >= deadline {
+            return Err(Fault::Unavailable("the call ran out of time".to_owned()));
+        }
+        let mut connection = link.connection.clone();
+        let cause = match timeout_at(deadline, connection.send_packed_commands(commands, 0, commands.len())).await {
+            Ok(Ok(replies)) => return Ok(replies),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "no answer in time".to_owned(),
+        };
+        let mut current = self.link.lock();
+        if current.as_ref().is_ok_and(|current| Arc::ptr_eq(current, &link)) {
+            *current = Err(cause.clone());
+        }
+        Err(self.fault(&cause))
+    }
+
+    pub async fn info(&self, deadline: Instant) -> Result<Info, Fault> {
+        let mut command = redis::cmd("INFO");
+        command.arg(&["memory", "persistence", "replication", "cluster"]);
+        let text: String = self.ask(command, deadline).await?;
+        let pairs = text.lines().filter_map(|line| line.split_once(':'));
+        let info = Info(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect());
+        self.bytes.store(info.get("used_memory_dataset").parse().unwrap_or(0), Ordering::Relaxed);
+        Ok(info)
+    }
+
+    /// Connects, if need be.
+    pub async fn probe(&self, deadline: Instant) -> Result<Info, Fault> {
+        if !self.is_up() {
+            let link = match timeout_at(deadline, self.connect()).await {
+                Ok(link) => link.map(Arc::new).map_err(|error| error.to_string()),
+                Err(_) => Err("no answer in time".to_owned()),
+            };
+            *self.link.lock() = link;
+        }
+        self.info(deadline).await
+    }
+
+    async fn connect(&self) -> RedisResult<Link> {
+        let stream = TcpStream::connect((self.address.host.as_str(), self.address.port)).await?;
+        stream.set_nodelay(true)?;
+        let Some(tls) = &self.access.tls else { return self.log_in(stream).await };
+        let name = ServerName::try_from(self.address.host.clone()).map_err(std::io::Error::other)?;
+        self.log_in(tls.connect(name, stream).await?).await
+    }
+
+    async fn log_in(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> RedisResult<Link> {
+        let config = AsyncConnectionConfig::new().set_response_timeout(None);
+        let (connection, driver) = MultiplexedConnection::new_with_config(&self.access.login, stream, config).await?;
+        let mut link = Link { connection, driver: tokio::spawn(driver).abort_handle() };
+        // A server that hangs still accepts connections.
+        redis::cmd("PING").exec_async(&mut link.connection).await?;
+        Ok(link)
+    }
+}

@@ -1,0 +1,221 @@
+//! Which server has which keys: one has all, or a cluster's primaries share them.
+//!
+//! The `redis` crate's cluster client would hide which node a call waits for, and we must know, so that a primary
+//! that is down fails its own calls at once and delays no others.
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use parking_lot::Mutex;
+use redis::Value;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::node::{Access, Address, Info, Node};
+use super::script::Call;
+use super::{Fault, parse};
+
+const SLOTS: u16 = 16384;
+const PROBE_LIMIT: Duration = Duration::from_secs(1);
+const MOST_TRIES: usize = 5;
+
+type Owners = Vec<(RangeInclusive<u16>, Arc<Node>)>;
+
+/// The slot of the keys with this hash tag: its CRC-16/XMODEM.
+pub fn slot(tag: &str) -> u16 {
+    let shift = |crc: u16, _| if crc & 0x8000 == 0 { crc << 1 } else { (crc << 1) ^ 0x1021 };
+    tag.bytes().fold(0, |crc, byte| (0..8).fold(crc ^ (u16::from(byte) << 8), shift)) % SLOTS
+}
+
+pub struct Servers {
+    seeds: Vec<Arc<Node>>,
+    /// The others that a cluster has named.
+    learnt: Mutex<HashMap<Address, Arc<Node>>>,
+    /// In the order of slots; or why they are unknown.
+    owners: Mutex<Result<Owners, String>>,
+    /// A call has failed in a way that another look at the servers may mend.
+    pub trouble: Notify,
+    warned_of_eviction: AtomicBool,
+}
+
+impl Servers {
+    pub fn new(seeds: impl Iterator<Item = (Address, Access)>) -> Self {
+        Self {
+            seeds: seeds.map(|(address, access)| Arc::new(Node::new(address, Arc::new(access)))).collect(),
+            learnt: Mutex::default(),
+            owners: Mutex::new(Err("not connected yet".to_owned())),
+            trouble: Notify::new(),
+            warned_of_eviction: AtomicBool::new(false),
+        }
+    }
+
+    /// Each once, in the order of their first slots.
+    pub fn primaries(&self) -> Result<Vec<Arc<Node>>, Fault> {
+        let mut primaries: Vec<Arc<Node>> = Vec::new();
+        for (_, node) in self.owners.lock().as_ref().map_err(|cause| Fault::Unavailable(cause.clone()))? {
+            if !primaries.iter().any(|known| known.address == node.address) {
+                primaries.push(Arc::clone(node));
+            }
+        }
+        Ok(primaries)
+    }
+
+    pub fn are_up(&self) -> bool {
+        self.primaries().is_ok_and(|primaries| primaries.iter().all(|node| node.is_up()))
+    }
+
+    fn owner(&self, slot: u16) -> Result<Arc<Node>, Fault> {
+        let owners = self.owners.lock();
+        let owners = owners.as_ref().map_err(|cause| Fault::Unavailable(cause.clone()))?;
+        let owner = owners.get(owners.partition_point(|(slots, _)| *slots.end() < slot));
+        let owner = owner.filter(|(slots, _)| slots.contains(&slot)).map(|(_, node)| Arc::clone(node));
+        owner.ok_or_else(|| Fault::Unavailable(format!("no node of the cluster has slot {slot}")))
+    }
+
+    /// The node that `teller` names. Without a host it is on the teller's.
+    fn named(&self, host: &str, port: u16, teller: &Node) -> Arc<Node> {
+        let host = if ["", "?"].contains(&host) { &teller.address.host } else { host };
+        let address = Address { host: host.to_owned(), port };
+        if let Some(seed) = self.seeds.iter().find(|seed| seed.address == address) {
+            return Arc::clone(seed);
+        }
+        let new = || Arc::new(Node::new(address.clone(), Arc::clone(&teller.access)));
+        Arc::clone(self.learnt.lock().entry(address.clone()).or_insert_with(new))
+    }
+
+    pub async fn run(&self, call: &Call, deadline: Instant) -> Result<Value, Fault> {
+        let mut node = self.owner(call.slot)?;
+        let (mut is_asking, mut with_source) = (false, false);
+        for _ in 0..MOST_TRIES {
+            let mut commands = redis::pipe();
+            if is_asking {
+                commands.cmd("ASKING");
+            }
+            let replies = node.send(commands.add_command(call.command(with_source)), deadline).await;
+            let error = match replies.inspect_err(|_| self.trouble.notify_one())?.pop() {
+                Some(Value::ServerError(error)) => error,
+                reply => return Ok(reply.unwrap_or(Value::Nil)),
+            };
+            let details = error.details().unwrap_or_default();
+            match error.code() {
+                "NOSCRIPT" => with_source = true,
+                "TRYAGAIN" => tokio::time::sleep_until(deadline.min(Instant::now() + Duration::from_millis(20))).await,
+                code @ ("MOVED" | "ASK") => {
+                    let target = details.split_once(' ').and_then(|(_, target)| target.rsplit_once(':'));
+                    let Some((host, Ok(port))) = target.map(|(host, port)| (host, port.parse())) else { break };
+                    (node, is_asking) = (self.named(host, port, &node), code == "ASK");
+                    self.trouble.notify_one();
+                }
+                code => {
+                    if ["READONLY", "CLUSTERDOWN", "MASTERDOWN"].contains(&code) {
+                        self.trouble.notify_one();
+                    }
+                    return parse(Value::ServerError(error));
+                }
+            }
+        }
+        Err(Fault::Unavailable("the cluster is moving these keys".to_owned()))
+    }
+
+    /// Probes every server, and finds out who has what.
+    pub async fn survey(&self) {
+        self.survey_known().await;
+        // A cluster may just have named nodes that were not probed.
+        if let Ok(primaries) = self.primaries() {
+            let new = primaries.iter().filter(|node| !node.was_probed());
+            futures_util::future::join_all(new.map(|node| self.probe(node))).await;
+        }
+    }
+
+    async fn survey_known(&self) {
+        let learnt: Vec<_> = self.learnt.lock().values().cloned().collect();
+        let mut opinions: FuturesUnordered<_> = self.seeds.iter().chain(&learnt).map(|node| self.opinion(node)).collect();
+        let (mut best, mut failure) = (None, None);
+        while let Some(opinion) = opinions.next().await {
+            match opinion {
+                // It counts at once, since a server that hangs keeps this loop waiting.
+                Ok(opinion) if best.as_ref().is_none_or(|best: &Opinion| opinion.weight > best.weight) => {
+                    *self.owners.lock() = Ok(opinion.owners.clone());
+                    best = Some(opinion);
+                }
+                Err(Fault::Unavailable(cause)) => failure = Some(cause),
+                _ => {}
+            }
+        }
+        match (best, failure) {
+            (Some(best), _) => self.learnt.lock().retain(|address, _| best.members.contains(address)),
+            (None, Some(cause)) => *self.owners.lock() = Err(cause),
+            (None, None) => {}
+        }
+    }
+
+    async fn probe(&self, node: &Node) -> Result<Info, Fault> {
+        let info = node.probe(Instant::now() + PROBE_LIMIT).await?;
+        let policy = info.get("maxmemory_policy");
+        if policy.starts_with("allkeys") && !self.warned_of_eviction.swap(true, Ordering::Relaxed) {
+            tracing::warn!(
+                "{} has maxmemory-policy {policy}, so it drops histories when it is full; set noeviction",
+                node.address
+            );
+        }
+        Ok(info)
+    }
+
+    async fn opinion(&self, node: &Arc<Node>) -> Result<Opinion, Fault> {
+        let info = self.probe(node).await?;
+        let mut opinion = Opinion::default();
+        if info.get("cluster_enabled") != "1" {
+            if info.get("role") != "master" {
+                return Err(Fault::Unavailable(format!("{} is a replica", node.address)));
+            }
+            // Of several primaries, every proxy must choose the same: the first.
+            let later = self.seeds.iter().rev().position(|seed| seed.address == node.address);
+            opinion.weight = (true, later.unwrap_or(0) as u64);
+            opinion.owners.push((0..=SLOTS - 1, Arc::clone(node)));
+            return Ok(opinion);
+        }
+        let deadline = Instant::now() + PROBE_LIMIT;
+        let state: String = node.ask(redis::cmd("CLUSTER").arg("INFO").clone(), deadline).await?;
+        let epoch = state.lines().find_map(|line| line.strip_prefix("cluster_current_epoch:")?.parse().ok());
+        opinion.weight = (state.contains("cluster_state:ok"), epoch.unwrap_or(0));
+        for range in node.ask::<Vec<Vec<Value>>>(redis::cmd("CLUSTER").arg("SLOTS").clone(), deadline).await? {
+            let [first, last, members @ ..] = range.as_slice() else { continue };
+            for (place, member) in members.iter().enumerate() {
+                let Some([host, port, ..]) = member.as_sequence() else { continue };
+                let host: Option<String> = parse(host.clone())?;
+                let member = self.named(&host.unwrap_or_default(), parse(port.clone())?, node);
+                opinion.members.push(member.address.clone());
+                if place == 0 {
+                    opinion.owners.push((parse(first.clone())?..=parse(last.clone())?, member));
+                }
+            }
+        }
+        opinion.owners.sort_by_key(|(slots, _)| *slots.start());
+        if opinion.owners.is_empty() {
+            return Err(Fault::Unavailable(format!("the cluster of {} has given out no slots", node.address)));
+        }
+        Ok(opinion)
+    }
+}
+
+/// What one server says of all.
+#[derive(Default)]
+struct Opinion {
+    /// Whether it is in working order, and how recent its knowledge is.
+    weight: (bool, u64),
+    owners: Owners,
+    members: Vec<Address>,
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_slot_is_the_cluster_specifications_checksum() {
+        assert_eq!(super::slot("123456789"), 0x31c3);
+    }
+}
