@@ -3,6 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use moka::policy::EvictionPolicy;
+use moka::sync::Cache;
+
 use super::Proxy;
 use super::deltas;
 use super::directory::{Feed, Version};
@@ -21,15 +24,35 @@ use crate::time::{SECOND, Time};
 const LEASE: Duration = Duration::from_millis(1200);
 const LOOK_AGAIN: Duration = Duration::from_millis(25);
 
-#[derive(Default)]
+/// About 6 MB.
+const MOST_NAMES: u64 = 250_000;
+
+/// The tags and dates of a feed's versions.
+type Names = Arc<[(Named, Seq)]>;
+
 pub struct Fleet {
     checks: Flights<Key, Checked>,
+    /// By a feed's id, what its last check found. Readers with earlier versions need not wait for the next.
+    names: Cache<Digest, Names>,
+}
+
+impl Default for Fleet {
+    fn default() -> Self {
+        let weigh = |_: &Digest, names: &Names| u32::try_from(names.len() + 10).unwrap_or(u32::MAX);
+        let names = Cache::builder().max_capacity(MOST_NAMES).eviction_policy(EvictionPolicy::lru()).weigher(weigh);
+        Self { checks: Flights::default(), names: names.build() }
+    }
+}
+
+fn version_named(known: &Names, feed: &Feed, named: Named) -> Option<Seq> {
+    let stored = deltas::as_stored(&feed.key, named);
+    known.iter().rev().find(|(each, _)| *each == stored).map(|(_, seq)| *seq)
 }
 
 #[derive(Clone)]
 enum Checked {
     /// The store is at the version with this id, and knows these names.
-    Level(Digest, Arc<[(Named, Seq)]>),
+    Level(Digest, Names),
     Otherwise(Option<Refreshed>),
 }
 
@@ -160,6 +183,21 @@ impl Proxy {
         if names.iter().any(is_current) || !names.iter().any(is_in_doubt) {
             return None;
         }
+        let note_bases = |known: &Names| {
+            for &named in &names {
+                self.deltas.note_base(feed, named, version_named(known, feed, named));
+            }
+        };
+        let is_earlier = |known: &Names, named: Named| match named {
+            Named::Date(date) => Some(date) < feed.current.date,
+            Named::Tag(_) => version_named(known, feed, named).is_some(),
+        };
+        if let Some(known) = fleet.names.get(&feed.id)
+            && names.iter().all(|&named| is_earlier(&known, named))
+        {
+            note_bases(&known);
+            return None;
+        }
         // A 304 takes nobody backwards, so it need not wait for the next look.
         let is_unmodified =
             answer::choose(&visit.for_policy(), feed.current, &visit.settings, now) == Plan::NotModified;
@@ -179,14 +217,8 @@ impl Proxy {
         }
         match check.result().await? {
             Checked::Level(id, known) if id == feed.id => {
-                for named in names {
-                    let stored = deltas::as_stored(&feed.key, named);
-                    self.deltas.note_base(
-                        feed,
-                        named,
-                        known.iter().find(|(each, _)| *each == stored).map(|(_, seq)| *seq),
-                    );
-                }
+                note_bases(&known);
+                fleet.names.insert(id, known);
                 None
             }
             Checked::Level(..) => Some(Refreshed::Rekeyed),

@@ -10,6 +10,7 @@ mod byte_deltas;
 mod changes;
 mod documents;
 mod failover;
+mod fleet;
 mod freshness;
 mod fuzz;
 mod hangs;

@@ -18,7 +18,8 @@ use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 use tokio::sync::Mutex;
 
 use super::{
-    Batch, Census, Export, Held, Lineage, Notice, Revision, Select, Selection, Store, StoreError, Stored, Update, Wanted,
+    Batch, Census, Export, Held, Lineage, Notice, Revision, Select, Selection, Store, StoreError, Stored, Update,
+    Wanted,
 };
 use crate::feed::ItemId;
 use crate::history::{At, Commit, Contents, Departed, Former, Named, Seq};

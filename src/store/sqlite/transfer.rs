@@ -12,8 +12,7 @@ use crate::protocol::tag::Tag;
 use crate::store::{Base, Departure, Export, encoding};
 use crate::time::Time;
 
-const DEPARTURE: &str =
-    "item, changed, changed_on, updates, rank, page, withdrawn, owed_until, resent_from, left_seq, left_at, size, packed";
+const DEPARTURE: &str = "item, changed, changed_on, updates, rank, page, withdrawn, owed_until, resent_from, left_seq, left_at, size, packed";
 
 pub fn export(store: &Transaction<'_>, key: &Key) -> Result<Option<Export>, Fault> {
     let Some(((feed, _), record)) = queries::current(store, key)?.zip(queries::record(store, key)?) else {
@@ -26,9 +25,10 @@ pub fn export(store: &Transaction<'_>, key: &Key) -> Result<Option<Export>, Faul
         .exists([key.unvaried().as_str(), &encoding::write_varies(key)])?;
     let mut names = queries::names(store, feed)?;
     names.sort_by_key(|&(named, seq)| (seq, matches!(named, Named::Tag(_))));
-    let mut departures = store.prepare_cached(&format!("SELECT {DEPARTURE} FROM departed WHERE feed = ? ORDER BY id"))?;
-    let mut documents =
-        store.prepare_cached("SELECT seq, tag, sha256, replaced_at, patch FROM document WHERE feed = ? ORDER BY seq")?;
+    let mut departures =
+        store.prepare_cached(&format!("SELECT {DEPARTURE} FROM departed WHERE feed = ? ORDER BY id"))?;
+    let mut documents = store
+        .prepare_cached("SELECT seq, tag, sha256, replaced_at, patch FROM document WHERE feed = ? ORDER BY seq")?;
     Ok(Some(Export {
         record,
         next_fetch: next_fetch.map(Time),

@@ -43,7 +43,11 @@ impl Client {
             Some(from) => !from.starts_with(' '),
             None => site.is_some() && self.run(Call::index("is_whole"), deadline).await?,
         };
-        if is_listed { self.listed(site, from, limit, deadline).await } else { self.search(site, from, limit, deadline).await }
+        if is_listed {
+            self.listed(site, from, limit, deadline).await
+        } else {
+            self.search(site, from, limit, deadline).await
+        }
     }
 
     async fn listed(

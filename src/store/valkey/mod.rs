@@ -42,10 +42,12 @@ impl Valkey {
     /// Touches no server yet. Each call may take as long as `limit`.
     pub fn at(urls: &[ServerUrl], ca: Option<&Path>, limit: Duration) -> Result<Self, StoreError> {
         let name = urls.first().map(ToString::to_string).unwrap_or_default();
-        let refuse = |cause: String| StoreError::Refused { store: name.clone(), cause: format!("cannot be used: {cause}") };
+        let refuse =
+            |cause: String| StoreError::Refused { store: name.clone(), cause: format!("cannot be used: {cause}") };
         let mut seeds = Vec::new();
         for url in urls {
-            let tls = url.has_tls().then(|| trust::client(ca)).transpose().map_err(|error| refuse(error.to_string()))?;
+            let tls =
+                url.has_tls().then(|| trust::client(ca)).transpose().map_err(|error| refuse(error.to_string()))?;
             let tls = tls.map(|config| TlsConnector::from(Arc::new(config)));
             seeds.push((Address::of(url.with_password()), Access::new(url.with_password(), tls)));
         }

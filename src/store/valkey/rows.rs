@@ -76,7 +76,9 @@ pub fn write_departure(departure: &Departure) -> String {
     let Departure { former, owed_until, resent_from, left_seq, left_at: Time(left_at), size, .. } = *departure;
     let Trail { changed, changed_on: Time(changed_on), updates, rank, page } = former.trail;
     let (withdrawn, resent_from) = (u8::from(former.withdrawn), or_empty(resent_from));
-    format!("{changed},{changed_on},{updates},{rank},{page},{withdrawn},{owed_until},{resent_from},{left_seq},{left_at},{size}")
+    format!(
+        "{changed},{changed_on},{updates},{rank},{page},{withdrawn},{owed_until},{resent_from},{left_seq},{left_at},{size}"
+    )
 }
 
 /// With its place in the order of leaving, which the script adds.

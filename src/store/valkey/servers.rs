@@ -5,8 +5,8 @@
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -134,7 +134,8 @@ impl Servers {
 
     async fn survey_known(&self) {
         let learnt: Vec<_> = self.learnt.lock().values().cloned().collect();
-        let mut opinions: FuturesUnordered<_> = self.seeds.iter().chain(&learnt).map(|node| self.opinion(node)).collect();
+        let mut opinions: FuturesUnordered<_> =
+            self.seeds.iter().chain(&learnt).map(|node| self.opinion(node)).collect();
         let (mut best, mut failure) = (None, None);
         while let Some(opinion) = opinions.next().await {
             match opinion {

@@ -12,8 +12,8 @@ use crate::feed::ItemId;
 use crate::history::{At, Commit, Contents, Departed, Former, Named, Seq};
 use crate::policy::key::{Key, SiteId};
 use crate::store::{
-    Batch, Census, Event, Export, Held, Lineage, Notice, Revision, Select, Selection, Store, StoreError, Stored, Update,
-    Wanted, encoding,
+    Batch, Census, Event, Export, Held, Lineage, Notice, Revision, Select, Selection, Store, StoreError, Stored,
+    Update, Wanted, encoding,
 };
 use crate::time::Time;
 

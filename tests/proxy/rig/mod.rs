@@ -13,10 +13,12 @@ mod client;
 mod opinion;
 mod origin;
 mod reader;
+pub mod valkey;
 
 use std::future::Future;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, UNIX_EPOCH};
 
 use deltafeed::internals::clock::{Clock, ManualClock};
@@ -58,6 +60,7 @@ pub struct Setup {
     admin: String,
     upstream: String,
     start: Option<Time>,
+    nodes: Option<usize>,
 }
 
 impl Setup {
@@ -79,6 +82,12 @@ impl Setup {
         self
     }
 
+    /// Runs so many proxies on one Valkey. With `DELTAFEED_TEST_VALKEY` set, the default is one such.
+    pub fn nodes(mut self, count: usize) -> Self {
+        self.nodes = Some(count);
+        self
+    }
+
     /// Starts the clock elsewhere than at [`START`].
     pub fn at(mut self, time: Time) -> Self {
         self.start = Some(time);
@@ -89,8 +98,15 @@ impl Setup {
     pub async fn start(self) -> Rig {
         let clock = ManualClock::new(self.start.unwrap_or(START));
         let folder = tempfile::tempdir().unwrap();
-        let mut rig = Rig { origin: Origin::start().await, clock, setup: self, proxy: None, folder };
-        rig.resume().await;
+        let nodes = self.nodes.or(std::env::var_os("DELTAFEED_TEST_VALKEY").map(|_| 1));
+        let valkey = if nodes.is_some() { Some(valkey::Server::start().await) } else { None };
+        let proxies = (0..nodes.unwrap_or(1)).map(|_| None).collect();
+        let origin = Origin::start().await;
+        let mut rig = Rig { origin, clock, setup: self, proxies, node: AtomicUsize::new(0), valkey, folder };
+        for node in (0..rig.proxies.len()).rev() {
+            rig.on(node);
+            rig.resume().await;
+        }
         rig
     }
 
@@ -107,7 +123,9 @@ pub struct Rig {
     pub clock: ManualClock,
     /// Read again at each [`Rig::resume`].
     pub setup: Setup,
-    proxy: Option<Running>,
+    proxies: Vec<Option<Running>>,
+    node: AtomicUsize,
+    valkey: Option<valkey::Server>,
     folder: TempDir,
 }
 
@@ -124,6 +142,20 @@ impl Rig {
     /// Default settings, and `page` at [`FEED`].
     pub async fn serving(page: impl Into<Page>) -> Self {
         Self::setup().serving(page).await
+    }
+
+    /// From now on, this is the proxy that is meant.
+    pub fn on(&self, node: usize) -> &Self {
+        self.node.store(node, Ordering::Relaxed);
+        self
+    }
+
+    pub fn valkey(&self) -> &valkey::Server {
+        self.valkey.as_ref().expect("the store is a file")
+    }
+
+    pub fn valkey_mut(&mut self) -> &mut valkey::Server {
+        self.valkey.as_mut().expect("the store is a file")
     }
 
     /// The origin now has `page` at [`FEED`]. No time passes.
@@ -211,20 +243,25 @@ impl Rig {
     /// The configuration, for a test that calls `server::start` itself.
     pub fn config(&self) -> Config {
         let (Setup { top, admin, upstream, .. }, url) = (&self.setup, self.origin.url());
+        let store = match &self.valkey {
+            Some(server) => format!("url = \"{}\"", server.url()),
+            None => "path = \"deltafeed.db\"".to_owned(),
+        };
         let toml = format!(
-            "listen = \"127.0.0.1:0\"\n{top}\n{admin}[store]\npath = \"deltafeed.db\"\n\n[[upstream]]\nurl = \"{url}\"\n{upstream}"
+            "listen = \"127.0.0.1:0\"\n{top}\n{admin}[store]\n{store}\n\n[[upstream]]\nurl = \"{url}\"\n{upstream}"
         );
         Config::parse(toml.as_bytes(), &self.folder.path().join("proxy.toml")).unwrap_or_else(|error| panic!("{error}"))
     }
 
     pub async fn stop(&mut self) {
-        patiently("the proxy to stop", self.proxy.take().expect("the proxy is stopped").stop()).await;
+        patiently("the proxy to stop", self.proxies[*self.node.get_mut()].take().expect("the proxy is stopped").stop())
+            .await;
     }
 
     /// Starts a stopped proxy on the same store, at a new port.
     pub async fn resume(&mut self) {
         let started = server::start(self.config(), Clock::Manual(self.clock.clone())).await;
-        self.proxy = Some(started.unwrap_or_else(|error| panic!("{error}")));
+        self.proxies[*self.node.get_mut()] = Some(started.unwrap_or_else(|error| panic!("{error}")));
     }
 
     /// Puts [`Rig::setup`] in force, as SIGHUP does.
@@ -238,6 +275,6 @@ impl Rig {
     }
 
     fn proxy(&self) -> &Running {
-        self.proxy.as_ref().expect("the proxy is stopped")
+        self.proxies[self.node.load(Ordering::Relaxed)].as_ref().expect("the proxy is stopped")
     }
 }
