@@ -3,6 +3,7 @@
 mod advice;
 mod api;
 mod guard;
+mod orders;
 mod page;
 mod query;
 mod reply;
@@ -10,12 +11,13 @@ mod report;
 mod survey;
 
 use http::request::Parts;
-use http::{Method, Request, Response};
+use http::{Request, Response};
 use hyper::body::Incoming;
 
 use crate::body::Body;
 use crate::proxy::Proxy;
 use api::Api;
+use orders::Order;
 use query::Query;
 use reply::{Content, Refusal};
 
@@ -31,6 +33,8 @@ enum Route<'a> {
     ReadersCsv,
     Origins,
     Advice,
+    Purge,
+    Erase,
 }
 
 impl<'a> Route<'a> {
@@ -45,27 +49,35 @@ impl<'a> Route<'a> {
             "/api/readers.csv" => Self::ReadersCsv,
             "/api/origins" => Self::Origins,
             "/api/advice" => Self::Advice,
+            "/api/purge" => Self::Purge,
+            "/api/erase" => Self::Erase,
             _ => match path.strip_prefix("/api/feeds/") {
                 Some(id) => Self::Feed(id),
                 None => page::asset(path).map(|(media, text)| Self::Asset(Content::new(media, text)))?,
             },
         })
     }
+
+    /// As `Allow` lists them.
+    fn methods(&self) -> &'static str {
+        if matches!(self, Self::Purge | Self::Erase) { "POST" } else { "GET, HEAD" }
+    }
 }
 
 pub async fn handle(proxy: &Proxy, request: Request<Incoming>) -> Response<Body> {
-    let (request, _) = request.into_parts();
-    answer(proxy, &request).await.map_or_else(Refusal::into_response, Content::into_response)
+    let (request, body) = request.into_parts();
+    answer(proxy, &request, body).await.map_or_else(Refusal::into_response, Content::into_response)
 }
 
-async fn answer(proxy: &Proxy, request: &Parts) -> Result<Content, Refusal> {
+async fn answer(proxy: &Proxy, request: &Parts, body: Incoming) -> Result<Content, Refusal> {
     let (route, config) = (Route::of(request.uri.path()), proxy.config());
     if !matches!(route, Some(Route::Health)) {
         guard::admit(request, config.admin.token.as_ref())?;
     }
     let route = route.ok_or(Refusal::NoRoute)?;
-    if !matches!(request.method, Method::GET | Method::HEAD) {
-        return Err(Refusal::Method { allowed: "GET, HEAD" });
+    let allowed = route.methods();
+    if !allowed.split(", ").any(|method| request.method == method) {
+        return Err(Refusal::Method { allowed });
     }
     let (api, query) = (Api::of(proxy, &config)?, Query::of(&request.uri));
     match route {
@@ -80,5 +92,7 @@ async fn answer(proxy: &Proxy, request: &Parts) -> Result<Content, Refusal> {
         Route::ReadersCsv => api.readers_csv().await,
         Route::Origins => api.origins().await,
         Route::Advice => api.advice().await,
+        Route::Purge => Order::read(request, body).await?.purge(proxy).await,
+        Route::Erase => Order::read(request, body).await?.erase(proxy).await,
     }
 }

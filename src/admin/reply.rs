@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::body::Body;
 use crate::ledger::LedgerError;
+use crate::proxy::erase::EraseError;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
@@ -68,6 +69,8 @@ pub enum Refusal {
     Method { allowed: &'static str },
     #[error(transparent)]
     Statistics(#[from] LedgerError),
+    #[error(transparent)]
+    Erase(#[from] EraseError),
     #[error("{0}")]
     Failed(String),
 }
@@ -80,7 +83,11 @@ impl Refusal {
             Self::ForeignHost | Self::ForeignPage => StatusCode::FORBIDDEN,
             Self::NoRoute | Self::NoFeed => StatusCode::NOT_FOUND,
             Self::Method { .. } => StatusCode::METHOD_NOT_ALLOWED,
-            Self::Statistics(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Erase(EraseError::Unknown(_) | EraseError::NoItem { .. }) => StatusCode::NOT_FOUND,
+            Self::Erase(
+                EraseError::Ambiguous { .. } | EraseError::StillServed(_) | EraseError::InLastDocument { .. },
+            ) => StatusCode::CONFLICT,
+            Self::Statistics(_) | Self::Erase(_) => StatusCode::SERVICE_UNAVAILABLE,
             Self::Failed(_) => StatusCode::INTERNAL_SERVER_ERROR,
         }
     }

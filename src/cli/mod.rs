@@ -8,6 +8,7 @@ mod examples;
 mod failure;
 mod manual;
 mod pull;
+mod purge;
 mod serve;
 mod signals;
 
@@ -43,6 +44,8 @@ enum Command {
     /// Keep a complete local copy of a feed, by the cheapest means that its server offers
     #[command(after_help = examples::PULL)]
     Pull(pull::Args),
+    /// Make a site's feeds stale, or erase an item, a feed or a host from the history
+    Purge(purge::Args),
     /// Make the man pages
     Man(manual::Man),
     /// Print the script that completes these commands in a shell
@@ -57,6 +60,7 @@ pub fn run() -> ExitCode {
         Command::Demo(args) => demo::run(&args),
         Command::Bench(args) => bench::run(&args),
         Command::Pull(args) => pull::run(&args),
+        Command::Purge(args) => purge::run(&args),
         Command::Man(args) => manual::man(&args),
         Command::Completions(args) => manual::completions(&args),
     };

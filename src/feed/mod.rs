@@ -8,6 +8,7 @@ mod flaws;
 mod json;
 mod loose;
 pub mod markup;
+pub mod permalink;
 mod polling;
 pub mod redirect;
 mod sniff;

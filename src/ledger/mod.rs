@@ -107,6 +107,15 @@ impl Ledger {
         }
     }
 
+    /// The stamp of the last notice of an erasure that was carried out, or 0.
+    pub async fn heeded(&self) -> Result<i64, LedgerError> {
+        self.with_keeper(Keeper::heeded).await
+    }
+
+    pub async fn set_heeded(&self, stamp: i64) -> Result<(), LedgerError> {
+        self.with_keeper(move |keeper| keeper.set_heeded(stamp)).await
+    }
+
     pub async fn summary(&self, period: Duration, now: Time) -> Result<Summary, LedgerError> {
         self.with_keeper(move |keeper| keeper.summary(period, now)).await
     }

@@ -36,6 +36,7 @@ impl Proxy {
         for key in due.into_iter().filter(|key| !self.fetches.is_flying(key)) {
             running.spawn(Arc::clone(self).follow(self.target_of(key)));
         }
+        self.sweep().await;
         while running.join_next().await.is_some() {}
     }
 
@@ -46,7 +47,7 @@ impl Proxy {
         let upstream = sites.config.route(host);
         let settings = match upstream {
             Some(upstream) => sites.config.upstreams[upstream].settings(path, query),
-            // Its host has left the configuration: it is no longer fetched, and its history is kept.
+            // Its host has left the configuration: it is no longer fetched, and its history is kept until it is forgotten.
             None => Arc::new(Settings { background: false, retention: Duration::MAX, ..Settings::default() }),
         };
         Target { key, origin: Arc::clone(&sites.origins[upstream.unwrap_or_default()]), settings }
@@ -74,7 +75,10 @@ impl Proxy {
         let now = self.clock.now();
         // The settings may have changed since this fetch was planned.
         if update.next_fetch.is_some_and(|due| due <= now) && notes.status.is_followed(now) {
-            if let Some(_room) = self.clock.within(SECOND, target.origin.lane.acquire()).await {
+            // It may have been erased during the wait.
+            if let Some(_room) = self.clock.within(SECOND, target.origin.lane.acquire()).await
+                && self.still_keeps(&target).await
+            {
                 self.refresh(&target, Occasion::Stale).result().await;
             }
         } else {

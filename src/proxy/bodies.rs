@@ -1,7 +1,8 @@
 //! Documents and deltas in memory, each compressed once per coding.
 
+use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use bytes::Bytes;
 use moka::policy::EvictionPolicy;
@@ -48,6 +49,10 @@ impl Coded {
     }
 }
 
+/// How many erasures came before. What was begun in an earlier era is neither kept nor shared.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Era(u64);
+
 type Slot = (Digest, Offer);
 type Recipe = Arc<dyn Fn(Effort) -> Coded + Send + Sync>;
 
@@ -58,6 +63,7 @@ pub struct Bodies {
     flights: Flights<Slot, Option<Coded>>,
     workers: Workers,
     queued_bytes: AtomicUsize,
+    era: AtomicU64,
 }
 
 impl Bodies {
@@ -68,7 +74,34 @@ impl Bodies {
             .eviction_policy(EvictionPolicy::lru())
             .weigher(|_, coded: &Coded| u32::try_from(coded.bytes.len() + OVERHEAD).unwrap_or(u32::MAX))
             .build();
-        Self { cache, flights: Flights::default(), workers, queued_bytes: AtomicUsize::new(0) }
+        Self { cache, flights: Flights::default(), workers, queued_bytes: AtomicUsize::new(0), era: AtomicU64::new(0) }
+    }
+
+    pub fn era(&self) -> Era {
+        Era(self.era.load(Ordering::SeqCst))
+    }
+
+    /// Begins a new era. It looks at every entry.
+    pub fn keep_only(&self, bodies: &HashSet<Digest>) {
+        self.era.fetch_add(1, Ordering::SeqCst);
+        self.cache
+            .iter()
+            .filter(|(slot, _)| !bodies.contains(&slot.0))
+            .for_each(|(slot, _)| self.cache.invalidate(&*slot));
+        self.cache.run_pending_tasks();
+    }
+
+    fn keep(&self, era: Era, slot: Slot, coded: Coded) {
+        self.cache.insert(slot, coded);
+        // Looking first would leave a moment in which an era could end unseen.
+        if era != self.era() {
+            self.cache.invalidate(&slot);
+        }
+    }
+
+    /// For what was made from reading the store in `era`.
+    pub fn keep_made(&self, era: Era, body: Digest, plain: Bytes) {
+        self.keep(era, (body, Offer::IDENTITY), Coded::plain(plain));
     }
 
     pub fn ready(&self, body: Digest, offer: Offer) -> Option<Coded> {
@@ -87,8 +120,8 @@ impl Bodies {
         if offer == Offer::IDENTITY {
             return Coded::plain(plain);
         }
-        let (bodies, input) = (Arc::clone(self), plain.clone());
-        let recipe = Arc::new(move |effort| bodies.smallest(body, &input, offer, effort));
+        let (bodies, input, era) = (Arc::clone(self), plain.clone(), self.era());
+        let recipe = Arc::new(move |effort| bodies.smallest(era, body, &input, offer, effort));
         self.share((body, offer), plain.len(), recipe).await.unwrap_or(Coded::plain(plain))
     }
 
@@ -98,40 +131,41 @@ impl Bodies {
     }
 
     async fn share(self: &Arc<Self>, slot: Slot, size: usize, recipe: Recipe) -> Option<Coded> {
-        self.flights.join(&slot, |_| Arc::clone(self).first_attempt(slot, size, recipe)).result().await.flatten()
+        let era = self.era();
+        self.flights.join(&slot, |_| Arc::clone(self).first_attempt(era, slot, size, recipe)).result().await.flatten()
     }
 
-    async fn first_attempt(self: Arc<Self>, slot: Slot, size: usize, recipe: Recipe) -> Option<Coded> {
+    async fn first_attempt(self: Arc<Self>, era: Era, slot: Slot, size: usize, recipe: Recipe) -> Option<Coded> {
         if let Some(coded) = self.cache.get(&slot) {
             return Some(coded);
         }
         let queued = self.queued_bytes.load(Ordering::Relaxed);
         let gets_strong = size <= STRONG_LIMIT && queued <= LONG_QUEUE;
         if gets_strong && queued <= SHORT_QUEUE {
-            return self.strongly(slot, size, recipe).await;
+            return self.strongly(era, slot, size, recipe).await;
         }
         let quickly = Arc::clone(&recipe);
         let quick = self.workers.urgently(move || quickly(Effort::Quick)).await?;
-        self.cache.insert(slot, quick.clone());
+        self.keep(era, slot, quick.clone());
         if gets_strong {
-            tokio::spawn(self.strongly(slot, size, recipe));
+            tokio::spawn(self.strongly(era, slot, size, recipe));
         }
         Some(quick)
     }
 
-    async fn strongly(self: Arc<Self>, slot: Slot, size: usize, recipe: Recipe) -> Option<Coded> {
+    async fn strongly(self: Arc<Self>, era: Era, slot: Slot, size: usize, recipe: Recipe) -> Option<Coded> {
         self.queued_bytes.fetch_add(size, Ordering::Relaxed);
         let coded = self.workers.patiently(move || recipe(Effort::Strong)).await;
         self.queued_bytes.fetch_sub(size, Ordering::Relaxed);
-        coded.inspect(|coded| self.cache.insert(slot, coded.clone()))
+        coded.inspect(|coded| self.keep(era, slot, coded.clone()))
     }
 
-    fn smallest(&self, body: Digest, plain: &Bytes, offer: Offer, effort: Effort) -> Coded {
+    fn smallest(&self, era: Era, body: Digest, plain: &Bytes, offer: Offer, effort: Effort) -> Coded {
         let variant = |coding| {
             let only = Offer::only(coding);
             self.ready(body, only).filter(|kept| effort == Effort::Quick || !kept.is_quick()).unwrap_or_else(|| {
                 let coded = Coded::compress(plain, coding, effort);
-                self.cache.insert((body, only), coded.clone());
+                self.keep(era, (body, only), coded.clone());
                 coded
             })
         };

@@ -7,7 +7,7 @@ use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 
 use super::Proxy;
-use super::bodies::Coded;
+use super::bodies::{Coded, Era};
 use super::directory::Feed;
 use super::flights::Flights;
 use super::visit::Visit;
@@ -75,8 +75,8 @@ type Making = Result<(Made, Option<Bytes>), StoreError>;
 /// All keyed by `Feed::id`, which a new version changes.
 pub struct Deltas {
     bases: Cache<(Digest, Named), Option<Seq>>,
-    made: Cache<(Digest, Seq), Made>,
-    flights: Flights<(Digest, Seq), Making>,
+    made: Cache<(Digest, Era, Seq), Made>,
+    flights: Flights<(Digest, Era, Seq), Making>,
 }
 
 impl Deltas {
@@ -87,6 +87,11 @@ impl Deltas {
             made: Cache::builder().max_capacity(entries).eviction_policy(EvictionPolicy::lru()).build(),
             flights: Flights::default(),
         }
+    }
+
+    pub fn clear(&self) {
+        self.bases.invalidate_all();
+        self.made.invalidate_all();
     }
 
     /// Whether the store has been asked about this name while the feed had this version.
@@ -124,7 +129,7 @@ impl Proxy {
         }
         let Some((base, named)) = newest else { return Ok(Answer::Whole(NoDelta::UnknownBase)) };
 
-        let made = self.deltas.made.get(&(feed.id, base)).filter(|made| now <= made.expires);
+        let made = self.deltas.made.get(&(feed.id, self.bodies.era(), base)).filter(|made| now <= made.expires);
         let ready = made.as_ref().and_then(|made| made.body).and_then(|body| self.bodies.ready(body, offer));
         let coded = match (made, ready) {
             (Some(Made { body: None, .. }), _) => None,
@@ -148,15 +153,21 @@ impl Proxy {
         let (made, plain) = match kept {
             Some(kept) => kept,
             None => {
-                let work = |_| Arc::clone(self).make_delta(Arc::clone(feed), base, Arc::clone(&visit.settings));
-                self.deltas.flights.join(&(feed.id, base), work).result().await.unwrap_or(Err(StoreError::Moved))?
+                let era = self.bodies.era();
+                let work = |_| Arc::clone(self).make_delta(Arc::clone(feed), era, base, Arc::clone(&visit.settings));
+                self.deltas
+                    .flights
+                    .join(&(feed.id, era, base), work)
+                    .result()
+                    .await
+                    .unwrap_or(Err(StoreError::Moved))?
             }
         };
         let Some((body, plain)) = made.body.zip(plain) else { return Ok(None) };
         Ok(Some((made, self.bodies.encode(body, plain, offer).await)))
     }
 
-    async fn make_delta(self: Arc<Self>, feed: Arc<Feed>, base: Seq, settings: Arc<Settings>) -> Making {
+    async fn make_delta(self: Arc<Self>, feed: Arc<Feed>, era: Era, base: Seq, settings: Arc<Settings>) -> Making {
         let at = feed.version.head().ok_or(StoreError::Moved)?.at();
         let contents = self.store.contents(&feed.key, at).await?;
         let left_since = self.clock.now() - settings.retention;
@@ -185,10 +196,10 @@ impl Proxy {
         }
         let (body, plain) = delta.unzip();
         if let Some((body, plain)) = body.zip(plain.clone()) {
-            self.bodies.keep_plain(body, plain);
+            self.bodies.keep_made(era, body, plain);
         }
         let made = Made { body, catches_up, stop, expires };
-        self.deltas.made.insert((feed.id, base), made.clone());
+        self.deltas.made.insert((feed.id, era, base), made.clone());
         Ok((made, plain))
     }
 

@@ -1,5 +1,6 @@
 //! What we know about each URL, in memory.
 
+use std::collections::HashSet;
 use std::num::NonZero;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -266,6 +267,21 @@ impl Directory {
         self.feeds.invalidate(key);
     }
 
+    /// Gives the keys that matched, and the names of the other feeds' documents. It looks at every entry.
+    pub fn forget_all(&self, matches: impl Fn(&Key) -> bool) -> (Vec<Key>, HashSet<Digest>) {
+        let (mut forgotten, mut documents) = (Vec::new(), HashSet::new());
+        for (key, known) in &self.feeds {
+            if matches(&key) {
+                self.forget(&key);
+                forgotten.push(Key::clone(&key));
+            } else if let Known::Feed(feed) = known {
+                documents.insert(feed.version.body());
+            }
+        }
+        self.feeds.run_pending_tasks();
+        (forgotten, documents)
+    }
+
     pub fn other(&self, key: &Key, now: Time) -> Option<Other> {
         let short = short(key);
         let (other, seen) = *self.others.lock().get(&short)?;
@@ -302,6 +318,11 @@ impl Proxy {
             tracing::error!(feed = %key, "{error}");
             None
         })
+    }
+
+    /// False once it has been erased or forgotten.
+    pub(super) async fn still_keeps(&self, target: &Target) -> bool {
+        !matches!(self.known(target).await, Ok(None))
     }
 
     /// From memory, or else from the store.

@@ -60,6 +60,7 @@ impl Proxy {
                 self.views.setbacks.lock().remove(&target.key).unwrap_or_default();
             match self.walk(&target, &mut pages).await {
                 Ok(()) => tracing::info!(feed = %target.key, pages, "filled the archive from the origin's older pages"),
+                Err(_) if !self.still_keeps(&target).await => return,
                 Err(retry_after) if failures + 1 < MOST_FAILURES => {
                     let not_before = self.clock.now() + retry_after.unwrap_or(HOUR).min(DAY);
                     self.views
@@ -74,7 +75,7 @@ impl Proxy {
                 }
             }
             drop(walk);
-            loop {
+            while self.still_keeps(&target).await {
                 let mut flight = self.refresh(&target, Occasion::Filled { any: pages > 0 });
                 if flight.result().await.is_none() || flight.is_new {
                     return;

@@ -7,6 +7,7 @@ mod deltas;
 mod departed;
 mod diffs;
 mod directory;
+pub mod erase;
 mod fetch;
 mod fill;
 mod fleet;
@@ -27,13 +28,14 @@ mod reply;
 mod serve;
 mod sites;
 mod squeeze;
+mod sweep;
 mod target;
 mod tunnel;
 mod views;
 mod visit;
 mod workers;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwap;
 use http::request::Parts;
@@ -81,6 +83,8 @@ pub enum SetupError {
 }
 
 pub struct Proxy {
+    /// For work that outlives the call that began it.
+    this: Weak<Self>,
     sites: ArcSwap<Sites>,
     clock: Clock,
 
@@ -92,8 +96,8 @@ pub struct Proxy {
     /// Kept only where the store is shared.
     fleet: Option<Fleet>,
     intake: intake::Room,
-    /// The stamp of the last notice that was heeded.
-    noticed: tokio::sync::Mutex<Option<i64>>,
+    noticed: tokio::sync::Mutex<notices::Noticed>,
+    sweeper: tokio::sync::Mutex<sweep::Sweeper>,
     missing: Missing,
     downloads: Downloads,
     workers: Workers,
@@ -118,7 +122,9 @@ impl Proxy {
         let store = store::open(&config.store).await?;
         let workers = Workers::for_this_machine();
         let sixteenth = config.memory / 16;
-        let proxy = Arc::new(Self {
+        let proxy = Arc::new_cyclic(|this| Self {
+            this: Weak::clone(this),
+            sweeper: sweep::Sweeper::new(clock.now()).into(),
             ledger: config.statistics().map(|file| Ledger::open(&file, clock.now())),
             clock,
             sites: ArcSwap::from_pointee(sites),

@@ -10,6 +10,7 @@ use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 
 use super::Proxy;
+use super::bodies::Era;
 use super::directory::Feed;
 use super::fill::Setbacks;
 use super::flights::Flights;
@@ -45,8 +46,8 @@ type Rendering = Result<Result<(Arc<Rendered>, Bytes), Absent>, StoreError>;
 
 /// Keyed by `Feed::id`, which a new version changes.
 pub struct Views {
-    rendered: Cache<(Digest, View), Arc<Rendered>>,
-    flights: Flights<(Digest, View), Rendering>,
+    rendered: Cache<(Digest, Era, View), Arc<Rendered>>,
+    flights: Flights<(Digest, Era, View), Rendering>,
     pub(super) setbacks: Setbacks,
 }
 
@@ -55,6 +56,10 @@ impl Views {
         let rendered =
             Cache::builder().max_capacity(capacity / ENTRY_SIZE).eviction_policy(EvictionPolicy::lru()).build();
         Self { rendered, flights: Flights::default(), setbacks: Setbacks::default() }
+    }
+
+    pub fn clear(&self) {
+        self.rendered.invalidate_all();
     }
 }
 
@@ -75,12 +80,20 @@ impl Proxy {
                 None => Ok(ask_again("The archive is being filled from the origin's older pages.", FILL_WAIT)),
             };
         }
-        let kept = self.views.rendered.get(&(feed.id, view)).filter(|rendered| now <= rendered.expires);
+        let era = self.bodies.era();
+        let kept = self.views.rendered.get(&(feed.id, era, view)).filter(|rendered| now <= rendered.expires);
         let (rendered, plain) = match kept.and_then(|rendered| Some((self.bodies.plain(rendered.body)?, rendered))) {
             Some((plain, rendered)) => (rendered, plain),
             None => {
-                let work = |_| Arc::clone(self).render(Arc::clone(feed), view, Arc::clone(&visit.settings));
-                match self.views.flights.join(&(feed.id, view), work).result().await.unwrap_or(Err(StoreError::Moved)) {
+                let work = |_| Arc::clone(self).render(Arc::clone(feed), era, view, Arc::clone(&visit.settings));
+                match self
+                    .views
+                    .flights
+                    .join(&(feed.id, era, view), work)
+                    .result()
+                    .await
+                    .unwrap_or(Err(StoreError::Moved))
+                {
                     Ok(Ok(rendered)) => rendered,
                     Ok(Err(absent @ Absent::InDoubt)) => return Ok(ask_again(&absent.to_string(), MINUTE)),
                     Ok(Err(absent)) => {
@@ -125,7 +138,7 @@ impl Proxy {
         Ok(reply.whole(coded, NoDelta::View))
     }
 
-    async fn render(self: Arc<Self>, feed: Arc<Feed>, view: View, settings: Arc<Settings>) -> Rendering {
+    async fn render(self: Arc<Self>, feed: Arc<Feed>, era: Era, view: View, settings: Arc<Settings>) -> Rendering {
         let Some(head) = feed.version.head().cloned() else {
             return Err(StoreError::Unavailable {
                 store: "of histories".to_owned(),
@@ -197,8 +210,8 @@ impl Proxy {
         };
         let rendering = self.workers.urgently(render).await.unwrap_or(Err(Absent::Opaque));
         if let Ok((rendered, plain)) = &rendering {
-            self.bodies.keep_plain(rendered.body, plain.clone());
-            self.views.rendered.insert((feed.id, view), Arc::clone(rendered));
+            self.bodies.keep_made(era, rendered.body, plain.clone());
+            self.views.rendered.insert((feed.id, era, view), Arc::clone(rendered));
         }
         Ok(rendering)
     }

@@ -5,6 +5,7 @@ mod bench;
 mod demo;
 mod manual;
 mod pull;
+mod purge;
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};

@@ -9,6 +9,8 @@ mod answers;
 mod byte_deltas;
 mod changes;
 mod documents;
+mod erase;
+mod expiry;
 mod failover;
 mod fleet;
 mod freshness;

@@ -106,6 +106,10 @@ pub fn description(file: &Connection, id: FeedId) -> Result<Option<Description>,
     Ok(description.optional()?)
 }
 
+pub fn heeded(file: &Connection) -> Result<i64, Fault> {
+    Ok(file.query_row("SELECT ifnull(max(stamp), 0) FROM heeded", [], |row| row.get(0))?)
+}
+
 pub fn search(file: &Connection, part: &str) -> Result<Vec<FeedId>, Fault> {
     let mut statement = file.prepare_cached("SELECT id FROM feeds WHERE instr(searchable, ?)")?;
     Ok(statement.query_map([part], id)?.collect::<Result<_, _>>()?)

@@ -2,6 +2,9 @@
 
 CREATE TABLE beginning (only INTEGER PRIMARY KEY CHECK (only = 0), millisecond INTEGER NOT NULL) STRICT;
 
+-- The stamp of the store's last notice of an erasure that was carried out here.
+CREATE TABLE heeded (only INTEGER PRIMARY KEY CHECK (only = 0), stamp INTEGER NOT NULL) STRICT;
+
 -- The site's figures, in rows that are `grain` seconds long.
 CREATE TABLE series (
     grain INTEGER NOT NULL,

@@ -92,3 +92,7 @@ pub fn erase(file: &Connection, ids: &[FeedId]) -> Result<(), Fault> {
     }
     Ok(())
 }
+
+pub fn heeded(file: &Connection, stamp: i64) -> Result<(), Fault> {
+    run(file, "REPLACE INTO heeded VALUES (0, ?)", [stamp])
+}

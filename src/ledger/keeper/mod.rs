@@ -143,6 +143,14 @@ impl Keeper {
         self.file.read(|file| read::keys(file, after))
     }
 
+    pub fn heeded(&mut self) -> Result<i64, Fault> {
+        self.file.read(read::heeded)
+    }
+
+    pub fn set_heeded(&mut self, stamp: i64) -> Result<(), Fault> {
+        self.file.write(|file| write::heeded(file, stamp))
+    }
+
     /// It fails if the file may still hold them.
     pub fn erase(&mut self, mut ids: Vec<FeedId>) -> Result<usize, Fault> {
         ids.sort_unstable();

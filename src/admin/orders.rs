@@ -1,0 +1,71 @@
+//! The routes that change something.
+
+use std::collections::HashMap;
+
+use http::request::Parts;
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use serde_json::json;
+use url::form_urlencoded;
+
+use super::reply::{Content, Refusal};
+use crate::proxy::Proxy;
+use crate::proxy::erase::{Place, Scope};
+
+const LONGEST_BODY: usize = 32 << 10;
+
+/// From the query, and from a body in JSON or as a form.
+pub struct Order(HashMap<String, String>);
+
+fn refuse(cause: impl Into<String>) -> Refusal {
+    Refusal::Parameter(cause.into())
+}
+
+impl Order {
+    pub async fn read(request: &Parts, body: Incoming) -> Result<Self, Refusal> {
+        let body = Limited::new(body, LONGEST_BODY).collect().await;
+        let body = body.map_err(|error| refuse(format!("cannot read the body: {error}")))?.to_bytes();
+        let mut members: HashMap<String, String> = if body.trim_ascii_start().starts_with(b"{") {
+            serde_json::from_slice(&body)
+                .map_err(|error| refuse(format!("the body is no JSON object of strings: {error}")))?
+        } else {
+            form_urlencoded::parse(body.trim_ascii()).into_owned().collect()
+        };
+        for (name, value) in form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes()) {
+            if members.insert(name.to_string(), value.into_owned()).is_some() {
+                return Err(refuse(format!("{name:?} is given twice")));
+            }
+        }
+        Ok(Self(members))
+    }
+
+    fn take(&mut self, name: &str) -> Result<String, Refusal> {
+        self.0
+            .remove(name)
+            .filter(|value| !value.trim().is_empty())
+            .ok_or_else(|| refuse(format!("`{name}` is missing")))
+    }
+
+    /// The last to be taken. Anything else may be a slip, and an erasure can't be undone.
+    fn into_place(mut self) -> Result<Place, Refusal> {
+        let url = self.take("url")?;
+        if let Some(name) = self.0.keys().next() {
+            return Err(refuse(format!("{name:?} has no meaning here")));
+        }
+        url.parse().map_err(|help| refuse(format!("`url` is {url:?}; {help}")))
+    }
+
+    pub async fn purge(self, proxy: &Proxy) -> Result<Content, Refusal> {
+        Content::json(&json!({ "feeds": proxy.purge_host(&self.into_place()?).await? }))
+    }
+
+    pub async fn erase(mut self, proxy: &Proxy) -> Result<Content, Refusal> {
+        let scope = match self.take("scope")?.as_str() {
+            "item" => Scope::Item(self.take("item")?),
+            "feed" => Scope::Feed,
+            "host" => Scope::Host,
+            other => return Err(refuse(format!("`scope` is {other:?}, but must be item, feed or host"))),
+        };
+        Content::json(&json!({ "feeds": proxy.erase(self.into_place()?, scope).await? }))
+    }
+}

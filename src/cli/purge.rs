@@ -1,0 +1,78 @@
+//! `deltafeed purge`: makes a site's feeds stale, or erases from their history. It works on the store itself.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tracing::level_filters::LevelFilter;
+
+use super::config_file;
+use super::failure::{Failure, say};
+use crate::clock::Clock;
+use crate::proxy::Proxy;
+use crate::proxy::erase::{EraseError, Place, Scope};
+use crate::telemetry;
+
+/// Running servers look for notices once a second.
+const NOTICE_TIME: Duration = Duration::from_millis(1500);
+/// For telling a hub of a version that our fetch brought.
+const SETTLE_TIME: Duration = Duration::from_secs(10);
+
+const EXAMPLES: &str = "\
+Examples:
+  deltafeed purge blog.example
+  deltafeed purge https://blog.example/feed/ --erase-item https://blog.example/a-post/
+  deltafeed purge https://blog.example/feed/ --erase-feed
+  deltafeed purge blog.example --erase-host
+
+Erasing cannot be undone. Exit status: 0 done, 1 nothing matched or the work failed, 2 called wrongly.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A feed's URL, or a host. With no --erase option, all of the host's feeds go stale and keep their history
+    url: Place,
+    /// Erase the item with this id or link from the feed's history. Remove it at the origin first
+    #[arg(long, value_name = "ID", group = "erase", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    erase_item: Option<String>,
+    /// Erase the feed's history and statistics
+    #[arg(long, group = "erase")]
+    erase_feed: bool,
+    /// Erase the history and statistics of all of the host's feeds
+    #[arg(long, group = "erase")]
+    erase_host: bool,
+    /// The configuration file
+    #[arg(long, short, value_name = "FILE", default_value = config_file::DEFAULT)]
+    config: PathBuf,
+}
+
+pub fn run(args: &Args) -> Result<(), Failure> {
+    let mut config = config_file::load(&args.config)?;
+    if config.store.servers.is_empty() && !config.store.path.try_exists().unwrap_or(true) {
+        return Err(Failure::Work(format!("there is no store at {}", config.store)));
+    }
+    // Those files are the server's.
+    (config.admin.listen, config.log.access) = (None, None);
+    telemetry::start_log(LevelFilter::ERROR);
+    super::block_on(async {
+        let proxy = Proxy::new(config, Clock::System).await.map_err(Failure::work)?;
+        let outcome = carry_out(args, &proxy).await;
+        tokio::join!(Clock::System.sleep(NOTICE_TIME), Clock::System.within(SETTLE_TIME, proxy.settle()));
+        proxy.close().await;
+        say(outcome.map_err(Failure::work)?)
+    })
+}
+
+async fn carry_out(args: &Args, proxy: &Proxy) -> Result<String, EraseError> {
+    let (url, host) = (&args.url, args.url.host());
+    let (scope, what) = match &args.erase_item {
+        Some(item) => (Scope::Item(item.clone()), format!("the item {item:?} from {url}")),
+        None if args.erase_feed => (Scope::Feed, format!("the history of {url}")),
+        None if args.erase_host => (Scope::Host, format!("the history of {host}")),
+        None => return Ok(format!("purged {host} ({})", feeds(proxy.purge_host(url).await?))),
+    };
+    Ok(format!("erased {what} ({})", feeds(proxy.erase(url.clone(), scope).await? as u64)))
+}
+
+fn feeds(count: u64) -> String {
+    format!("{count} stored feed{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,85 @@
+//! From an address that the operator gives to the keys that are kept for it.
+
+use std::fmt;
+use std::str::FromStr;
+
+use url::Url;
+
+use crate::config::Config;
+use crate::policy::key::{Key, SiteId, keyed_query};
+use crate::proxy::Proxy;
+use crate::store::StoreError;
+
+const KEYS_AT_ONCE: usize = 2000;
+
+/// A feed's URL, or a host.
+#[derive(Clone)]
+pub struct Place(Url);
+
+impl FromStr for Place {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let url = if text.contains("://") { Url::parse(text) } else { Url::parse(&format!("http://{text}")) };
+        let is_web = |url: &Url| matches!(url.scheme(), "http" | "https") && !text.starts_with('/');
+        url.ok().filter(is_web).map(Self).ok_or("write it as https://blog.example/feed/, or as blog.example")
+    }
+}
+
+/// As a key is shown: without what may be a secret.
+impl fmt::Display for Place {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Key::new(self.0.scheme(), self.host(), self.0.path(), self.0.query(), None).fmt(out)
+    }
+}
+
+impl Place {
+    pub fn host(&self) -> &str {
+        self.0.host_str().unwrap_or_default()
+    }
+
+    pub(super) fn site(&self) -> SiteId {
+        SiteId::of(self.host())
+    }
+
+    /// Without the parameters that are no part of a key.
+    fn query(&self, config: &Config) -> Option<String> {
+        let (path, query) = (self.0.path(), self.0.query());
+        let Some(upstream) = config.route(self.host()) else { return query.map(str::to_owned) };
+        keyed_query(query, &config.upstreams[upstream].settings(path, query), |_| false).map(Into::into)
+    }
+
+    /// Its keys where no header counts.
+    pub(super) fn plain_keys(&self, config: &Config) -> [Key; 2] {
+        let query = self.query(config);
+        ["http", "https"].map(|scheme| Key::new(scheme, self.host(), self.0.path(), query.as_deref(), None))
+    }
+}
+
+impl Proxy {
+    /// Under either scheme, any port, and all values of the headers that a feed varies by.
+    pub(super) async fn keys_at(&self, place: &Place, whole_host: bool) -> Result<Vec<Key>, StoreError> {
+        let (site, query) = (place.site(), place.query(&self.config()));
+        let is_feed =
+            |url: &Url| url.path() == place.0.path() && [query.as_deref(), place.0.query()].contains(&url.query());
+        let is_there =
+            |url: Url| SiteId::of(url.host_str().unwrap_or_default()) == site && (whole_host || is_feed(&url));
+        let matches =
+            |key: &Key| (whole_host && key.site() == site) || Url::parse(&key.public_url()).is_ok_and(is_there);
+        let keys = self.keys_where(Some(site), matches).await?;
+        // A site that a proxy in front names in `X-Forwarded-Host` is filed under another host.
+        if keys.is_empty() { self.keys_where(None, matches).await } else { Ok(keys) }
+    }
+
+    async fn keys_where(&self, site: Option<SiteId>, matches: impl Fn(&Key) -> bool) -> Result<Vec<Key>, StoreError> {
+        let (mut keys, mut from) = (Vec::new(), None);
+        loop {
+            let batch = self.store.keys(site, from, KEYS_AT_ONCE).await?;
+            keys.extend(batch.keys.into_iter().filter(&matches));
+            from = batch.next;
+            if from.is_none() {
+                return Ok(keys);
+            }
+        }
+    }
+}
