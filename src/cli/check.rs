@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use super::config_file;
 use super::failure::{Failure, say};
+use crate::clock::Clock;
+use crate::tls::{self, trust};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,8 +16,18 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<(), Failure> {
     let config = config_file::load(&args.config)?;
+    let certificates = config.tls.as_ref().map(tls::check).transpose().map_err(Failure::usage)?;
+    for ca in config.upstreams.iter().map(|upstream| &upstream.ca).chain([&config.store.ca]).flatten() {
+        trust::client(Some(ca)).map_err(Failure::usage)?;
+    }
     say(format_args!("{} is valid", args.config.display()))?;
     say(format_args!("  listen    {}", config.listen))?;
+    if let Some(tls) = &config.tls {
+        say(format_args!("  https     {}", tls.listen))?;
+    }
+    for warning in certificates.iter().flat_map(|certificates| certificates.warnings(Clock::System.now())) {
+        say(format_args!("  warning   {warning}"))?;
+    }
     say(format_args!("  store     {}", config.store))?;
     config.upstreams.iter().try_for_each(|it| say(format_args!("  upstream  {}://{}", it.scheme, it.authority)))
 }

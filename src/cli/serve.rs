@@ -10,7 +10,7 @@ use super::failure::Failure;
 use super::signals::{Order, Orders, Signals};
 use crate::clock::Clock;
 use crate::config::{Config, Storage, listen_address};
-use crate::server::{self, Running};
+use crate::server::{self, Running, system};
 use crate::telemetry;
 
 #[derive(clap::Args)]
@@ -35,13 +35,19 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<(), Failure> {
     let config = configure(args)?;
     telemetry::start_log(LevelFilter::INFO);
+    let handed = system::handed_sockets().map_err(Failure::because("cannot use a socket that was handed over"))?;
+    system::make_room_for(config.limits.connections);
     super::block_on(async {
         let (mut signals, mut orders) = (Signals::catch()?, Orders::catch()?);
-        let proxy = server::start(config, Clock::System).await.map_err(Failure::work)?;
+        let proxy = server::start_on(handed, config, Clock::System).await.map_err(Failure::work)?;
         if let Some(address) = proxy.admin_address() {
             tracing::info!("dashboard at http://{address}/");
         }
+        if let Some(address) = proxy.tls_address() {
+            tracing::info!("listening on https://{address}");
+        }
         tracing::info!("listening on http://{}", proxy.address());
+        system::notify("READY=1");
         loop {
             tokio::select! {
                 () = signals.next() => break,
@@ -49,6 +55,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
             }
         }
         tracing::info!("stopping");
+        system::notify("STOPPING=1");
         signals.stop(proxy).await;
         Ok(())
     })

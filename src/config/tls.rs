@@ -1,6 +1,6 @@
 //! `[tls]`: HTTPS for readers.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use url::Url;
@@ -81,6 +81,9 @@ fn acme_host(text: &str) -> Result<String, Invalid> {
     if text.contains('*') {
         return Err(Invalid::new(format!("{text:?} is a wildcard, for which an authority wants proof by DNS"))
             .help("get that certificate with another program, and name its files under [[tls.certificate]]"));
+    }
+    if text.trim_matches(['[', ']']).parse::<IpAddr>().is_ok() {
+        return Err(Invalid::new(format!("{text:?} is an address, not a host name")));
     }
     hosts::checked(&text.to_ascii_lowercase())
         .map_err(|help| Invalid::new(format!("{text:?} is not a host name")).help(help))

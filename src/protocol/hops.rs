@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use http::header::{CONNECTION, HOST, UPGRADE, VIA};
+use http::header::{CONNECTION, COOKIE, HOST, UPGRADE, VIA};
 use http::{HeaderMap, HeaderName, HeaderValue, Version};
 
 use super::{list, remove_where};
@@ -86,7 +86,27 @@ pub fn forward(headers: &mut HeaderMap, hop: &Hop<'_>) {
     headers.entry(X_FORWARDED_HOST).or_insert_with(|| hop.host.clone());
     headers.insert(X_FORWARDED_PROTO, HeaderValue::from_static(hop.scheme));
     extend(headers, X_FORWARDED_FOR, &hop.peer.to_string());
-    extend(headers, VIA, if hop.version == Version::HTTP_10 { "1.0 deltafeed" } else { "1.1 deltafeed" });
+    let via = match hop.version {
+        Version::HTTP_10 => "1.0 deltafeed",
+        Version::HTTP_2 => "2 deltafeed",
+        _ => "1.1 deltafeed",
+    };
+    extend(headers, VIA, via);
+}
+
+/// What a proxy says, which counts only if it is trusted.
+pub fn came_by_https(headers: &HeaderMap) -> bool {
+    list::members(headers, &X_FORWARDED_PROTO).next().is_some_and(|scheme| scheme.eq_ignore_ascii_case("https"))
+}
+
+/// HTTP/2 may send each cookie by itself, and HTTP/1.1 must not (RFC 9113 §8.2.3).
+pub fn join_cookies(headers: &mut HeaderMap) {
+    let crumbs: Vec<_> = headers.get_all(COOKIE).iter().map(HeaderValue::as_bytes).collect();
+    if crumbs.len() > 1
+        && let Ok(line) = HeaderValue::try_from(crumbs.join(&b"; "[..]))
+    {
+        headers.insert(COOKIE, line);
+    }
 }
 
 /// Adds a member to a list and joins its lines, since many applications read only one.

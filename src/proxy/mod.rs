@@ -18,6 +18,7 @@ mod intake;
 mod meet;
 mod missing;
 mod notices;
+mod pace;
 mod pass;
 mod private;
 mod purge;
@@ -58,15 +59,17 @@ use directory::{Directory, Known};
 use fleet::Fleet;
 use flights::Flights;
 use missing::Missing;
+pub use pace::Pace;
 use private::ItemSets;
 use purge::Purges;
 pub use receipt::Receipt;
 use refresh::Refreshed;
 use serve::Served;
 use sites::Sites;
+pub use tunnel::Tunnel;
 use views::Views;
-pub use visit::Peer;
-use visit::{Route, Visit};
+use visit::Visit;
+pub use visit::{Peer, Route};
 use workers::Workers;
 
 /// How often a request starts over because its feed changed under it, before it is passed through.

@@ -1,14 +1,19 @@
 //! Passing a request through to the origin, and its answer back.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
 use http::header::{CONNECTION, CONTENT_LENGTH, ETAG, LAST_MODIFIED, TRANSFER_ENCODING, UPGRADE};
 use http::uri::PathAndQuery;
 use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
 use hyper::body::{Body as _, Incoming};
 use hyper::upgrade::OnUpgrade;
 
+use super::pace::{Pace, Paced};
 use super::squeeze::Squeeze;
 use super::visit::Visit;
-use super::{Proxy, departed, reply, tunnel};
+use super::{Proxy, Tunnel, departed, reply};
 use crate::body::Body;
 use crate::config::RedirectForm;
 use crate::feed::redirect::Relocation;
@@ -108,7 +113,10 @@ impl Proxy {
         let reader_side = visit.request.extensions.remove::<OnUpgrade>();
         let visit = &*visit;
         let protocol = hops::upgrade(&visit.request.headers).filter(|_| reader_side.is_some());
-        let body = if body.is_end_stream() { Body::empty() } else { Body::stream(body) };
+        let was_slow = (!body.is_end_stream()).then(Arc::<AtomicBool>::default);
+        let body = was_slow.clone().map_or_else(Body::empty, |was_slow| {
+            Body::stream(Paced { body, pace: Pace::new(self.config().reader_timeout), was_slow })
+        });
         let (mut request, relay) = upstream_request(visit, Ask::AsItIs, body);
         if let Some(protocol) = protocol {
             request.headers_mut().insert(CONNECTION, HeaderValue::from_static("upgrade"));
@@ -116,6 +124,9 @@ impl Proxy {
         }
         let mut answer = match visit.origin.client.send(request, &visit.settings).await {
             Ok(answer) => answer,
+            Err(_) if was_slow.is_some_and(|was_slow| was_slow.load(Relaxed)) => {
+                return reply::gateway_error(visit, StatusCode::REQUEST_TIMEOUT, "the upload is too slow");
+            }
             Err(failure) => return reply::failure(visit, &failure),
         };
         // Ghost marks the answer to a write in this way.
@@ -127,7 +138,8 @@ impl Proxy {
         }
         match reader_side.filter(|_| protocol.is_some()).zip(answer.extensions_mut().remove::<OnUpgrade>()) {
             Some((reader, origin)) => {
-                tunnel::join(reader, origin, self.clock.clone(), visit.settings.stream_timeout);
+                let (clock, idle) = (self.clock.clone(), visit.settings.stream_timeout);
+                answer.extensions_mut().insert(Tunnel { reader, origin, clock, idle });
                 answer
             }
             None => reply::gateway_error(visit, StatusCode::BAD_GATEWAY, "the origin switched protocols unasked"),

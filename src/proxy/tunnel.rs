@@ -13,10 +13,20 @@ use crate::time::Time;
 
 const BUFFER: usize = 8 << 10;
 
-/// Copies both ways, in a task of its own, until either side ends or both are silent for `idle`.
-pub fn join(reader: OnUpgrade, origin: OnUpgrade, clock: Clock, idle: Duration) {
-    let activity = Activity { last: Mutex::new(clock.now()), clock };
-    tokio::spawn(async move {
+/// It comes with a 101, for the client's connection to run once that is sent.
+#[derive(Clone)]
+pub struct Tunnel {
+    pub(super) reader: OnUpgrade,
+    pub(super) origin: OnUpgrade,
+    pub(super) clock: Clock,
+    pub(super) idle: Duration,
+}
+
+impl Tunnel {
+    /// Copies both ways, until either side ends or both are silent for `idle`.
+    pub async fn run(self) {
+        let Self { reader, origin, clock, idle } = self;
+        let activity = Activity { last: Mutex::new(clock.now()), clock };
         tokio::select! {
             ended = relay(reader, origin, &activity) => {
                 if let Err(error) = ended {
@@ -25,7 +35,7 @@ pub fn join(reader: OnUpgrade, origin: OnUpgrade, clock: Clock, idle: Duration) 
             }
             () = activity.silence(idle) => tracing::debug!("closed a tunnel that was silent for {idle:?}"),
         }
-    });
+    }
 }
 
 struct Activity {

@@ -18,7 +18,7 @@ use crate::config::{Config, Settings, Upstream};
 use crate::policy::key::{Key, SiteId, keyed_query};
 use crate::policy::{answer, privacy};
 use crate::protocol::conditions::Conditions;
-use crate::protocol::hops::{self, X_FORWARDED_HOST, X_FORWARDED_PROTO};
+use crate::protocol::hops::{self, X_FORWARDED_HOST};
 use crate::protocol::list;
 use crate::view::{BadView, View, is_view_parameter};
 
@@ -26,6 +26,8 @@ use crate::view::{BadView, View, is_view_parameter};
 pub enum Refusal {
     #[error("The request needs exactly one valid Host header.")]
     BadHost,
+    #[error("The request's target is neither a path nor an http or https URL.")]
+    BadTarget,
     #[error("This server has no site of that name.")]
     UnknownHost,
     #[error("This server does not tunnel.")]
@@ -37,7 +39,7 @@ pub enum Refusal {
 impl Refusal {
     pub fn status(&self) -> StatusCode {
         match self {
-            Self::BadHost => StatusCode::BAD_REQUEST,
+            Self::BadHost | Self::BadTarget => StatusCode::BAD_REQUEST,
             Self::UnknownHost => StatusCode::MISDIRECTED_REQUEST,
             Self::Connect | Self::TransferCoding => StatusCode::NOT_IMPLEMENTED,
         }
@@ -82,8 +84,12 @@ impl Route {
         if request.method == Method::CONNECT {
             return Err(Refusal::Connect);
         }
-        if list::members(&request.headers, &TRANSFER_ENCODING).any(|coding| !coding.eq_ignore_ascii_case("chunked")) {
+        let mut codings = list::members(&request.headers, &TRANSFER_ENCODING);
+        if codings.next().is_some_and(|coding| !coding.eq_ignore_ascii_case("chunked")) || codings.next().is_some() {
             return Err(Refusal::TransferCoding);
+        }
+        if !has_plain_target(request) {
+            return Err(Refusal::BadTarget);
         }
         let named = named_host(request)?;
         let lower_case = |host: &HeaderValue| host.to_str().unwrap_or_default().to_ascii_lowercase();
@@ -100,6 +106,11 @@ impl Route {
 
         Ok(Self { host, keyed_host, upstream })
     }
+
+    /// In lower case, with any port.
+    pub fn host(&self) -> &str {
+        &self.keyed_host
+    }
 }
 
 impl Visit {
@@ -108,17 +119,12 @@ impl Visit {
         let Route { host, keyed_host, upstream } = route;
         let is_ours = |address: &IpAddr| config.trusted_proxies.iter().any(|network| network.contains(address));
         let trusted = is_ours(&peer);
-        let said_https = || {
-            list::members(&request.headers, &X_FORWARDED_PROTO)
-                .next()
-                .is_some_and(|scheme| scheme.eq_ignore_ascii_case("https"))
-        };
         Self {
             conditions: Conditions::of(&request.headers),
             client: hops::client(&request.headers, peer, is_ours),
             peer,
             trusted,
-            scheme: if secure || (trusted && said_https()) { "https" } else { "http" },
+            scheme: if secure || (trusted && hops::came_by_https(&request.headers)) { "https" } else { "http" },
             host,
             keyed_host,
             origin: Arc::clone(&sites.origins[upstream]),
@@ -204,10 +210,22 @@ fn settings_for(site: &Upstream, uri: &Uri) -> Arc<Settings> {
     }
 }
 
+/// RFC 9112 §3.2
+fn has_plain_target(Parts { uri, method, .. }: &Parts) -> bool {
+    let is_ours = uri.scheme_str().map_or(uri.authority().is_none(), |scheme| matches!(scheme, "http" | "https"));
+    is_ours && (uri.path().starts_with('/') || (uri.path() == "*" && method == Method::OPTIONS))
+}
+
 /// An absolute target overrules `Host` (RFC 9112 §3.2.2). Only HTTP/1.0 may name no host.
 fn named_host(request: &Parts) -> Result<Option<HeaderValue>, Refusal> {
     let mut lines = request.headers.get_all(HOST).into_iter();
     let host = match (request.uri.authority().map(Authority::as_str), lines.next(), lines.next()) {
+        // RFC 9113 §8.3.1
+        (Some(authority), Some(host), None)
+            if request.version == Version::HTTP_2 && !host.as_bytes().eq_ignore_ascii_case(authority.as_bytes()) =>
+        {
+            return Err(Refusal::BadHost);
+        }
         (Some(authority), _, None) => HeaderValue::from_str(authority).map_err(|_| Refusal::BadHost)?,
         (None, Some(host), None) => host.clone(),
         (None, None, _) if request.version == Version::HTTP_10 => return Ok(None),

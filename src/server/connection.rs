@@ -1,82 +1,113 @@
-//! One client's connection, from its first request to its last.
+//! A reader's connection, until it is known which HTTP it speaks.
 
-use std::convert::Infallible;
 use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use http::header::CONTENT_LENGTH;
-use http::{Request, Response, Version};
-use hyper::body::{Body as _, Incoming};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
-use tokio::sync::watch;
+use tokio::time::timeout;
 
-use super::meter::{Billed, Meter, Metered};
+use super::crowd::{Crowd, Seat};
+use super::front::Front;
 use super::socket::{Exchange, Socket};
-use crate::body::Body;
-use crate::proxy::{Peer, Proxy};
+use super::{balancer, http1, http2};
+use crate::proxy::Peer;
+use crate::tls::CHALLENGE_PROTOCOL;
 
-/// Also the limit on the head of a request.
-const BUFFER: usize = 64 << 10;
+/// For the PROXY header, and again for the TLS handshake.
+const GREETING: Duration = Duration::from_secs(10);
+/// How long a new connection that is asked to leave has for getting its first request in.
+pub const GRACE: Duration = Duration::from_secs(1);
+const TOO_MANY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 10\r\nconnection: close\r\n\
+    content-type: text/plain\r\ncontent-length: 22\r\n\r\nToo many connections.\n";
 
-/// Serves until the client is done, or `stopping` closes and the current answer is out.
-pub async fn serve(
-    stream: TcpStream,
-    peer: IpAddr,
-    proxy: Arc<Proxy>,
-    reader_timeout: Duration,
-    mut stopping: watch::Receiver<()>,
-) {
+/// The limits that were in force when a connection began.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub peer: Peer,
+    pub timeout: Duration,
+    pub header_size: usize,
+}
+
+/// All but plain HTTP/1 is boxed, so that an idle connection stays small.
+pub async fn serve(mut stream: TcpStream, peer: Peer, front: Arc<Front>) {
+    let (mut terms, most, is_balancer) = {
+        let config = front.proxy.config();
+        (
+            Terms { peer, timeout: config.reader_timeout, header_size: config.limits.header_size },
+            config.limits.connections.min(front.capacity),
+            config.proxy_protocol.iter().any(|network| network.contains(&peer.address)),
+        )
+    };
+    let _seat = match front.crowd.seat(most) {
+        Some(seat) => seat,
+        None => match Box::pin(queue(&mut stream, peer, &front.crowd, most)).await {
+            Some(seat) => seat,
+            None => return,
+        },
+    };
+    if is_balancer {
+        let Some(client) = Box::pin(balanced_client(&mut stream, terms, &front.crowd)).await else { return };
+        terms.peer.address = client;
+    }
     // This fails only on a connection that is already dead.
     let _ = stream.set_nodelay(true);
     let exchange = Arc::new(Exchange::default());
-    let meter = Meter::new(proxy);
-    let stream = Socket::new(stream, exchange.clone(), reader_timeout);
-    let socket = TokioIo::new(Metered { stream, meter: Arc::clone(&meter) });
-    let (meter, exchange) = (&meter, &*exchange);
-    let service = service_fn(move |request: Request<Incoming>| async move {
-        let version = request.version();
-        exchange.has_upload.store(!request.body().is_end_stream(), Relaxed);
-        exchange.open_ended.store(false, Relaxed);
-        let (mut response, receipt) = meter.proxy.handle(request, Peer { address: peer, secure: false }).await;
-        note_framing(&mut response, version, exchange);
-        Ok::<_, Infallible>(response.map(|body| Billed::new(body, receipt, meter)))
-    });
-    let mut connection = pin!(
-        http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(reader_timeout)
-            .half_close(true)
-            .max_buf_size(BUFFER)
-            .serve_connection(socket, service)
-            .with_upgrades()
-    );
-    let ended = tokio::select! {
-        biased;
-        ended = &mut connection => ended,
-        _ = stopping.changed() => {
-            connection.as_mut().graceful_shutdown();
-            connection.await
-        }
-    };
-    if let Err(error) = ended {
-        tracing::debug!(?error, "a connection ended early");
+    let socket = Socket::new(stream, Arc::clone(&exchange), terms.timeout);
+    if peer.secure {
+        Box::pin(serve_securely(socket, &exchange, terms, &front)).await;
+    } else {
+        http1::serve(socket, &exchange, terms, &front).await;
     }
 }
 
-fn note_framing(response: &mut Response<Body>, client: Version, exchange: &Exchange) {
-    if response.body().size_hint().exact().is_some() || response.headers().contains_key(CONTENT_LENGTH) {
-        return;
+async fn serve_securely(socket: Socket, exchange: &Exchange, terms: Terms, front: &Arc<Front>) {
+    let Some(https) = &front.https else { return };
+    let stream = match greet(Box::pin(https.acceptor.accept(socket)), terms, &front.crowd).await {
+        Some(Ok(stream)) => Box::new(stream),
+        Some(Err(error)) => return tracing::debug!("a TLS handshake failed: {error}"),
+        None => return tracing::debug!("a TLS handshake took too long"),
+    };
+    match stream.get_ref().1.alpn_protocol() {
+        Some(b"h2") => Box::pin(http2::serve(stream, terms, front)).await,
+        Some(CHALLENGE_PROTOCOL) => {}
+        _ => http1::serve(stream, exchange, terms, front).await,
     }
-    exchange.open_ended.store(true, Relaxed);
-    if client == Version::HTTP_10 {
-        // Otherwise hyper promises keep-alive on a connection that it has to close.
-        *response.version_mut() = Version::HTTP_10;
-        exchange.ends_by_close.store(true, Relaxed);
+}
+
+async fn balanced_client(stream: &mut TcpStream, terms: Terms, crowd: &Crowd) -> Option<IpAddr> {
+    let balancer = terms.peer.address;
+    let client = greet(balancer::client(stream, balancer), terms, crowd).await?;
+    client.inspect_err(|error| tracing::debug!(cause = ?error.to_string(), "no PROXY header from {balancer}")).ok()
+}
+
+/// `None` if `greeting` takes too long.
+async fn greet<T>(greeting: impl Future<Output = T>, terms: Terms, crowd: &Crowd) -> Option<T> {
+    let mut greeting = pin!(timeout(GREETING.min(terms.timeout), greeting));
+    tokio::select! {
+        biased;
+        done = &mut greeting => return done.ok(),
+        () = crowd.asked_to_leave() => crowd.ask_another(),
     }
+    timeout(GRACE, greeting).await.ok()?.ok()
+}
+
+async fn queue<'a>(stream: &mut TcpStream, peer: Peer, crowd: &'a Crowd, most: usize) -> Option<Seat<'a>> {
+    let at_door = match crowd.wait_for_seat(most).await {
+        Ok(seat) => return Some(seat),
+        Err(at_door) => at_door,
+    };
+    // Over TLS, saying why would cost a handshake.
+    if at_door.is_some() && !peer.secure {
+        let refusal = async {
+            stream.write_all(TOO_MANY).await?;
+            stream.shutdown().await?;
+            // Closing on an unread request would reset the connection.
+            tokio::io::copy(stream, &mut tokio::io::sink()).await
+        };
+        let _ = timeout(GRACE, refusal).await;
+    }
+    None
 }

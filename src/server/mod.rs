@@ -1,28 +1,37 @@
 //! The listeners, the background loop, and an orderly end to all.
 
 mod admin;
+mod balancer;
 mod connection;
+mod crowd;
+mod front;
+mod http1;
+mod http2;
 mod meter;
+mod ports;
 mod socket;
+mod streams;
+pub mod system;
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 
 use crate::clock::Clock;
 use crate::config::Config;
-use crate::proxy::{Proxy, SetupError};
+use crate::proxy::{Peer, Proxy, SetupError};
 use crate::time::SECOND;
+use crate::tls::{self, CertificateError, Certificates};
+use crowd::Crowd;
+use front::{Front, Https};
+use ports::{Port, Role};
 
-const BACKLOG: u32 = 4096;
-/// How long answers under way get to finish when we stop.
-const DRAIN: Duration = Duration::from_secs(10);
 /// When we are out of file descriptors, only time helps.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
 
@@ -32,53 +41,84 @@ pub enum StartError {
     Setup(#[from] SetupError),
     #[error("cannot listen on {address}: {cause}")]
     Listen { address: SocketAddr, cause: io::Error },
+    #[error(transparent)]
+    Certificate(#[from] CertificateError),
+    #[error("cannot use a socket that was handed over: {0}")]
+    Handed(io::Error),
+    #[error("a socket at {0} was handed over, but no `listen` in the configuration has that address")]
+    Stray(SocketAddr),
 }
 
 /// A proxy that is serving. Dropping it stops it too, without waiting.
 pub struct Running {
     address: SocketAddr,
+    tls_address: Option<SocketAddr>,
     admin_address: Option<SocketAddr>,
     proxy: Arc<Proxy>,
+    front: Arc<Front>,
     /// Closing it stops the listeners and their connections.
     serving: watch::Sender<()>,
     accepting: Vec<JoinHandle<()>>,
     background: JoinSet<()>,
 }
 
-/// Binds last, and both ports or neither, so that a proxy that can't start has never taken a connection.
 pub async fn start(config: Config, clock: Clock) -> Result<Running, StartError> {
-    let (address, admin_address, reader_timeout) = (config.listen, config.admin.listen, config.reader_timeout);
+    start_on(Vec::new(), config, clock).await
+}
+
+/// Binds last, and all ports or none, so that a proxy that can't start has never taken a connection.
+pub async fn start_on(handed: Vec<std::net::TcpListener>, config: Config, clock: Clock) -> Result<Running, StartError> {
+    let sources = config.tls.as_ref().map(tls::check).transpose()?;
+    let certificates = sources.map(|sources| Certificates::new(sources, clock.clone()));
+    let tls = certificates.as_ref().map(Certificates::server_config).transpose().map_err(SetupError::from)?;
+    let listen = config.listen;
     let proxy = Proxy::new(config, clock.clone()).await?;
-    let bound = listen(address).and_then(|main| Ok((main, admin_address.map(listen).transpose()?)));
-    let ((listener, address), admin) = match bound {
-        Ok(bound) => bound,
+    let ports = match ports::open(&proxy.config(), handed) {
+        Ok(ports) => ports,
         Err(error) => {
             proxy.close().await;
             return Err(error);
         }
     };
-    let (serving, stopping) = watch::channel(());
-    let shared = proxy.clone();
-    let serve_reader =
-        move |stream, peer, stopping| connection::serve(stream, peer, shared.clone(), reader_timeout, stopping);
-    let mut accepting = vec![tokio::spawn(accept(listener, usize::MAX, stopping.clone(), serve_reader))];
-    let admin_address = admin.map(|(listener, address)| {
-        let shared = proxy.clone();
-        let serve_operator = move |stream, _, stopping| admin::serve(stream, shared.clone(), stopping);
-        accepting.push(tokio::spawn(accept(listener, admin::MOST_CONNECTIONS, stopping, serve_operator)));
-        address
+    let address_of = |role| ports.iter().find(|port| port.role == role).map(|port| port.address);
+    let (address, tls_address, admin_address) =
+        (address_of(Role::Plain).unwrap_or(listen), address_of(Role::Secure), address_of(Role::Admin));
+    let https = certificates.zip(tls).zip(tls_address).map(|((certificates, tls), address)| Https {
+        acceptor: Arc::new(tls).into(),
+        certificates,
+        port: address.port(),
     });
     let mut background = JoinSet::new();
+    let front = Arc::new(Front { proxy, clock, crowd: Crowd::default(), capacity: system::capacity(), https });
     // Whoever moves a manual clock also says when it is time for a turn.
-    if matches!(clock, Clock::System) {
-        background.spawn(take_turns(proxy.clone()));
+    if matches!(front.clock, Clock::System) {
+        background.spawn(take_turns(Arc::clone(&front)));
     }
-    Ok(Running { address, admin_address, proxy, serving, accepting, background })
+    let (serving, stopping) = watch::channel(());
+    let accepting = ports.into_iter().map(|port| serve_port(port, &front, &stopping)).collect();
+    let proxy = Arc::clone(&front.proxy);
+    Ok(Running { address, tls_address, admin_address, proxy, front, serving, accepting, background })
+}
+
+fn serve_port(Port { role, listener, .. }: Port, front: &Arc<Front>, stopping: &watch::Receiver<()>) -> JoinHandle<()> {
+    let (shared, front, stopping) = (Arc::clone(front), Arc::clone(front), stopping.clone());
+    if role == Role::Admin {
+        let ending = stopping.clone();
+        let serve = move |stream, _| admin::serve(stream, Arc::clone(&shared.proxy), ending.clone());
+        return tokio::spawn(accept(listener, admin::MOST_CONNECTIONS, front, stopping, serve));
+    }
+    let secure = role == Role::Secure;
+    let serve = move |stream, address| connection::serve(stream, Peer { address, secure }, Arc::clone(&shared));
+    tokio::spawn(accept(listener, usize::MAX, front, stopping, serve))
 }
 
 impl Running {
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    pub fn tls_address(&self) -> Option<SocketAddr> {
+        self.tls_address
     }
 
     pub fn admin_address(&self) -> Option<SocketAddr> {
@@ -100,7 +140,11 @@ impl Running {
     /// With an error, the configuration in force stays.
     pub async fn reload(&self, mut config: Config) -> Result<(), StartError> {
         let fixed = config.keep_fixed(&self.proxy.config());
+        let sources = config.tls.as_ref().map(tls::check).transpose()?;
         self.proxy.reload(config).await?;
+        if let Some((https, sources)) = self.front.https.as_ref().zip(sources) {
+            https.certificates.replace(sources);
+        }
         if !fixed.is_empty() {
             tracing::warn!("these take a restart, and stay as they were: {}", fixed.join(", "));
         }
@@ -112,7 +156,7 @@ impl Running {
     }
 
     pub async fn background_turn(&self) {
-        self.proxy.background_turn().await;
+        self.front.turn().await;
     }
 
     pub async fn settle(&self) {
@@ -120,41 +164,33 @@ impl Running {
     }
 }
 
-fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), StartError> {
-    let bind = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        // For a restart on the same port. On Windows it would let two servers share one.
-        socket.set_reuseaddr(cfg!(unix))?;
-        socket.bind(address)?;
-        let bound = socket.local_addr()?;
-        Ok((socket.listen(BACKLOG)?, bound))
-    };
-    bind().map_err(|cause| StartError::Listen { address, cause })
-}
-
 /// Past `most` connections, more wait in the system's queue.
 async fn accept<F: Future<Output = ()> + Send + 'static>(
     listener: TcpListener,
     most: usize,
+    front: Arc<Front>,
     mut stopping: watch::Receiver<()>,
-    serve: impl Fn(TcpStream, IpAddr, watch::Receiver<()>) -> F,
+    serve: impl Fn(TcpStream, IpAddr) -> F,
 ) {
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
+            biased;
             _ = stopping.changed() => break,
             Some(_) = connections.join_next() => {}
             accepted = listener.accept(), if connections.len() < most => match accepted {
                 Ok((stream, peer)) => {
-                    connections.spawn(serve(stream, peer.ip().to_canonical(), stopping.clone()));
+                    connections.spawn(serve(stream, peer.ip().to_canonical()));
                 }
                 Err(error) => recover(&error).await,
             },
         }
     }
     drop(listener);
-    if timeout(DRAIN, async { while connections.join_next().await.is_some() {} }).await.is_err() {
-        tracing::warn!("closing {} connections that did not finish within {DRAIN:?}", connections.len());
+    front.crowd.close();
+    let drain = front.proxy.config().drain;
+    if timeout(drain, async { while connections.join_next().await.is_some() {} }).await.is_err() {
+        tracing::warn!("closing {} connections that did not finish within {drain:?}", connections.len());
         connections.shutdown().await;
     }
 }
@@ -168,12 +204,12 @@ async fn recover(error: &io::Error) {
 }
 
 /// A turn doesn't wait for the one before, in which a fetch may hang.
-async fn take_turns(proxy: Arc<Proxy>) {
+async fn take_turns(front: Arc<Front>) {
     let mut turns = JoinSet::new();
     loop {
         sleep(SECOND).await;
         while turns.try_join_next().is_some() {}
-        let proxy = Arc::clone(&proxy);
-        turns.spawn(async move { proxy.background_turn().await });
+        let front = Arc::clone(&front);
+        turns.spawn(async move { front.turn().await });
     }
 }

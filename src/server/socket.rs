@@ -8,14 +8,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 
+use crate::proxy::{Pace, Tunnel};
+
 /// How long a client may go on uploading after its answer, before we close on it.
 const LINGER: Duration = Duration::from_secs(2);
 
-/// What the socket needs to know of the request that it is serving.
+/// What a connection and its socket need to know of the request that they are serving.
 #[derive(Default)]
 pub struct Exchange {
     pub has_upload: AtomicBool,
@@ -23,6 +26,11 @@ pub struct Exchange {
     pub open_ended: AtomicBool,
     /// Only the end of the connection marks the end of the answer.
     pub ends_by_close: AtomicBool,
+    /// There has been a request on this connection.
+    pub has_begun: AtomicBool,
+    /// There is to be no other.
+    pub is_last: AtomicBool,
+    pub tunnel: Mutex<Option<Box<Tunnel>>>,
 }
 
 type Timer = Option<Pin<Box<Sleep>>>;
@@ -31,34 +39,36 @@ pub struct Socket {
     stream: TcpStream,
     exchange: Arc<Exchange>,
     limit: Duration,
-    /// Runs from the first sign of trouble until a write succeeds.
+    pace: Pace,
+    /// Runs from the end of what the client sends until a write succeeds.
     stall: Timer,
     linger: Timer,
 }
 
 impl Socket {
     pub fn new(stream: TcpStream, exchange: Arc<Exchange>, limit: Duration) -> Self {
-        Self { stream, exchange, limit, stall: None, linger: None }
+        Self { stream, exchange, limit, pace: Pace::new(limit), stall: None, linger: None }
     }
 
-    fn poll_stall(&mut self, cx: &mut Context<'_>, why: &'static str) -> Poll<io::Error> {
+    fn poll_stall(&mut self, cx: &mut Context<'_>) -> Poll<io::Error> {
         ready!(self.stall.get_or_insert_with(|| Box::pin(sleep(self.limit))).as_mut().poll(cx));
-        Poll::Ready(io::Error::new(io::ErrorKind::TimedOut, why))
+        Poll::Ready(io::Error::new(io::ErrorKind::TimedOut, "the client left during a silent answer"))
     }
 
     fn watch_write(&mut self, cx: &mut Context<'_>, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
-        if written.is_pending() {
-            return self.poll_stall(cx, "the client stopped reading").map(Err);
-        }
+        let Poll::Ready(written) = written else {
+            ready!(self.pace.poll_expired(cx));
+            return Poll::Ready(Err(io::Error::new(io::ErrorKind::TimedOut, "the client reads too slowly")));
+        };
         self.stall = None;
-        written
+        Poll::Ready(written.inspect(|length| self.pace.moved(*length)))
     }
 
     /// Without a write, a client that has gone looks like one that has only finished sending.
     /// Either may wait for the next bytes, but not for ever.
     fn poll_gone(&mut self, cx: &mut Context<'_>) -> Poll<io::Error> {
         match ready!(self.stream.poll_peek(cx, &mut ReadBuf::new(&mut [0]))) {
-            Ok(0) => self.poll_stall(cx, "the client left during a silent answer"),
+            Ok(0) => self.poll_stall(cx),
             Ok(_) => Poll::Pending,
             Err(error) => Poll::Ready(error),
         }

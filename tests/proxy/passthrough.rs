@@ -4,7 +4,7 @@ mod compression;
 mod streams;
 mod timeouts;
 mod tls;
-mod wire;
+pub mod wire;
 
 use http::Response;
 use http_body_util::{BodyExt, Full};

@@ -12,7 +12,18 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 
-use super::{HOST, Item, items, patiently};
+use super::{HOST, Item, Rig, items, patiently};
+
+impl Rig {
+    pub fn tls_address(&self) -> SocketAddr {
+        self.proxy().tls_address().expect("there is no [tls]")
+    }
+
+    /// Why a reload is refused.
+    pub async fn refused_reload(&self) -> String {
+        self.proxy().reload(self.config()).await.unwrap_err().to_string()
+    }
+}
 
 /// A request being built. `.await` sends it and gives the [`Answer`].
 #[must_use]

@@ -1,0 +1,91 @@
+//! What all readers' connections share, and the few answers that the port itself gives.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, LOCATION};
+use http::request::Parts;
+use http::{HeaderValue, Method, Request, Response, StatusCode};
+use hyper::body::Incoming;
+use tokio_rustls::TlsAcceptor;
+
+use super::crowd::Crowd;
+use crate::body::Body;
+use crate::clock::Clock;
+use crate::config::{Config, bare_host};
+use crate::policy::purge;
+use crate::protocol::hops;
+use crate::proxy::{Peer, Proxy, Receipt, Route};
+use crate::tls::{CHALLENGE_PATH, Certificates};
+
+pub struct Front {
+    pub proxy: Arc<Proxy>,
+    pub clock: Clock,
+    pub crowd: Crowd,
+    /// As many connections as there are file descriptors for.
+    pub capacity: usize,
+    pub https: Option<Https>,
+}
+
+pub struct Https {
+    pub acceptor: TlsAcceptor,
+    pub certificates: Arc<Certificates>,
+    pub port: u16,
+}
+
+impl Front {
+    pub async fn handle(&self, mut request: Request<Incoming>, peer: Peer) -> (Response<Body>, Option<Receipt>) {
+        if let Some(https) = self.https.as_ref().filter(|_| !peer.secure) {
+            let (head, body) = request.into_parts();
+            if let Some(answer) = https.intercept(&head, peer, &self.proxy.config()) {
+                return self.proxy.turn_away(&head, peer, answer);
+            }
+            request = Request::from_parts(head, body);
+        }
+        self.proxy.handle(request, peer).await
+    }
+
+    pub async fn turn(&self) {
+        self.crowd.report(self.clock.now());
+        let certificates = async {
+            if let Some(https) = &self.https {
+                https.certificates.turn().await;
+            }
+        };
+        tokio::join!(self.proxy.background_turn(), certificates);
+    }
+}
+
+impl Https {
+    fn intercept(&self, request: &Parts, peer: Peer, config: &Config) -> Option<Response<Body>> {
+        let Some(token) = request.uri.path().strip_prefix(CHALLENGE_PATH) else {
+            return self.redirect(request, peer, config);
+        };
+        let mut answer = Response::new(Bytes::from(self.certificates.proof(token)?).into());
+        answer.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/octet-stream"));
+        Some(answer)
+    }
+
+    fn redirect(&self, request: &Parts, peer: Peer, config: &Config) -> Option<Response<Body>> {
+        let is_secure = hops::came_by_https(&request.headers)
+            && config.trusted_proxies.iter().any(|network| network.contains(&peer.address));
+        // Plugins don't follow a redirect with their purges.
+        if !config.tls.as_ref()?.redirect || is_secure || purge::form(request).is_some() || request.uri == "*" {
+            return None;
+        }
+        let route = Route::of(request, config).ok()?;
+        let host = Some(bare_host(route.host())).filter(|host| self.certificates.covers(host))?;
+        // Whoever reached us at port 80 will at 443, whatever those are mapped to on the way.
+        let names_port = route.host().rsplit_once(':').is_some_and(|(_, port)| port != "80");
+        let port = if names_port && self.port != 443 { format!(":{}", self.port) } else { String::new() };
+        let query = request.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+        let location = format!("https://{host}{port}{}{query}", request.uri.path());
+        let mut answer = Response::new(Body::empty());
+        *answer.status_mut() = match request.method {
+            Method::GET | Method::HEAD => StatusCode::MOVED_PERMANENTLY,
+            _ => StatusCode::PERMANENT_REDIRECT,
+        };
+        answer.headers_mut().insert(LOCATION, HeaderValue::try_from(location).ok()?);
+        Some(answer)
+    }
+}

@@ -1,0 +1,68 @@
+//! What the operating system and its service manager give us, and want to hear.
+
+use std::io;
+use std::net::TcpListener;
+
+use listenfd::ListenFd;
+#[cfg(unix)]
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// Those of socket activation. This changes the environment, so call it before there are threads.
+pub fn handed_sockets() -> io::Result<Vec<TcpListener>> {
+    let mut handed = ListenFd::from_env();
+    (0..handed.len()).filter_map(|index| handed.take_tcp_listener(index).transpose()).collect()
+}
+
+/// Takes all the file descriptors that we may have.
+pub fn make_room_for(connections: usize) {
+    #[cfg(unix)]
+    {
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        // What comes of a failure is reported below.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    }
+    let capacity = capacity();
+    if capacity < connections {
+        tracing::warn!(
+            "the limit on open files leaves room for {capacity} connections, not the {connections} of [limits]; \
+             raise it with LimitNOFILE or `ulimit -n`"
+        );
+    }
+}
+
+/// A quarter of the file descriptors is left for origins and the store.
+pub(super) fn capacity() -> usize {
+    #[cfg(unix)]
+    if let Some(files) = getrlimit(Resource::Nofile).current {
+        return usize::try_from(files - files / 4).unwrap_or(usize::MAX);
+    }
+    usize::MAX
+}
+
+/// As sd_notify(3) does.
+pub fn notify(state: &str) {
+    if let Some(path) = std::env::var_os("NOTIFY_SOCKET").filter(|path| !path.is_empty())
+        && let Err(error) = send(&path, state)
+    {
+        tracing::warn!("cannot send {state} to NOTIFY_SOCKET: {error}");
+    }
+}
+
+#[cfg(unix)]
+fn send(path: &std::ffi::OsStr, state: &str) -> io::Result<usize> {
+    use std::os::unix::net::UnixDatagram;
+
+    let socket = UnixDatagram::unbound()?;
+    #[cfg(target_os = "linux")]
+    if let Some(name) = path.as_encoded_bytes().strip_prefix(b"@") {
+        use std::os::linux::net::SocketAddrExt;
+        let address = std::os::unix::net::SocketAddr::from_abstract_name(name)?;
+        return socket.send_to_addr(state.as_bytes(), &address);
+    }
+    socket.send_to(state.as_bytes(), path)
+}
+
+#[cfg(not(unix))]
+fn send(_: &std::ffi::OsStr, _: &str) -> io::Result<usize> {
+    Err(io::ErrorKind::Unsupported.into())
+}

@@ -1,0 +1,194 @@
+"""Certificates from Pebble, which really checks our proofs; and sockets handed over as systemd hands them."""
+
+import json
+import os
+import socket
+import ssl
+import subprocess
+import threading
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+from harness import BINARY, Proxy, serving
+
+HOST = "blog.example"
+ACTIVATE = 'LISTEN_PID=$$ LISTEN_FDS=1 exec "$0" serve --listen 127.0.0.1:0 --upstream "$1" 3<&0 </dev/null'
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+def until(condition: Callable[[], object]) -> None:
+    deadline = time.monotonic() + 40
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def accepts(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def running(command: list[str], **options: object) -> Iterator[subprocess.Popen]:
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def self_signed(key: Path, chain: Path) -> None:
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -days 2"
+    extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
+    subprocess.run([*command.split(), *extensions, "-keyout", key, "-out", chain], check=True, capture_output=True)
+
+
+class Site:
+    """A proxy with `acme_hosts`, and Pebble, which can reach only the `reachable` ones of its ports."""
+
+    def __init__(self, folder: Path, stack: ExitStack, reachable: str, lifetime: int = 86400) -> None:
+        plain, self.secure, closed, acme, management, dns, dns_management = free_ports(7)
+        self.root = folder / "root.pem"
+        self_signed(folder / "pebble.key", folder / "pebble.pem")
+        settings = {
+            "listenAddress": f"127.0.0.1:{acme}",
+            "managementListenAddress": f"127.0.0.1:{management}",
+            "certificate": "pebble.pem",
+            "privateKey": "pebble.key",
+            "httpPort": plain if reachable == "http" else closed,
+            "tlsPort": self.secure if reachable == "https" else closed,
+            "certificateValidityPeriod": lifetime,
+        }
+        (folder / "pebble.json").write_text(json.dumps({"pebble": settings}))
+        off = ["-http01=", "-https01=", "-tlsalpn01=", "-defaultIPv6="]
+        ports = [f"-dns01=127.0.0.1:{dns}", f"-management=127.0.0.1:{dns_management}"]
+        stack.enter_context(running(["pebble-challtestsrv", *off, *ports]))
+        quick = {**os.environ, "PEBBLE_VA_NOSLEEP": "1", "PEBBLE_WFE_NONCEREJECT": "0"}
+        command = ["pebble", "-config", "pebble.json", "-dnsserver", f"127.0.0.1:{dns}"]
+        self.pebble = stack.enter_context(running(command, cwd=folder, env=quick))
+        until(lambda: all(map(accepts, [acme, management, dns_management])))
+        trust = ssl.create_default_context(cafile=folder / "pebble.pem")
+        client = urllib.request.build_opener(
+            urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust)
+        )
+        self.root.write_bytes(client.open(f"https://127.0.0.1:{management}/roots/0").read())
+
+        origin = stack.enter_context(serving())
+        origin.body = b"hello"
+        tls = f"""[tls]
+            listen = "127.0.0.1:{self.secure}"
+            acme_hosts = ["{HOST}"]
+            acme_email = "owner@{HOST}"
+            acme_directory = "https://127.0.0.1:{acme}/dir"
+            acme_ca = "pebble.pem"
+        """
+        self.proxy = stack.enter_context(Proxy(folder, origin.url, top=tls, port=plain))
+
+    def logged(self, words: str) -> None:
+        until(lambda: self.proxy.log.exists() and words in self.proxy.log.read_text())
+
+    def get(self) -> str:
+        place = f"{HOST}:{self.secure}"
+        command = ["curl", "-s", "--noproxy", "*", "--cacert", self.root, "--resolve", f"{place}:127.0.0.1"]
+        command += ["-w", " %{http_version}", f"https://{place}/"]
+        return subprocess.run(command, check=False, capture_output=True, text=True).stdout
+
+    def serial(self) -> str:
+        with socket.create_connection(("127.0.0.1", self.secure)) as plain:
+            trust = ssl.create_default_context(cafile=self.root)
+            with trust.wrap_socket(plain, server_hostname=HOST) as secure:
+                return secure.getpeercert()["serialNumber"]
+
+
+@pytest.fixture
+def stack() -> Iterator[ExitStack]:
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.mark.parametrize("reachable", ["http", "https"])
+def test_either_port_earns_a_certificate_that_outlasts_a_restart(
+    tmp_path: Path, stack: ExitStack, reachable: str
+) -> None:
+    site = Site(tmp_path, stack, reachable)
+    until(lambda: site.get() == "hello 2")
+    kept = {file.name: file.stat().st_mode & 0o777 for file in tmp_path.glob("acme/*/*")}
+    assert kept == {"account.json": 0o600, f"{HOST}.pem": 0o600}
+    site.pebble.kill()
+    site.proxy.kill()
+    site.proxy.start()
+    assert site.get() == "hello 2"
+
+
+def test_a_certificate_is_renewed_before_it_ends(tmp_path: Path, stack: ExitStack) -> None:
+    site = Site(tmp_path, stack, "http", lifetime=12)
+    until(lambda: site.get() == "hello 2")
+    first = site.serial()
+    # An expired one would fail the handshake.
+    until(lambda: site.serial() != first)
+
+
+def test_a_failure_names_its_cause_and_is_followed_by_a_pause(tmp_path: Path, stack: ExitStack) -> None:
+    site = Site(tmp_path, stack, "neither")
+    site.logged("trying again in 300s")
+    assert "acme:error:connection" in site.proxy.log.read_text()
+
+
+def test_check_reads_the_certificate_files(tmp_path: Path) -> None:
+    self_signed(tmp_path / "a.key", tmp_path / "a.pem")
+    self_signed(tmp_path / "b.key", tmp_path / "b.pem")
+    for key, status, words in [("a.key", 0, "is valid"), ("b.key", 2, "not the key of"), ("c.key", 2, "c.key")]:
+        tls = f'[tls]\nlisten = "127.0.0.1:8443"\n[[tls.certificate]]\nchain = "a.pem"\nkey = "{key}"'
+        (tmp_path / "proxy.toml").write_text(f'{tls}\n[[upstream]]\nurl = "http://127.0.0.1:9000"')
+        done = subprocess.run([BINARY, "check"], cwd=tmp_path, check=False, capture_output=True, text=True)
+        assert done.returncode == status
+        assert words in done.stdout + done.stderr
+
+
+def test_an_upgrade_on_a_handed_socket_fails_no_request(tmp_path: Path, stack: ExitStack) -> None:
+    origin = stack.enter_context(serving())
+    origin.body = b"<rss><channel><title>t</title><item><guid>1</guid></item></channel></rss>"
+    listener = stack.enter_context(socket.create_server(("127.0.0.1", 0), backlog=1024))
+    manager = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+    manager.bind(str(tmp_path / "notify"))
+    manager.settimeout(30)
+    command = ["sh", "-c", ACTIVATE, BINARY, origin.url]
+    statuses, done = [], threading.Event()
+
+    def poll() -> None:
+        while not done.is_set():
+            with socket.create_connection(listener.getsockname(), timeout=30) as reader:
+                reader.sendall(b"GET /feed HTTP/1.1\r\nhost: blog.example\r\nconnection: close\r\n\r\n")
+                statuses.append(reader.makefile("rb").read()[9:12])
+
+    def serve_a_while() -> None:
+        environment = {**os.environ, "NOTIFY_SOCKET": manager.getsockname()}
+        with running(command, stdin=listener, cwd=tmp_path, env=environment) as proxy:
+            assert manager.recv(99) == b"READY=1"
+            enough = len(statuses) + 500
+            until(lambda: len(statuses) > enough)
+            proxy.terminate()
+            assert manager.recv(99) == b"STOPPING=1"
+            assert proxy.wait() == 0
+
+    with ThreadPoolExecutor(8) as pool:
+        readers = [pool.submit(poll) for _ in range(8)]
+        try:
+            for _ in range(4):
+                serve_a_while()
+        finally:
+            done.set()
+        # One more process takes those that are still in the queue.
+        with running(command, stdin=listener, cwd=tmp_path):
+            for reader in readers:
+                reader.result()
+    assert set(statuses) == {b"200"}
