@@ -9,6 +9,8 @@ use super::StartError;
 use crate::config::Config;
 
 const BACKLOG: u32 = 4096;
+#[cfg(target_os = "linux")]
+const MOST_UNSENT: u32 = 128 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -48,6 +50,11 @@ pub fn open(config: &Config, handed: Vec<std::net::TcpListener>) -> Result<Vec<P
             let (listener, address) = stray.map_or_else(|| bind(address), Ok)?;
             ports.push(Port { role, address, listener });
         }
+    }
+    // Otherwise the kernel queues megabytes for a slow reader, whose progress we then don't see. Connections inherit it.
+    #[cfg(target_os = "linux")]
+    for port in &ports {
+        let _ = socket2::SockRef::from(&port.listener).set_tcp_notsent_lowat(MOST_UNSENT);
     }
     strays.next().map_or(Ok(ports), |(_, address)| Err(StartError::Stray(address)))
 }

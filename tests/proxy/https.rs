@@ -78,7 +78,8 @@ async fn a_second_connection_resumes_and_the_origin_hears_of_https() {
 #[tokio::test]
 async fn plain_requests_are_redirected_where_that_can_work() {
     let site = Site::new();
-    let rig = site.setup("trusted_proxies = [\"127.0.0.1\"]", &["blog"]).start().await;
+    let rig =
+        site.setup("trusted_proxies = [\"127.0.0.1\"]\n[purge]\nallow = [\"127.0.0.1\"]", &["blog"]).start().await;
     let moved = rig.get("//a?b=c").await;
     assert_eq!((moved.status, moved.header("location")), (301, Some("https://blog.example//a?b=c")));
     let posted = rig.request("POST", "/").header("host", "Blog.example:8080").await;
