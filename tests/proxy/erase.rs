@@ -250,6 +250,25 @@ async fn another_process_heeds_an_erasure_at_its_next_turn_or_start() {
 }
 
 #[tokio::test]
+#[ignore = "needs valkey-server"]
+async fn an_erasure_reaches_every_node_of_a_fleet() {
+    let mut blog = Blog::rss().with_posts(1);
+    let rig = Rig::setup().admin("").nodes(2).serving(&blog).await;
+    let reader = rig.subscriber().await;
+    rig.show(blog.publish(4)).await;
+    rig.show(blog.publish(3)).await;
+    assert!(reader.clone().poll(rig.on(1)).await.delta().contains(&2));
+
+    assert_done(&erase_post(rig.on(0), 2).await, 1);
+    rig.on(1).background_turn().await;
+    assert_eq!(reader.clone().poll(&rig).await.delta(), [8, 7, 6, 5, 4, 3]);
+
+    assert_done(&post(rig.on(0), "/api/erase?url=blog.example&scope=host").await, 1);
+    rig.on(1).background_turn().await;
+    assert_eq!(reader.clone().poll(&rig).await.full(), blog.shown());
+}
+
+#[tokio::test]
 async fn a_purge_brings_the_new_post_at_once_as_a_delta() {
     let (rig, mut blog, _) = with_history(Format::Rss).await;
     let mut reader = rig.subscriber().await;

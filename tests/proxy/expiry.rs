@@ -113,6 +113,18 @@ async fn a_clock_that_jumps_does_not_wipe_the_store() {
     assert_eq!(feeds(&rig), 9);
 }
 
+#[tokio::test]
+#[ignore = "needs valkey-server"]
+async fn a_shared_store_is_swept_too() {
+    let rig = Rig::with("background = false").nodes(2).serving(&Blog::rss().with_posts(1)).await;
+    rig.get(FEED).await;
+    let logs = || rig.valkey().ask::<Vec<String>>(&["KEYS", "*:log"]).len();
+    pass_days(&rig, 29).await;
+    assert_eq!(logs(), 1);
+    pass_days(&rig, 2).await;
+    assert_eq!(logs(), 0);
+}
+
 /// One post of about 100 kB when it is compressed.
 fn heavy(post: u32) -> Page {
     let text: String = (0..6400).map(|n| format!("{:032x}", Digest::of(format!("{post} {n}").as_bytes()).0)).collect();

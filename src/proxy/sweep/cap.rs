@@ -62,7 +62,7 @@ impl Proxy {
                 cap.checked = (now, HOUR);
             }
         }
-        self.store.scrub().await
+        self.give_room_back().await
     }
 
     async fn shed(&self, key: &Key, age: Option<Duration>, now: Time) -> Result<(), StoreError> {

@@ -108,7 +108,7 @@ impl Proxy {
         if removed > 0 {
             tracing::info!(feeds = removed, "forgot feeds that nobody reads any more");
         }
-        if removed > 0 || sweeper.from.is_none() { self.store.scrub().await } else { Ok(()) }
+        if removed > 0 || sweeper.from.is_none() { self.give_room_back().await } else { Ok(()) }
     }
 
     /// Drops a feed's expired text, or says that all of it is to go.
@@ -155,6 +155,11 @@ impl Proxy {
             Err(StoreError::Moved) => Ok(()),
             done => done,
         }
+    }
+
+    /// A server frees its memory by itself, and a scrub would have it rewrite all of its files.
+    async fn give_room_back(&self) -> Result<(), StoreError> {
+        if self.store.is_shared() { Ok(()) } else { self.store.scrub().await }
     }
 
     async fn census(&self) -> Result<Census, StoreError> {
