@@ -11,6 +11,7 @@ mod pull;
 mod purge;
 mod serve;
 mod signals;
+mod store;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -46,6 +47,12 @@ enum Command {
     Pull(pull::Args),
     /// Make a site's feeds stale, or erase an item, a feed or a host from the history
     Purge(purge::Args),
+    /// Copy or back up the history of the feeds
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  deltafeed store backup feeds.db\n  deltafeed store copy feeds.db redis://10.0.0.5"
+    )]
+    Store(store::Command),
     /// Make the man pages
     Man(manual::Man),
     /// Print the script that completes these commands in a shell
@@ -61,6 +68,7 @@ pub fn run() -> ExitCode {
         Command::Bench(args) => bench::run(&args),
         Command::Pull(args) => pull::run(&args),
         Command::Purge(args) => purge::run(&args),
+        Command::Store(command) => store::run(&command),
         Command::Man(args) => manual::man(&args),
         Command::Completions(args) => manual::completions(&args),
     };

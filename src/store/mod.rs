@@ -3,6 +3,7 @@
 //! A call that concerns one feed is atomic, and a commit names the version that it follows, so several proxies
 //! can share a store.
 
+pub mod copy;
 mod encoding;
 mod export;
 mod notice;

@@ -169,20 +169,16 @@ async fn a_node_that_lost_its_lease_puts_no_older_document_on_top() {
     let (mut blog, rig, first) = fleet().await;
     let (slow, gate) = (blog.publish(1).page(), std::sync::Arc::new(tokio::sync::Semaphore::new(0)));
     let held = gate.clone();
-    // Only the unconditional fetch, which confirms a change, is held up.
     rig.origin.handle(FEED, move |request| {
         let (answer, held) = (slow.answer(request.headers()), held.clone());
-        let is_last = !["if-none-match", "if-modified-since"].iter().any(|name| request.headers().contains_key(*name));
         async move {
-            if is_last {
-                drop(held.acquire().await);
-            }
+            drop(held.acquire().await);
             answer
         }
     });
     rig.advance(REFRESH);
     let late = rig.on(0).get(FEED).spawn();
-    rig.origin.received(2).await;
+    rig.origin.received(1).await;
 
     rig.serve(blog.publish(1));
     rig.advance(Duration::from_millis(100));
@@ -198,6 +194,7 @@ async fn a_node_that_lost_its_lease_puts_no_older_document_on_top() {
     gate.add_permits(1);
     assert_eq!(patiently("the late node", late).await.unwrap().tag(), newest.tag());
     assert_eq!(rig.on(2).get(FEED).a_im().having(first.tag()).await.delta(), [5, 4]);
+    assert_eq!(rig.origin.take_requests().len(), 2, "the late node never saw the newest document");
 }
 
 #[tokio::test]
@@ -250,6 +247,8 @@ async fn while_the_store_is_down_nodes_serve_full_feeds_with_a_tag_that_is_no_ba
     rig.update(blog.publish(1));
     let stored = rig.on(0).get(FEED).a_im().having(&unstored[0]).await;
     assert_eq!(stored.full(), [5, 4, 3, 2, 1]);
+    // Each node that served an unstored document adds a version, whose date must be later.
+    rig.advance(SECOND);
     assert!(rig.on(1).get(FEED).a_im().having(first.tag()).await.posts().starts_with(&[5, 4]));
     rig.on(2).show(&blog).await;
     let settled = rig.on(0).get(FEED).await;

@@ -1,6 +1,11 @@
 //! What happens to readers when the process is killed or its store fails.
 
+mod compare;
+mod copies;
+mod outages;
 pub mod program;
+mod sample;
+mod suite;
 
 use std::fs;
 

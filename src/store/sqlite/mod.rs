@@ -140,6 +140,13 @@ impl Sqlite {
         self.call(Access::Write, |_| Ok(())).await
     }
 
+    /// Copies the store as of one moment into an empty file, without holding up a proxy that uses it.
+    pub async fn snapshot(&self, into: &Path) -> Result<(), StoreError> {
+        let (from, into) = (self.file.path.clone(), into.to_owned());
+        let done = tokio::task::spawn_blocking(move || open::snapshot(&from, &into)).await;
+        done.unwrap_or_else(|error| Err(Fault::Unavailable(error.to_string()))).map_err(|fault| self.file.error(fault))
+    }
+
     async fn call<T: Send + 'static>(
         &self,
         access: Access,

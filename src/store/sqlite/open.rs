@@ -42,6 +42,14 @@ pub fn inspect(path: &Path) -> Result<(), Fault> {
     Ok(())
 }
 
+pub fn snapshot(from: &Path, into: &Path) -> Result<(), Fault> {
+    inspect(from)?;
+    let connection = Connection::open_with_flags(from, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    connection.execute("VACUUM INTO CAST(? AS TEXT)", [into.as_os_str().as_encoded_bytes()])?;
+    // The copy loses this setting, and needs it to be put back as a store.
+    Ok(Connection::open(into)?.execute_batch("PRAGMA journal_mode = WAL")?)
+}
+
 pub fn connect(path: &Path) -> Result<Connection, Fault> {
     if let Some(folder) = path.parent() {
         // If this fails, opening fails too, and says so.

@@ -71,6 +71,7 @@ impl Valkey {
     }
 
     /// Mends the lists of feeds now, without a pause.
+    #[cfg(feature = "internals")]
     pub async fn mend(&self) -> Result<(), StoreError> {
         self.told(self.client.sweep(Duration::ZERO).await)
     }

@@ -38,6 +38,8 @@ pub struct Servers {
     learnt: Mutex<HashMap<Address, Arc<Node>>>,
     /// In the order of slots; or why they are unknown.
     owners: Mutex<Result<Owners, String>>,
+    /// That of the opinion which the last survey ended with.
+    weight: Mutex<(bool, u64)>,
     /// A call has failed in a way that another look at the servers may mend.
     pub trouble: Notify,
     warned_of_eviction: AtomicBool,
@@ -49,6 +51,7 @@ impl Servers {
             seeds: seeds.map(|(address, access)| Arc::new(Node::new(address, Arc::new(access)))).collect(),
             learnt: Mutex::default(),
             owners: Mutex::new(Err("not connected yet".to_owned())),
+            weight: Mutex::default(),
             trouble: Notify::new(),
             warned_of_eviction: AtomicBool::new(false),
         }
@@ -139,9 +142,11 @@ impl Servers {
         let (mut best, mut failure) = (None, None);
         while let Some(opinion) = opinions.next().await {
             match opinion {
-                // It counts at once, since a server that hangs keeps this loop waiting.
                 Ok(opinion) if best.as_ref().is_none_or(|best: &Opinion| opinion.weight > best.weight) => {
-                    *self.owners.lock() = Ok(opinion.owners.clone());
+                    // News counts at once, since a server that hangs keeps this loop waiting.
+                    if opinion.weight >= *self.weight.lock() {
+                        *self.owners.lock() = Ok(opinion.owners.clone());
+                    }
                     best = Some(opinion);
                 }
                 Err(Fault::Unavailable(cause)) => failure = Some(cause),
@@ -149,7 +154,11 @@ impl Servers {
             }
         }
         match (best, failure) {
-            (Some(best), _) => self.learnt.lock().retain(|address, _| best.members.contains(address)),
+            (Some(best), _) => {
+                self.learnt.lock().retain(|address, _| best.members.contains(address));
+                *self.weight.lock() = best.weight;
+                *self.owners.lock() = Ok(best.owners);
+            }
             (None, Some(cause)) => *self.owners.lock() = Err(cause),
             (None, None) => {}
         }

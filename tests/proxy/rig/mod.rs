@@ -88,6 +88,11 @@ impl Setup {
         self
     }
 
+    /// Uses SQLite, whatever the environment says.
+    pub fn on_a_file(self) -> Self {
+        self.nodes(0)
+    }
+
     /// Starts the clock elsewhere than at [`START`].
     pub fn at(mut self, time: Time) -> Self {
         self.start = Some(time);
@@ -98,7 +103,7 @@ impl Setup {
     pub async fn start(self) -> Rig {
         let clock = ManualClock::new(self.start.unwrap_or(START));
         let folder = tempfile::tempdir().unwrap();
-        let nodes = self.nodes.or(std::env::var_os("DELTAFEED_TEST_VALKEY").map(|_| 1));
+        let nodes = self.nodes.or(std::env::var_os("DELTAFEED_TEST_VALKEY").map(|_| 1)).filter(|&count| count > 0);
         let valkey = if nodes.is_some() { Some(valkey::Server::start().await) } else { None };
         let proxies = (0..nodes.unwrap_or(1)).map(|_| None).collect();
         let origin = Origin::start().await;
