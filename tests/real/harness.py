@@ -60,16 +60,24 @@ class Proxy:
         self.config = folder / "proxy.toml"
         self.log = folder / "proxy.log"
         self.port = port
+        self.wrapper: list[str] = []  # A command that execs the proxy, such as env or prlimit.
         self.rest = f'{top}\n[[upstream]]\nurl = "{upstream}"\n{settings}\n'
 
     @property
     def url(self) -> str:
         return f"http://127.0.0.1:{self.port}"
 
-    def start(self) -> None:
-        self.config.write_text(f'listen = "127.0.0.1:{self.port}"\n{self.rest}')
-        command = [str(BINARY), "serve", "--config", str(self.config)]
+    def write_config(self, more: str = "") -> None:
+        self.config.write_text(f'listen = "127.0.0.1:{self.port}"\n{self.rest}{more}')
+
+    def launch(self) -> None:
+        """Starts it without waiting until it listens."""
+        self.write_config()
+        command = [*self.wrapper, str(BINARY), "serve", "--config", str(self.config)]
         self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+
+    def start(self) -> None:
+        self.launch()
         assert self.process.stderr
         said = ""
         for line in self.process.stderr:

@@ -1,0 +1,174 @@
+"""Judges each answer by the promises in docs/protocol.md, and by no more than they say."""
+
+import re
+import threading
+import time
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from .blog import Blog
+
+ITEM = re.compile(rb"<item><guid[^>]*>[^#<]*#(\d+)</guid><title>Revision (\d+)<.*?</item>", re.DOTALL)
+OWNER = re.compile(rb"<channel><title>([^<]*)<|<guid[^>]*>([^#<]*)#")
+EDITION = re.compile(rb"<description>Edition (\d+)<")
+
+# `refresh` counts from the end of a fetch, whose length a reader cannot see. Where it is zero, nothing is allowed.
+FETCH_ALLOWANCE = 10.0
+# Between an error in the log and the version that makes up for it.
+LOG_LAG = 3.0
+
+
+@dataclass
+class Copy:
+    """What one reader has."""
+
+    blog: Blog
+    edition: int = -1
+    posts: dict[int, int] = field(default_factory=dict)
+
+
+@dataclass
+class Answer:
+    status: int
+    body: bytes  # Decoded.
+    began: float
+    asked_for_delta: bool = False
+    named_version: bool = False  # The request had the tag or date of the reader's last answer.
+    dated: bool = True  # It has a Last-Modified, which a version gets only once it is stored.
+
+
+class Checker:
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.figures: Counter[str] = Counter()
+        self.violations: list[tuple[str, str]] = []
+        # The editions that the proxy was seen to serve from its store, and when first.
+        self.stored: defaultdict[Blog, dict[int, float]] = defaultdict(dict)
+        self.store_may_fail = False
+        self.awaiting_excuse: list[tuple[tuple[float, float], str, str]] = []
+        self.several_nodes = False
+
+    def count(self, figure: str, amount: int = 1) -> None:
+        with self.lock:
+            self.figures[figure] += amount
+
+    def blame(self, promise: str, detail: str) -> None:
+        with self.lock:
+            self.violations.append((promise, detail))
+
+    def may_have_lost(self, seconds: float) -> None:
+        """A replica lacks the last writes of its primary."""
+        with self.lock:
+            for stored in self.stored.values():
+                for number in [number for number, seen in stored.items() if seen > time.monotonic() - seconds]:
+                    del stored[number]
+
+    def judge(self, copy: Copy, answer: Answer, reader: str = "") -> None:
+        """Also brings `copy` up to date."""
+        with self.lock:
+            self.figures["polls"] += 1
+            self.figures[{200: "whole", 226: "deltas", 304: "unchanged"}[answer.status]] += 1
+            held = copy.edition
+            for promise, detail in self._broken(copy, answer):
+                self.blame(promise, f"{copy.blog.name}, {reader}, {answer.status} after edition {held}: {detail}")
+
+    def _broken(self, copy: Copy, answer: Answer) -> list[tuple[str, str]]:
+        blog = copy.blog
+        if answer.status != 200 and not (answer.named_version and (answer.status == 304 or answer.asked_for_delta)):
+            return [("5", "the reader did not ask for this, or named no version of ours")]
+        if answer.status == 304:
+            return self._late(copy, answer)
+        if others := {(title or guid).decode() for title, guid in OWNER.findall(answer.body)} - {blog.name}:
+            return [("6", f"it has content of {others}")]
+        named = EDITION.search(answer.body)
+        number = int(named[1]) if named else len(blog.editions)
+        posts = {int(post): int(revision) for post, revision in ITEM.findall(answer.body)}
+        if not _is_publishers(blog, number, posts, answer):
+            return [("4", f"the origin never sent this: {answer.body[:200]!r}")]
+
+        broken = []
+        base, edition = copy.edition, blog.editions[number]
+        is_older = number < base or any(revision < copy.posts.get(post, 0) for post, revision in posts.items())
+        # A node cannot know that it is behind a reader who names nothing.
+        if is_older and (answer.named_version or not self.several_nodes):
+            broken.append(("never backwards", f"edition {number} with {posts}"))
+        copy.edition = number
+        copy.posts |= posts
+        if lacking := [post for post, revision in edition.posts.items() if copy.posts.get(post, -1) < revision]:
+            broken.append(("1", f"edition {number} leaves it without the newest form of {lacking}"))
+        broken += self._late(copy, answer)
+
+        scrolled_off = posts.keys() - edition.posts.keys()
+        self.figures["caught up"] += len(scrolled_off)
+        if back := [post for post in scrolled_off & blog.deleted if self._was_seen_withdrawn(blog, post, number)]:
+            broken.append(("3", f"edition {number} brings back {back}"))
+        if answer.asked_for_delta and answer.named_version:
+            broken += self._short_of_delta(copy, base, answer)
+        if answer.dated:
+            self.stored[blog].setdefault(number, time.monotonic())
+        elif not blog.visitor:
+            self.figures["undated"] += 1
+        return broken
+
+    def _late(self, copy: Copy, answer: Answer) -> list[tuple[str, str]]:
+        blog = copy.blog
+        as_of = answer.began - (blog.refresh and blog.refresh + FETCH_ALLOWANCE)
+        due = blog.edition_at(as_of)
+        if copy.edition >= due:
+            return []
+        if blog.failed_until >= as_of and not blog.visitor:
+            self.figures["delayed"] += 1
+            return []
+        return [("1", f"it is left at edition {copy.edition}, and {due} is due")]
+
+    def _short_of_delta(self, copy: Copy, base: int, answer: Answer) -> list[tuple[str, str]]:
+        blog, broken = copy.blog, []
+        if missed := self._missed(copy, base):
+            broken.append(("2", f"edition {copy.edition} leaves out {missed}"))
+        if answer.status != 200:
+            return broken
+        windows = [edition.posts.items() for edition in blog.editions[base : copy.edition + 1]]
+        if base in self.stored[blog] and windows and set(windows[0]).intersection(*windows):
+            broken.append(("history lost", f"edition {copy.edition} came whole, with posts that the reader had"))
+        if not self.store_may_fail:
+            return broken
+        span = blog.editions[base].born, time.monotonic()
+        self.awaiting_excuse += [(span, promise, f"{blog.name}, after {base}: {detail}") for promise, detail in broken]
+        return []
+
+    def close(self, store_errors: list[float]) -> None:
+        """A whole feed in place of a delta needs an error of the store between the reader's version and its poll."""
+        for (since, until), promise, detail in self.awaiting_excuse:
+            if any(since - LOG_LAG <= error <= until + LOG_LAG for error in store_errors):
+                self.count("whole for the store")
+            else:
+                self.blame(promise, detail)
+
+    def _missed(self, copy: Copy, base: int) -> set[int]:
+        blog = copy.blog
+        between = [blog.editions[number] for number in range(base + 1, copy.edition) if number in self.stored[blog]]
+        owed = [(post, revision) for edition in between for post, revision in edition.posts.items()]
+        return {post for post, revision in owed if copy.posts.get(post, -1) < revision} - blog.deleted
+
+    def _was_seen_withdrawn(self, blog: Blog, post: int, by: int) -> bool:
+        """Whether it left between two stored editions, with no fetch in between in which it could have scrolled off."""
+        stored = sorted(number for number in self.stored[blog] if number <= by)
+        last = max((number for number in stored if post in blog.editions[number].posts), default=by)
+        following = next((number for number in stored if number > last), None)
+        if following is None:
+            return False
+        return all(min(each.posts) <= post for each in blog.editions[last : following + 1] if each.sent)
+
+
+def _is_publishers(blog: Blog, number: int, posts: dict[int, int], answer: Answer) -> bool:
+    if number >= len(blog.editions) or not blog.editions[number].sent:
+        return False
+    if answer.status == 200:
+        return answer.body == blog.document(number)
+    current = blog.editions[number].posts
+
+    def was_sent(post: int, revision: int) -> bool:
+        editions = [blog.editions[number]] if post in current else reversed(blog.editions[:number])
+        return any(edition.sent and edition.posts.get(post) == revision for edition in editions)
+
+    return answer.body == blog.document(number, posts) and all(was_sent(*post) for post in posts.items())
