@@ -1,5 +1,7 @@
 //! Reading an origin's 200 as far as it takes to learn whether it is a feed.
 
+mod pool;
+
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -7,8 +9,8 @@ use http::response::Parts;
 use http::{Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
-use tokio::sync::Semaphore;
 
+use self::pool::{Pool, Share};
 use super::Proxy;
 use crate::body::Body;
 use crate::codec::{DecodeError, Received};
@@ -24,19 +26,15 @@ const SNIFF_WAIT: Duration = Duration::from_millis(200);
 /// Each look reads from the start. After this many, the next waits until the body has doubled.
 const EAGER_LOOKS: usize = 16;
 
-/// Answers below this are not counted: the limit on connections bounds them.
-const PORTION: usize = 256 << 10;
-
-/// Memory for answers that are being read.
+/// Memory for large answers. Readers that stall can use up their own pool, but not that of our fetches.
 pub struct Room {
-    portions: usize,
-    free: Semaphore,
+    for_readers: Pool,
+    for_fetches: Pool,
 }
 
 impl Room {
-    pub fn new(bytes: u64) -> Self {
-        let portions = usize::try_from(bytes / PORTION as u64).unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS);
-        Self { portions, free: Semaphore::new(portions) }
+    pub fn new(bytes_each: u64) -> Self {
+        Self { for_readers: Pool::new(bytes_each), for_fetches: Pool::new(bytes_each) }
     }
 }
 
@@ -47,11 +45,12 @@ pub struct Candidate {
     /// As it came.
     pub raw: Bytes,
     pub plain: Bytes,
+    pub share: Share,
 }
 
 impl Candidate {
     pub fn into_response(self) -> Response<Body> {
-        Response::from_parts(self.parts, self.raw.into())
+        Response::from_parts(self.parts, self.share.tie_to(self.raw).into())
     }
 }
 
@@ -60,7 +59,7 @@ pub enum Reason {
     NotFeed,
     TooLarge,
     TooSlow,
-    /// Other answers on their way in take all the memory that there is for them.
+    /// Other answers on their way take all the memory that there is for them.
     NoRoom,
     /// A `<redirect>` document. The answer has the `Relocation` among its extensions.
     Redirect,
@@ -91,8 +90,8 @@ impl Proxy {
         };
         let (mut parts, mut body) = answer.into_parts();
         let limit = settings.max_feed_size;
-        let other = |reason, parts, raw: Vec<u8>, rest| {
-            Intake::Other(reason, Response::from_parts(parts, Body::replay(raw.into(), rest)))
+        let other = |reason, parts, raw: Vec<u8>, share: Share, rest| {
+            Intake::Other(reason, Response::from_parts(parts, Body::replay(share.tie_to(raw.into()), rest)))
         };
         if body.size_hint().lower() > limit as u64 {
             return Intake::Other(Reason::TooLarge, Response::from_parts(parts, body));
@@ -104,20 +103,27 @@ impl Proxy {
         let mut whole_wait = self.clock.sleep(settings.origin_timeout);
         let (mut raw, mut verdict) = (Vec::new(), Sniff::Undecided);
         let (mut looks, mut looked_at) = (0, 0);
-        let mut held = Vec::new();
+        let pool = if haste == Haste::ReaderWaits { &self.intake.for_readers } else { &self.intake.for_fetches };
+        let mut share = Share::default();
         loop {
             let frame = tokio::select! {
                 biased;
                 frame = body.frame() => frame,
-                () = &mut whole_wait => return other(Reason::TooSlow, parts, raw, body),
-                () = &mut sniff_wait, if hurried && verdict == Sniff::Undecided => return other(Reason::Unclear, parts, raw, body),
+                () = &mut whole_wait => return other(Reason::TooSlow, parts, raw, share, body),
+                () = &mut sniff_wait, if hurried && verdict == Sniff::Undecided => return other(Reason::Unclear, parts, raw, share, body),
             };
             match frame.map(|frame| frame.map(|frame| frame.into_data())) {
                 None => break,
                 Some(Ok(Ok(data))) => raw.extend_from_slice(&data),
                 Some(Ok(Err(trailers))) if verdict == Sniff::Undecided => {
                     let trailers = std::future::ready(trailers.into_trailers().ok().map(Ok));
-                    return other(Reason::NotFeed, parts, raw, Body::stream(Body::empty().with_trailers(trailers)));
+                    return other(
+                        Reason::NotFeed,
+                        parts,
+                        raw,
+                        share,
+                        Body::stream(Body::empty().with_trailers(trailers)),
+                    );
                 }
                 Some(Ok(Err(_))) => {}
                 Some(Err(error)) => {
@@ -136,50 +142,51 @@ impl Proxy {
                 }
             }
             if verdict == Sniff::No || (verdict == Sniff::Undecided && is_last_look) {
-                return other(Reason::NotFeed, parts, raw, body);
+                return other(Reason::NotFeed, parts, raw, share, body);
             }
             if raw.len() > limit {
-                return other(Reason::TooLarge, parts, raw, body);
+                return other(Reason::TooLarge, parts, raw, share, body);
             }
-            while held.len() < raw.len() / PORTION {
-                match self.intake.free.try_acquire() {
-                    Ok(portion) => held.push(portion),
-                    // One answer may be larger than all the room, as long as it has that to itself.
-                    Err(_) if held.len() >= self.intake.portions => break,
-                    Err(_) => return other(Reason::NoRoom, parts, raw, body),
-                }
+            if !pool.cover(&mut share, raw.len()) {
+                return other(Reason::NoRoom, parts, raw, share, body);
             }
         }
 
         raw.shrink_to_fit();
         let raw = Bytes::from(raw);
-        let whole = |reason, parts| Intake::Other(reason, Response::from_parts(parts, raw.clone().into()));
+        let whole = |reason, parts, share: Share| {
+            Intake::Other(reason, Response::from_parts(parts, share.tie_to(raw.clone()).into()))
+        };
         if verdict == Sniff::Undecided {
             let start = coding.decode_start(&raw, SNIFF_LIMIT);
             if let Some(relocation) = Relocation::read(&start, &media) {
                 parts.extensions.insert(relocation);
-                return whole(Reason::Redirect, parts);
+                return whole(Reason::Redirect, parts, share);
             }
             let says_nothing = start.trim_ascii().is_empty()
                 || start.starts_with(b"<?xml")
                 || (coding != Received::Identity && media.suggests_feed());
             match sniff(&start, &media) {
                 Sniff::Likely => {}
-                Sniff::Undecided if says_nothing => return whole(Reason::Unclear, parts),
-                Sniff::Undecided | Sniff::No => return whole(Reason::NotFeed, parts),
+                Sniff::Undecided if says_nothing => return whole(Reason::Unclear, parts, share),
+                Sniff::Undecided | Sniff::No => return whole(Reason::NotFeed, parts, share),
             }
         }
-        let plain = if coding == Received::Identity {
+        let plain: Bytes = if coding == Received::Identity {
             raw.clone()
         } else {
             let coded = raw.clone();
             match self.workers.urgently(move || coding.decode(&coded, limit)).await {
                 Some(Ok(plain)) => plain.into(),
-                Some(Err(DecodeError::TooLarge)) => return whole(Reason::TooLarge, parts),
+                Some(Err(DecodeError::TooLarge)) => return whole(Reason::TooLarge, parts, share),
                 Some(Err(broken)) => return Intake::Broken(StatusCode::BAD_GATEWAY, broken.to_string()),
-                None => return whole(Reason::Unclear, parts),
+                None => return whole(Reason::Unclear, parts, share),
             }
         };
-        Intake::Candidate(Box::new(Candidate { parts, media, raw, plain }))
+        // What our own fetches decode is bounded by `max_fetches`.
+        if haste == Haste::ReaderWaits && !pool.cover(&mut share, plain.len()) {
+            return whole(Reason::NoRoom, parts, share);
+        }
+        Intake::Candidate(Box::new(Candidate { parts, media, raw, plain, share }))
     }
 }

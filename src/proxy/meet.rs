@@ -120,7 +120,13 @@ impl Proxy {
                     return Served::Answer(relay.finish(answer));
                 }
                 match self.sight(meeting.visit, answer).await {
-                    Ok(sighted) => return self.adopt(meeting, sighted).await,
+                    Ok(mut sighted) => {
+                        let share = std::mem::take(&mut sighted.candidate.share);
+                        return match self.adopt(meeting, sighted).await {
+                            Served::Answer(answer) => Served::Answer(share.until_sent(answer).await),
+                            served => served,
+                        };
+                    }
                     Err((Reason::NotFeed, answer)) => (page(&media), answer),
                     Err((Reason::TooLarge, answer)) => (Other::TooLarge, answer),
                     Err((Reason::Unclear | Reason::TooSlow | Reason::NoRoom | Reason::Redirect, answer)) => {

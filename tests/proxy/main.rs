@@ -36,6 +36,7 @@ mod reload;
 mod remedies;
 mod replay;
 mod rig;
+mod stalled_readers;
 mod store;
 mod traps;
 mod trouble;
