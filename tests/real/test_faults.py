@@ -76,6 +76,7 @@ def test_a_hundred_kills_lose_nothing(scenario: Scenario) -> None:
 def test_a_full_disk_costs_only_full_feeds(scenario: Scenario) -> None:
     with scenario as world:
         disk = Disk(world.folder / "disk", world.stack)
+        world.checker.count(f"disks ({disk.kind})")
         store = disk.folder / "deltafeed.db"
         node = world.node(f'[store]\npath = "{store}"', wrapper=disk.wrapper)
         world.begin()
@@ -83,7 +84,6 @@ def test_a_full_disk_costs_only_full_feeds(scenario: Scenario) -> None:
         for with_restart in (False, True):
             disk.fill(node)
             world.checker.count("faults")
-            world.checker.count(f"by {disk.kind}")
             wait_for_more(world, "undated", 60)
             if with_restart:
                 world.kill(node)
@@ -113,7 +113,7 @@ def test_an_origin_that_hangs_resets_drips_and_flaps_only_delays(scenario: Scena
             time.sleep(world.random.uniform(0, 0.3))
         origin.fail("")
         reload(node, "")
-        origin.recover(timeout=4)
+        origin.recover(timeout=6)
         world.checker.count("faults", origin.dealt.total())
         wait_for("the excuse to end", lambda: time.monotonic() > world.blogs[0].failed_until)
         assert world.checker.figures["delayed"]
@@ -181,7 +181,6 @@ def test_three_nodes_outlive_a_node_and_a_primary(scenario: Scenario) -> None:
     with scenario as world:
         cluster = Cluster(world.folder, world.stack)
         nodes = [world.node(f"[store]\nurl = {json.dumps(cluster.urls)}") for _ in range(3)]
-        # A store call that takes 500 ms is a failure, and a busy machine can bring that about at any time.
         world.checker.store_may_fail = True
         world.begin()
 
@@ -191,9 +190,9 @@ def test_three_nodes_outlive_a_node_and_a_primary(scenario: Scenario) -> None:
 
         primary = cluster.busiest_primary()
         cluster.kill(primary)
+        world.checker.may_have_lost(seconds=3)
         world.checker.count("faults")
         wait_for_more(world, "undated", 1)
-        world.checker.may_have_lost(seconds=3)
         wait_for("a replica to take over", cluster.is_up)
         world.settle()
         cluster.start(primary)

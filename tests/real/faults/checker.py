@@ -42,8 +42,9 @@ class Checker:
         self.lock = threading.RLock()
         self.figures: Counter[str] = Counter()
         self.violations: list[tuple[str, str]] = []
-        # The editions that the proxy was seen to serve from its store, and when first.
-        self.stored: defaultdict[Blog, dict[int, float]] = defaultdict(dict)
+        # The editions that the proxy was seen to serve from its store.
+        self.stored: defaultdict[Blog, set[int]] = defaultdict(set)
+        self.lost: set[tuple[Blog, int]] = set()
         self.store_may_fail = False
         self.awaiting_excuse: list[tuple[tuple[float, float], str, str]] = []
         self.several_nodes = False
@@ -59,9 +60,10 @@ class Checker:
     def may_have_lost(self, seconds: float) -> None:
         """A replica lacks the last writes of its primary."""
         with self.lock:
-            for stored in self.stored.values():
-                for number in [number for number, seen in stored.items() if seen > time.monotonic() - seconds]:
-                    del stored[number]
+            for blog, stored in self.stored.items():
+                for number in range(blog.edition_at(time.monotonic() - seconds), len(blog.editions)):
+                    self.lost.add((blog, number))
+                    stored.discard(number)
 
     def judge(self, copy: Copy, answer: Answer, reader: str = "") -> None:
         """Also brings `copy` up to date."""
@@ -104,9 +106,9 @@ class Checker:
             broken.append(("3", f"edition {number} brings back {back}"))
         if answer.asked_for_delta and answer.named_version:
             broken += self._short_of_delta(copy, base, answer)
-        if answer.dated:
-            self.stored[blog].setdefault(number, time.monotonic())
-        elif not blog.visitor:
+        if answer.dated and (blog, number) not in self.lost:
+            self.stored[blog].add(number)
+        if not answer.dated and not blog.visitor:
             self.figures["undated"] += 1
         return broken
 

@@ -25,7 +25,8 @@ class Disk:
 
     def fill(self, node: Proxy) -> None:
         if not self.is_mounted:
-            return _limit_files(node, 0)
+            _limit_files(node, 0)
+            return
         try:
             with self.ballast.open("ab", buffering=0) as ballast:
                 while True:

@@ -11,8 +11,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from .blog import TAIL, Blog
 
 FAULTS = ["hang", "reset", "reset midway", "drip", "503", "empty", "cut short"]
-# The proxy leaves a failing origin alone for a while.
-BACK_OFF = 2.0
 FILLER = b"<item><guid>%d</guid><description>" + b"words " * 10_000 + b"</description></item>"
 
 
@@ -34,10 +32,10 @@ class Origin(ThreadingHTTPServer):
         self.fault = fault
 
     def recover(self, timeout: float) -> None:
-        """A fetch that is hanging now takes `timeout` to end."""
+        """A fetch that is failing now may take `timeout` to end."""
         self.fault = ""
         for blog in self.blogs.values():
-            blog.failed_until = time.monotonic() + timeout + BACK_OFF
+            blog.failed_until = time.monotonic() + timeout
 
     def handle_error(self, request: object, client_address: object) -> None:
         if not isinstance(sys.exception(), OSError):
