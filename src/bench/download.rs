@@ -7,7 +7,7 @@ use url::Url;
 
 use super::input::InputError;
 use crate::body::BoxError;
-use crate::client::{Client, Reach, web_address};
+use crate::client::{Client, Manners, Reach, web_address};
 use crate::clock::Clock;
 
 pub async fn download(text: &str) -> Result<Bytes, InputError> {
@@ -17,7 +17,7 @@ pub async fn download(text: &str) -> Result<Bytes, InputError> {
 
 async fn get(url: &Url) -> Result<Bytes, BoxError> {
     let headers = HeaderMap::from_iter([(ACCEPT_ENCODING, HeaderValue::from_static("gzip"))]);
-    let answer = Client::new(Reach::new(url, false), Clock::System)?.get(url, &headers).await?;
+    let answer = Client::new(Reach::new([url], false), Manners::ONE_FEED, Clock::System)?.get(url, &headers).await?;
     if answer.status != StatusCode::OK {
         return Err(format!("the answer is {}", answer.status).into());
     }

@@ -4,6 +4,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use url::{Host, Url};
 
+pub(super) const PRIVATE: &str = "it is a private, loopback or link-local address; --allow-private permits that";
+
 /// A URL that we can fetch, without its fragment.
 pub fn web_address(text: &str, base: Option<&Url>) -> Result<Url, String> {
     let mut url = Url::options().base_url(base).parse(text.trim()).map_err(|cause| format!("not a URL: {cause}"))?;
@@ -19,19 +21,19 @@ pub fn web_address(text: &str, base: Option<&Url>) -> Result<Url, String> {
 
 #[derive(Clone, Debug)]
 pub struct Reach {
-    typed: Option<(Host, u16)>,
+    typed: Vec<(Host, u16)>,
     allow_private: bool,
 }
 
 impl Reach {
-    /// `typed` is the URL that the user gave.
-    pub fn new(typed: &Url, allow_private: bool) -> Self {
-        Self { typed: endpoint(typed), allow_private }
+    /// `typed` are the URLs that the user gave.
+    pub fn new<'a>(typed: impl IntoIterator<Item = &'a Url>, allow_private: bool) -> Self {
+        Self { typed: typed.into_iter().filter_map(endpoint).collect(), allow_private }
     }
 
     /// Whether this URL may lead to any address at all.
     pub(super) fn trusts(&self, url: &Url) -> bool {
-        self.allow_private || endpoint(url).is_some_and(|endpoint| Some(endpoint) == self.typed)
+        self.allow_private || endpoint(url).is_some_and(|endpoint| self.typed.contains(&endpoint))
     }
 
     /// As far as the URL tells. A name is judged when it is resolved, by `is_public`.
@@ -83,7 +85,7 @@ mod tests {
     use super::*;
 
     fn allows(typed: &str, allow_private: bool, target: &str) -> bool {
-        Reach::new(&typed.parse().unwrap(), allow_private).allows(&target.parse().unwrap())
+        Reach::new([&typed.parse().unwrap()], allow_private).allows(&target.parse().unwrap())
     }
 
     #[test]
@@ -109,7 +111,7 @@ mod tests {
         assert!(allows("http://10.0.0.1/feed", false, "http://10.0.0.1:80/other"));
         assert!(!allows("http://10.0.0.1/feed", false, "http://10.0.0.1:81/feed"));
         assert!(!allows("http://10.0.0.1/feed", false, "http://10.0.0.2/feed"));
-        let reach = Reach::new(&"http://nas.example/".parse().unwrap(), false);
+        let reach = Reach::new([&"http://nas.example/".parse().unwrap()], false);
         assert!(reach.trusts(&"http://NAS.example/a".parse().unwrap()));
         assert!(!reach.trusts(&"http://router.example/".parse().unwrap()));
     }

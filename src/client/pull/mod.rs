@@ -22,7 +22,7 @@ use url::Url;
 
 pub use error::Error;
 
-use super::{Client, Reach, WebError};
+use super::{Client, Manners, Reach, WebError};
 use crate::clock::Clock;
 use crate::time::Time;
 use folder::Folder;
@@ -98,7 +98,7 @@ pub struct Pull {
 impl Pull {
     /// The folder is locked until this is dropped.
     pub fn open(url: &Url, folder: &Path, options: Options, clock: Clock) -> Result<Self, Error> {
-        let client = Client::new(Reach::new(url, options.allow_private), clock.clone())?;
+        let client = Client::new(Reach::new([url], options.allow_private), Manners::ONE_FEED, clock.clone())?;
         Ok(Self { url: url.clone(), folder: Folder::open(folder, url)?, client, clock, options })
     }
 
