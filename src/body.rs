@@ -35,6 +35,10 @@ impl Body {
         Self { ready: Bytes::new(), rest: Some(Box::pin(body.map_err(Into::into))) }
     }
 
+    pub fn is_at_hand(&self) -> bool {
+        self.rest.is_none()
+    }
+
     /// Puts back what was read from the start of `rest`.
     pub fn replay(already_read: Bytes, rest: Self) -> Self {
         let ready = if rest.ready.is_empty() { already_read } else { [already_read, rest.ready].concat().into() };

@@ -3,6 +3,7 @@
 mod admin;
 mod bench;
 mod body;
+mod cache;
 mod cli;
 mod client;
 mod clock;
@@ -18,6 +19,7 @@ mod proxy;
 mod server;
 mod store;
 mod telemetry;
+mod threads;
 mod time;
 mod tls;
 mod upstream;

@@ -17,6 +17,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Parser, Subcommand};
+use tokio::runtime::Builder;
 
 use failure::Failure;
 
@@ -76,7 +77,11 @@ pub fn run() -> ExitCode {
 }
 
 fn block_on(work: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
-    let runtime = tokio::runtime::Runtime::new().map_err(Failure::because("cannot start threads"))?;
+    run_on(Builder::new_multi_thread(), work)
+}
+
+fn run_on(mut builder: Builder, work: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
+    let runtime = builder.enable_all().build().map_err(Failure::because("cannot start threads"))?;
     let outcome = runtime.block_on(work);
     // Dropping the runtime would wait, without limit, for a stuck name lookup.
     runtime.shutdown_timeout(Duration::from_secs(2));

@@ -11,7 +11,7 @@ use super::signals::{Order, Orders, Signals};
 use crate::clock::Clock;
 use crate::config::{Config, Storage, listen_address};
 use crate::server::{self, Running, system};
-use crate::telemetry;
+use crate::{telemetry, threads};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,7 +37,9 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     telemetry::start_log(LevelFilter::INFO);
     let handed = system::handed_sockets().map_err(Failure::because("cannot use a socket that was handed over"))?;
     system::make_room_for(config.limits.connections);
-    super::block_on(async {
+    let mut shared = tokio::runtime::Builder::new_multi_thread();
+    shared.on_thread_start(threads::stand_back);
+    super::run_on(shared, async {
         let (mut signals, mut orders) = (Signals::catch()?, Orders::catch()?);
         let proxy = server::start_on(handed, config, Clock::System).await.map_err(Failure::work)?;
         if let Some(address) = proxy.admin_address() {

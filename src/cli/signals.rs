@@ -1,27 +1,23 @@
 //! Being asked to stop, to reload, or to reopen the log.
 
-#[cfg(unix)]
-use tokio::signal::unix::{Signal as Interrupt, Signal as Terminate, SignalKind, signal};
-#[cfg(windows)]
-use tokio::signal::windows::{CtrlBreak as Terminate, CtrlC as Interrupt, ctrl_break, ctrl_c};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::failure::Failure;
 use crate::server::Running;
 
+/// A signal is caught from this call on, so make it before saying that we are ready.
+fn catch(kind: SignalKind) -> Result<Signal, Failure> {
+    signal(kind).map_err(Failure::because("cannot catch signals"))
+}
+
 pub struct Signals {
-    interrupt: Interrupt,
-    terminate: Terminate,
+    interrupt: Signal,
+    terminate: Signal,
 }
 
 impl Signals {
-    /// Signals are caught from this call on, so make it before saying that we are ready.
     pub fn catch() -> Result<Self, Failure> {
-        #[cfg(unix)]
-        let (interrupt, terminate) = (signal(SignalKind::interrupt()), signal(SignalKind::terminate()));
-        #[cfg(windows)]
-        let (interrupt, terminate) = (ctrl_c(), ctrl_break());
-        let caught = interrupt.and_then(|interrupt| Ok(Self { interrupt, terminate: terminate? }));
-        caught.map_err(Failure::because("cannot catch signals"))
+        Ok(Self { interrupt: catch(SignalKind::interrupt())?, terminate: catch(SignalKind::terminate())? })
     }
 
     pub async fn next(&mut self) {
@@ -45,29 +41,20 @@ pub enum Order {
     ReopenLog,
 }
 
-/// SIGHUP and SIGUSR1, where there are such.
 pub struct Orders {
-    #[cfg(unix)]
-    signals: (Interrupt, Interrupt),
+    reload: Signal,
+    reopen: Signal,
 }
 
 impl Orders {
     pub fn catch() -> Result<Self, Failure> {
-        #[cfg(unix)]
-        let catch = |kind| signal(kind).map_err(Failure::because("cannot catch signals"));
-        Ok(Self {
-            #[cfg(unix)]
-            signals: (catch(SignalKind::hangup())?, catch(SignalKind::user_defined1())?),
-        })
+        Ok(Self { reload: catch(SignalKind::hangup())?, reopen: catch(SignalKind::user_defined1())? })
     }
 
     pub async fn next(&mut self) -> Order {
-        #[cfg(unix)]
         tokio::select! {
-            _ = self.signals.0.recv() => Order::Reload,
-            _ = self.signals.1.recv() => Order::ReopenLog,
+            _ = self.reload.recv() => Order::Reload,
+            _ = self.reopen.recv() => Order::ReopenLog,
         }
-        #[cfg(not(unix))]
-        std::future::pending().await
     }
 }

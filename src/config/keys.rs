@@ -35,9 +35,10 @@ impl Section {
 
     pub fn keys(self) -> impl Iterator<Item = &'static str> {
         let (own, shared): (&[&str], &[&str]) = match self {
-            Self::Top => {
-                (&["listen", "trusted_proxies", "proxy_protocol", "memory", "reader_timeout", "drain"], TABLES)
-            }
+            Self::Top => (
+                &["listen", "trusted_proxies", "proxy_protocol", "memory", "threads", "reader_timeout", "drain"],
+                TABLES,
+            ),
             Self::Store => (&["path", "url", "ca", "max_size"], &[]),
             Self::Limits => (&["connections", "header_size", "feeds", "feeds_per_host", "new_feeds_per_day"], &[]),
             Self::Purge => (&["allow", "token"], &[]),

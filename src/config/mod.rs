@@ -53,6 +53,8 @@ pub struct Config {
     pub proxy_protocol: Vec<IpNet>,
     /// Bytes of feeds, and of answers made from them, to keep in memory.
     pub memory: u64,
+    /// For connections. Unset: one for each core but one.
+    pub threads: Option<usize>,
     /// How long a reader may stall while it sends a request or takes an answer.
     pub reader_timeout: Duration,
     /// How long answers under way get to finish when we stop.
@@ -101,6 +103,7 @@ impl Config {
         let differed = [
             ("listen", keep(&mut self.listen, &running.listen)),
             ("memory", keep(&mut self.memory, &running.memory)),
+            ("threads", keep(&mut self.threads, &running.threads)),
             ("[store]", keep(&mut self.store, &store)),
             ("[admin] listen", keep(&mut self.admin.listen, &running.admin.listen)),
             ("[admin] statistics", keep(&mut self.admin.statistics, &running.admin.statistics)),
@@ -124,6 +127,7 @@ impl Config {
             listen: (Ipv4Addr::LOCALHOST, 8080).into(),
             trusted_proxies: Vec::new(),
             memory: 256 << 20,
+            threads: None,
             reader_timeout: Duration::from_secs(30),
             proxy_protocol: Vec::new(),
             drain: Duration::from_secs(10),
@@ -145,6 +149,7 @@ impl Config {
         top.set("listen", &mut config.listen, |value| value.parsed(listen_address))?;
         top.set("trusted_proxies", &mut config.trusted_proxies, |value| value.list(units::network))?;
         top.set("memory", &mut config.memory, |value| value.size())?;
+        top.set("threads", &mut config.threads, |value| value.count(1..=1024).map(Some))?;
         top.set("reader_timeout", &mut config.reader_timeout, |value| value.timeout())?;
         top.set("proxy_protocol", &mut config.proxy_protocol, |value| value.list(units::network))?;
         top.set("drain", &mut config.drain, |value| value.duration())?;

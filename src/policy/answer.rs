@@ -135,7 +135,7 @@ pub fn byte_offers(request: &Request<'_>, heads: &Heads, settings: &Settings) ->
     let vcdiff = VcdiffOffer::of(headers).filter(|_| settings.deltas_via_caches || !may_come_through_cache(request));
     // A dictionary is named by its own hash, which no cache can swap unnoticed.
     let dictionary = DictionaryOffer::of(headers)
-        .filter(|_| heads.compressible && dictionary::is_readable_by_page(headers, &heads.whole));
+        .filter(|_| heads.compressible && dictionary::is_readable_by_page(headers, heads.allowed_origin()));
     (vcdiff.is_some() || dictionary.is_some()).then_some(ByteOffers { vcdiff, dictionary })
 }
 

@@ -4,8 +4,13 @@ use http::header::{self, CACHE_CONTROL, VARY};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::config::Settings;
+use crate::protocol::fields::Fields;
 use crate::protocol::{A_IM, caching, hops, list, remove_where};
 use crate::time::{HOUR, Time};
+
+/// For the headers that each answer adds.
+const ROOM_ON_200: usize = 7;
+const ROOM_ON_304: usize = 2;
 
 /// True of one transfer from the origin, or of use to nobody: not of the feed.
 fn is_dropped(name: &HeaderName) -> bool {
@@ -73,10 +78,11 @@ fn is_for_cdn(name: &HeaderName) -> bool {
 }
 
 /// The headers that all of a feed's answers of one kind share.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Heads {
-    pub whole: HeaderMap,
-    pub not_modified: Vec<(HeaderName, HeaderValue)>,
+    /// Those that belong on a 304 come first.
+    fields: Fields,
+    on_304: usize,
     pub no_transform: bool,
     pub compressible: bool,
 }
@@ -105,12 +111,30 @@ impl Heads {
         for name in names {
             hops::extend(&mut whole, VARY, name.as_str());
         }
-        let not_modified = whole
-            .iter()
-            .filter(|(name, _)| belongs_on_304(name))
-            .map(|(name, value)| (name.clone(), value.clone()))
-            .collect();
-        Self { whole, not_modified, no_transform, compressible }
+        let (first, rest): (Vec<_>, Vec<_>) = whole.iter().partition(|(name, _)| belongs_on_304(name));
+        Self { on_304: first.len(), fields: first.into_iter().chain(rest).collect(), no_transform, compressible }
+    }
+
+    pub fn for_whole(&self) -> HeaderMap {
+        self.fields.select(ROOM_ON_200, |_, _| true)
+    }
+
+    pub fn for_delta(&self) -> HeaderMap {
+        let is_for_caches =
+            |name: &HeaderName| is_for_cdn(name) || name == header::EXPIRES || name == header::CONTENT_LOCATION;
+        self.fields.select(ROOM_ON_200, |at, name| at >= self.on_304 || !is_for_caches(name))
+    }
+
+    pub fn for_not_modified(&self) -> HeaderMap {
+        self.fields.select(ROOM_ON_304, |at, _| at < self.on_304)
+    }
+
+    pub fn allowed_origin(&self) -> Option<&HeaderValue> {
+        self.fields.get(&header::ACCESS_CONTROL_ALLOW_ORIGIN)
+    }
+
+    pub fn weight(&self) -> usize {
+        self.fields.weight()
     }
 }
 
@@ -126,9 +150,8 @@ pub fn make_private(headers: &mut HeaderMap) {
     headers.insert(CACHE_CONTROL, HeaderValue::try_from(value).unwrap_or(HeaderValue::from_static("private")));
 }
 
-/// Makes a 200's headers a 226's, which no cache may keep.
+/// Completes a 226's headers. No cache may keep it.
 pub fn make_delta(headers: &mut HeaderMap, base_is_date: bool) {
-    remove_where(headers, |name| is_for_cdn(name) || name == header::EXPIRES || name == header::CONTENT_LOCATION);
     // At `no-store` Vienna forgets its date.
     headers.insert(CACHE_CONTROL, HeaderValue::from_static(if base_is_date { "private" } else { "no-store, im" }));
     headers.insert(crate::protocol::IM, HeaderValue::from_static("feed"));

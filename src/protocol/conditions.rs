@@ -3,6 +3,7 @@
 use http::header::{IF_MATCH, IF_MODIFIED_SINCE, IF_NONE_MATCH, IF_RANGE, IF_UNMODIFIED_SINCE, RANGE};
 use http::{HeaderMap, HeaderName};
 
+use super::coding::Offer;
 use super::tag::EntityTag;
 use super::{A_IM, date, list};
 use crate::time::Time;
@@ -25,6 +26,8 @@ pub struct Conditions {
     pub modified_since: Option<Time>,
     /// `A-IM: feed`
     pub wants_delta: bool,
+    /// The codings in which it would take a new one.
+    pub offer: Offer,
 }
 
 impl Conditions {
@@ -34,6 +37,7 @@ impl Conditions {
             wants_delta: list::members(headers, &A_IM)
                 .map(list::weighted)
                 .any(|(token, weight)| token.eq_ignore_ascii_case("feed") && weight > 0),
+            offer: Offer::of(headers),
             ..Self::default()
         };
         // Some readers send `""` for "I have no tag", beside a good date.

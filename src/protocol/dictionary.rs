@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
-use http::header::{ACCEPT_ENCODING, ACCESS_CONTROL_ALLOW_ORIGIN, ORIGIN};
+use http::header::{ACCEPT_ENCODING, ORIGIN};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
@@ -75,12 +75,11 @@ impl DictionaryOffer {
 }
 
 /// RFC 9842 §9.3.3: a page that may not read the answer must not learn from its size either.
-pub fn is_readable_by_page(request: &HeaderMap, answer: &HeaderMap) -> bool {
+pub fn is_readable_by_page(request: &HeaderMap, allowed: Option<&HeaderValue>) -> bool {
     match (text(request, &SEC_FETCH_SITE), text(request, &SEC_FETCH_MODE)) {
         (None | Some("same-origin"), _) | (_, None | Some("navigate" | "same-origin")) => true,
         (_, Some("cors")) => {
-            let (origin, allowed) = (request.get(ORIGIN), answer.get(ACCESS_CONTROL_ALLOW_ORIGIN));
-            origin.zip(allowed).is_some_and(|(origin, allowed)| allowed == "*" || allowed == origin)
+            request.get(ORIGIN).zip(allowed).is_some_and(|(origin, allowed)| allowed == "*" || allowed == origin)
         }
         _ => false,
     }

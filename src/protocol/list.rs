@@ -17,7 +17,7 @@ pub fn contains(headers: &HeaderMap, name: &HeaderName, token: &str) -> bool {
 /// Splits at the commas that stand outside quotes.
 fn split(line: &[u8]) -> impl Iterator<Item = &[u8]> {
     // A stray quote must not hide the members after it.
-    let paired = memchr::memchr_iter(b'"', line).count().is_multiple_of(2);
+    let paired = line.iter().filter(|byte| **byte == b'"').count().is_multiple_of(2);
     let mut quoted = false;
     line.split(move |&byte| {
         quoted ^= paired && byte == b'"';

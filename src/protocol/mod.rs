@@ -5,6 +5,7 @@ pub mod coding;
 pub mod conditions;
 pub mod date;
 pub mod dictionary;
+pub mod fields;
 pub mod hops;
 pub mod list;
 pub mod media;

@@ -37,7 +37,8 @@ impl Proxy {
             match self.store.census(key.site()).await.unwrap_or_default() {
                 census if census.feeds >= limits.feeds as u64 => "feeds",
                 census if census.of_site >= limits.feeds_per_host as u64 => "feeds_per_host",
-                census if census.bytes >= config.store.max_size => "max_size",
+                // Before the cap, at which the feeds that we have start to lose their history.
+                census if census.bytes >= config.store.max_size / 5 * 4 => "max_size",
                 _ => return true,
             }
         };

@@ -22,6 +22,7 @@ const LEASE: Duration = Duration::from_secs(5);
 impl Proxy {
     /// Fetches feeds that are due, and returns when they are done. Turns may overlap.
     pub async fn background_turn(self: &Arc<Self>) {
+        self.announce_purges_again().await;
         self.heed_notices().await;
         let now = self.clock.now();
         if let Some(ledger) = &self.ledger {
@@ -69,7 +70,7 @@ impl Proxy {
         // Another node may have had readers since this one last looked.
         let feed = if self.fleet.is_some() { self.reread(&target, Some(feed)).await.into_feed() } else { Some(feed) };
         let Some(feed) = feed else { return };
-        let mut notes = feed.notes.clone();
+        let mut notes = feed.notes();
         notes.status.last_read = feed.last_read();
         let update: Update = self.update(&target, &notes);
         let now = self.clock.now();

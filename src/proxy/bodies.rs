@@ -2,23 +2,31 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize, Ordering};
+use std::time::Duration;
 
 use bytes::Bytes;
-use moka::policy::EvictionPolicy;
-use moka::sync::Cache;
 
+use super::directory::Directory;
 use super::flights::Flights;
 use super::workers::Workers;
+use crate::cache::Cache;
+use crate::clock::Clock;
 use crate::codec::{self, Effort, STRONG_LIMIT};
 use crate::digest::Digest;
 use crate::protocol::coding::{Coding, Offer};
 use crate::protocol::tag::Variant;
+use crate::threads;
+use crate::time::{SECOND, Time};
 
 /// With more bytes than this waiting for strong compression, a reader gets a quick one meanwhile.
 const SHORT_QUEUE: usize = 512 << 10;
-/// With more than this, the quick one is all there will be.
-const LONG_QUEUE: usize = 32 << 20;
+/// So it does after waiting this long.
+const LONGEST_WAIT: Duration = SECOND;
+/// A quick body that has been sent this often is worth a strong one.
+const POPULAR: u8 = 32;
+/// Documents that are wanted from the store closer together than this are served as they are stored.
+const CALM: Duration = Duration::from_millis(250);
 /// What an entry costs beside its bytes.
 const OVERHEAD: usize = 256;
 
@@ -56,25 +64,41 @@ pub struct Era(u64);
 type Slot = (Digest, Offer);
 type Recipe = Arc<dyn Fn(Effort) -> Coded + Send + Sync>;
 
+struct Kept {
+    coded: Coded,
+    /// For a quick body that a strong one could replace: how often it has been sent.
+    sent: Option<u8>,
+}
+
 /// Bodies go by a hash of what they are made from, so nothing here can be out of date.
 pub struct Bodies {
     /// For each offer, its smallest coding.
-    cache: Cache<Slot, Coded>,
+    cache: Cache<Slot, Kept>,
+    /// Shared with the directory, which has first call on it.
+    room: u64,
+    directory: Arc<Directory>,
     flights: Flights<Slot, Option<Coded>>,
     workers: Workers,
+    clock: Clock,
     queued_bytes: AtomicUsize,
+    last_miss: AtomicI64,
     era: AtomicU64,
 }
 
 impl Bodies {
-    pub fn new(capacity: u64, workers: Workers) -> Self {
-        let cache = Cache::builder()
-            .max_capacity(capacity)
-            // The default policy may refuse a new entry, which is what a new version is.
-            .eviction_policy(EvictionPolicy::lru())
-            .weigher(|_, coded: &Coded| u32::try_from(coded.bytes.len() + OVERHEAD).unwrap_or(u32::MAX))
-            .build();
-        Self { cache, flights: Flights::default(), workers, queued_bytes: AtomicUsize::new(0), era: AtomicU64::new(0) }
+    pub fn new(room: u64, directory: Arc<Directory>, workers: Workers, clock: Clock) -> Self {
+        let (cache, flights) = (Cache::default(), Flights::default());
+        Self {
+            cache,
+            room,
+            directory,
+            flights,
+            workers,
+            clock,
+            queued_bytes: 0.into(),
+            last_miss: 0.into(),
+            era: 0.into(),
+        }
     }
 
     pub fn era(&self) -> Era {
@@ -84,36 +108,66 @@ impl Bodies {
     /// Begins a new era. It looks at every entry.
     pub fn keep_only(&self, bodies: &HashSet<Digest>) {
         self.era.fetch_add(1, Ordering::SeqCst);
-        self.cache
-            .iter()
-            .filter(|(slot, _)| !bodies.contains(&slot.0))
-            .for_each(|(slot, _)| self.cache.invalidate(&*slot));
-        self.cache.run_pending_tasks();
+        self.cache.remove_where(|(body, _), _| !bodies.contains(body));
     }
 
-    fn keep(&self, era: Era, slot: Slot, coded: Coded) {
-        self.cache.insert(slot, coded);
-        // Looking first would leave a moment in which an era could end unseen.
-        if era != self.era() {
-            self.cache.invalidate(&slot);
+    fn keep(&self, era: Era, slot: Slot, coded: Coded, may_improve: bool) {
+        let weight = coded.bytes.len() + OVERHEAD;
+        // One that fits nowhere must not push out all the rest first.
+        if weight as u64 <= self.room {
+            self.cache.insert_if(slot, Kept { coded, sent: may_improve.then_some(0) }, weight, |_| era == self.era());
         }
+        self.give_way();
+    }
+
+    pub fn give_way(&self) {
+        self.cache.shrink_to(self.room.saturating_sub(self.directory.weight()));
     }
 
     /// For what was made from reading the store in `era`.
     pub fn keep_made(&self, era: Era, body: Digest, plain: Bytes) {
-        self.keep(era, (body, Offer::IDENTITY), Coded::plain(plain));
-    }
-
-    pub fn ready(&self, body: Digest, offer: Offer) -> Option<Coded> {
-        self.cache.get(&(body, offer))
-    }
-
-    pub fn plain(&self, body: Digest) -> Option<Bytes> {
-        self.ready(body, Offer::IDENTITY).map(|coded| coded.bytes)
+        self.keep(era, (body, Offer::IDENTITY), Coded::plain(plain), false);
     }
 
     pub fn keep_plain(&self, body: Digest, plain: Bytes) {
-        self.cache.insert((body, Offer::IDENTITY), Coded::plain(plain));
+        self.keep_made(self.era(), body, plain);
+    }
+
+    /// `None` also for a quick body whose turn for strong compression has come.
+    pub fn ready(&self, body: Digest, offer: Offer) -> Option<Coded> {
+        let read = |kept: &mut Kept| {
+            kept.sent = kept.sent.map(|sent| sent.saturating_add(1));
+            let is_due = kept.sent.take_if(|sent| *sent >= POPULAR && self.is_idle()).is_some();
+            (!is_due).then(|| kept.coded.clone())
+        };
+        self.cache.with(&(body, offer), read)?
+    }
+
+    fn kept(&self, slot: Slot) -> Option<Coded> {
+        self.cache.with(&slot, |kept| kept.coded.clone())
+    }
+
+    pub fn plain(&self, body: Digest) -> Option<Bytes> {
+        self.kept((body, Offer::IDENTITY)).map(|coded| coded.bytes)
+    }
+
+    fn is_idle(&self) -> bool {
+        self.queued_bytes.load(Ordering::Relaxed) == 0
+    }
+
+    /// Whether a document that has to be read from the store is to go out as it is stored, for lack of time.
+    pub fn takes_stored(&self, body: Digest, offer: Offer) -> bool {
+        if !offer.has(Coding::Gzip) || self.plain(body).is_some() || self.kept((body, offer)).is_some() {
+            return false;
+        }
+        let now = self.clock.now();
+        now.is_within(CALM, Time(self.last_miss.swap(now.0, Ordering::Relaxed))) || !self.is_idle()
+    }
+
+    pub fn keep_stored(&self, era: Era, body: Digest, offer: Offer, gzip: Bytes) -> Coded {
+        let coded = Coded { bytes: gzip, variant: Some(Variant { coding: Coding::Gzip, quick: true }) };
+        self.keep(era, (body, offer), coded.clone(), true);
+        coded
     }
 
     pub async fn encode(self: &Arc<Self>, body: Digest, plain: Bytes, offer: Offer) -> Coded {
@@ -122,50 +176,59 @@ impl Bodies {
         }
         let (bodies, input, era) = (Arc::clone(self), plain.clone(), self.era());
         let recipe = Arc::new(move |effort| bodies.smallest(era, body, &input, offer, effort));
-        self.share((body, offer), plain.len(), recipe).await.unwrap_or(Coded::plain(plain))
+        self.make_in((body, offer), plain.len(), recipe).await.unwrap_or(Coded::plain(plain))
     }
 
     /// Makes and keeps a body of another kind, whose cost is like that of compressing `size` bytes.
     pub async fn make(self: &Arc<Self>, name: Digest, size: usize, recipe: Recipe) -> Option<Coded> {
-        self.share((name, Offer::IDENTITY), size, recipe).await
+        self.make_in((name, Offer::IDENTITY), size, recipe).await
     }
 
-    async fn share(self: &Arc<Self>, slot: Slot, size: usize, recipe: Recipe) -> Option<Coded> {
+    async fn make_in(self: &Arc<Self>, slot: Slot, size: usize, recipe: Recipe) -> Option<Coded> {
         let era = self.era();
-        self.flights.join(&slot, |_| Arc::clone(self).first_attempt(era, slot, size, recipe)).result().await.flatten()
+        self.flights.join(&slot, |_| Arc::clone(self).attempt(era, slot, size, recipe)).result().await.flatten()
     }
 
-    async fn first_attempt(self: Arc<Self>, era: Era, slot: Slot, size: usize, recipe: Recipe) -> Option<Coded> {
-        if let Some(coded) = self.cache.get(&slot) {
-            return Some(coded);
+    async fn attempt(self: Arc<Self>, era: Era, slot: Slot, size: usize, recipe: Recipe) -> Option<Coded> {
+        let kept = self.kept(slot);
+        let may_be_strong =
+            size <= STRONG_LIMIT && kept.as_ref().is_none_or(|kept| kept.variant.is_none_or(|variant| variant.quick));
+        let begins = may_be_strong && self.queued_bytes.load(Ordering::Relaxed) <= SHORT_QUEUE;
+        if begins {
+            self.queued_bytes.fetch_add(size, Ordering::Relaxed);
+            let strong = threads::spawn_aside(Arc::clone(&self).strongly(era, slot, size, Arc::clone(&recipe)));
+            if kept.is_none()
+                && let Some(Ok(strong)) = self.clock.within(LONGEST_WAIT, strong).await
+            {
+                return strong;
+            }
         }
-        let queued = self.queued_bytes.load(Ordering::Relaxed);
-        let gets_strong = size <= STRONG_LIMIT && queued <= LONG_QUEUE;
-        if gets_strong && queued <= SHORT_QUEUE {
-            return self.strongly(era, slot, size, recipe).await;
+        if kept.is_some() {
+            return kept;
         }
-        let quickly = Arc::clone(&recipe);
-        let quick = self.workers.urgently(move || quickly(Effort::Quick)).await?;
-        self.keep(era, slot, quick.clone());
-        if gets_strong {
-            tokio::spawn(self.strongly(era, slot, size, recipe));
-        }
-        Some(quick)
+        let quick = self.workers.urgently(move || recipe(Effort::Quick)).await?;
+        Some(self.kept(slot).filter(|kept| !kept.is_quick()).unwrap_or_else(|| {
+            self.keep(era, slot, quick.clone(), may_be_strong);
+            quick
+        }))
     }
 
     async fn strongly(self: Arc<Self>, era: Era, slot: Slot, size: usize, recipe: Recipe) -> Option<Coded> {
-        self.queued_bytes.fetch_add(size, Ordering::Relaxed);
         let coded = self.workers.patiently(move || recipe(Effort::Strong)).await;
         self.queued_bytes.fetch_sub(size, Ordering::Relaxed);
-        coded.inspect(|coded| self.keep(era, slot, coded.clone()))
+        coded.inspect(|coded| self.keep(era, slot, coded.clone(), false))
     }
 
     fn smallest(&self, era: Era, body: Digest, plain: &Bytes, offer: Offer, effort: Effort) -> Coded {
+        // At the quick levels, the first is nearly always the smallest.
+        if let (Effort::Quick, Some(first)) = (effort, offer.first()) {
+            return Coded::compress(plain, first, effort);
+        }
         let variant = |coding| {
-            let only = Offer::only(coding);
-            self.ready(body, only).filter(|kept| effort == Effort::Quick || !kept.is_quick()).unwrap_or_else(|| {
+            let only = (body, Offer::only(coding));
+            self.kept(only).filter(|kept| !kept.is_quick()).unwrap_or_else(|| {
                 let coded = Coded::compress(plain, coding, effort);
-                self.keep(era, (body, only), coded.clone());
+                self.keep(era, only, coded.clone(), false);
                 coded
             })
         };

@@ -8,8 +8,8 @@ use moka::sync::Cache;
 
 use super::Proxy;
 use super::bodies::{Coded, Era};
-use super::directory::Feed;
 use super::flights::Flights;
+use super::kept::Feed;
 use super::visit::Visit;
 use crate::config::Settings;
 use crate::digest::Digest;
@@ -112,13 +112,13 @@ impl Proxy {
         offer: Offer,
         now: Time,
     ) -> Result<Answer, StoreError> {
-        let Some(head) = feed.version.head() else { return Ok(Answer::Whole(NoDelta::StoreDown)) };
+        let Some(at) = feed.version.at() else { return Ok(Answer::Whole(NoDelta::StoreDown)) };
         let mut newest: Option<(Seq, Named)> = None;
         for named in bases(&visit.conditions) {
             let seq = match self.deltas.bases.get(&(feed.id, named)) {
                 Some(seq) => seq,
                 None => {
-                    let seq = self.store.find(&feed.key, head.at(), as_stored(&feed.key, named)).await?;
+                    let seq = self.store.find(&feed.key, at, as_stored(&feed.key, named)).await?;
                     self.deltas.note_base(feed, named, seq);
                     seq
                 }
@@ -168,7 +168,7 @@ impl Proxy {
     }
 
     async fn make_delta(self: Arc<Self>, feed: Arc<Feed>, era: Era, base: Seq, settings: Arc<Settings>) -> Making {
-        let at = feed.version.head().ok_or(StoreError::Moved)?.at();
+        let at = feed.version.at().ok_or(StoreError::Moved)?;
         let contents = self.store.contents(&feed.key, at).await?;
         let left_since = self.clock.now() - settings.retention;
         let wanted = Wanted { left_since, scrolled_off: settings.catch_up, withdrawn: settings.tombstones };

@@ -9,7 +9,7 @@ use http::Response;
 use super::Proxy;
 use super::bodies::Coded;
 use super::deltas::{self, ItemDelta};
-use super::directory::Feed;
+use super::kept::Feed;
 use super::reply::Reply;
 use crate::body::Body;
 use crate::codec;

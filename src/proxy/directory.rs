@@ -1,180 +1,28 @@
 //! What we know about each URL, in memory.
 
 use std::collections::HashSet;
-use std::num::NonZero;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::{HeaderName, HeaderValue};
-use lru::LruCache;
-use moka::ops::compute::Op;
-use moka::policy::EvictionPolicy;
-use moka::sync::Cache;
-use parking_lot::Mutex;
+use ahash::RandomState;
+use http::HeaderName;
 
 use super::Proxy;
+use super::kept::{Feed, Version};
 use super::target::Target;
 use super::visit::Visit;
-use crate::digest::{Digest, Hasher};
-use crate::feed::Marks;
-use crate::history::Head;
-use crate::policy::answer::{Current, NoDelta};
-use crate::policy::heads::Heads;
-use crate::policy::hints;
-use crate::policy::key::{FeedId, Key, SiteId, is_keyed};
+use crate::cache::Cache;
+use crate::digest::Digest;
+use crate::policy::key::{Key, is_keyed};
 use crate::policy::status::Status;
-use crate::protocol::date;
-use crate::protocol::tag::Tag;
-use crate::store::{Notes, StoreError, Stored};
-use crate::time::{DAY, MINUTE, Time};
-use crate::upstream::Failure;
+use crate::store::{StoreError, Stored};
+use crate::time::{DAY, Time};
 
-const MOST_OTHERS: NonZero<usize> = NonZero::new(100_000).expect("not zero");
+const MOST_OTHERS: u64 = 100_000;
 /// After this, a URL that held no feed is looked at afresh.
 const OTHERS_LAST: Duration = Duration::from_secs(600);
 /// Long enough for the slowest readers to come back.
 const WAITING_LASTS: Duration = Duration::from_secs(7 * DAY.as_secs());
-/// What a feed's entry costs beside its key, headers and any pinned document.
-const FEED_OVERHEAD: usize = 2000;
-
-/// The document in service.
-#[derive(Clone, Debug)]
-#[allow(clippy::large_enum_variant, reason = "the large one is the usual one")]
-pub enum Version {
-    Logged(Head),
-    /// The store could not take it. Its tag is never a base, and it has no date.
-    Unlogged {
-        document: Bytes,
-        marks: Marks,
-        /// Other unlogged documents were served before it.
-        follows_others: bool,
-    },
-}
-
-impl Version {
-    pub fn marks(&self) -> &Marks {
-        match self {
-            Self::Logged(head) => &head.marks,
-            Self::Unlogged { marks, .. } => marks,
-        }
-    }
-
-    /// The name of the served document among the bodies.
-    pub fn body(&self) -> Digest {
-        self.head().map_or(self.marks().exact, |head| head.body)
-    }
-
-    pub fn head(&self) -> Option<&Head> {
-        match self {
-            Self::Logged(head) => Some(head),
-            Self::Unlogged { .. } => None,
-        }
-    }
-}
-
-/// A feed as of its last fetch. The next fetch replaces it, so reading it takes no lock.
-#[derive(Debug)]
-pub struct Feed {
-    pub key: Key,
-    pub account: FeedId,
-    pub site: SiteId,
-    /// That of the configuration which its heads were made under.
-    pub generation: u64,
-    /// Stands for the key, the version and the configuration in other caches.
-    pub id: Digest,
-    pub version: Version,
-    pub notes: Notes,
-    pub current: Current,
-    pub heads: Heads,
-    pub last_modified: Option<HeaderValue>,
-    /// The interval that its answers tell readers to poll at.
-    pub hint: Option<Duration>,
-    /// Why the last fetch got no answer at all.
-    pub unreachable: Option<Failure>,
-    last_read: AtomicI64,
-    /// When a shared store was last asked whether this version is still current.
-    last_check: AtomicI64,
-}
-
-impl Feed {
-    pub fn new(target: &Target, version: Version, notes: Notes) -> Self {
-        let (mut headers, mut hint) = (notes.headers.clone(), None);
-        if let Some((polling, head)) = target.polling(&notes).zip(version.head()) {
-            // While the origin fails, we don't know that the feed is silent.
-            hint = polling.interval(head, notes.status.checked);
-            if let Some(interval) = hint {
-                hints::add_interval(&mut headers, interval);
-            }
-            if let Some(push) = polling.push(head) {
-                hints::add_hub(&mut headers, &push);
-            }
-        }
-        let heads = Heads::new(&headers, &target.key.varies_by(), &target.settings, target.settings.compress);
-        let current = match &version {
-            Version::Logged(head) => Current {
-                tag: head.tag,
-                date: Some(head.date),
-                whole_only: NoDelta::of_document(head.opaque.is_some(), head.complete, heads.no_transform),
-            },
-            Version::Unlogged { marks, .. } => Current {
-                tag: Tag(Hasher::default().digest(marks.exact).field("unlogged").finish().short()),
-                date: None,
-                whole_only: Some(NoDelta::StoreDown),
-            },
-        };
-        let mut id = Hasher::default();
-        id.field(target.key.as_str()).number(target.origin.generation).number(current.tag.0);
-        id.number(current.date.unwrap_or_default().0.cast_unsigned()).number(version.head().map_or(0, |head| head.seq));
-        Self {
-            key: target.key.clone(),
-            account: target.key.id(),
-            site: target.key.site(),
-            generation: target.origin.generation,
-            id: id.finish(),
-            last_modified: current.date.map(date::header),
-            last_read: AtomicI64::new(notes.status.last_read.0),
-            last_check: AtomicI64::new(0),
-            unreachable: None,
-            hint,
-            version,
-            notes,
-            current,
-            heads,
-        }
-    }
-
-    pub fn is_suspended(&self) -> bool {
-        self.notes.status.suspended.is_some()
-    }
-
-    pub fn last_read(&self) -> Time {
-        Time(self.last_read.load(Ordering::Relaxed))
-    }
-
-    pub fn note_reader(&self, now: Time) {
-        // Writing at every request would make the cores fight over this cache line.
-        if !now.is_within(MINUTE, self.last_read()) {
-            self.last_read.store(now.0, Ordering::Relaxed);
-        }
-    }
-
-    pub fn last_check(&self) -> Time {
-        Time(self.last_check.load(Ordering::Relaxed))
-    }
-
-    pub fn note_check(&self, now: Time) {
-        self.last_check.store(now.0, Ordering::Relaxed);
-    }
-
-    fn weight(&self) -> usize {
-        let headers: usize =
-            self.notes.headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 200).sum();
-        let pinned = if let Version::Unlogged { document, .. } = &self.version { document.len() } else { 0 };
-        FEED_OVERHEAD + headers + pinned
-    }
-}
 
 #[derive(Clone)]
 pub enum Known {
@@ -207,84 +55,80 @@ impl Other {
 
 pub struct Directory {
     feeds: Cache<Key, Known>,
-    /// Apart from the feeds, so that a crawl of the site cannot push those out.
-    others: Mutex<LruCache<u64, (Other, Time)>>,
-}
-
-fn short(key: &Key) -> u64 {
-    Digest::of(key.as_str().as_bytes()).short()
+    capacity: u64,
+    /// Apart from the feeds, so that a crawl of the site cannot push those out. They go by a salted hash of their keys.
+    others: Cache<u64, (Other, Time)>,
+    salt: RandomState,
 }
 
 impl Directory {
     pub fn new(capacity: u64) -> Self {
-        let weigh = |key: &Key, known: &Known| {
-            let weight = if let Known::Feed(feed) = known { feed.weight() } else { 400 };
-            u32::try_from(key.as_str().len() + weight).unwrap_or(u32::MAX)
-        };
-        let feeds =
-            Cache::builder().max_capacity(capacity).eviction_policy(EvictionPolicy::lru()).weigher(weigh).build();
-        Self { feeds, others: Mutex::new(LruCache::sparse(MOST_OTHERS)) }
+        Self { feeds: Cache::default(), capacity, others: Cache::default(), salt: RandomState::new() }
+    }
+
+    pub fn weight(&self) -> u64 {
+        self.feeds.weight()
     }
 
     pub fn get(&self, key: &Key) -> Option<Known> {
-        self.feeds.get(key)
+        self.feeds.with(key, |known| known.clone())
+    }
+
+    fn put_if(&self, key: Key, known: Known, may_replace: impl FnOnce(Option<&Known>) -> bool) {
+        let weight = if let Known::Feed(feed) = &known { feed.weight() } else { key.as_str().len() + 400 };
+        self.feeds.insert_if(key, known, weight, may_replace);
+        self.feeds.shrink_to(self.capacity);
     }
 
     pub fn put(&self, feed: impl Into<Arc<Feed>>) -> Arc<Feed> {
         let feed = feed.into();
-        // Only writes of this kind take turns with those of `renew`.
-        self.feeds.entry_by_ref(&feed.key).and_upsert_with(|_| Known::Feed(Arc::clone(&feed)));
+        self.put_if(feed.key.clone(), Known::Feed(Arc::clone(&feed)), |_| true);
         if !feed.is_suspended() {
-            self.others.lock().pop(&short(&feed.key));
+            self.others.remove(&self.salt.hash_one(&feed.key));
         }
         feed
     }
 
     /// Makes a feed over for a configuration that was reloaded, unless a fetch replaces it first.
     pub fn renew(&self, feed: &Arc<Feed>, target: &Target) -> Arc<Feed> {
-        let renewed = Feed {
-            unreachable: feed.unreachable.clone(),
-            ..Feed::new(target, feed.version.clone(), feed.notes.clone())
-        };
+        let mut renewed = Feed::new(target, feed.version.clone(), feed.notes());
+        renewed.unreachable.clone_from(&feed.unreachable);
         renewed.note_reader(feed.last_read());
         let renewed = Arc::new(renewed);
-        self.feeds.entry_by_ref(&feed.key).and_compute_with(|entry| match entry.map(moka::Entry::into_value) {
-            Some(Known::Feed(kept)) if Arc::ptr_eq(&kept, feed) => Op::Put(Known::Feed(Arc::clone(&renewed))),
-            _ => Op::Nop,
-        });
+        let is_same = |kept: Option<&Known>| matches!(kept, Some(Known::Feed(kept)) if Arc::ptr_eq(kept, feed));
+        self.put_if(feed.key.clone(), Known::Feed(Arc::clone(&renewed)), is_same);
         renewed
     }
 
     pub fn forget_others(&self) {
-        self.others.lock().clear();
+        self.others.remove_where(|_, _| true);
     }
 
     pub fn put_varies(&self, key: Key, names: Vec<HeaderName>) {
-        self.feeds.insert(key, Known::Varies(names.into()));
+        self.put_if(key, Known::Varies(names.into()), |_| true);
     }
 
     pub fn forget(&self, key: &Key) {
-        self.feeds.invalidate(key);
+        self.feeds.remove(key);
     }
 
     /// Gives the keys that matched, and the names of the other feeds' documents. It looks at every entry.
     pub fn forget_all(&self, matches: impl Fn(&Key) -> bool) -> (Vec<Key>, HashSet<Digest>) {
         let (mut forgotten, mut documents) = (Vec::new(), HashSet::new());
-        for (key, known) in &self.feeds {
-            if matches(&key) {
-                self.forget(&key);
-                forgotten.push(Key::clone(&key));
+        self.feeds.remove_where(|key, known| {
+            let is_match = matches(key);
+            if is_match {
+                forgotten.push(key.clone());
             } else if let Known::Feed(feed) = known {
                 documents.insert(feed.version.body());
             }
-        }
-        self.feeds.run_pending_tasks();
+            is_match
+        });
         (forgotten, documents)
     }
 
     pub fn other(&self, key: &Key, now: Time) -> Option<Other> {
-        let short = short(key);
-        let (other, seen) = *self.others.lock().get(&short)?;
+        let (other, seen) = self.others.with(&self.salt.hash_one(key), |known| *known)?;
         let lasts = match other {
             Other::Busy(until) => until.since(seen),
             Other::Waiting => WAITING_LASTS,
@@ -294,8 +138,8 @@ impl Directory {
     }
 
     pub fn put_other(&self, key: &Key, other: Other, now: Time) {
-        let short = short(key);
-        self.others.lock().put(short, (other, now));
+        self.others.insert_if(self.salt.hash_one(key), (other, now), 1, |_| true);
+        self.others.shrink_to(MOST_OTHERS);
     }
 }
 
@@ -333,13 +177,15 @@ impl Proxy {
         let known = match self.store.load(&target.key).await? {
             Stored::Nothing => return Ok(None),
             Stored::Feed(record) => {
-                Known::Feed(Arc::new(Feed::new(target, Version::Logged(record.head), record.notes)))
+                Known::Feed(Arc::new(Feed::new(target, Version::logged(&record.head), record.notes)))
             }
             Stored::Varies(names) => {
                 Known::Varies(names.into_iter().filter(|name| is_keyed(name, &target.settings)).collect())
             }
         };
         // A fetch may have put a newer one there meanwhile.
-        Ok(Some(self.directory.feeds.entry_by_ref(&target.key).or_insert(known).into_value()))
+        self.directory.put_if(target.key.clone(), known.clone(), |kept| kept.is_none());
+        self.bodies.give_way();
+        Ok(self.directory.get(&target.key).or(Some(known)))
     }
 }

@@ -9,9 +9,10 @@ use parking_lot::Mutex;
 use url::{Position, Url};
 
 use super::Proxy;
-use super::directory::{Feed, Known};
+use super::directory::Known;
 use super::fetch::Fetched;
 use super::flights::Flight;
+use super::kept::Feed;
 use super::refresh::Occasion;
 use super::target::Target;
 use crate::feed::{Cut, Document, ItemId};
@@ -42,7 +43,7 @@ impl Proxy {
     }
 
     fn is_fill_due(&self, feed: &Feed) -> bool {
-        let status = &feed.notes.status;
+        let status = &feed.status;
         let is_ready = status.filled.is_none() && status.trouble.is_none() && !feed.is_suspended();
         is_ready
             && self.views.setbacks.lock().get(&feed.key).is_none_or(|setback| setback.not_before <= self.clock.now())

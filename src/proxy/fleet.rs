@@ -8,8 +8,8 @@ use moka::sync::Cache;
 
 use super::Proxy;
 use super::deltas;
-use super::directory::{Feed, Version};
 use super::flights::{Flights, Imminent};
+use super::kept::{Feed, Version};
 use super::refresh::{Occasion, Refreshed};
 use super::target::Target;
 use super::visit::Visit;
@@ -76,7 +76,7 @@ impl Proxy {
     pub(super) async fn reread(&self, target: &Target, ours: Option<Arc<Feed>>) -> Reread {
         let Ok(stored) = self.store.load(&target.key).await else { return Reread::Doubtful(ours) };
         let stored = match stored {
-            Stored::Feed(record) => Some(Arc::new(Feed::new(target, Version::Logged(record.head), record.notes))),
+            Stored::Feed(record) => Some(Arc::new(Feed::new(target, Version::logged(&record.head), record.notes))),
             Stored::Nothing | Stored::Varies(_) => None,
         };
         let Some(ours) = ours else { return stored.map_or(Reread::Doubtful(None), Reread::Stored) };
@@ -88,8 +88,8 @@ impl Proxy {
             }
             // Our document stays in service if the origin fails too, but its tag names nothing any more.
             stored => Reread::Doubtful(self.bodies.plain(head.body).map_or(stored, |document| {
-                let version = Version::Unlogged { document, marks: head.marks, follows_others: false };
-                Some(Arc::new(Feed::new(target, version, ours.notes.clone())))
+                let version = Version::unlogged(document, head.marks, false);
+                Some(Arc::new(Feed::new(target, version, ours.notes())))
             })),
         }
     }

@@ -12,7 +12,7 @@ use tokio::sync::{Notify, Semaphore, watch};
 use url::{Position, Url, form_urlencoded};
 
 use super::Proxy;
-use super::directory::Feed;
+use super::kept::Feed;
 use super::target::Target;
 use crate::body::Body;
 use crate::clock::Clock;
@@ -162,11 +162,11 @@ impl Proxy {
         let (Some(url), Some(before), Some(head)) = (&target.settings.hub, before, after.version.head()) else {
             return;
         };
-        if !head.changes_items || before.version.head().is_some_and(|earlier| earlier.seq == head.seq) {
+        if !head.changes_items || before.version.at().is_some_and(|earlier| earlier.seq == head.seq) {
             return;
         }
-        if let Some(polling) = target.polling(&after.notes)
-            && let Some(push) = polling.push(head)
+        if let Some(polling) = target.polling(&after.notes())
+            && let Some(push) = polling.push(&head)
             && let Err(cause) = self.hubs.ping(url, push.topic, &target.key, &self.clock)
         {
             give_up(&target.key, url, &cause);

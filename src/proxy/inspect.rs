@@ -6,7 +6,8 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::Proxy;
-use super::directory::{Feed, Known};
+use super::directory::Known;
+use super::kept::Feed;
 use crate::codec;
 use crate::config::Settings;
 use crate::history::Head;
@@ -23,7 +24,7 @@ pub struct Inspection {
 }
 
 impl Inspection {
-    pub fn head(&self) -> Option<&Head> {
+    pub fn head(&self) -> Option<Head> {
         self.feed.as_ref()?.version.head()
     }
 

@@ -1,5 +1,6 @@
 //! Reading an origin's 200 as far as it takes to learn whether it is a feed.
 
+mod outgoing;
 mod pool;
 
 use std::time::Duration;
@@ -10,6 +11,7 @@ use http::{Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
 
+use self::outgoing::Outgoing;
 use self::pool::{Pool, Share};
 use super::Proxy;
 use crate::body::Body;
@@ -30,11 +32,12 @@ const EAGER_LOOKS: usize = 16;
 pub struct Room {
     for_readers: Pool,
     for_fetches: Pool,
+    pub outgoing: Outgoing,
 }
 
 impl Room {
-    pub fn new(bytes_each: u64) -> Self {
-        Self { for_readers: Pool::new(bytes_each), for_fetches: Pool::new(bytes_each) }
+    pub fn new(memory: u64) -> Self {
+        Self { for_readers: Pool::new(memory / 4), for_fetches: Pool::new(memory / 4), outgoing: Outgoing::new(memory) }
     }
 }
 

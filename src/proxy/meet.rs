@@ -7,9 +7,10 @@ use http::{Method, Response, StatusCode};
 use tokio::sync::oneshot;
 
 use super::Proxy;
-use super::directory::{Feed, Other};
+use super::directory::Other;
 use super::fetch::{self, Fetched, Found};
 use super::intake::{Candidate, Haste, Intake, Reason};
+use super::kept::Feed;
 use super::pass::{Ask, Relay};
 use super::refresh::{Occasion, Refreshed};
 use super::reply;
@@ -212,10 +213,10 @@ impl Proxy {
             Some(Refreshed::Feed(feed)) if !feed.is_suspended() => {
                 Ok(self.answer(meeting.visit, &feed, self.clock.now()).await)
             }
-            Some(Refreshed::Feed(feed)) if feed.notes.status.trouble.is_none() => Err(Other::Unshared),
+            Some(Refreshed::Feed(feed)) if feed.status.trouble.is_none() => Err(Other::Unshared),
             Some(Refreshed::Rekeyed) => Ok(Served::StartOver),
             Some(Refreshed::Nothing(other)) => Err(other),
-            Some(Refreshed::Feed(feed)) => Err(Other::after_trouble(&feed.notes.status)),
+            Some(Refreshed::Feed(feed)) => Err(Other::after_trouble(&feed.status)),
             None => Err(Other::Unsettled),
         }
     }

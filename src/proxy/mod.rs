@@ -15,6 +15,7 @@ mod flights;
 mod hub;
 pub mod inspect;
 mod intake;
+mod kept;
 mod meet;
 mod missing;
 mod notices;
@@ -39,8 +40,8 @@ mod workers;
 use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwap;
+use http::Response;
 use http::request::Parts;
-use http::{Request, Response};
 use hyper::body::Incoming;
 
 use crate::body::Body;
@@ -104,7 +105,7 @@ pub struct Proxy {
     missing: Missing,
     downloads: Downloads,
     workers: Workers,
-    directory: Directory,
+    directory: Arc<Directory>,
     bodies: Arc<Bodies>,
     deltas: Deltas,
     item_sets: ItemSets,
@@ -124,24 +125,26 @@ impl Proxy {
         let config = Arc::clone(&sites.config);
         let store = store::open(&config.store).await?;
         let workers = Workers::for_this_machine();
-        let sixteenth = config.memory / 16;
+        // The rest is for the statistics, connections, work in progress, and what the allocator holds back.
+        let (share, directory) = (config.memory / 64, Arc::new(Directory::new(config.memory / 64 * 30)));
         let proxy = Arc::new_cyclic(|this| Self {
             this: Weak::clone(this),
             sweeper: sweep::Sweeper::new(clock.now()).into(),
             ledger: config.statistics().map(|file| Ledger::open(&file, clock.now())),
-            clock,
+            clock: clock.clone(),
             sites: ArcSwap::from_pointee(sites),
             fleet: store.is_shared().then(Fleet::default),
             store,
-            directory: Directory::new(6 * sixteenth),
-            bodies: Arc::new(Bodies::new(8 * sixteenth, workers.clone())),
-            deltas: Deltas::new(sixteenth),
-            item_sets: ItemSets::new(sixteenth * 3 / 4),
-            views: Views::new(sixteenth / 4),
+
+            bodies: Arc::new(Bodies::new(36 * share, Arc::clone(&directory), workers.clone(), clock.clone())),
+            directory,
+            deltas: Deltas::new(3 * share),
+            item_sets: ItemSets::new(2 * share),
+            views: Views::new(share),
             fills: Flights::default(),
             purges: Purges::default(),
             admission: Admission::default(),
-            intake: intake::Room::new(config.memory / 4),
+            intake: intake::Room::new(config.memory),
             noticed: tokio::sync::Mutex::default(),
             missing: Missing::default(),
             downloads: Downloads::default(),
@@ -152,12 +155,18 @@ impl Proxy {
             meetings: Flights::default(),
         });
         proxy.heed_notices().await;
+        // Those are old news, and would have every site fetched at once.
+        proxy.purges.take_unpushed();
         Ok(proxy)
     }
 
     /// The receipt is to be filed once the answer is written.
-    pub async fn handle(self: &Arc<Self>, request: Request<Incoming>, peer: Peer) -> (Response<Body>, Option<Receipt>) {
-        let (parts, body) = request.into_parts();
+    pub async fn handle(
+        self: &Arc<Self>,
+        parts: Parts,
+        body: Incoming,
+        peer: Peer,
+    ) -> (Response<Body>, Option<Receipt>) {
         let mut visit = {
             let sites = self.sites.load();
             match Route::of(&parts, &sites.config) {

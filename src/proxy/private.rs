@@ -70,7 +70,10 @@ impl Proxy {
             return relay.finish(answer);
         }
         match self.sight(visit, answer).await {
-            Ok(sighted) => self.answer_from_own_copy(visit, sighted).await,
+            Ok(mut sighted) => {
+                let share = std::mem::take(&mut sighted.candidate.share);
+                share.until_sent(self.answer_from_own_copy(visit, sighted).await).await
+            }
             Err((_, answer)) => relay.finish(answer),
         }
     }
@@ -98,7 +101,7 @@ impl Proxy {
         let complete = document.cut.as_ref().is_ok_and(|cut| cut.complete);
         let whole_only = NoDelta::of_document(document.cut.is_err(), complete, heads.no_transform);
         let current = Current { tag, date: None, whole_only };
-        let reply = Reply { visit, heads: &heads, current, last_modified: None, subject: Subject::Private, now };
+        let reply = Reply { visit, heads: &heads, current, subject: Subject::Private, now };
 
         let plan = answer::choose(&visit.for_policy(), current, settings, now);
         let mut named_sets = visit

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use http::{Response, StatusCode};
 use parking_lot::Mutex;
 
-use super::directory::Feed;
+use super::kept::Feed;
 use super::visit::Visit;
 use super::{Proxy, reply};
 use crate::body::Body;
@@ -15,23 +15,29 @@ use crate::policy::key::SiteId;
 use crate::policy::outcome::Outcome;
 use crate::policy::purge::{self, Form};
 use crate::protocol::hops::X_FORWARDED_FOR;
-use crate::store::{Event, Notice};
+use crate::store::{Event, Notice, StoreError};
 use crate::time::Time;
 
 /// Sites that share a slot share their purges, which costs a fetch and no more.
 const SLOTS: usize = 1 << 16;
-const MOST_UNPUSHED: usize = 1000;
+const MOST_PENDING: usize = 1000;
 
 /// The stamp of each site's latest purge. It takes no lock to read, and no purge makes it grow.
 pub struct Purges {
     stamps: Box<[AtomicI64]>,
     /// Sites whose feeds may have a hub to tell.
     unpushed: Mutex<HashSet<SiteId>>,
+    /// Sites whose purge the store did not take.
+    unannounced: Mutex<HashSet<SiteId>>,
 }
 
 impl Default for Purges {
     fn default() -> Self {
-        Self { stamps: (0..SLOTS).map(|_| AtomicI64::new(0)).collect(), unpushed: Mutex::default() }
+        Self {
+            stamps: (0..SLOTS).map(|_| AtomicI64::new(0)).collect(),
+            unpushed: Mutex::default(),
+            unannounced: Mutex::default(),
+        }
     }
 }
 
@@ -45,7 +51,9 @@ impl Purges {
     }
 
     pub fn heed(&self, site: SiteId, stamp: i64) {
-        self.slot(site).fetch_max(stamp, Ordering::AcqRel);
+        if self.slot(site).fetch_max(stamp, Ordering::AcqRel) < stamp {
+            note(&self.unpushed, site);
+        }
     }
 
     pub fn take_unpushed(&self) -> HashSet<SiteId> {
@@ -53,9 +61,16 @@ impl Purges {
     }
 }
 
+fn note(pending: &Mutex<HashSet<SiteId>>, site: SiteId) {
+    let mut pending = pending.lock();
+    if pending.len() < MOST_PENDING {
+        pending.insert(site);
+    }
+}
+
 impl Proxy {
     pub(super) fn is_fresh(&self, feed: &Feed, settings: &Settings, now: Time) -> bool {
-        feed.notes.status.is_resting(settings, now) && feed.notes.status.purge >= self.purges.latest(feed.site)
+        feed.status.is_resting(settings, now) && feed.status.purge >= self.purges.latest(feed.site)
     }
 
     /// Whether the purge counts, if the request is one.
@@ -86,17 +101,21 @@ impl Proxy {
         let later = |stamp: i64| now.max(stamp.saturating_add(1));
         let earlier =
             self.purges.slot(site).fetch_update(Ordering::AcqRel, Ordering::Acquire, |stamp| Some(later(stamp)));
-        {
-            let mut unpushed = self.purges.unpushed.lock();
-            if unpushed.len() < MOST_UNPUSHED {
-                unpushed.insert(site);
-            }
+        note(&self.purges.unpushed, site);
+        let announced = self.announce_purge(site, later(earlier.unwrap_or(now))).await;
+        announced.inspect_err(|error| tracing::error!("{error}; other nodes hear of a purge when it is back")).is_ok()
+    }
+
+    async fn announce_purge(&self, site: SiteId, stamp: i64) -> Result<(), StoreError> {
+        let announced = self.store.announce(Notice { stamp, event: Event::Purged(site) }).await;
+        announced.inspect_err(|_| note(&self.purges.unannounced, site))
+    }
+
+    pub(super) async fn announce_purges_again(&self) {
+        let sites = std::mem::take(&mut *self.purges.unannounced.lock());
+        for site in sites {
+            // The failure was logged when the purge came.
+            self.announce_purge(site, self.purges.latest(site)).await.ok();
         }
-        let notice = Notice { stamp: later(earlier.unwrap_or(now)), event: Event::Purged(site) };
-        self.store
-            .announce(notice)
-            .await
-            .inspect_err(|error| tracing::error!("{error}; a purge is not on record"))
-            .is_ok()
     }
 }

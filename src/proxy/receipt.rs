@@ -7,7 +7,7 @@ use http::request::Parts;
 use http::{Method, StatusCode};
 
 use super::Proxy;
-use super::directory::Feed;
+use super::kept::Feed;
 use super::visit::{Peer, Visit};
 use crate::ledger::{Client, Entry};
 use crate::policy::alone::Alone;
@@ -41,7 +41,7 @@ impl Verdict {
     };
 
     pub fn concerns(&mut self, feed: &Feed) {
-        (self.feed, self.alone) = (Some(feed.account), Some(feed.notes.status.alone));
+        (self.feed, self.alone) = (Some(feed.account), Some(feed.status.alone));
     }
 
     /// `None` where the origin's answer would have been much the same.
@@ -88,7 +88,7 @@ impl Proxy {
             sent_tag: visit.is_some_and(|visit| visit.conditions.listed > 0),
             sent_date: headers.contains_key(IF_MODIFIED_SINCE),
             wants_delta: visit.is_some_and(|visit| visit.conditions.wants_delta),
-            codings: Offer::of(headers),
+            codings: visit.map_or(Offer::IDENTITY, |visit| visit.conditions.offer),
         };
         let Verdict { outcome, no_delta, feed, hint, forwarded, would_throttle, .. } = verdict;
         let alone = visit.and_then(|visit| verdict.origin_alone(visit, status, client.codings));

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Proxy;
-use super::directory::{Feed, Version};
 use super::fetch::Found;
 use super::flights::Imminent;
+use super::kept::{Feed, Version};
 use super::target::Target;
 use crate::codec;
 use crate::config::Settings;
@@ -43,7 +43,7 @@ impl Proxy {
     ) -> Option<Feed> {
         let in_service = before.map(|feed| &feed.version);
         let is_another = |marks: &Marks| marks.without_stamps != found.marks.without_stamps;
-        let was_bypassed = matches!(in_service, Some(Version::Unlogged { marks, follows_others, .. }) if *follows_others || is_another(marks));
+        let was_bypassed = matches!(in_service, Some(Version::Unlogged(unlogged)) if unlogged.follows_others || is_another(&unlogged.marks));
         let entry = Entry {
             target,
             found: &found,
@@ -53,9 +53,9 @@ impl Proxy {
             imminent,
         };
 
-        let mut logged = match in_service {
-            Some(Version::Logged(head)) => self.log(&entry, Some(head.clone()), &mut notes).await,
-            _ => Err(StoreError::Moved),
+        let mut logged = match in_service.and_then(Version::head) {
+            Some(head) => self.log(&entry, Some(head), &mut notes).await,
+            None => Err(StoreError::Moved),
         };
         if matches!(logged, Err(StoreError::Moved)) {
             logged = match self.store.load(&target.key).await {
@@ -63,7 +63,7 @@ impl Proxy {
                 Ok(Stored::Feed(record))
                     if self.fleet.is_some() && !was_bypassed && record.notes.status.checked > found.asked =>
                 {
-                    return Some(Feed::new(target, Version::Logged(record.head), record.notes));
+                    return Some(Feed::new(target, Version::logged(&record.head), record.notes));
                 }
                 Ok(Stored::Feed(record)) => self.log(&entry, Some(record.head), &mut notes).await,
                 Ok(_) => self.log(&entry, None, &mut notes).await,
@@ -71,18 +71,14 @@ impl Proxy {
             };
         }
         let version = match (logged, in_service, &found.document) {
-            (Ok(head), ..) => Version::Logged(head),
-            (Err(error), Some(kept), _) if !is_another(kept.marks()) => {
+            (Ok(head), ..) => Version::logged(&head),
+            (Err(error), Some(kept), _) if kept.marks().is_some_and(|marks| !is_another(&marks)) => {
                 tracing::error!(feed = %target.key, "{error}");
                 kept.clone()
             }
             (Err(error), _, document) => {
                 tracing::error!(feed = %target.key, "{error}; readers get the full feed, and this version is not in its history");
-                Version::Unlogged {
-                    document: document.as_ref()?.bytes.clone(),
-                    marks: found.marks,
-                    follows_others: was_bypassed,
-                }
+                Version::unlogged(document.as_ref()?.bytes.clone(), found.marks, was_bypassed)
             }
         };
         Some(Feed::new(target, version, notes))
@@ -95,7 +91,7 @@ impl Proxy {
             head.as_ref().filter(|head| !entry.was_bypassed && !history::is_news(head, &entry.found.marks, &rules, now))
         {
             notes.status.learn_pace(None, entry.since, &target.settings, now);
-            self.save_notes(target, &Version::Logged(head.clone()), self.update(target, notes)).await;
+            self.save_notes(target, &Version::logged(head), self.update(target, notes)).await;
             return Ok(head.clone());
         }
 

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use super::Proxy;
-use super::directory::{Feed, Known, Other, Version};
+use super::directory::{Known, Other};
 use super::fetch::{Fetched, Found};
 use super::flights::{Flight, Imminent};
+use super::kept::{Feed, Version};
 use super::target::Target;
 use crate::feed::Unusable;
-use crate::history::Head;
+
 use crate::ledger::Standing;
 use crate::policy::answer::NoDelta;
 use crate::policy::heads;
@@ -76,7 +77,7 @@ impl Proxy {
         occasion: Occasion,
         imminent: &Imminent,
     ) -> Refreshed {
-        let mut notes = before.as_ref().map_or_else(Notes::default, |feed| feed.notes.clone());
+        let mut notes = before.as_ref().map_or_else(Notes::default, |feed| feed.notes());
         let now = self.clock.now();
         notes.status.last_read = before
             .as_ref()
@@ -118,6 +119,7 @@ impl Proxy {
         let (rules, now) = (target.rules(notes), self.clock.now());
         let status = &mut notes.status;
         let head = before.and_then(|feed| feed.version.head());
+        let head = head.as_ref();
         let in_service = head.map(|head| head.marks);
         let is_changed =
             |found: &Found| in_service.is_some_and(|marks| marks.without_ignored != found.marks.without_ignored);
@@ -204,23 +206,23 @@ impl Proxy {
         let Some(before) = before else { return Refreshed::Nothing(seen) };
         notes.status.learn_pace(None, since, settings, now);
         let mut feed = Feed::new(target, before.version.clone(), notes);
-        feed.unreachable = unreachable;
+        feed.unreachable = unreachable.map(Box::new);
         report(Some(before), &feed);
-        self.save_notes(target, &feed.version, self.update(target, &feed.notes)).await;
+        self.save_notes(target, &feed.version, self.update(target, &feed.notes())).await;
         Refreshed::Feed(self.directory.put(feed))
     }
 
     pub(super) fn tell_ledger(&self, target: &Target, feed: &Feed, title: Option<String>) {
         let Some(ledger) = &self.ledger else { return };
-        let (status, upstream) = (&feed.notes.status, &target.origin.upstream);
+        let (status, upstream) = (&feed.status, &target.origin.upstream);
         ledger.note(Standing {
             time: self.clock.now(),
             key: feed.key.clone(),
             origin: format!("{}://{}", upstream.scheme, upstream.authority),
             title,
             alone: status.alone,
-            version: feed.version.head().map_or(0, |head| head.seq),
-            last_post: feed.version.head().map_or(status.last_arrival, Head::last_post),
+            version: feed.version.at().map_or(0, |at| at.seq),
+            last_post: feed.version.head().map_or(status.last_arrival, |head| head.last_post()),
             whole_only: if target.settings.deltas { feed.current.whole_only } else { Some(NoDelta::SwitchedOff) },
             trouble: status.trouble.as_ref().map(|trouble| trouble.cause.clone()),
             suspended: status.suspended.clone(),
@@ -240,8 +242,8 @@ impl Proxy {
     }
 
     pub(super) async fn save_notes(&self, target: &Target, version: &Version, update: Update) {
-        let Some(head) = version.head() else { return };
-        match self.store.update(&target.key, head.at(), update).await {
+        let Some(at) = version.at() else { return };
+        match self.store.update(&target.key, at, update).await {
             // A log that has moved on is met, and dealt with, at the next version.
             Ok(()) | Err(StoreError::Moved) => {}
             Err(error) => tracing::error!(feed = %target.key, "{error}"),
@@ -258,7 +260,7 @@ fn title_of(fetched: &Fetched) -> Option<String> {
 /// Tells the operator of each change in a feed's standing, once.
 fn report(before: Option<&Feed>, after: &Feed) {
     let standing = |feed: &Feed| {
-        (feed.notes.status.suspended.clone(), feed.notes.status.trouble.as_ref().map(|trouble| trouble.cause.clone()))
+        (feed.status.suspended.clone(), feed.status.trouble.as_ref().map(|trouble| trouble.cause.clone()))
     };
     let (now, feed) = (standing(after), &after.key);
     if before.map(standing).unwrap_or_default() == now {

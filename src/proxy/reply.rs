@@ -1,6 +1,7 @@
 //! Our own answers, as they go on the wire.
 
 use std::cell::RefCell;
+use std::thread::LocalKey;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -59,13 +60,17 @@ pub fn gateway_error(visit: &Visit, status: StatusCode, cause: &str) -> Response
     error(status, status.canonical_reason().unwrap_or_default())
 }
 
-fn date_header(now: Time) -> HeaderValue {
-    thread_local! {
-        static LATEST: RefCell<(i64, HeaderValue)> = const { RefCell::new((i64::MIN, HeaderValue::from_static(""))) };
-    }
-    LATEST.with_borrow_mut(|latest| {
-        if latest.0 != now.seconds() {
-            *latest = (now.seconds(), date::header(now));
+type LatestDate = RefCell<(i64, HeaderValue)>;
+
+thread_local! {
+    static NOW: LatestDate = const { RefCell::new((i64::MIN, HeaderValue::from_static(""))) };
+    static MODIFIED: LatestDate = const { RefCell::new((i64::MIN, HeaderValue::from_static(""))) };
+}
+
+fn date_header(latest: &'static LocalKey<LatestDate>, time: Time) -> HeaderValue {
+    latest.with_borrow_mut(|latest| {
+        if latest.0 != time.seconds() {
+            *latest = (time.seconds(), date::header(time));
         }
         latest.1.clone()
     })
@@ -84,7 +89,7 @@ pub struct Reply<'a> {
     pub visit: &'a Visit,
     pub heads: &'a Heads,
     pub current: Current,
-    pub last_modified: Option<&'a HeaderValue>,
+
     pub subject: Subject,
     pub now: Time,
 }
@@ -99,12 +104,16 @@ impl Reply<'_> {
     }
 
     pub fn offer(&self) -> Offer {
-        if self.heads.compressible { Offer::of(self.request()) } else { Offer::IDENTITY }
+        if self.heads.compressible { self.visit.conditions.offer } else { Offer::IDENTITY }
     }
 
     /// Ranges are of the plain document, the one variant whose bytes can never differ.
     pub fn offer_for_whole(&self) -> Offer {
         if self.range().is_some() { Offer::IDENTITY } else { self.offer() }
+    }
+
+    fn last_modified(&self) -> Option<HeaderValue> {
+        self.current.date.map(|date| date_header(&MODIFIED, date))
     }
 
     fn tag(&self, variant: Option<Variant>) -> EntityTag {
@@ -116,12 +125,12 @@ impl Reply<'_> {
         let Some(validator) = self.request().get(IF_RANGE) else { return Some(range) };
         // A date doesn't say which coding the client holds the start of.
         let is_same_plain = (!self.is_weak() && *validator == self.tag(None).header())
-            || (self.offer() == Offer::IDENTITY && Some(validator) == self.last_modified);
+            || (self.offer() == Offer::IDENTITY && Some(validator) == self.last_modified().as_ref());
         is_same_plain.then_some(range)
     }
 
     fn stamp(&self, headers: &mut HeaderMap, variant: Option<Variant>) {
-        headers.insert(DATE, date_header(self.now.max(self.current.date.unwrap_or_default())));
+        headers.insert(DATE, date_header(&NOW, self.now.max(self.current.date.unwrap_or_default())));
         headers.insert(ETAG, self.tag(variant).header());
     }
 
@@ -168,10 +177,7 @@ impl Reply<'_> {
     }
 
     pub fn not_modified(&self) -> Response<Body> {
-        let mut headers = HeaderMap::with_capacity(self.heads.not_modified.len() + 2);
-        for (name, value) in &self.heads.not_modified {
-            headers.append(name, value.clone());
-        }
+        let mut headers = self.heads.for_not_modified();
         // The tag tells a cache which of its copies is still good, so it is the one that was named.
         let named = self.visit.conditions.tags.iter().find(|named| named.tag == self.current.tag);
         let likely = || self.offer().first().map(|coding| Variant { coding, quick: self.is_weak() });
@@ -185,12 +191,15 @@ impl Reply<'_> {
     }
 
     fn headers_for(&self, coded: &Coded) -> HeaderMap {
-        let mut headers = self.heads.whole.clone();
+        self.completed(self.heads.for_whole(), coded)
+    }
+
+    fn completed(&self, mut headers: HeaderMap, coded: &Coded) -> HeaderMap {
         self.stamp(&mut headers, coded.variant);
         // libcurl drops a body whose date is not after the one it asked with, and its caller keeps the tag.
         let would_be_dropped = self.visit.conditions.modified_since >= self.current.date;
-        if let Some(last_modified) = self.last_modified.filter(|_| !would_be_dropped) {
-            headers.insert(header::LAST_MODIFIED, last_modified.clone());
+        if let Some(last_modified) = self.last_modified().filter(|_| !would_be_dropped) {
+            headers.insert(header::LAST_MODIFIED, last_modified);
         }
         if let Some(variant) = coded.variant {
             headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static(variant.coding.name()));
@@ -253,9 +262,8 @@ impl Reply<'_> {
     /// A page of a longer delta has the validators of the version where it stops.
     pub fn items(&self, delta: ItemDelta) -> Response<Body> {
         let Some(stop) = delta.stop else { return self.delta(delta.base, delta.coded) };
-        let (current, last_modified) =
-            (Current { tag: stop.cursor, date: Some(stop.date), ..self.current }, date::header(stop.date));
-        let mut answer = Reply { current, last_modified: Some(&last_modified), ..*self }.delta(delta.base, delta.coded);
+        let current = Current { tag: stop.cursor, date: Some(stop.date), ..self.current };
+        let mut answer = Reply { current, ..*self }.delta(delta.base, delta.coded);
         if let Some(link) = stop.next.and_then(|next| heads::link("next", &next)) {
             answer.headers_mut().append(header::LINK, link);
         }
@@ -270,7 +278,7 @@ impl Reply<'_> {
     fn part(&self, base: Named, coded: Coded) -> Response<Body> {
         // It has no `max-age`.
         self.visit.verdict.lock().hint = None;
-        let mut headers = self.headers_for(&coded);
+        let mut headers = self.completed(self.heads.for_delta(), &coded);
         heads::make_delta(&mut headers, matches!(base, Named::Date(_)));
         let conditions = &self.visit.conditions;
         if conditions.listed > 1 {

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http::{Response, StatusCode};
 
 use super::bodies::Coded;
-use super::directory::{Feed, Version};
+use super::kept::{Feed, Version};
 use super::refresh::{Occasion, Refreshed};
 use super::reply::{self, Reply, Subject};
 use super::visit::Visit;
@@ -41,7 +41,7 @@ impl Proxy {
     async fn serve_stale(self: &Arc<Self>, visit: &Visit, feed: Arc<Feed>) -> Served {
         let settings = &visit.settings;
         let target = visit.target(feed.key.clone());
-        let may_stand_in = feed.notes.status.may_stand_in(settings, self.clock.now());
+        let may_stand_in = feed.status.may_stand_in(settings, self.clock.now());
         let mut patience = self.clock.sleep(settings.stale_wait);
         let mut flight = self.refresh(&target, Occasion::Stale);
         let mut too_early = !flight.is_new && settings.refresh.is_some_and(|refresh| refresh.is_zero());
@@ -54,7 +54,7 @@ impl Proxy {
                     Some(Refreshed::Feed(feed)) if feed.is_suspended() => return Served::StartOver,
                     Some(Refreshed::Feed(feed)) => {
                         newest = feed;
-                        if !std::mem::take(&mut too_early) && newest.notes.status.purge >= purge {
+                        if !std::mem::take(&mut too_early) && newest.status.purge >= purge {
                             break;
                         }
                         (flight, extended) = (self.refresh(&target, Occasion::Stale), false);
@@ -86,7 +86,7 @@ impl Proxy {
                 None => self.answer_as_it_stands(visit, feed, self.clock.now()).await,
                 // With the store down, starting over would only raise the same doubt.
                 Some(Refreshed::Feed(same))
-                    if !same.is_suspended() && (same.id == feed.id || same.version.head().is_none()) =>
+                    if !same.is_suspended() && (same.id == feed.id || same.version.at().is_none()) =>
                 {
                     self.answer_as_it_stands(visit, &same, self.clock.now()).await
                 }
@@ -99,7 +99,7 @@ impl Proxy {
 
     async fn answer_as_it_stands(self: &Arc<Self>, visit: &Visit, feed: &Arc<Feed>, now: Time) -> Served {
         visit.verdict.lock().concerns(feed);
-        let status = &feed.notes.status;
+        let status = &feed.status;
         if status.trouble.is_some() && !status.may_stand_in(&visit.settings, now) {
             return feed
                 .unreachable
@@ -112,7 +112,7 @@ impl Proxy {
             Some(Err(bad)) => Ok(reply::error(StatusCode::BAD_REQUEST, &bad.to_string())),
         };
         match answer {
-            Ok(answer) => Served::Answer(answer),
+            Ok(answer) => self.intake.outgoing.admit(answer).await.map_or(Served::AskOrigin, Served::Answer),
             Err(StoreError::Moved) => {
                 Box::pin(self.catch_up_with_store(visit, feed)).await;
                 Served::StartOver
@@ -130,14 +130,7 @@ impl Proxy {
         feed: &Arc<Feed>,
         now: Time,
     ) -> Result<Response<Body>, StoreError> {
-        let reply = Reply {
-            visit,
-            heads: &feed.heads,
-            current: feed.current,
-            last_modified: feed.last_modified.as_ref(),
-            subject: Subject::Feed,
-            now,
-        };
+        let reply = Reply { visit, heads: &feed.dress.heads, current: feed.current, subject: Subject::Feed, now };
         if let Some(refusal) = reply.failed_precondition() {
             return Ok(refusal);
         }
@@ -184,7 +177,7 @@ impl Proxy {
     }
 
     async fn send(&self, reply: &Reply<'_>, feed: &Feed, items: deltas::Answer) -> Result<Response<Body>, StoreError> {
-        match (answer::byte_offers(&reply.visit.for_policy(), &feed.heads, &reply.visit.settings), items) {
+        match (answer::byte_offers(&reply.visit.for_policy(), &feed.dress.heads, &reply.visit.settings), items) {
             (Some(offers), items) => Box::pin(self.smallest_answer(reply, feed, items, offers)).await,
             (None, deltas::Answer::Delta(delta)) => Ok(reply.items(delta)),
             (None, deltas::Answer::Whole(why)) => self.whole(reply, feed, why).await,
@@ -208,18 +201,25 @@ impl Proxy {
     }
 
     async fn encode_whole(&self, feed: &Feed, offer: Offer) -> Result<Coded, StoreError> {
-        Ok(self.bodies.encode(feed.version.body(), self.document(feed).await?, offer).await)
+        let (body, era) = (feed.version.body(), self.bodies.era());
+        if let Some(at) = feed.version.at()
+            && self.bodies.takes_stored(body, offer)
+            && let Some(gzip) = self.store.gzipped(&feed.key, at).await?
+        {
+            return Ok(self.bodies.keep_stored(era, body, offer, gzip));
+        }
+        Ok(self.bodies.encode(body, self.document(feed).await?, offer).await)
     }
 
     pub(super) async fn document(&self, feed: &Feed) -> Result<Bytes, StoreError> {
         let head = match &feed.version {
-            Version::Unlogged { document, .. } => return Ok(document.clone()),
+            Version::Unlogged(unlogged) => return Ok(unlogged.document.clone()),
             Version::Logged(head) => head,
         };
         if let Some(plain) = self.bodies.plain(head.body) {
             return Ok(plain);
         }
-        let plain = self.store.contents(&feed.key, head.at()).await?.document.bytes;
+        let plain = self.store.contents(&feed.key, head.at).await?.document.bytes;
         self.bodies.keep_plain(head.body, plain.clone());
         Ok(plain)
     }

@@ -1,9 +1,13 @@
 //! The configuration in force, and what is built from it. A reload replaces all of it; requests under way keep theirs.
 
+use std::num::NonZero;
 use std::sync::Arc;
 
+use lru::LruCache;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
+use super::kept::Dress;
 use super::{Proxy, SetupError};
 use crate::clock::Clock;
 use crate::config::{Config, Upstream};
@@ -12,6 +16,8 @@ use crate::upstream::Client;
 
 /// Of an upstream's fetches, those in the background leave room for those that readers wait for.
 const BACKGROUND_SHARE: usize = 4;
+
+const RECENT_DRESSES: NonZero<usize> = NonZero::new(64).expect("not zero");
 
 pub struct Sites {
     pub config: Arc<Config>,
@@ -29,6 +35,19 @@ pub struct Origin {
     pub lane: Semaphore,
     /// How many reloads came before.
     pub generation: u64,
+    dresses: Mutex<LruCache<Arc<Dress>, ()>>,
+}
+
+impl Origin {
+    /// Gives a recent one that is the same, if there is any, and whether there was.
+    pub fn share(&self, dress: Dress) -> (Arc<Dress>, bool) {
+        let (dress, mut recent) = (Arc::new(dress), self.dresses.lock());
+        if let Some((same, ())) = recent.get_key_value(&dress) {
+            return (Arc::clone(same), true);
+        }
+        recent.put(Arc::clone(&dress), ());
+        (dress, false)
+    }
 }
 
 impl Sites {
@@ -39,6 +58,7 @@ impl Sites {
                 fetches: Semaphore::new(upstream.max_fetches),
                 lane: Semaphore::new(upstream.max_fetches.div_ceil(BACKGROUND_SHARE)),
                 upstream: upstream.clone(),
+                dresses: Mutex::new(LruCache::sparse(RECENT_DRESSES)),
                 generation,
             }))
         };

@@ -11,9 +11,9 @@ use moka::sync::Cache;
 
 use super::Proxy;
 use super::bodies::Era;
-use super::directory::Feed;
 use super::fill::Setbacks;
 use super::flights::Flights;
+use super::kept::Feed;
 use super::reply::{self, Reply, Subject};
 use super::visit::Visit;
 use crate::body::Body;
@@ -109,7 +109,7 @@ impl Proxy {
             }
         };
 
-        let mut headers = feed.notes.headers.clone();
+        let mut headers = feed.dress.origin.to_map();
         heads::make_view(&mut headers, matches!(view, View::Archive(_)), now);
         headers.insert(VIEW, HeaderValue::from_static(view.name()));
         headers.extend(rendered.notice.as_ref().and_then(|notice| notice.parse().ok()).map(|notice| (NOTICE, notice)));
@@ -119,14 +119,7 @@ impl Proxy {
         let heads = Heads::new(&headers, &feed.key.varies_by(), &visit.settings, visit.settings.compress);
         let current =
             Current { tag: Tag(rendered.body.short()), date: feed.current.date, whole_only: Some(NoDelta::View) };
-        let reply = Reply {
-            visit,
-            heads: &heads,
-            current,
-            last_modified: feed.last_modified.as_ref(),
-            subject: Subject::View,
-            now,
-        };
+        let reply = Reply { visit, heads: &heads, current, subject: Subject::View, now };
         if answer::choose(&visit.for_policy(), current, &visit.settings, now) == Plan::NotModified {
             return Ok(reply.not_modified());
         }
@@ -139,7 +132,7 @@ impl Proxy {
     }
 
     async fn render(self: Arc<Self>, feed: Arc<Feed>, era: Era, view: View, settings: Arc<Settings>) -> Rendering {
-        let Some(head) = feed.version.head().cloned() else {
+        let Some(head) = feed.version.head() else {
             return Err(StoreError::Unavailable {
                 store: "of histories".to_owned(),
                 cause: "it lacks this version".to_owned(),
@@ -182,7 +175,7 @@ impl Proxy {
         let contents = self.store.contents(key, head.at()).await?;
 
         let expires = selection.earliest.map_or(Time(i64::MAX), |left| left + settings.retention);
-        let is_unfilled = settings.fill_archive && feed.notes.status.filled.is_none();
+        let is_unfilled = settings.fill_archive && feed.status.filled.is_none();
         let (address, notice) = (Address::new(key.public_url()), notice(view, &head, wanted.left_since, is_unfilled));
         let render = move || {
             // Hints and the hub are about the feed, and would change finished pages at each step.

@@ -1,9 +1,10 @@
-//! CPU work, kept off the request threads and bounded.
+//! CPU work, kept off the connections' threads and bounded.
 
-use std::num::NonZero;
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, oneshot};
+
+use crate::threads;
 
 #[derive(Clone)]
 pub struct Workers {
@@ -15,25 +16,24 @@ pub struct Workers {
 
 impl Workers {
     pub fn for_this_machine() -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let cores = threads::cores();
         Self { urgent: Arc::new(Semaphore::new(cores.max(2))), patient: Arc::new(Semaphore::new((cores / 2).max(1))) }
     }
 
     /// `None` only if `work` panicked, or the process is ending.
     pub async fn urgently<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
-        run(&self.urgent, work).await
+        let place = Arc::clone(&self.urgent).acquire_owned().await.ok()?;
+        threads::block_aside(move || (work(), place).0).await.ok()
     }
 
+    /// Each gets a new thread, since a priority cannot be raised again.
     pub async fn patiently<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
-        run(&self.patient, work).await
+        let (place, (done, result)) = (Arc::clone(&self.patient).acquire_owned().await.ok()?, oneshot::channel());
+        let run = move || {
+            threads::stand_last();
+            done.send((work(), place).0).unwrap_or_default();
+        };
+        std::thread::Builder::new().name("compression".to_owned()).spawn(run).ok()?;
+        result.await.ok()
     }
-}
-
-async fn run<T: Send + 'static>(places: &Arc<Semaphore>, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
-    let place = Arc::clone(places).acquire_owned().await.ok()?;
-    let task = tokio::task::spawn_blocking(move || {
-        let _place = place;
-        work()
-    });
-    task.await.ok()
 }

@@ -8,10 +8,10 @@ use std::time::Duration;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
+use super::wire::Wire;
 use crate::admin;
 use crate::proxy::Proxy;
 
@@ -24,9 +24,8 @@ const BUFFER: usize = 32 << 10;
 /// So a client that stops reading cannot keep its place.
 const TURN: Duration = Duration::from_secs(60);
 
-pub async fn serve(stream: TcpStream, proxy: Arc<Proxy>, mut stopping: watch::Receiver<()>) {
-    // This fails only on a connection that is already dead.
-    let _ = stream.set_nodelay(true);
+pub async fn serve(wire: Wire, proxy: Arc<Proxy>, mut stopping: watch::Receiver<()>) {
+    let Ok(stream) = wire.into_stream() else { return };
     let proxy = &*proxy;
     let service = service_fn(move |request| async move { Ok::<_, Infallible>(admin::handle(proxy, request).await) });
     let mut connection = pin!(

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::crowd::{Crowd, Seat};
 use super::front::Front;
 use super::socket::{Exchange, Socket};
+use super::wire::Wire;
 use super::{balancer, http1, http2};
 use crate::proxy::Peer;
 use crate::tls::CHALLENGE_PROTOCOL;
@@ -32,7 +32,7 @@ pub struct Terms {
 }
 
 /// All but plain HTTP/1 is boxed, so that an idle connection stays small.
-pub async fn serve(mut stream: TcpStream, peer: Peer, front: Arc<Front>) {
+pub async fn serve(mut wire: Wire, peer: Peer, front: Arc<Front>) {
     let (mut terms, most, is_balancer) = {
         let config = front.proxy.config();
         (
@@ -43,19 +43,18 @@ pub async fn serve(mut stream: TcpStream, peer: Peer, front: Arc<Front>) {
     };
     let _seat = match front.crowd.seat(most) {
         Some(seat) => seat,
-        None => match Box::pin(queue(&mut stream, peer, &front.crowd, most)).await {
+        None => match Box::pin(queue(&mut wire, peer, &front.crowd, most)).await {
             Some(seat) => seat,
             None => return,
         },
     };
     if is_balancer {
-        let Some(client) = Box::pin(balanced_client(&mut stream, terms, &front.crowd)).await else { return };
+        let Some(client) = Box::pin(balanced_client(&mut wire, terms, &front.crowd)).await else { return };
         terms.peer.address = client;
     }
-    // This fails only on a connection that is already dead.
-    let _ = stream.set_nodelay(true);
+
     let exchange = Arc::new(Exchange::default());
-    let socket = Socket::new(stream, Arc::clone(&exchange), terms.timeout);
+    let socket = Socket::new(wire, Arc::clone(&exchange), terms.timeout);
     if peer.secure {
         Box::pin(serve_securely(socket, &exchange, terms, &front)).await;
     } else {
@@ -63,7 +62,7 @@ pub async fn serve(mut stream: TcpStream, peer: Peer, front: Arc<Front>) {
     }
 }
 
-async fn serve_securely(socket: Socket, exchange: &Exchange, terms: Terms, front: &Arc<Front>) {
+async fn serve_securely(socket: Socket, exchange: &Arc<Exchange>, terms: Terms, front: &Arc<Front>) {
     let Some(https) = &front.https else { return };
     let stream = match greet(Box::pin(https.acceptor.accept(socket)), terms, &front.crowd).await {
         Some(Ok(stream)) => Box::new(stream),
@@ -77,9 +76,9 @@ async fn serve_securely(socket: Socket, exchange: &Exchange, terms: Terms, front
     }
 }
 
-async fn balanced_client(stream: &mut TcpStream, terms: Terms, crowd: &Crowd) -> Option<IpAddr> {
+async fn balanced_client(wire: &mut Wire, terms: Terms, crowd: &Crowd) -> Option<IpAddr> {
     let balancer = terms.peer.address;
-    let client = greet(balancer::client(stream, balancer), terms, crowd).await?;
+    let client = greet(balancer::client(wire.stream().ok()?, balancer), terms, crowd).await?;
     client.inspect_err(|error| tracing::debug!(cause = ?error.to_string(), "no PROXY header from {balancer}")).ok()
 }
 
@@ -94,7 +93,7 @@ async fn greet<T>(greeting: impl Future<Output = T>, terms: Terms, crowd: &Crowd
     timeout(GRACE, greeting).await.ok()?.ok()
 }
 
-async fn queue<'a>(stream: &mut TcpStream, peer: Peer, crowd: &'a Crowd, most: usize) -> Option<Seat<'a>> {
+async fn queue<'a>(wire: &mut Wire, peer: Peer, crowd: &'a Crowd, most: usize) -> Option<Seat<'a>> {
     let at_door = match crowd.wait_for_seat(most).await {
         Ok(seat) => return Some(seat),
         Err(at_door) => at_door,
@@ -102,6 +101,7 @@ async fn queue<'a>(stream: &mut TcpStream, peer: Peer, crowd: &'a Crowd, most: u
     // Over TLS, saying why would cost a handshake.
     if at_door.is_some() && !peer.secure {
         let refusal = async {
+            let stream = wire.stream()?;
             stream.write_all(TOO_MANY).await?;
             stream.shutdown().await?;
             // Closing on an unread request would reset the connection.

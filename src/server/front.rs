@@ -34,15 +34,17 @@ pub struct Https {
 }
 
 impl Front {
-    pub async fn handle(&self, mut request: Request<Incoming>, peer: Peer) -> (Response<Body>, Option<Receipt>) {
-        if let Some(https) = self.https.as_ref().filter(|_| !peer.secure) {
-            let (head, body) = request.into_parts();
-            if let Some(answer) = https.intercept(&head, peer, &self.proxy.config()) {
-                return self.proxy.turn_away(&head, peer, answer);
-            }
-            request = Request::from_parts(head, body);
+    pub async fn handle(&self, request: Request<Incoming>, peer: Peer) -> (Response<Body>, Option<Receipt>) {
+        let (head, body) = request.into_parts();
+        match self
+            .https
+            .as_ref()
+            .filter(|_| !peer.secure)
+            .and_then(|https| https.intercept(&head, peer, &self.proxy.config()))
+        {
+            Some(answer) => self.proxy.turn_away(&head, peer, answer),
+            None => self.proxy.handle(head, body, peer).await,
         }
-        self.proxy.handle(request, peer).await
     }
 
     pub async fn turn(&self) {
@@ -67,8 +69,8 @@ impl Https {
     }
 
     fn redirect(&self, request: &Parts, peer: Peer, config: &Config) -> Option<Response<Body>> {
-        let is_secure = hops::came_by_https(&request.headers)
-            && config.trusted_proxies.iter().any(|network| network.contains(&peer.address));
+        let is_secure = config.trusted_proxies.iter().any(|network| network.contains(&peer.address))
+            && hops::came_by_https(&request.headers);
         // Plugins don't follow a redirect with their purges.
         if !config.tls.as_ref()?.redirect || is_secure || purge::form(request).is_some() || request.uri == "*" {
             return None;

@@ -2,31 +2,40 @@
 
 use std::convert::Infallible;
 use std::future::poll_fn;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
+use futures_util::future::{FusedFuture, FutureExt};
 use http::header::{CONNECTION, CONTENT_LENGTH};
 use http::{HeaderValue, Request, Response, StatusCode, Version};
 use hyper::body::{Body as _, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::connection::{GRACE, Terms};
 use super::front::Front;
+use super::idle::{HeadSignal, Idleness};
 use super::meter::{Billed, Meter, Metered};
 use super::socket::Exchange;
 use crate::body::Body;
+use crate::protocol::list;
 use crate::proxy::Tunnel;
 
 const BUFFER: usize = 64 << 10;
 
+enum Turn {
+    Ended(hyper::Result<()>),
+    AskedToLeave,
+    Idle(Instant),
+}
+
 /// Serves until the client is done, or it is asked to leave and the current answer is out.
-pub async fn serve<S>(stream: S, exchange: &Exchange, terms: Terms, front: &Front)
+pub async fn serve<S>(stream: S, exchange: &Arc<Exchange>, terms: Terms, front: &Front)
 where
     S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {
@@ -34,30 +43,61 @@ where
     let peer = terms.peer;
     let service = service_fn(move |request: Request<Incoming>| async move {
         let version = request.version();
-        exchange.has_begun.store(true, Relaxed);
+        let closes = list::contains(request.headers(), &CONNECTION, "close") && request.body().is_end_stream();
+        exchange.requests.fetch_add(1, Relaxed);
+        exchange.awaits_head.store(false, Relaxed);
         exchange.has_upload.store(!request.body().is_end_stream(), Relaxed);
         exchange.open_ended.store(false, Relaxed);
         let (mut response, receipt) = front.handle(request, peer).await;
         note_framing(&mut response, version, exchange);
+        exchange
+            .ends_soon
+            .store(closes && response.body().is_at_hand() && !response.status().is_informational(), Relaxed);
         Ok::<_, Infallible>(response.map(|body| Billed::new(body, receipt, meter)))
     });
-    let mut connection = http1::Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(terms.timeout)
+    let mut builder = http1::Builder::new();
+    builder
+        .timer(HeadSignal::new(exchange))
         // Beneath TLS, the socket cannot tell that a client has left.
         .half_close(!peer.secure)
         .max_header_size(terms.header_size)
-        .max_buf_size(BUFFER.max(terms.header_size))
-        .serve_connection(TokioIo::new(Metered { stream, meter: Arc::clone(meter) }), service)
-        .with_upgrades();
-    let ended = tokio::select! {
-        biased;
-        ended = &mut connection => ended,
-        () = front.crowd.asked_to_leave() => {
-            Box::pin(leave(&mut connection, |it| Pin::new(it).graceful_shutdown(), exchange, front)).await
+        .max_buf_size(BUFFER.max(terms.header_size));
+    let mut stream = Metered::new(stream, meter);
+    let (mut asked_to_leave, mut idleness) = (pin!(front.crowd.asked_to_leave().fuse()), Idleness::default());
+    let ended = loop {
+        let mut connection = Box::new(builder.serve_connection(TokioIo::new(stream), service).with_upgrades());
+        let turn = poll_fn(|cx| {
+            exchange.awaits_head.store(false, Relaxed);
+            if !asked_to_leave.is_terminated()
+                && let Poll::Ready(ended) = Pin::new(&mut connection).poll(cx)
+            {
+                Poll::Ready(Turn::Ended(ended))
+            } else if asked_to_leave.is_terminated() || asked_to_leave.as_mut().poll(cx).is_ready() {
+                Poll::Ready(Turn::AskedToLeave)
+            } else if exchange.awaits_head.load(Relaxed) && meter.is_flushed() {
+                idleness.poll_idle(cx, exchange.requests.load(Relaxed)).map(Turn::Idle)
+            } else {
+                Poll::Pending
+            }
+        });
+        let since = match turn.await {
+            Turn::Ended(ended) => break ended,
+            Turn::AskedToLeave => {
+                break Box::pin(leave(&mut *connection, |it| Pin::new(it).graceful_shutdown(), exchange, front)).await;
+            }
+            Turn::Idle(since) => since,
+        };
+        let Some(parts) = connection.into_parts().map(|parts| (parts.io.into_inner(), parts.read_buf.to_vec())) else {
+            break Ok(());
+        };
+        stream = parts.0;
+        tokio::select! {
+            biased;
+            () = sleep_until(since + terms.timeout) => return tracing::debug!("closed a connection that sent no whole request"),
+            has_more = stream.await_more(parts.1) => if !has_more { return },
+            () = &mut asked_to_leave => {}
         }
     };
-    drop(connection);
     let tunnel = exchange.tunnel.lock().take();
     match (ended, tunnel) {
         (Err(error), _) => tracing::debug!(?error, "a connection ended early"),
@@ -72,7 +112,7 @@ async fn leave<C: Future + Unpin>(
     exchange: &Exchange,
     front: &Front,
 ) -> C::Output {
-    let is_new = !exchange.has_begun.load(Relaxed);
+    let is_new = exchange.requests.load(Relaxed) == 0;
     if is_new {
         // Its request is on the way, and a client tries again only on a connection that it has used before.
         front.crowd.ask_another();

@@ -3,14 +3,14 @@
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use hyper::body::{Body as HttpBody, SizeHint};
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
 use crate::body::{Body, BoxError, Polled};
 use crate::proxy::{Proxy, Receipt};
@@ -20,13 +20,23 @@ pub struct Meter {
     pub proxy: Arc<Proxy>,
     /// Written, and on no receipt yet.
     unbilled: AtomicU64,
+    is_flushed: AtomicBool,
     /// Answers that are complete but perhaps still in a buffer, with the lengths of their bodies.
     finished: Mutex<Vec<(Receipt, u64)>>,
 }
 
 impl Meter {
     pub fn new(proxy: Arc<Proxy>) -> Arc<Self> {
-        Arc::new(Self { proxy, unbilled: AtomicU64::new(0), finished: Mutex::default() })
+        Arc::new(Self {
+            proxy,
+            unbilled: AtomicU64::new(0),
+            is_flushed: AtomicBool::new(true),
+            finished: Mutex::default(),
+        })
+    }
+
+    pub fn is_flushed(&self) -> bool {
+        self.is_flushed.load(Relaxed)
     }
 
     /// Answers that went out together get their own bodies, and equal shares of the heads.
@@ -95,12 +105,29 @@ impl Drop for Billed {
 }
 
 pub struct Metered<S> {
-    pub stream: S,
-    pub meter: Arc<Meter>,
+    stream: S,
+    meter: Arc<Meter>,
+    /// The start of a request, which is to be read again.
+    unread: Bytes,
+}
+
+impl<S: AsyncRead + Unpin> Metered<S> {
+    pub fn new(stream: S, meter: &Arc<Meter>) -> Self {
+        Self { stream, meter: Arc::clone(meter), unread: Bytes::new() }
+    }
+
+    /// Puts back what was read, and waits without a buffer for another byte. False if none will come.
+    pub async fn await_more(&mut self, read: Vec<u8>) -> bool {
+        self.unread = read.into();
+        let Ok(byte) = self.stream.read_u8().await else { return false };
+        self.unread = [&self.unread[..], &[byte]].concat().into();
+        true
+    }
 }
 
 impl<S> Metered<S> {
     fn count(&self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        self.meter.is_flushed.store(false, Relaxed);
         if let Poll::Ready(Ok(length)) = written {
             self.meter.unbilled.fetch_add(length as u64, Relaxed);
         }
@@ -110,7 +137,12 @@ impl<S> Metered<S> {
 
 impl<S: AsyncRead + Unpin> AsyncRead for Metered<S> {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, buffer)
+        if self.unread.is_empty() {
+            return Pin::new(&mut self.stream).poll_read(cx, buffer);
+        }
+        let length = self.unread.len().min(buffer.remaining());
+        buffer.put_slice(&self.unread.split_to(length));
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -136,7 +168,9 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Metered<S> {
     /// hyper calls this when its own buffer is empty.
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         self.meter.settle();
-        Pin::new(&mut self.stream).poll_flush(cx)
+        let flushed = Pin::new(&mut self.stream).poll_flush(cx);
+        self.meter.is_flushed.store(flushed.is_ready(), Relaxed);
+        flushed
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -1,5 +1,6 @@
 //! The listeners, the background loop, and an orderly end to all.
 
+mod accept;
 mod admin;
 mod balancer;
 mod connection;
@@ -7,33 +8,33 @@ mod crowd;
 mod front;
 mod http1;
 mod http2;
+mod idle;
 mod meter;
 mod ports;
 mod socket;
 mod streams;
 pub mod system;
+mod wire;
 
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
-use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::proxy::{Peer, Proxy, SetupError};
+use crate::threads::{self, Threads};
 use crate::time::SECOND;
 use crate::tls::{self, CertificateError, Certificates};
+use accept::accept;
 use crowd::Crowd;
 use front::{Front, Https};
 use ports::{Port, Role};
-
-/// When we are out of file descriptors, only time helps.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -47,6 +48,8 @@ pub enum StartError {
     Handed(io::Error),
     #[error("a socket at {0} was handed over, but no `listen` in the configuration has that address")]
     Stray(SocketAddr),
+    #[error("cannot start threads: {0}")]
+    Threads(io::Error),
 }
 
 /// A proxy that is serving. Dropping it stops it too, without waiting.
@@ -60,6 +63,7 @@ pub struct Running {
     serving: watch::Sender<()>,
     accepting: Vec<JoinHandle<()>>,
     background: JoinSet<()>,
+    _threads: Threads,
 }
 
 pub async fn start(config: Config, clock: Clock) -> Result<Running, StartError> {
@@ -72,6 +76,10 @@ pub async fn start_on(handed: Vec<std::net::TcpListener>, config: Config, clock:
     let certificates = sources.map(|sources| Certificates::new(sources, clock.clone()));
     let tls = certificates.as_ref().map(Certificates::server_config).transpose().map_err(SetupError::from)?;
     let listen = config.listen;
+    // Whoever moves a manual clock must see all that follows from it happen on its own runtime.
+    let count = config.threads.unwrap_or((threads::cores() - 1).max(1));
+    let threads =
+        Threads::start(if matches!(clock, Clock::System) { count } else { 0 }).map_err(StartError::Threads)?;
     let proxy = Proxy::new(config, clock.clone()).await?;
     let ports = match ports::open(&proxy.config(), handed) {
         Ok(ports) => ports,
@@ -95,21 +103,33 @@ pub async fn start_on(handed: Vec<std::net::TcpListener>, config: Config, clock:
         background.spawn(take_turns(Arc::clone(&front)));
     }
     let (serving, stopping) = watch::channel(());
-    let accepting = ports.into_iter().map(|port| serve_port(port, &front, &stopping)).collect();
+    let accepting = ports.into_iter().map(|port| serve_port(port, &front, &stopping, &threads)).collect();
     let proxy = Arc::clone(&front.proxy);
-    Ok(Running { address, tls_address, admin_address, proxy, front, serving, accepting, background })
+    Ok(Running { address, tls_address, admin_address, proxy, front, serving, accepting, background, _threads: threads })
 }
 
-fn serve_port(Port { role, listener, .. }: Port, front: &Arc<Front>, stopping: &watch::Receiver<()>) -> JoinHandle<()> {
+fn serve_port(
+    Port { role, listener, .. }: Port,
+    front: &Arc<Front>,
+    stopping: &watch::Receiver<()>,
+    threads: &Threads,
+) -> JoinHandle<()> {
     let (shared, front, stopping) = (Arc::clone(front), Arc::clone(front), stopping.clone());
     if role == Role::Admin {
         let ending = stopping.clone();
         let serve = move |stream, _| admin::serve(stream, Arc::clone(&shared.proxy), ending.clone());
-        return tokio::spawn(accept(listener, admin::MOST_CONNECTIONS, front, stopping, serve));
+        return tokio::spawn(accept(
+            listener,
+            admin::MOST_CONNECTIONS,
+            front,
+            stopping,
+            vec![Handle::current()],
+            serve,
+        ));
     }
     let secure = role == Role::Secure;
     let serve = move |stream, address| connection::serve(stream, Peer { address, secure }, Arc::clone(&shared));
-    tokio::spawn(accept(listener, usize::MAX, front, stopping, serve))
+    threads.runtimes[0].spawn(accept(listener, usize::MAX, front, stopping, threads.runtimes.clone(), serve))
 }
 
 impl Running {
@@ -161,45 +181,6 @@ impl Running {
 
     pub async fn settle(&self) {
         self.proxy.settle().await;
-    }
-}
-
-/// Past `most` connections, more wait in the system's queue.
-async fn accept<F: Future<Output = ()> + Send + 'static>(
-    listener: TcpListener,
-    most: usize,
-    front: Arc<Front>,
-    mut stopping: watch::Receiver<()>,
-    serve: impl Fn(TcpStream, IpAddr) -> F,
-) {
-    let mut connections = JoinSet::new();
-    loop {
-        tokio::select! {
-            biased;
-            _ = stopping.changed() => break,
-            Some(_) = connections.join_next() => {}
-            accepted = listener.accept(), if connections.len() < most => match accepted {
-                Ok((stream, peer)) => {
-                    connections.spawn(serve(stream, peer.ip().to_canonical()));
-                }
-                Err(error) => recover(&error).await,
-            },
-        }
-    }
-    drop(listener);
-    front.crowd.close();
-    let drain = front.proxy.config().drain;
-    if timeout(drain, async { while connections.join_next().await.is_some() {} }).await.is_err() {
-        tracing::warn!("closing {} connections that did not finish within {drain:?}", connections.len());
-        connections.shutdown().await;
-    }
-}
-
-async fn recover(error: &io::Error) {
-    // A client that gave up while in the queue says nothing about the next one.
-    if !matches!(error.kind(), io::ErrorKind::ConnectionAborted | io::ErrorKind::ConnectionReset) {
-        tracing::error!("cannot accept a connection: {error}");
-        sleep(ACCEPT_PAUSE).await;
     }
 }
 

@@ -1,9 +1,9 @@
 //! The listening sockets: those that we are handed, and those that we bind.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener};
 
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::TcpSocket;
 
 use super::StartError;
 use crate::config::Config;
@@ -26,7 +26,7 @@ pub struct Port {
 }
 
 /// A handed socket serves for the setting with its address, else with its port, else for the first that has none.
-pub fn open(config: &Config, handed: Vec<std::net::TcpListener>) -> Result<Vec<Port>, StartError> {
+pub fn open(config: &Config, handed: Vec<TcpListener>) -> Result<Vec<Port>, StartError> {
     let wanted = [
         (Role::Plain, Some(config.listen)),
         (Role::Secure, config.tls.as_ref().map(|tls| tls.listen)),
@@ -55,24 +55,25 @@ pub fn open(config: &Config, handed: Vec<std::net::TcpListener>) -> Result<Vec<P
     #[cfg(target_os = "linux")]
     for port in &ports {
         let _ = socket2::SockRef::from(&port.listener).set_tcp_notsent_lowat(MOST_UNSENT);
+        let _ = socket2::SockRef::from(&port.listener).set_tcp_nodelay(true);
     }
     strays.next().map_or(Ok(ports), |(_, address)| Err(StartError::Stray(address)))
 }
 
-fn adopt(socket: std::net::TcpListener) -> io::Result<(TcpListener, SocketAddr)> {
+fn adopt(socket: TcpListener) -> io::Result<(TcpListener, SocketAddr)> {
     socket.set_nonblocking(true)?;
     let address = socket.local_addr()?;
-    Ok((TcpListener::from_std(socket)?, address))
+    Ok((socket, address))
 }
 
 fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr), StartError> {
     let bind = || {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        // For a restart on the same port. On Windows it would let two servers share one.
-        socket.set_reuseaddr(cfg!(unix))?;
+        // For a restart on the same port.
+        socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         let bound = socket.local_addr()?;
-        Ok((socket.listen(BACKLOG)?, bound))
+        Ok((socket.listen(BACKLOG)?.into_std()?, bound))
     };
     bind().map_err(|cause| StartError::Listen { address, cause })
 }

@@ -3,16 +3,16 @@
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 
+use super::wire::Wire;
 use crate::proxy::{Pace, Tunnel};
 
 /// How long a client may go on uploading after its answer, before we close on it.
@@ -26,8 +26,11 @@ pub struct Exchange {
     pub open_ended: AtomicBool,
     /// Only the end of the connection marks the end of the answer.
     pub ends_by_close: AtomicBool,
-    /// There has been a request on this connection.
-    pub has_begun: AtomicBool,
+    /// The answer is at hand, and the connection closes after it.
+    pub ends_soon: AtomicBool,
+    pub requests: AtomicU64,
+    /// All that hyper waits for is the next.
+    pub awaits_head: AtomicBool,
     /// There is to be no other.
     pub is_last: AtomicBool,
     pub tunnel: Mutex<Option<Box<Tunnel>>>,
@@ -36,7 +39,7 @@ pub struct Exchange {
 type Timer = Option<Pin<Box<Sleep>>>;
 
 pub struct Socket {
-    stream: TcpStream,
+    wire: Wire,
     exchange: Arc<Exchange>,
     limit: Duration,
     pace: Pace,
@@ -46,8 +49,8 @@ pub struct Socket {
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream, exchange: Arc<Exchange>, limit: Duration) -> Self {
-        Self { stream, exchange, limit, pace: Pace::new(limit), stall: None, linger: None }
+    pub fn new(wire: Wire, exchange: Arc<Exchange>, limit: Duration) -> Self {
+        Self { wire, exchange, limit, pace: Pace::new(limit), stall: None, linger: None }
     }
 
     fn poll_stall(&mut self, cx: &mut Context<'_>) -> Poll<io::Error> {
@@ -67,7 +70,11 @@ impl Socket {
     /// Without a write, a client that has gone looks like one that has only finished sending.
     /// Either may wait for the next bytes, but not for ever.
     fn poll_gone(&mut self, cx: &mut Context<'_>) -> Poll<io::Error> {
-        match ready!(self.stream.poll_peek(cx, &mut ReadBuf::new(&mut [0]))) {
+        match ready!(
+            self.wire
+                .stream()
+                .map_or_else(|lost| Poll::Ready(Err(lost)), |stream| stream.poll_peek(cx, &mut ReadBuf::new(&mut [0])))
+        ) {
             Ok(0) => self.poll_stall(cx),
             Ok(_) => Poll::Pending,
             Err(error) => Poll::Ready(error),
@@ -79,7 +86,7 @@ impl Socket {
         let mut scratch = [0; 8 << 10];
         while self.linger.get_or_insert_with(|| Box::pin(sleep(LINGER))).as_mut().poll(cx).is_pending() {
             let mut buffer = ReadBuf::new(&mut scratch);
-            if ready!(Pin::new(&mut self.stream).poll_read(cx, &mut buffer)).is_err() || buffer.filled().is_empty() {
+            if ready!(self.wire.poll_read(cx, &mut buffer)).is_err() || buffer.filled().is_empty() {
                 break;
             }
         }
@@ -89,14 +96,13 @@ impl Socket {
 
 impl AsyncRead for Socket {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, buffer)
+        self.wire.poll_read(cx, buffer)
     }
 }
 
 impl AsyncWrite for Socket {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.stream).poll_write(cx, bytes);
-        self.watch_write(cx, written)
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
 
     fn poll_write_vectored(
@@ -104,7 +110,8 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
+        let ends_soon = self.exchange.ends_soon.load(Relaxed);
+        let written = self.wire.poll_send(cx, slices, ends_soon);
         self.watch_write(cx, written)
     }
 
@@ -125,7 +132,7 @@ impl AsyncWrite for Socket {
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         self.exchange.ends_by_close.store(false, Relaxed);
         if self.linger.is_none() {
-            ready!(Pin::new(&mut self.stream).poll_shutdown(cx))?;
+            self.wire.shutdown()?;
         }
         if self.exchange.has_upload.load(Relaxed) {
             ready!(self.poll_discard_upload(cx));
@@ -138,7 +145,7 @@ impl Drop for Socket {
     fn drop(&mut self) {
         // A reset is the only way to tell an HTTP/1.0 client that what it got is not the whole.
         if self.exchange.ends_by_close.load(Relaxed) {
-            let _ = self.stream.set_zero_linger();
+            let _ = self.wire.stream().and_then(|stream| stream.set_zero_linger());
         }
     }
 }

@@ -4,7 +4,6 @@ use std::io;
 use std::net::TcpListener;
 
 use listenfd::ListenFd;
-#[cfg(unix)]
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Those of socket activation. This changes the environment, so call it before there are threads.
@@ -15,12 +14,9 @@ pub fn handed_sockets() -> io::Result<Vec<TcpListener>> {
 
 /// Takes all the file descriptors that we may have.
 pub fn make_room_for(connections: usize) {
-    #[cfg(unix)]
-    {
-        let maximum = getrlimit(Resource::Nofile).maximum;
-        // What comes of a failure is reported below.
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-    }
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    // What comes of a failure is reported below.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
     let capacity = capacity();
     if capacity < connections {
         tracing::warn!(
@@ -32,11 +28,7 @@ pub fn make_room_for(connections: usize) {
 
 /// A quarter of the file descriptors is left for origins and the store.
 pub(super) fn capacity() -> usize {
-    #[cfg(unix)]
-    if let Some(files) = getrlimit(Resource::Nofile).current {
-        return usize::try_from(files - files / 4).unwrap_or(usize::MAX);
-    }
-    usize::MAX
+    getrlimit(Resource::Nofile).current.and_then(|files| usize::try_from(files - files / 4).ok()).unwrap_or(usize::MAX)
 }
 
 /// As sd_notify(3) does.
@@ -48,7 +40,6 @@ pub fn notify(state: &str) {
     }
 }
 
-#[cfg(unix)]
 fn send(path: &std::ffi::OsStr, state: &str) -> io::Result<usize> {
     use std::os::unix::net::UnixDatagram;
 
@@ -60,9 +51,4 @@ fn send(path: &std::ffi::OsStr, state: &str) -> io::Result<usize> {
         return socket.send_to_addr(state.as_bytes(), &address);
     }
     socket.send_to(state.as_bytes(), path)
-}
-
-#[cfg(not(unix))]
-fn send(_: &std::ffi::OsStr, _: &str) -> io::Result<usize> {
-    Err(io::ErrorKind::Unsupported.into())
 }

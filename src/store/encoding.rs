@@ -7,11 +7,13 @@ use http::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{Notes, Record};
+use crate::codec::{self, Effort, Received, STRONG_LIMIT};
 use crate::digest::Digest;
 use crate::feed::{ItemId, Loose};
 use crate::history::{Contents, Fate, Live, Original, Trail};
 use crate::policy::key::Key;
 use crate::policy::status::Status;
+use crate::protocol::coding::Coding;
 use crate::protocol::media::MediaType;
 use crate::time::Time;
 
@@ -28,7 +30,7 @@ fn pack<'a>(index: &impl Serialize, parts: impl IntoIterator<Item = &'a [u8]>) -
     };
     push(&serde_json::to_vec(index)?);
     parts.into_iter().for_each(push);
-    let mut compressor = zstd::bulk::Compressor::new(if plain.len() > crate::codec::STRONG_LIMIT { 1 } else { 6 })?;
+    let mut compressor = zstd::bulk::Compressor::new(if plain.len() > STRONG_LIMIT { 1 } else { 6 })?;
     compressor.include_checksum(true)?;
     compressor.compress(&plain)
 }
@@ -61,10 +63,34 @@ pub fn write_contents(contents: &Contents) -> io::Result<Vec<u8>> {
     }
     let documents = || std::iter::once(&contents.document).chain(&contents.anchor);
     let media: Vec<&MediaType> = documents().map(|document| &document.media).collect();
-    pack(&media, std::iter::once(live.as_slice()).chain(documents().map(|document| document.bytes.as_ref())))
+    let plain = &contents.document.bytes;
+    let gzip =
+        (plain.len() <= STRONG_LIMIT).then(|| codec::compress(plain, Coding::Gzip, Effort::Quick)).transpose()?;
+    let gzip = gzip.filter(|gzip| gzip.len() < plain.len()).unwrap_or_default();
+    let others = documents().skip((!gzip.is_empty()).into()).map(|document| document.bytes.as_ref());
+    let packed = pack(&media, std::iter::once(live.as_slice()).chain(others))?;
+    Ok([&(gzip.len() as u64).to_le_bytes()[..], &Digest::of(&gzip).short().to_le_bytes(), &gzip, &packed].concat())
 }
 
-pub fn read_contents(packed: &[u8]) -> io::Result<Contents> {
+/// The document as gzip, which may be empty, and the packed rest.
+fn split_contents(stored: &[u8]) -> io::Result<(&[u8], &[u8])> {
+    let (length, rest) = stored.split_first_chunk().ok_or_else(malformed)?;
+    let (hash, rest) = rest.split_first_chunk().ok_or_else(malformed)?;
+    let parts = usize::try_from(u64::from_le_bytes(*length)).ok().and_then(|at| rest.split_at_checked(at));
+    // It may go to readers undecoded, so gzip's own checksum would come too late.
+    parts.filter(|(gzip, _)| Digest::of(gzip).short().to_le_bytes() == *hash).ok_or_else(malformed)
+}
+
+pub fn read_gzipped(stored: &[u8]) -> io::Result<Option<Bytes>> {
+    Ok(Some(split_contents(stored)?.0).filter(|gzip| !gzip.is_empty()).map(Bytes::copy_from_slice))
+}
+
+pub fn read_contents(stored: &[u8]) -> io::Result<Contents> {
+    let (gzip, packed) = split_contents(stored)?;
+    let document = (!gzip.is_empty())
+        .then(|| Received::Coded(Coding::Gzip).decode(gzip, STRONG_LIMIT))
+        .transpose()
+        .map_err(io::Error::other)?;
     let (media, mut parts): (Vec<MediaType>, _) = unpack(packed)?;
     let live = parts.next().ok_or_else(malformed)?;
     let read_entry = |entry: &[[u8; 8]; 6]| {
@@ -74,7 +100,8 @@ pub fn read_contents(packed: &[u8]) -> io::Result<Contents> {
             Trail { changed: changed >> 1, changed_on, updates: (counts >> 32) as u32, rank: counts as u32, page };
         Live { id: ItemId(Digest(u128::from(high) << 64 | u128::from(low))), trail, held_back: changed & 1 == 1 }
     };
-    let mut documents = parts.zip(media).map(|(bytes, media)| Original { bytes, media });
+    let document = document.map(|bytes| Bytes::from(bytes.into_boxed_slice()));
+    let mut documents = document.into_iter().chain(parts).zip(media).map(|(bytes, media)| Original { bytes, media });
     Ok(Contents {
         document: documents.next().ok_or_else(malformed)?,
         anchor: documents.next(),

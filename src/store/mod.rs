@@ -13,6 +13,7 @@ mod valkey;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use http::{HeaderMap, HeaderName};
 
 pub use export::{Base, Departure, Export};
@@ -171,6 +172,9 @@ pub trait Store: Send + Sync {
     async fn load(&self, key: &Key) -> Result<Stored, StoreError>;
 
     async fn contents(&self, key: &Key, at: At) -> Result<Contents, StoreError>;
+
+    /// The document with quick gzip, where it is stored like that. It costs no more than reading.
+    async fn gzipped(&self, key: &Key, at: At) -> Result<Option<Bytes>, StoreError>;
 
     /// The earliest version with that tag or date.
     async fn find(&self, key: &Key, at: At, named: Named) -> Result<Option<Seq>, StoreError>;

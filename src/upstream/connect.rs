@@ -90,12 +90,10 @@ impl Origin {
                 tcp.set_nodelay(true);
                 Box::new(tcp.call(format!("http://{address}").parse()?).await?.into_inner())
             }
-            #[cfg(unix)]
+
             Address::Unix(path) => {
                 Box::new(tokio::net::UnixStream::connect(path).await.map_err(|error| format!("{address}: {error}"))?)
             }
-            #[cfg(not(unix))]
-            Address::Unix(_) => return Err("this system has no Unix sockets".into()),
         };
         let Some((tls, name)) = &self.tls else { return Ok(stream) };
         Ok(Box::new(tls.connect(ServerName::try_from(name.clone())?, stream).await?))

@@ -7,6 +7,7 @@ mod watch;
 
 use std::future::poll_fn;
 use std::io;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use http::header::{CONNECTION, CONTENT_LENGTH, EXPECT, HOST, TRANSFER_ENCODING, UPGRADE};
@@ -17,6 +18,7 @@ use hyper::body::{Body as _, Incoming};
 use hyper_util::client::legacy::{self, connect::capture_connection};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 
+use crate::threads;
 use crate::tls::trust::TlsError;
 use connect::Connector;
 pub use failure::Failure;
@@ -38,9 +40,9 @@ const BUFFER: usize = 128 << 10;
 type Pool = legacy::Client<Connector, Body>;
 
 pub struct Client {
-    pool: Pool,
-    /// For second attempts: where one idle connection was dead, its neighbours are too.
-    unpooled: Pool,
+    /// One for each thread that serves connections, so that a request wakes no other. They are made when needed.
+    pools: Box<[OnceLock<Box<Pool>>]>,
+
     connector: Connector,
     scheme: Scheme,
     authority: Authority,
@@ -51,17 +53,9 @@ pub struct Client {
 impl Client {
     pub fn new(upstream: &config::Upstream, clock: Clock) -> Result<Self, TlsError> {
         let connector = Connector::new(upstream, clock.clone())?;
-        let pool = |max_idle| {
-            legacy::Client::builder(TokioExecutor::new())
-                .pool_timer(TokioTimer::new())
-                .pool_idle_timeout(IDLE_TIMEOUT)
-                .pool_max_idle_per_host(max_idle)
-                .http1_max_buf_size(BUFFER)
-                .build(connector.clone())
-        };
         Ok(Self {
-            pool: pool(MAX_IDLE),
-            unpooled: pool(0),
+            pools: (0..=threads::cores()).map(|_| OnceLock::new()).collect(),
+
             connector,
             scheme: upstream.scheme.clone(),
             authority: upstream.authority.clone(),
@@ -109,6 +103,15 @@ impl Client {
         Ok(response.map(|body| Body::stream(Download { body, patience, uri })))
     }
 
+    fn new_pool(&self, max_idle: usize) -> Pool {
+        legacy::Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .pool_max_idle_per_host(max_idle)
+            .http1_max_buf_size(BUFFER)
+            .build(self.connector.clone())
+    }
+
     fn address(&self, head: &mut Parts, body: &Body) -> Result<(), Failure> {
         head.uri = Uri::builder()
             .scheme(self.scheme.clone())
@@ -142,10 +145,12 @@ impl Client {
         let (head, body) = request.into_parts();
         let repeatable = matches!(head.method, Method::GET | Method::HEAD) && body.is_end_stream();
         let spare = repeatable.then(|| head.clone());
-        let answered = self.pool.request(Request::from_parts(head, body)).await;
+        let pool = self.pools[threads::number() % self.pools.len()].get_or_init(|| Box::new(self.new_pool(MAX_IDLE)));
+        let answered = pool.request(Request::from_parts(head, body)).await;
         let may_succeed_anew = answered.as_ref().is_err_and(|error| self.weigh(error));
         match spare.filter(|_| may_succeed_anew) {
-            Some(head) => self.unpooled.request(Request::from_parts(head, Body::empty())).await,
+            // Where one idle connection was dead, its neighbours are too.
+            Some(head) => self.new_pool(0).request(Request::from_parts(head, Body::empty())).await,
             None => answered,
         }
     }

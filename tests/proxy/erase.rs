@@ -1,5 +1,7 @@
 //! Erasing an item, a feed or a host, and purging through the admin port.
 
+use std::io::Read;
+
 use deltafeed::internals::clock::Clock;
 use deltafeed::internals::server;
 use serde_json::{Value, json};
@@ -46,6 +48,18 @@ pub fn stored(rig: &Rig, query: &str) -> Vec<Vec<u8>> {
 
 /// Whether any of the store's or the statistics' files has these bytes. `cat` reads them, since closing a file here
 /// would give up SQLite's locks on it.
+/// The contents of every zstd frame and gzip member in `bytes`, as which documents are stored.
+pub fn unpacked(bytes: &[u8]) -> Vec<u8> {
+    let mut plain = Vec::new();
+    for start in memchr::memmem::find_iter(bytes, b"\x28\xB5\x2F\xFD") {
+        zstd::Decoder::new(&bytes[start..]).unwrap().single_frame().read_to_end(&mut plain).unwrap();
+    }
+    for start in memchr::memmem::find_iter(bytes, b"\x1F\x8B\x08\0\0\0") {
+        flate2::read::GzDecoder::new(&bytes[start..]).read_to_end(&mut plain).unwrap();
+    }
+    plain
+}
+
 fn is_on_disk(rig: &Rig, bytes: &[u8]) -> bool {
     let files = std::fs::read_dir(rig.store_path().parent().unwrap()).unwrap().map(|file| file.unwrap().path());
     let all = std::process::Command::new("cat").args(files).output().unwrap().stdout;
@@ -133,7 +147,7 @@ async fn an_item_leaves_the_document_that_an_empty_or_opaque_feed_falls_back_on(
     for broken in [empty, opaque] {
         let (rig, mut blog, mut reader) = with_history(Format::Rss).await;
         let broken = rig.show(Page::new("application/rss+xml", broken)).await;
-        let contents = || zstd::decode_all(&stored(&rig, "SELECT packed FROM contents")[0][..]).unwrap();
+        let contents = || unpacked(&stored(&rig, "SELECT packed FROM contents")[0]);
         let holds = |text: &str| String::from_utf8_lossy(&contents()).contains(text);
         assert!(holds("Post 6"));
 

@@ -1,8 +1,8 @@
 //! One visitor's content never reaches another, yet a private feed still gets 304s and deltas.
 
 use std::fs;
-use std::io::Read;
 
+use crate::erase::unpacked;
 use crate::rig::{Ask, Blog, DAY, FEED, Page, Reader, Rig, Validators, encode};
 
 const SECRET: &str = "open-sesame";
@@ -77,15 +77,6 @@ async fn every_private_request_goes_to_the_origin_and_none_is_repeated_in_the_ba
     rig.advance(DAY);
     rig.background_turn().await;
     assert_eq!(rig.origin.take_requests().len(), 0);
-}
-
-/// The contents of every zstd frame in `bytes`, as which documents are stored.
-fn unpacked(bytes: &[u8]) -> Vec<u8> {
-    let mut plain = Vec::new();
-    for start in memchr::memmem::find_iter(bytes, b"\x28\xB5\x2F\xFD") {
-        zstd::Decoder::new(&bytes[start..]).unwrap().single_frame().read_to_end(&mut plain).unwrap();
-    }
-    plain
 }
 
 #[tokio::test]

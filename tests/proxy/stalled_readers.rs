@@ -25,3 +25,15 @@ async fn a_reader_that_stalls_keeps_its_share_of_memory_but_holds_up_no_fetch() 
     rig.advance(REFRESH);
     assert_eq!(rig.get(FEED).having(first.tag()).a_im().await.delta(), [4]);
 }
+
+#[tokio::test]
+async fn a_kept_feed_streams_from_the_origin_while_stalled_readers_hold_all_the_memory() {
+    let rig = Rig::setup().top("memory = '16MiB'").serving(padded(3, 1 << 20)).await;
+    rig.get(FEED).await;
+    rig.origin.serve("/large", padded(3, PADDING));
+    rig.get("/large").await;
+
+    let _stalled = rig.get("/large").stream().await;
+    let passed_through = rig.get(FEED).await;
+    assert_eq!((passed_through.full().len(), passed_through.header("last-modified")), (3, None));
+}

@@ -222,8 +222,9 @@ def test_floods_under_a_memory_cap_leave_real_feeds_their_deltas(scenario: Scena
         run("made-up tags", FLOOD, flood.tags("/cached/1", "public/cached/1"))
         run("dripping feeds", 100, flood.urls("/drip/4/"), at_once=100)
         with ExitStack() as stack:
-            for number in range(80):
-                stack.enter_context(flood.stall(node, f"/huge/7/stalled-{number}"))
+            for number in range(160):
+                private = "?token=secret" if number % 2 else ""
+                stack.enter_context(flood.stall(node, f"/huge/7/stalled-{number}{private}"))
                 world.checker.count("stalled readers")
             for number in range(connections):
                 stack.enter_context(flood.idle(node, number))

@@ -10,7 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::body::Body;
 
 /// Answers below this are not counted: the limit on connections bounds them.
-const PORTION: usize = 256 << 10;
+pub const PORTION: usize = 256 << 10;
 
 pub struct Pool {
     portions: usize,

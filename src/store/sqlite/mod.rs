@@ -12,7 +12,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use crate::store::encoding;
 use async_trait::async_trait;
+use bytes::Bytes;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 use tokio::sync::Mutex;
@@ -156,7 +158,7 @@ impl Sqlite {
         let file = Arc::clone(&self.file);
         let call = async move {
             let mut slot = slot.lock_owned().await;
-            let blocking = tokio::task::spawn_blocking(move || {
+            let blocking = crate::threads::block_aside(move || {
                 let result = file.transact(&mut slot, access, work);
                 slot.failing = matches!(result, Err(Fault::Unavailable(_)));
                 // A file that was read-only when it was opened stays so for that connection.
@@ -193,7 +195,17 @@ impl Store for Sqlite {
     }
 
     async fn contents(&self, key: &Key, at: At) -> Result<Contents, StoreError> {
-        self.with_feed(Access::Read, (key, at), queries::contents).await
+        self.with_feed(Access::Read, (key, at), |store, feed| {
+            Ok(encoding::read_contents(&queries::contents(store, feed)?)?)
+        })
+        .await
+    }
+
+    async fn gzipped(&self, key: &Key, at: At) -> Result<Option<Bytes>, StoreError> {
+        self.with_feed(Access::Read, (key, at), |store, feed| {
+            Ok(encoding::read_gzipped(&queries::contents(store, feed)?)?)
+        })
+        .await
     }
 
     async fn find(&self, key: &Key, at: At, named: Named) -> Result<Option<Seq>, StoreError> {

@@ -5,7 +5,7 @@ use std::io;
 use rusqlite::{OptionalExtension, Row, Transaction, params};
 
 use super::{Fault, departed, documents, revisions};
-use crate::history::{At, Commit, Contents, Head, Named, Seq};
+use crate::history::{At, Commit, Head, Named, Seq};
 use crate::policy::key::Key;
 use crate::protocol::tag::Tag;
 use crate::store::{Lineage, Notes, Record, Stored, Update, encoding};
@@ -42,10 +42,8 @@ pub fn record(store: &Store<'_>, key: &Key) -> Result<Option<Record>, Fault> {
     Ok(row.map(|(head, notes)| encoding::read_record(&head, &notes)).transpose()?)
 }
 
-pub fn contents(store: &Store<'_>, feed: i64) -> Result<Contents, Fault> {
-    let packed: Vec<u8> =
-        store.prepare_cached("SELECT packed FROM contents WHERE feed = ?")?.query_row([feed], |row| row.get(0))?;
-    Ok(encoding::read_contents(&packed)?)
+pub fn contents(store: &Store<'_>, feed: i64) -> Result<Vec<u8>, Fault> {
+    Ok(store.prepare_cached("SELECT packed FROM contents WHERE feed = ?")?.query_row([feed], |row| row.get(0))?)
 }
 
 pub fn find(store: &Store<'_>, feed: i64, named: Named) -> Result<Option<Seq>, Fault> {

@@ -5,6 +5,7 @@ use std::io;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 
 use super::script::{Call, site_name};
 use super::{Valkey, calls, rows};
@@ -46,6 +47,11 @@ impl Store for Valkey {
     async fn contents(&self, key: &Key, at: At) -> Result<Contents, StoreError> {
         let packed: Vec<u8> = self.call(Call::at("contents", key, at)).await?;
         self.aside(move || encoding::read_contents(&packed)).await
+    }
+
+    async fn gzipped(&self, key: &Key, at: At) -> Result<Option<Bytes>, StoreError> {
+        let stored: Vec<u8> = self.call(Call::at("contents", key, at)).await?;
+        self.aside(move || encoding::read_gzipped(&stored)).await
     }
 
     async fn find(&self, key: &Key, at: At, named: Named) -> Result<Option<Seq>, StoreError> {

@@ -43,7 +43,6 @@ impl Folder {
     /// An empty file that only we can read, to become one of the others.
     pub fn draft(&self) -> Result<NamedTempFile, CertificateError> {
         let mut builder = fs::DirBuilder::new();
-        #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
         let draft = builder.recursive(true).create(&self.0).and_then(|()| NamedTempFile::new_in(&self.0));
         draft.map_err(|error| CertificateError::of(&self.0, error))

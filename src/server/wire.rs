@@ -1,0 +1,128 @@
+//! A reader's TCP connection. Most bring one request and take one small answer, so the runtime is told of a
+//! connection only once there is something to wait for.
+
+use std::io::{self, IoSlice, Read};
+use std::net::{IpAddr, Shutdown};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use socket2::{SockRef, Socket};
+use tokio::io::unix::AsyncFd;
+use tokio::io::{AsyncRead, Interest, ReadBuf};
+use tokio::net::TcpStream;
+
+/// The runtime cannot make a connection that it doesn't know wait its turn.
+const FREE_CALLS: u8 = 3;
+const FIRST_READ: usize = 1024;
+/// Linux's `MSG_MORE`.
+const HOLD_BACK: i32 = if cfg!(target_os = "linux") { 0x8000 } else { 0 };
+
+pub struct Listener(AsyncFd<Socket>);
+
+impl Listener {
+    #[expect(deprecated, reason = "its successor is unsafe, for types that may swap their descriptor; this one can't")]
+    pub fn new(listener: std::net::TcpListener) -> io::Result<Self> {
+        AsyncFd::with_interest(listener.into(), Interest::READABLE).map(Self)
+    }
+
+    pub async fn accept(&self) -> io::Result<(Wire, IpAddr)> {
+        let (socket, peer) = self.0.async_io(Interest::READABLE, accept).await?;
+        let peer = peer.as_socket().ok_or(io::ErrorKind::ConnectionAborted)?.ip().to_canonical();
+        Ok((Wire::Unknown(socket, FREE_CALLS), peer))
+    }
+}
+
+/// The connection has `TCP_NODELAY` from the listener.
+#[cfg(target_os = "linux")]
+fn accept(listener: &Socket) -> io::Result<(Socket, socket2::SockAddr)> {
+    listener.accept4((rustix::fs::OFlags::NONBLOCK | rustix::fs::OFlags::CLOEXEC).bits().cast_signed())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn accept(listener: &Socket) -> io::Result<(Socket, socket2::SockAddr)> {
+    let (socket, peer) = listener.accept()?;
+    socket.set_nonblocking(true)?;
+    socket.set_tcp_nodelay(true)?;
+    Ok((socket, peer))
+}
+
+#[derive(Default)]
+pub enum Wire {
+    /// With the number of calls that may yet be made on it like this.
+    Unknown(Socket, u8),
+    Registered(TcpStream),
+    /// The runtime would not take it.
+    #[default]
+    Lost,
+}
+
+impl Wire {
+    pub fn into_stream(self) -> io::Result<TcpStream> {
+        match self {
+            Self::Unknown(socket, _) => TcpStream::from_std(socket.into()),
+            Self::Registered(stream) => Ok(stream),
+            Self::Lost => Err(io::ErrorKind::NotConnected.into()),
+        }
+    }
+
+    pub fn stream(&mut self) -> io::Result<&mut TcpStream> {
+        if let Self::Unknown(..) = self {
+            *self = Self::Registered(std::mem::take(self).into_stream()?);
+        }
+        if let Self::Registered(stream) = self { Ok(stream) } else { Err(io::ErrorKind::NotConnected.into()) }
+    }
+
+    /// `None` if it takes the runtime.
+    fn at_once<T>(&mut self, call: impl FnOnce(&Socket) -> io::Result<T>) -> Option<io::Result<T>> {
+        let Self::Unknown(socket, calls @ 1..) = self else { return None };
+        *calls -= 1;
+        Some(call(socket)).filter(|result| !would_block(result))
+    }
+
+    pub fn poll_read(&mut self, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let room = buffer.remaining().min(FIRST_READ);
+        match self.at_once(|mut socket| socket.read(buffer.initialize_unfilled_to(room))) {
+            Some(read) => Poll::Ready(read.map(|length| buffer.advance(length))),
+            None => Pin::new(self.stream()?).poll_read(cx, buffer),
+        }
+    }
+
+    /// With `ends_soon`, the last bytes wait for `shutdown` and share its packet. `writev` would go by way of the
+    /// kernel's file layer, which costs a twentieth of a 304.
+    pub fn poll_send(
+        &mut self,
+        cx: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+        ends_soon: bool,
+    ) -> Poll<io::Result<usize>> {
+        let flags = if ends_soon { HOLD_BACK } else { 0 };
+        let send = |socket: &Socket| match parts {
+            [only] => socket.send_with_flags(only, flags),
+            _ => socket.send_vectored_with_flags(parts, flags),
+        };
+        if let Some(sent) = self.at_once(send) {
+            return Poll::Ready(sent);
+        }
+        let stream = &*self.stream()?;
+        loop {
+            ready!(stream.poll_write_ready(cx))?;
+            let sent = stream.try_io(Interest::WRITABLE, || send(&SockRef::from(stream)));
+            if !would_block(&sent) {
+                return Poll::Ready(sent);
+            }
+        }
+    }
+
+    pub fn shutdown(&self) -> io::Result<()> {
+        let done = match self {
+            Self::Unknown(socket, _) => socket.shutdown(Shutdown::Write),
+            Self::Registered(stream) => SockRef::from(stream).shutdown(Shutdown::Write),
+            Self::Lost => Ok(()),
+        };
+        done.or_else(|error| if error.kind() == io::ErrorKind::NotConnected { Ok(()) } else { Err(error) })
+    }
+}
+
+fn would_block<T>(result: &io::Result<T>) -> bool {
+    result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+}
