@@ -13,6 +13,7 @@ mod digest;
 mod feed;
 mod history;
 mod ledger;
+mod page;
 mod policy;
 mod protocol;
 mod proxy;
@@ -34,5 +35,5 @@ pub mod internals {
     macro_rules! expose {
         ($($module:ident),*) => { $(pub mod $module { pub use crate::$module::*; })* };
     }
-    expose!(client, clock, codec, config, digest, feed, history, ledger, policy, protocol, server, store, time, view);
+    expose!(client, clock, codec, config, digest, feed, history, ledger, page, policy, protocol, server, store, time, view);
 }
