@@ -13,6 +13,7 @@ mod digest;
 mod feed;
 mod history;
 mod ledger;
+mod opml;
 mod page;
 mod policy;
 mod protocol;
@@ -35,5 +36,8 @@ pub mod internals {
     macro_rules! expose {
         ($($module:ident),*) => { $(pub mod $module { pub use crate::$module::*; })* };
     }
+    expose!(
+        client, clock, codec, config, digest, feed, history, ledger, opml, policy, protocol, server, store, time, view
+    );
     expose!(client, clock, codec, config, digest, feed, history, ledger, page, policy, protocol, server, store, time, view);
 }

@@ -6,6 +6,7 @@ mod assemble;
 mod date;
 mod flaws;
 mod json;
+mod list;
 mod loose;
 pub mod markup;
 pub mod permalink;
@@ -22,9 +23,11 @@ use serde::{Deserialize, Serialize};
 
 pub use assemble::{assemble, assemble_with, compose, with_preface};
 pub use flaws::{Flaw, Flaws};
+pub use list::list_root;
 pub use loose::{Fitted, Loose, Scope};
 pub use polling::{OwnHints, PushLinks, WeekHour};
 pub use sniff::{SNIFF_LIMIT, Sniff, sniff};
+pub use text::{encode, encoding_of};
 
 use crate::digest::{Digest, Hasher};
 use crate::protocol::media::MediaType;
@@ -68,6 +71,8 @@ pub enum Opaque {
         "it is nested too deeply, or has too many items, attributes or namespaces, or an overlong namespace or base"
     )]
     TooComplex,
+    #[error("it is an OPML list of feeds, which `deltafeed opml sync` can follow")]
+    List,
 }
 
 /// What ends a splitter's work early.
@@ -258,6 +263,10 @@ impl Document {
         Ok(Self { bytes, media, cut })
     }
 
+    pub fn is_list(&self) -> bool {
+        matches!(self.cut, Err(Opaque::List))
+    }
+
     pub fn items(&self) -> &[Item] {
         self.cut.as_ref().map_or(&[], |cut| &cut.items)
     }
@@ -275,7 +284,13 @@ impl Document {
     pub fn marks(&self) -> Marks {
         let exact = exact_mark(&self.bytes, &self.media);
         let Ok(cut) = &self.cut else {
-            return Marks { exact, without_stamps: exact, without_ignored: exact };
+            let rest = if self.is_list() {
+                let stamps = list::stamps(&Text::of(&self.bytes, self.media.charset.as_deref()));
+                typed(&self.media).digest(digest_without(&self.bytes, 0..self.bytes.len(), &stamps)).finish()
+            } else {
+                exact
+            };
+            return Marks { exact, without_stamps: rest, without_ignored: rest };
         };
         let mark = |left_out: &[Span]| {
             let rest = digest_without(&self.bytes, 0..self.bytes.len(), left_out);

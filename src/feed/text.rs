@@ -100,6 +100,11 @@ impl<'a> Text<'a> {
     }
 }
 
+/// By its byte order mark, else `charset`, else its declaration.
+pub fn encoding_of(bytes: &[u8], charset: Option<&str>) -> &'static Encoding {
+    Text::of(bytes.get(..super::SNIFF_LIMIT).unwrap_or(bytes), charset).encoding
+}
+
 pub fn is_wide(encoding: &'static Encoding) -> bool {
     encoding == UTF_16LE || encoding == UTF_16BE
 }

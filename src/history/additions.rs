@@ -49,7 +49,7 @@ impl Polling {
     /// The interval to tell readers, given that nothing was posted up to `now`.
     pub fn interval(&self, head: &Head, now: Time) -> Option<Duration> {
         match self.hints {
-            _ if head.own.states_interval => None,
+            _ if head.own.states_interval || head.is_list => None,
             Hints::Off => None,
             Hints::Every(interval) => Some(interval),
             Hints::Adaptive => Some(head.rhythm.interval(now.since(head.last_post()), self.max_interval)),
@@ -58,7 +58,7 @@ impl Polling {
 
     /// `None` for an opaque feed too: we could not tell its hub when an item changes.
     pub fn push<'a>(&'a self, head: &'a Head) -> Option<Push<'a>> {
-        let hub = self.hub.as_deref().filter(|_| head.opaque.is_none())?;
+        let hub = self.hub.as_deref().filter(|_| head.opaque.is_none() && !head.is_list)?;
         // WebSub §4: headers come before the document.
         let topic = self.linked.topic.as_deref().or(head.own.push.topic.as_deref())?;
         let mut own = self.linked.hubs.iter().chain(&head.own.push.hubs).peekable();

@@ -59,7 +59,9 @@ pub fn is_news(head: &Head, marks: &Marks, rules: &Rules, now: Time) -> bool {
 
 pub fn advance(previous: Option<Previous<'_>>, document: &Document, marks: Marks, rules: &Rules, now: Time) -> Commit {
     let mut commit = begin(previous.as_ref().map(|previous| previous.head), document, marks, now);
-    commit.starts_over = previous.as_ref().is_some_and(|previous| is_another_feed(previous, document));
+    commit.starts_over = previous.as_ref().is_some_and(|previous| {
+        previous.head.is_list != document.is_list() || (!document.is_list() && is_another_feed(previous, document))
+    });
     let previous = previous.filter(|_| !commit.starts_over);
     if let Some(previous) = &previous {
         (commit.head.born, commit.head.open_page) = (previous.head.born, previous.head.open_page);
@@ -134,8 +136,9 @@ fn begin(earlier: Option<&Head>, document: &Document, marks: Marks, now: Time) -
         open_page: 1,
         media: document.media.clone(),
         marks,
-        opaque: document.cut.as_ref().err().copied(),
-        complete: cut.is_some_and(|cut| cut.complete),
+        opaque: document.cut.as_ref().err().copied().filter(|_| !document.is_list()),
+        is_list: document.is_list(),
+        complete: cut.map_or(document.is_list(), |cut| cut.complete),
         blemishes: Vec::new(),
         empty_since: None,
         renewed: now,

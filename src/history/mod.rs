@@ -6,6 +6,7 @@ mod compare;
 mod delta;
 mod departure;
 mod item;
+mod journal;
 mod rhythm;
 
 use std::collections::HashMap;
@@ -18,6 +19,7 @@ pub use advance::{Previous, Rules, advance, is_news};
 pub use compare::{Tombstones, older_page};
 pub use delta::{Extent, delta, page_stop, subset};
 pub use item::{Departed, Fate, Former, Live, Place, Trail};
+pub use journal::{Event, Journal};
 
 use crate::digest::Digest;
 use crate::feed::{Document, Flaw, Format, Item, ItemId, Marks, Opaque, OwnHints, Span};
@@ -86,7 +88,11 @@ pub struct Head {
     /// The date of the log's first version.
     pub born: Time,
     pub opaque: Option<Opaque>,
+    /// It is only ever sent whole: marked `fh:complete`, or a list.
     pub complete: bool,
+    /// It is an OPML list, and not a feed.
+    #[serde(default)]
+    pub is_list: bool,
     /// Each with the version since which it has lasted.
     blemishes: Vec<(Blemish, Seq)>,
     /// The feed has no items, but those it had are not yet taken as withdrawn.
@@ -114,7 +120,7 @@ impl From<&Document> for Original {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Contents {
     pub document: Original,
-    /// While the current document is opaque or empty: the last one whose items we know.
+    /// While the current document is opaque or empty: the last one whose items we know. Of a list: its `Journal`.
     pub anchor: Option<Original>,
     pub live: Vec<Live>,
 }

@@ -27,7 +27,7 @@ pub enum NoDelta {
     ViaCache,
     #[error("the feed cannot be cut safely")]
     Opaque,
-    #[error("the feed is marked fh:complete")]
+    #[error("the feed is marked fh:complete, or is an OPML list")]
     Complete,
     #[error("the origin said no-transform")]
     NoTransform,

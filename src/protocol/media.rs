@@ -39,10 +39,16 @@ impl MediaType {
         })
     }
 
-    /// Also the types that feeds get by accident. Media and event streams are never sniffed.
+    /// OPML has no registered type. Those that end in `+xml` need no mention.
+    fn is_opml(&self) -> bool {
+        matches!(self.essence.as_str(), "text/x-opml" | "text/opml" | "application/x-opml" | "application/opml")
+    }
+
+    /// Also those of OPML lists, and the types that feeds get by accident. Media and event streams are never sniffed.
     pub fn may_be_feed(&self) -> bool {
         let is_text = self.essence.starts_with("application/") || self.essence.starts_with("text/");
         self.suggests_feed()
+            || self.is_opml()
             || (is_text && self.essence.ends_with("+xml"))
             || matches!(
                 self.essence.as_str(),
@@ -64,6 +70,7 @@ impl MediaType {
         (essence.starts_with("text/") && !self.is_event_stream())
             || essence.ends_with("+xml")
             || essence.ends_with("+json")
+            || self.is_opml()
             || matches!(
                 essence,
                 "application/json"

@@ -46,6 +46,7 @@ impl Proxy {
         let status = &feed.status;
         let is_ready = status.filled.is_none() && status.trouble.is_none() && !feed.is_suspended();
         is_ready
+            && !feed.version.head().is_some_and(|head| head.is_list)
             && self.views.setbacks.lock().get(&feed.key).is_none_or(|setback| setback.not_before <= self.clock.now())
     }
 

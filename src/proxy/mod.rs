@@ -3,6 +3,7 @@
 mod admission;
 mod background;
 mod bodies;
+mod changes;
 mod deltas;
 mod departed;
 mod diffs;

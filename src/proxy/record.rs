@@ -12,7 +12,7 @@ use super::target::Target;
 use crate::codec;
 use crate::config::Settings;
 use crate::feed::{Document, ItemId, Marks};
-use crate::history::{self, Commit, Contents, Head, Original, Previous, Rules};
+use crate::history::{self, Commit, Contents, Head, Journal, Original, Previous, Rules};
 use crate::store::{Lineage, Notes, StoreError, Stored};
 use crate::time::SECOND;
 
@@ -147,7 +147,8 @@ impl Proxy {
         let (fetched, marks, ignore) =
             (entry.found.document.clone(), entry.found.marks, Arc::clone(&entry.target.settings.ignore));
         let (was_suspended, was_bypassed, now) = (entry.was_suspended, entry.was_bypassed, self.clock.now());
-        let Settings { earlier_documents: most_patches, max_versions: most_versions, .. } = *entry.target.settings;
+        let Settings { earlier_documents: most_patches, max_versions: most_versions, retention, .. } =
+            *entry.target.settings;
         let compare = move || {
             let split =
                 |original: &Original| Document::split(original.bytes.clone(), original.media.clone(), &ignore).ok();
@@ -168,7 +169,11 @@ impl Proxy {
                 was_suspended,
                 was_bypassed,
             });
-            let commit = history::advance(previous, &document, marks, &rules, now);
+            let mut commit = history::advance(previous, &document, marks, &rules, now);
+            if document.is_list() {
+                let earlier = earlier.as_ref().map(|(contents, ..)| contents);
+                Journal::carry_on(&mut commit, earlier, &document, now - retention);
+            }
             let served = &commit.contents.document.bytes;
             let replaced = earlier.as_ref().map(|(contents, ..)| &contents.document.bytes).filter(|_| most_patches > 0);
             let lineage = Lineage {

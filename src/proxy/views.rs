@@ -11,6 +11,7 @@ use moka::sync::Cache;
 
 use super::Proxy;
 use super::bodies::Era;
+use super::changes;
 use super::fill::Setbacks;
 use super::flights::Flights;
 use super::kept::Feed;
@@ -34,15 +35,17 @@ const NOTICE: HeaderName = HeaderName::from_static("deltafeed-notice");
 const ENTRY_SIZE: u64 = 1024;
 const FILL_WAIT: Duration = Duration::from_secs(10);
 
-struct Rendered {
-    body: Digest,
-    links: Vec<(&'static str, String)>,
-    notice: Option<String>,
+pub(super) struct Rendered {
+    pub body: Digest,
+    pub links: Vec<(&'static str, String)>,
+    pub notice: Option<String>,
+    /// Where it is not the version's.
+    pub date: Option<Time>,
     /// When an item in it passes `retention`.
-    expires: Time,
+    pub expires: Time,
 }
 
-type Rendering = Result<Result<(Arc<Rendered>, Bytes), Absent>, StoreError>;
+pub(super) type Rendering = Result<Result<(Arc<Rendered>, Bytes), Absent>, StoreError>;
 
 /// Keyed by `Feed::id`, which a new version changes.
 pub struct Views {
@@ -72,7 +75,7 @@ impl Proxy {
         now: Time,
     ) -> Result<Response<Body>, StoreError> {
         // Filled items count as old, so a reader that came too early would never ask for them.
-        if !matches!(view, View::Index | View::Item(_))
+        if !matches!(view, View::Index | View::Item(_) | View::Changes)
             && let Some(mut fill) = self.fill_if_asked(&visit.target(feed.key.clone()), feed)
         {
             return match self.clock.within(FILL_WAIT, fill.result()).await {
@@ -111,14 +114,20 @@ impl Proxy {
 
         let mut headers = feed.dress.origin.to_map();
         heads::make_view(&mut headers, matches!(view, View::Archive(_)), now);
+        if view == View::Changes {
+            changes::relabel(&mut headers);
+        }
         headers.insert(VIEW, HeaderValue::from_static(view.name()));
         headers.extend(rendered.notice.as_ref().and_then(|notice| notice.parse().ok()).map(|notice| (NOTICE, notice)));
         for link in rendered.links.iter().filter_map(|(relation, target)| heads::link(relation, target)) {
             headers.append(LINK, link);
         }
         let heads = Heads::new(&headers, &feed.key.varies_by(), &visit.settings, visit.settings.compress);
-        let current =
-            Current { tag: Tag(rendered.body.short()), date: feed.current.date, whole_only: Some(NoDelta::View) };
+        let current = Current {
+            tag: Tag(rendered.body.short()),
+            date: rendered.date.or(feed.current.date),
+            whole_only: Some(NoDelta::View),
+        };
         let reply = Reply { visit, heads: &heads, current, subject: Subject::View, now };
         if answer::choose(&visit.for_policy(), current, &visit.settings, now) == Plan::NotModified {
             return Ok(reply.not_modified());
@@ -138,6 +147,20 @@ impl Proxy {
                 cause: "it lacks this version".to_owned(),
             });
         };
+        let rendering = match (view == View::Changes, head.is_list) {
+            (true, true) => self.render_changes(&feed, head, &settings).await?,
+            (true, false) => Err(Absent::OnlyLists),
+            (false, true) => Err(Absent::OnlyFeeds),
+            (false, false) => self.render_items(&feed, head, view, settings).await?,
+        };
+        if let Ok((rendered, plain)) = &rendering {
+            self.bodies.keep_made(era, rendered.body, plain.clone());
+            self.views.rendered.insert((feed.id, era, view), Arc::clone(rendered));
+        }
+        Ok(rendering)
+    }
+
+    async fn render_items(&self, feed: &Feed, head: Head, view: View, settings: Arc<Settings>) -> Rendering {
         let (key, now) = (&feed.key, self.clock.now());
         let mut wanted = Wanted { left_since: now - settings.retention, scrolled_off: true, withdrawn: false };
         let mut start = Place::before(0);
@@ -160,7 +183,7 @@ impl Proxy {
                 wanted.withdrawn = true;
                 Some(Select::Item(id))
             }
-            View::Index => None,
+            View::Index | View::Changes => None,
         };
         let selection = match select {
             Some(select) => self.store.departed(key, head.at(), wanted, select).await?,
@@ -197,16 +220,17 @@ impl Proxy {
             };
             let page = view::render(view, start, &source)?;
             Ok((
-                Arc::new(Rendered { body: Digest::of(&page.bytes), links: page.links, notice: page.notice, expires }),
+                Arc::new(Rendered {
+                    body: Digest::of(&page.bytes),
+                    links: page.links,
+                    notice: page.notice,
+                    expires,
+                    date: None,
+                }),
                 Bytes::from(page.bytes),
             ))
         };
-        let rendering = self.workers.urgently(render).await.unwrap_or(Err(Absent::Opaque));
-        if let Ok((rendered, plain)) = &rendering {
-            self.bodies.keep_made(era, rendered.body, plain.clone());
-            self.views.rendered.insert((feed.id, era, view), Arc::clone(rendered));
-        }
-        Ok(rendering)
+        Ok(self.workers.urgently(render).await.unwrap_or(Err(Absent::Opaque)))
     }
 }
 

@@ -1,11 +1,13 @@
 //! Other documents made from a feed's log, asked for by `df-` parameters on the feed's own URL.
 
+mod changes;
 mod index;
 mod request;
 mod sync;
 
 use std::collections::HashMap;
 
+pub use changes::{CHANGES_TYPE, changes};
 pub use request::{BadView, View, is_view_parameter};
 
 use crate::feed::{Cut, Document, Fitted, Format, Item, ItemId, compose, markup};
@@ -48,6 +50,12 @@ pub enum Absent {
     InDoubt,
     #[error("This feed cannot be cut into items, so it has no views.")]
     Opaque,
+    #[error("df-changes exists only for OPML lists, and this is a feed. df-since gives a feed's changes.")]
+    OnlyLists,
+    #[error("This is an OPML list, and its only view is df-changes.")]
+    OnlyFeeds,
+    #[error("No version of this list could be read so far. `deltafeed opml diff` says what is wrong with it.")]
+    Unread,
 }
 
 pub struct Page {
@@ -170,6 +178,7 @@ pub fn render(view: View, start: Place, source: &Source<'_>) -> Result<Page, Abs
         }
         View::Archive(number) => archive(number, source),
         View::Index => Ok(index::page(source)),
+        View::Changes => Err(Absent::OnlyLists),
         View::Item(short) => {
             let entries = source.entries(|live| live.id.short() == short);
             match entries.first() {

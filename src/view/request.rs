@@ -12,7 +12,7 @@ use crate::history::Place;
 use crate::protocol::date;
 use crate::time::Time;
 
-const PARAMETERS: [&str; 6] = ["df-since", "df-after", "df-sync", "df-archive", "df-index", "df-item"];
+const PARAMETERS: [&str; 7] = ["df-since", "df-after", "df-sync", "df-archive", "df-index", "df-item", "df-changes"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum View {
@@ -21,6 +21,7 @@ pub enum View {
     Archive(i64),
     Index,
     Item(u64),
+    Changes,
 }
 
 /// The messages never repeat the request's own text.
@@ -38,7 +39,9 @@ pub enum BadView {
     Archive,
     #[error("df-item takes the id that df-index gives.")]
     Item,
-    #[error("Ask for one view at a time: df-since, df-sync (alone or with df-since), df-archive, df-index or df-item.")]
+    #[error(
+        "Ask for one view at a time: df-since, df-sync (alone or with df-since), df-archive, df-index, df-item or df-changes."
+    )]
     Mixed,
 }
 
@@ -49,7 +52,7 @@ pub fn is_view_parameter(name: &str) -> bool {
 impl View {
     /// `None` if the query asks for the feed itself.
     pub fn of(query: &str) -> Option<Result<Self, BadView>> {
-        let mut values: [Option<String>; 6] = Default::default();
+        let mut values: [Option<String>; 7] = Default::default();
         for pair in query.split('&') {
             let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
             let decode = |text| percent_decode_str(text).decode_utf8_lossy();
@@ -59,19 +62,22 @@ impl View {
             }
         }
         Some(match values.each_ref().map(Option::as_deref) {
-            [None, None, None, None, None, None] => return None,
-            [Some(date), after, sync, None, None, None] => parse_date(date).ok_or(BadView::Date).and_then(|date| {
-                let after = after.map(|after| parse_place(after).ok_or(BadView::After)).transpose()?;
-                Ok(Self::Since { date, after, sync: sync.is_some() })
-            }),
-            [None, None, Some(_), None, None, None] => Ok(Self::Sync),
-            [None, None, None, Some(number), None, None] => {
+            [None, None, None, None, None, None, None] => return None,
+            [Some(date), after, sync, None, None, None, None] => {
+                parse_date(date).ok_or(BadView::Date).and_then(|date| {
+                    let after = after.map(|after| parse_place(after).ok_or(BadView::After)).transpose()?;
+                    Ok(Self::Since { date, after, sync: sync.is_some() })
+                })
+            }
+            [None, None, Some(_), None, None, None, None] => Ok(Self::Sync),
+            [None, None, None, Some(number), None, None, None] => {
                 number.parse::<i32>().map(|number| Self::Archive(number.into())).or(Err(BadView::Archive))
             }
-            [None, None, None, None, Some(_), None] => Ok(Self::Index),
-            [None, None, None, None, None, Some(id)] => {
+            [None, None, None, None, Some(_), None, None] => Ok(Self::Index),
+            [None, None, None, None, None, Some(id), None] => {
                 u64::from_str_radix(id, 16).map(Self::Item).or(Err(BadView::Item))
             }
+            [None, None, None, None, None, None, Some(_)] => Ok(Self::Changes),
             _ => Err(BadView::Mixed),
         })
     }
@@ -83,6 +89,7 @@ impl View {
             Self::Archive(_) => "archive",
             Self::Index => "index",
             Self::Item(_) => "item",
+            Self::Changes => "changes",
         }
     }
 }
@@ -100,6 +107,7 @@ impl fmt::Display for View {
             Self::Sync => out.write_str("df-sync"),
             Self::Archive(number) => write!(out, "df-archive={number}"),
             Self::Index => out.write_str("df-index"),
+            Self::Changes => out.write_str("df-changes"),
             Self::Item(id) => write!(out, "df-item={id:016x}"),
         }
     }
@@ -183,7 +191,7 @@ mod tests {
     fn a_view_reads_back_from_its_own_parameters() {
         let after = Some(Place { seq: 7, rank: 2, id: ItemId::named("a") });
         let since = View::Since { date: Time::from_seconds(1_780_272_000), after, sync: true };
-        for view in [since, View::Sync, View::Archive(-3), View::Index, View::Item(255)] {
+        for view in [since, View::Sync, View::Archive(-3), View::Index, View::Item(255), View::Changes] {
             assert_eq!(View::of(&format!("feed=rss2&{view}")), Some(Ok(view)));
         }
         assert_eq!(View::of("df-index&df-sync"), Some(Err(BadView::Mixed)));

@@ -23,6 +23,10 @@ pub fn split(text: &Text<'_>, ignore: &[String]) -> Result<Cut, Stop> {
     };
     let root = prolog.root;
     let from_root = &text.view[root..];
+    if prolog.is_list {
+        let is_whole = from_root.to_ascii_lowercase().contains("</opml");
+        return Err(if is_whole { Stop::Opaque(Opaque::List) } else { Stop::Unusable(Unusable::CutShort) });
+    }
     if text.is_ambiguous {
         return Err(broken(from_root, Opaque::Encoding));
     }

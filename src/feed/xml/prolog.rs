@@ -13,6 +13,8 @@ pub enum Search {
 pub struct Prolog {
     /// Where the root element starts.
     pub root: usize,
+    /// The root is `opml`.
+    pub is_list: bool,
     pub doctype: Option<Span>,
     pub stamps: Vec<Span>,
     pub flaws: Flaws,
@@ -98,8 +100,9 @@ pub fn find_root(view: &str) -> Search {
         } else if let Some(tag) = rest.strip_prefix('<') {
             let Some(name) = name_of(tag) else { return Search::Undecided };
             let is = |names: &[&str]| names.iter().any(|each| name.eq_ignore_ascii_case(each));
-            if matches!(name.rsplit(':').next(), Some("rss" | "feed" | "RDF")) && !name.starts_with('/') {
-                return if open == 0 { Search::Found(Prolog { root: at, ..prolog }) } else { Search::Absent };
+            let is_list = is(&["opml"]);
+            if is_list || (matches!(name.rsplit(':').next(), Some("rss" | "feed" | "RDF")) && !name.starts_with('/')) {
+                return if open == 0 { Search::Found(Prolog { root: at, is_list, ..prolog }) } else { Search::Absent };
             }
             let is_warning_markup =
                 is(&["br", "hr", "p", "b", "i", "strong", "font", "pre", "div", "span", "table", "script", "style"]);

@@ -2,6 +2,7 @@
 
 mod archive;
 mod fill;
+mod lists;
 mod oddities;
 mod paging;
 mod real;

@@ -1,0 +1,33 @@
+//! An OPML list, as far as serving it goes. It is never cut, but it has stamps.
+
+use super::Span;
+use super::text::Text;
+use super::xml::prolog::{self, Search};
+
+/// Exporters write the time of the export into these.
+const STAMPS: [&str; 2] = ["datecreated", "datemodified"];
+
+/// Where the root element starts, if it is `opml`.
+pub fn list_root(text: &str) -> Option<usize> {
+    match prolog::find_root(text) {
+        Search::Found(prolog) if prolog.is_list => Some(prolog.root),
+        _ => None,
+    }
+}
+
+/// The comments around the root and the dates in the head, in order.
+pub(super) fn stamps(text: &Text<'_>) -> Vec<Span> {
+    let Search::Found(prolog) = prolog::find_root(&text.view) else { return Vec::new() };
+    let view = text.view.to_ascii_lowercase();
+    let head = &view[..view.find("<outline").unwrap_or(view.len())];
+    let dates = STAMPS.iter().filter_map(|name| {
+        let start = head.find(&format!("<{name}>"))? + name.len() + 2;
+        Some(start..start + head[start..].find('<')?)
+    });
+    let mut stamps: Vec<Span> = prolog.stamps.into_iter().chain(dates).collect();
+    if let Some(end) = view.rfind("</opml>") {
+        prolog::read_epilog(&text.view, end + "</opml>".len(), |stamp| stamps.push(stamp));
+    }
+    stamps.sort_by_key(|span| span.start);
+    stamps.into_iter().map(|span| text.span(span)).collect()
+}
