@@ -7,6 +7,7 @@ mod demo;
 mod examples;
 mod failure;
 mod manual;
+mod opml;
 mod pull;
 mod purge;
 mod serve;
@@ -46,6 +47,9 @@ enum Command {
     /// Keep a complete local copy of a feed, by the cheapest means that its server offers
     #[command(after_help = examples::PULL)]
     Pull(pull::Args),
+    /// Compare OPML subscription lists, or follow one
+    #[command(subcommand, after_help = opml::EXAMPLES)]
+    Opml(opml::Command),
     /// Make a site's feeds stale, or erase an item, a feed or a host from the history
     Purge(purge::Args),
     /// Copy or back up the history of the feeds
@@ -68,6 +72,7 @@ pub fn run() -> ExitCode {
         Command::Demo(args) => demo::run(&args),
         Command::Bench(args) => bench::run(&args),
         Command::Pull(args) => pull::run(&args),
+        Command::Opml(command) => return opml::run(&command),
         Command::Purge(args) => purge::run(&args),
         Command::Store(command) => store::run(&command),
         Command::Man(args) => manual::man(&args),

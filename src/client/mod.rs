@@ -1,6 +1,7 @@
 //! The reader's side: an HTTP client for other people's servers, and what is built on it.
 
 mod manners;
+pub mod opml;
 pub mod pull;
 mod reach;
 mod resolver;
