@@ -37,7 +37,7 @@ pub mod internals {
         ($($module:ident),*) => { $(pub mod $module { pub use crate::$module::*; })* };
     }
     expose!(
-        client, clock, codec, config, digest, feed, history, ledger, opml, policy, protocol, server, store, time, view
+        client, clock, codec, config, digest, feed, history, ledger, opml, page, policy, protocol, server, store, time,
+        view
     );
-    expose!(client, clock, codec, config, digest, feed, history, ledger, page, policy, protocol, server, store, time, view);
 }
