@@ -13,7 +13,7 @@ from .servers import Server
 
 SIZE = 30_000
 CLIENTS = 8
-POLLS = 1_000_000
+POLLS = 500_000
 CONDITIONAL = 0.95
 GZIP = {"Accept-Encoding": "gzip"}
 IDLE_SECONDS = 5

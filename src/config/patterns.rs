@@ -29,9 +29,11 @@ pub struct Agents(Arc<[String]>);
 impl Agents {
     pub fn matches(&self, user_agent: &[u8]) -> bool {
         let in_word = |at: usize| at > 0 && user_agent[at - 1..=at].iter().all(u8::is_ascii_alphanumeric);
-        (0..user_agent.len()).filter(|at| !in_word(*at)).any(|at| {
-            let rest = &user_agent[at..];
-            self.0.iter().any(|part| rest.get(..part.len()).is_some_and(|it| it.eq_ignore_ascii_case(part.as_bytes())))
+        self.0.iter().map(String::as_bytes).any(|part| {
+            let first = part.first().copied().unwrap_or_default();
+            memchr::memchr2_iter(first.to_ascii_lowercase(), first.to_ascii_uppercase(), user_agent).any(|at| {
+                !in_word(at) && user_agent[at..].get(..part.len()).is_some_and(|it| it.eq_ignore_ascii_case(part))
+            })
         })
     }
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 
 use super::directory::Directory;
 use super::flights::Flights;
@@ -17,12 +18,15 @@ use crate::digest::Digest;
 use crate::protocol::coding::{Coding, Offer};
 use crate::protocol::tag::Variant;
 use crate::threads;
-use crate::time::{SECOND, Time};
+use crate::time::{MINUTE, SECOND, Time};
 
-/// With more bytes than this waiting for strong compression, a reader gets a quick one meanwhile.
+/// No more is queued for strong compression than this, and one body.
 const SHORT_QUEUE: usize = 512 << 10;
-/// So it does after waiting this long.
+/// A reader that is next in that queue waits for this long, and then gets a quick one meanwhile.
 const LONGEST_WAIT: Duration = SECOND;
+/// Bodies that are not yet popular get a tenth of the time for it, and may take a minute's share at once.
+const TIME_SHARE: u32 = 10;
+const IN_ADVANCE: Duration = MINUTE;
 /// A quick body that has been sent this often is worth a strong one.
 const POPULAR: u8 = 32;
 /// Documents that are wanted from the store closer together than this are served as they are stored.
@@ -82,6 +86,8 @@ pub struct Bodies {
     clock: Clock,
     queued_bytes: AtomicUsize,
     last_miss: AtomicI64,
+    /// When the time spent on strong compression will have been earned.
+    in_debt_until: Mutex<Time>,
     era: AtomicU64,
 }
 
@@ -97,6 +103,7 @@ impl Bodies {
             clock,
             queued_bytes: 0.into(),
             last_miss: 0.into(),
+            in_debt_until: Mutex::default(),
             era: 0.into(),
         }
     }
@@ -155,13 +162,18 @@ impl Bodies {
         self.queued_bytes.load(Ordering::Relaxed) == 0
     }
 
+    /// A debt that is further off than any can be is a clock set back.
+    fn has_time(&self) -> bool {
+        !(IN_ADVANCE..=2 * IN_ADVANCE).contains(&self.in_debt_until.lock().since(self.clock.now()))
+    }
+
     /// Whether a document that has to be read from the store is to go out as it is stored, for lack of time.
     pub fn takes_stored(&self, body: Digest, offer: Offer) -> bool {
         if !offer.has(Coding::Gzip) || self.plain(body).is_some() || self.kept((body, offer)).is_some() {
             return false;
         }
         let now = self.clock.now();
-        now.is_within(CALM, Time(self.last_miss.swap(now.0, Ordering::Relaxed))) || !self.is_idle()
+        now.is_within(CALM, Time(self.last_miss.swap(now.0, Ordering::Relaxed))) || !self.is_idle() || !self.has_time()
     }
 
     pub fn keep_stored(&self, era: Era, body: Digest, offer: Offer, gzip: Bytes) -> Coded {
@@ -193,11 +205,12 @@ impl Bodies {
         let kept = self.kept(slot);
         let may_be_strong =
             size <= STRONG_LIMIT && kept.as_ref().is_none_or(|kept| kept.variant.is_none_or(|variant| variant.quick));
-        let begins = may_be_strong && self.queued_bytes.load(Ordering::Relaxed) <= SHORT_QUEUE;
-        if begins {
-            self.queued_bytes.fetch_add(size, Ordering::Relaxed);
+        let has_turn = self.queued_bytes.load(Ordering::Relaxed) <= SHORT_QUEUE && (kept.is_some() || self.has_time());
+        if may_be_strong && has_turn {
+            let is_next = self.queued_bytes.fetch_add(size, Ordering::Relaxed) == 0;
             let strong = threads::spawn_aside(Arc::clone(&self).strongly(era, slot, size, Arc::clone(&recipe)));
-            if kept.is_none()
+            if is_next
+                && kept.is_none()
                 && let Some(Ok(strong)) = self.clock.within(LONGEST_WAIT, strong).await
             {
                 return strong;
@@ -214,7 +227,17 @@ impl Bodies {
     }
 
     async fn strongly(self: Arc<Self>, era: Era, slot: Slot, size: usize, recipe: Recipe) -> Option<Coded> {
-        let coded = self.workers.patiently(move || recipe(Effort::Strong)).await;
+        let clock = self.clock.clone();
+        let timed = move || {
+            let began = clock.now();
+            (recipe(Effort::Strong), clock.now().since(began))
+        };
+        let (coded, took) = self.workers.patiently(timed).await.unzip();
+        {
+            let (mut until, now) = (self.in_debt_until.lock(), self.clock.now());
+            *until =
+                ((*until).max(now) + took.unwrap_or_default().saturating_mul(TIME_SHARE)).min(now + 2 * IN_ADVANCE);
+        }
         self.queued_bytes.fetch_sub(size, Ordering::Relaxed);
         coded.inspect(|coded| self.keep(era, slot, coded.clone(), false))
     }

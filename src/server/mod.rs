@@ -127,6 +127,10 @@ fn serve_port(
             serve,
         ));
     }
+    #[cfg(target_os = "linux")]
+    if matches!(front.clock, Clock::System) {
+        system::defer_accept(&listener);
+    }
     let secure = role == Role::Secure;
     let serve = move |stream, address| connection::serve(stream, Peer { address, secure }, Arc::clone(&shared));
     threads.runtimes[0].spawn(accept(listener, usize::MAX, front, stopping, threads.runtimes.clone(), serve))

@@ -52,3 +52,17 @@ fn send(path: &std::ffi::OsStr, state: &str) -> io::Result<usize> {
     }
     socket.send_to(state.as_bytes(), path)
 }
+
+/// Has the kernel keep a new connection for up to a second, until its first bytes are in. That saves a wake-up and
+/// three system calls for each; `docs/performance.md` has the figure.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code, reason = "neither socket2 nor rustix has TCP_DEFER_ACCEPT")]
+pub(super) fn defer_accept(listener: &TcpListener) {
+    use std::os::fd::AsRawFd;
+
+    let seconds: libc::c_int = 1;
+    let (value, length) = ((&raw const seconds).cast(), size_of_val(&seconds) as libc::socklen_t);
+    // SAFETY: the descriptor is open while it is borrowed, and the kernel only reads `length` bytes at `value`.
+    // If it refuses, connections are accepted as usual.
+    unsafe { libc::setsockopt(listener.as_raw_fd(), libc::IPPROTO_TCP, libc::TCP_DEFER_ACCEPT, value, length) };
+}

@@ -14,8 +14,10 @@ use tokio::net::TcpStream;
 /// The runtime cannot make a connection that it doesn't know wait its turn.
 const FREE_CALLS: u8 = 3;
 const FIRST_READ: usize = 1024;
-/// Linux's `MSG_MORE`.
-const HOLD_BACK: i32 = if cfg!(target_os = "linux") { 0x8000 } else { 0 };
+#[cfg(target_os = "linux")]
+const HOLD_BACK: i32 = libc::MSG_MORE;
+#[cfg(not(target_os = "linux"))]
+const HOLD_BACK: i32 = 0;
 
 pub struct Listener(AsyncFd<Socket>);
 
@@ -35,7 +37,7 @@ impl Listener {
 /// The connection has `TCP_NODELAY` from the listener.
 #[cfg(target_os = "linux")]
 fn accept(listener: &Socket) -> io::Result<(Socket, socket2::SockAddr)> {
-    listener.accept4((rustix::fs::OFlags::NONBLOCK | rustix::fs::OFlags::CLOEXEC).bits().cast_signed())
+    listener.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC)
 }
 
 #[cfg(not(target_os = "linux"))]
