@@ -1,9 +1,11 @@
 //! What must hold for any input. Shared by the fuzz targets and `tests/proxy/fuzz.rs`.
 
 mod headers;
+mod lists;
 mod split;
 
 pub use headers::headers;
+pub use lists::lists;
 pub use split::split;
 
-use super::{digest, feed, key, protocol, time};
+use super::{digest, feed, key, opml, protocol, time};

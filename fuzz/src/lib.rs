@@ -8,6 +8,8 @@ pub mod digest;
 pub mod feed;
 #[path = "../../src/policy/key.rs"]
 pub mod key;
+#[path = "../../src/opml/mod.rs"]
+pub mod opml;
 #[path = "../../src/protocol/mod.rs"]
 pub mod protocol;
 #[path = "../../src/time.rs"]

@@ -4,7 +4,7 @@
 mod checks;
 
 use deltafeed::internals::policy::key;
-use deltafeed::internals::{digest, feed, protocol, time};
+use deltafeed::internals::{digest, feed, opml, protocol, time};
 
 use crate::rig::{Blog, FEED, Rig};
 
@@ -52,6 +52,14 @@ fn mutated_headers_are_read_soundly() {
     let words = ["\"", ",", ";", "=", "-", "%", ":", "\n", "W/", "é", "99999999999999999999"];
     let keyed = (0..10_000).filter(|_| checks::headers(&dice.mutate(seed, &words))).count();
     assert!(keyed > 1000, "only {keyed} inputs got as far as a key");
+}
+
+#[test]
+fn mutated_lists_are_read_and_merged_soundly() {
+    let (seed, mut dice) = (include_bytes!("../../fuzz/seeds/list.opml"), Dice(1));
+    let words = ["\"", "'", "<", ">", "/", "&", "&#0;", "%", "é", "“", "<outline>", "</outline>", "<body/>", "<!--"];
+    let read = (0..5000).filter(|_| checks::lists(&dice.mutate(seed, &words))).count();
+    assert!(read > 1000, "only {read} inputs were lists");
 }
 
 #[tokio::test]
