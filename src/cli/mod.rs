@@ -8,6 +8,7 @@ mod examples;
 mod failure;
 mod manual;
 mod opml;
+mod probe;
 mod pull;
 mod purge;
 mod serve;
@@ -44,6 +45,8 @@ enum Command {
     /// Measure the bandwidth that the proxy saves on the histories of feeds
     #[command(after_help = examples::BENCH)]
     Bench(bench::Args),
+    /// Find out what a feed costs its subscribers, and what to fix first
+    Probe(probe::Args),
     /// Keep a complete local copy of a feed, by the cheapest means that its server offers
     #[command(after_help = examples::PULL)]
     Pull(pull::Args),
@@ -71,6 +74,7 @@ pub fn run() -> ExitCode {
         Command::Check(args) => check::run(&args),
         Command::Demo(args) => demo::run(&args),
         Command::Bench(args) => bench::run(&args),
+        Command::Probe(args) => probe::run(&args),
         Command::Pull(args) => pull::run(&args),
         Command::Opml(command) => return opml::run(&command),
         Command::Purge(args) => purge::run(&args),

@@ -2,6 +2,7 @@
 
 mod manners;
 pub mod opml;
+pub mod probe;
 pub mod pull;
 mod reach;
 mod resolver;

@@ -10,6 +10,7 @@ pub mod hops;
 pub mod list;
 pub mod media;
 pub mod range;
+pub mod sign;
 pub mod tag;
 
 use http::{HeaderMap, HeaderName};

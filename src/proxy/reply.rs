@@ -13,15 +13,16 @@ use super::deltas::ItemDelta;
 use super::visit::Visit;
 use crate::body::Body;
 use crate::history::Named;
-use crate::policy::answer::{self, Current, NoDelta};
+use crate::policy::answer::{self, Current, NoDelta, Plan};
 use crate::policy::heads::{self, Heads};
 use crate::policy::outcome::Outcome;
 use crate::policy::redact;
 use crate::protocol::coding::Offer;
+use crate::protocol::conditions::Conditions;
 use crate::protocol::dictionary::{self, AVAILABLE_DICTIONARY, Diff, USE_AS_DICTIONARY};
 use crate::protocol::range::{self, Selection};
 use crate::protocol::tag::{EntityTag, Variant};
-use crate::protocol::{DELTA_BASE, IM, date, hops, list, text};
+use crate::protocol::{DELTA_BASE, IM, date, hops, list, sign, text};
 use crate::time::Time;
 use crate::upstream::Failure;
 
@@ -226,6 +227,9 @@ impl Reply<'_> {
                     headers.insert(ACCEPT_RANGES, HeaderValue::from_static("bytes"));
                 }
                 self.announce_dictionary(&mut headers);
+                if self.visit.conditions.wants_delta && sign::is_asked(self.request()) {
+                    self.sign_for_probe(&mut headers);
+                }
                 self.send(StatusCode::OK, headers, coded.bytes)
             }
             Selection::Part(part) => {
@@ -239,6 +243,19 @@ impl Reply<'_> {
                 refusal
             }
         }
+    }
+
+    /// Says what this request would get if it named a known version. No cache may give that to others.
+    fn sign_for_probe(&self, headers: &mut HeaderMap) {
+        let conditions = &Conditions::of(&sign::request());
+        let request = answer::Request { conditions, ..self.visit.for_policy() };
+        let refusal = match answer::choose(&request, self.current, &self.visit.settings, self.now) {
+            Plan::Whole(why) => Some(why.name()),
+            Plan::Delta | Plan::NotModified => None,
+        };
+        sign::give(headers, self.request(), refusal);
+        heads::make_private(headers);
+        headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     }
 
     /// Its tag is weak, because its bytes differ with the dictionary.

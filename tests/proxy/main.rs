@@ -27,6 +27,7 @@ mod oddities;
 mod origins;
 mod passthrough;
 mod private;
+mod probe;
 mod property;
 mod pull;
 mod pull_folder;

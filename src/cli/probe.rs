@@ -1,0 +1,169 @@
+//! `deltafeed probe`: says what a feed costs its subscribers, and what to fix first.
+
+use std::time::Duration;
+
+use indicatif::ProgressBar;
+use url::Url;
+
+use super::failure::{Failure, say};
+use crate::bench::report::grouped;
+use crate::client::probe::{self, Churn, Measured, Report, Revalidation, Support, Validators};
+use crate::client::{Client, Manners, Reach, inert_json, printable, web_address};
+use crate::clock::Clock;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  deltafeed probe https://blog.example/\n  \
+    deltafeed probe --json https://blog.example/feed.xml")]
+pub struct Args {
+    /// A feed, or a page that names one
+    #[arg(value_parser = |text: &str| web_address(text, None))]
+    url: Url,
+    /// Print the report as one line of JSON
+    #[arg(long)]
+    json: bool,
+    /// Follow links and redirects to private, loopback and link-local addresses
+    #[arg(long)]
+    allow_private: bool,
+}
+
+pub fn run(args: &Args) -> Result<(), Failure> {
+    super::block_on(async {
+        let reach = Reach::new([&args.url], args.allow_private);
+        let client = Client::new(reach, Manners::POLITE, Clock::System).map_err(Failure::work)?;
+        let spinner = ProgressBar::new_spinner();
+        spinner.enable_steady_tick(Duration::from_millis(120));
+        let progress = |step: &str| spinner.set_message(format!("request {}: {step}", client.used().0 + 1));
+        let outcome = probe::probe(&client, &args.url, Clock::System.now(), &progress).await;
+        spinner.finish_and_clear();
+        let report = outcome.map_err(|error| Failure::Work(printable(&error.to_string())))?;
+        if args.json {
+            return say(inert_json(&serde_json::to_value(&report).map_err(Failure::work)?));
+        }
+        lines(&report).iter().try_for_each(|line| say(printable(line)))
+    })
+}
+
+fn row(label: &str, text: impl AsRef<str>) -> String {
+    format!("  {label:<15}{}", text.as_ref())
+}
+
+fn bytes(count: usize) -> String {
+    format!("{} bytes", grouped(count as u64))
+}
+
+fn kilobytes(count: u64) -> String {
+    if count < 1000 { format!("{count} bytes") } else { format!("{} kB", grouped((count + 500) / 1000)) }
+}
+
+fn lines(report: &Report) -> Vec<String> {
+    let mut lines = vec![report.feed.clone()];
+    lines.extend(report.page.iter().map(|page| row("Named by", page)));
+    lines.extend(report.redirected_from.iter().map(|url| row("Reached from", url)));
+    lines.extend([String::new(), format!("Measured, in {} requests", report.requests)]);
+    lines.extend(measured(&report.measured));
+    lines.extend(report.notes.iter().map(|note| row("Note", note)));
+    lines.extend([String::new(), "Assumed".to_owned()]);
+    lines.extend(assumed(report));
+
+    let cost = |label: &str, now: &str, behind: &str| format!("{label:<32}{now:>12}{behind:>20}");
+    let (now, behind) = (&report.cost.now, &report.cost.behind_deltafeed);
+    lines.extend([
+        String::new(),
+        cost("A subscriber's month, estimated", "now", "behind deltafeed"),
+        cost("  An ordinary reader", &kilobytes(now.ordinary_reader), &kilobytes(behind.ordinary_reader)),
+        cost("  One that asks for deltas", &kilobytes(now.delta_reader), &kilobytes(behind.delta_reader)),
+        String::new(),
+        if report.fixes.is_empty() { "Nothing to fix was found" } else { "To fix, in this order" }.to_owned(),
+    ]);
+    for (number, fix) in (1..).zip(&report.fixes) {
+        let saves = fix.saves.map(|saves| format!(" Saves {} a month.", kilobytes(saves))).unwrap_or_default();
+        lines.push(format!("  {number}. {}{saves}", fix.advice));
+    }
+    lines
+}
+
+fn measured(measured: &Measured) -> Vec<String> {
+    let Measured { format, title, items, deltas, hints, .. } = measured;
+    let feed = match (format, title, items) {
+        (Some(format), Some(title), Some(items)) => {
+            let (plural, complete) =
+                (if *items == 1 { "" } else { "s" }, if measured.complete { ", fh:complete" } else { "" });
+            format!("{format}, {items} item{plural}{complete}, \"{title}\"")
+        }
+        _ => format!("cannot be cut into items: {}", measured.opaque.as_deref().unwrap_or_default()),
+    };
+    let codings = measured.codings.iter().map(|size| format!("{} {}", size.coding, bytes(size.bytes)));
+    let mut stamps = match measured.churn {
+        Churn::None => "none changed between requests",
+        Churn::Stamps => "a build date or a comment changes between requests",
+        Churn::Content => "the content itself changes at each request",
+        Churn::Unknown => "cannot tell",
+    }
+    .to_owned();
+    if let Some(days @ 2..) = measured.days_modified_after_items.filter(|_| !deltas.deltafeed) {
+        stamps += &format!("; Last-Modified is {days} days after the newest item, so an edit or a rebuild moved it");
+    }
+    let support = match deltas.support {
+        Support::Yes => "yes",
+        Support::No => "no",
+        Support::Unknown => "cannot tell",
+    };
+    let in_feed =
+        [(hints.ttl, "ttl"), (hints.update_period, "sy:updatePeriod"), (hints.skips, "skipHours or skipDays")];
+    let in_feed = in_feed.into_iter().filter(|(has, _)| *has).map(|(_, name)| name.to_owned());
+    let older = [("prev-archive", &measured.archive), ("next", &measured.next_page)];
+    let mut rows = vec![
+        row("Feed", feed),
+        row("Size", bytes(measured.bytes)),
+        row("Codings", listed(codings)),
+        row("ETag", validator(measured, |both| both.etag)),
+        row("Last-Modified", validator(measured, |both| both.last_modified)),
+        row("Stamps", stamps),
+        row("A-IM: feed", format!("{support}: {}", deltas.evidence)),
+        row("Hints", listed(hints.max_age.map(|seconds| format!("fresh for {seconds} s")).into_iter().chain(in_feed))),
+        row("Hub", listed(measured.hub.iter().cloned())),
+        row("Archives", listed(older.into_iter().filter_map(|(name, url)| Some(format!("{name} {}", url.as_ref()?))))),
+    ];
+    if !deltas.cache_headers.is_empty() {
+        rows.push(row("In front", deltas.cache_headers.join("; ")));
+    }
+    rows
+}
+
+fn listed(parts: impl Iterator<Item = String>) -> String {
+    Some(parts.collect::<Vec<_>>().join(", ")).filter(|list| !list.is_empty()).unwrap_or_else(|| "none".to_owned())
+}
+
+fn validator(measured: &Measured, which: fn(Validators) -> Revalidation) -> String {
+    let words = |both| match which(both) {
+        Revalidation::Works => "gives a 304",
+        Revalidation::Absent => "not sent",
+        Revalidation::Ignored => "sent, but gives no 304",
+        Revalidation::Unstable => "changes with no new item, so gives no 304",
+        Revalidation::Untested => "not tested",
+    };
+    match (measured.plain.map(words), measured.compressed.map(words)) {
+        (Some(plain), Some(compressed)) if plain == compressed => format!("{plain}, plain or compressed"),
+        (Some(plain), Some(compressed)) => format!("plain: {plain}; compressed: {compressed}"),
+        (None, Some(compressed)) => format!("compressed: {compressed}"),
+        (plain, None) => plain.unwrap_or("not tested").to_owned(),
+    }
+}
+
+fn assumed(report: &Report) -> [String; 3] {
+    let assumed = &report.assumed;
+    let source = match assumed.changes_from {
+        "dates" => "going by the items' dates",
+        "churn" => "as each request did",
+        _ => "a guess, since the items' dates tell no rate",
+    };
+    let sizes = [assumed.whole_bytes, assumed.delta_bytes, assumed.not_modified_bytes].map(grouped);
+    [
+        row("Polls", format!("{} a month, with validators, taking the smallest coding", assumed.polls)),
+        row("Changes", format!("{} of them find one, {source}", assumed.changes)),
+        row(
+            "From deltafeed",
+            format!("{} bytes for the feed, {} for a delta, {} for a 304", sizes[0], sizes[1], sizes[2]),
+        ),
+    ]
+}

@@ -1,0 +1,115 @@
+//! What a probe found. These names are those of `--json`.
+
+use serde::Serialize;
+
+use super::{Assumed, Cost, Deltas, Fix};
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub feed: String,
+    pub page: Option<String>,
+    pub redirected_from: Option<String>,
+    pub measured: Measured,
+    pub assumed: Assumed,
+    pub cost: Cost,
+    /// The most pressing first.
+    pub fixes: Vec<Fix>,
+    /// What kept a test from being made.
+    pub notes: Vec<String>,
+    pub requests: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Measured {
+    pub format: Option<&'static str>,
+    pub title: Option<String>,
+    pub items: Option<usize>,
+    /// Why the feed cannot be cut into items.
+    pub opaque: Option<String>,
+    pub complete: bool,
+    pub bytes: usize,
+    pub codings: Vec<Size>,
+    pub etag: Option<String>,
+    pub last_modified: Option<String>,
+    /// `None` if no such answer was had.
+    pub plain: Option<Validators>,
+    pub compressed: Option<Validators>,
+    pub not_modified_bytes: Option<usize>,
+    pub churn: Churn,
+    /// From the newest item's date to `Last-Modified`.
+    pub days_modified_after_items: Option<u64>,
+    pub deltas: Deltas,
+    pub hints: Hints,
+    pub hub: Option<String>,
+    pub archive: Option<String>,
+    pub next_page: Option<String>,
+}
+
+impl Measured {
+    /// Those that a reader meets if it takes compression.
+    pub fn validators(&self) -> Validators {
+        let untested = Validators { etag: Revalidation::Untested, last_modified: Revalidation::Untested };
+        self.compressed.or(self.plain).unwrap_or(untested)
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Size {
+    pub coding: &'static str,
+    pub bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Validators {
+    pub etag: Revalidation,
+    pub last_modified: Revalidation,
+}
+
+impl Validators {
+    /// For a reader that sends both, the tag decides (RFC 9110 §13.1.3).
+    pub fn deciding(self) -> Revalidation {
+        if self.etag == Revalidation::Absent { self.last_modified } else { self.etag }
+    }
+}
+
+/// What came of sending a validator back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Revalidation {
+    Works,
+    Absent,
+    /// The whole feed came, with the same validator.
+    Ignored,
+    /// The whole feed came, with another validator and no new item.
+    Unstable,
+    /// The request failed, or an item was published meanwhile.
+    Untested,
+}
+
+impl Revalidation {
+    pub fn fails(self) -> bool {
+        !matches!(self, Self::Works | Self::Untested)
+    }
+}
+
+/// How copies differ that were fetched seconds apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Churn {
+    None,
+    /// Only in build dates, the generator, comments or white space.
+    Stamps,
+    /// In more than that, each time.
+    Content,
+    /// Some differ and some don't, or too few were had to tell.
+    Unknown,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Hints {
+    /// In seconds, from `Cache-Control` or `Expires`, less `Age`.
+    pub max_age: Option<u64>,
+    pub ttl: bool,
+    pub update_period: bool,
+    pub skips: bool,
+}

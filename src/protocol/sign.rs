@@ -1,0 +1,47 @@
+//! How `deltafeed probe` asks a deltafeed whether a request for a delta reaches it intact.
+//!
+//! With one version there is no delta to ask for, so the answer is a whole feed that says what would have happened.
+
+use http::header::IF_NONE_MATCH;
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use super::{A_IM, list, text};
+
+const SIGN: HeaderName = HeaderName::from_static("deltafeed-probe");
+const TOKEN: &str = "df-probe";
+const ASKING: &str = "feed, df-probe";
+/// It has the form of our tags, and names no version.
+const TAG: &str = "\"0deltaprobe\"";
+const ALLOWED: &str = "deltas";
+const LOST: &str = "tag_lost";
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Sign<'a> {
+    /// Why a reader with a known tag would get no delta.
+    pub refusal: Option<&'a str>,
+    /// Something on the way removed or replaced the probe's tag.
+    pub tag_lost: bool,
+}
+
+pub fn request() -> HeaderMap {
+    [(A_IM, ASKING), (IF_NONE_MATCH, TAG)]
+        .into_iter()
+        .map(|(name, value)| (name, HeaderValue::from_static(value)))
+        .collect()
+}
+
+pub fn is_asked(request: &HeaderMap) -> bool {
+    list::contains(request, &A_IM, TOKEN)
+}
+
+pub fn give(answer: &mut HeaderMap, request: &HeaderMap, refusal: Option<&'static str>) {
+    answer.insert(SIGN, HeaderValue::from_static(refusal.unwrap_or(ALLOWED)));
+    if !list::members(request, &IF_NONE_MATCH).eq([TAG]) {
+        super::hops::extend(answer, SIGN, LOST);
+    }
+}
+
+pub fn read(answer: &HeaderMap) -> Option<Sign<'_>> {
+    let first = text(answer, &SIGN)?.split(',').next()?.trim();
+    Some(Sign { refusal: (first != ALLOWED).then_some(first), tag_lost: list::contains(answer, &SIGN, LOST) })
+}
