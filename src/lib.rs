@@ -20,6 +20,7 @@ mod protocol;
 mod proxy;
 mod server;
 mod store;
+mod survey;
 mod telemetry;
 mod threads;
 mod time;

@@ -14,6 +14,7 @@ mod purge;
 mod serve;
 mod signals;
 mod store;
+mod survey;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -61,6 +62,9 @@ enum Command {
         after_help = "Examples:\n  deltafeed store backup feeds.db\n  deltafeed store copy feeds.db redis://10.0.0.5"
     )]
     Store(store::Command),
+    /// Study how many sites name and serve their feeds, in one SQLite file
+    #[command(subcommand, after_help = survey::EXAMPLES)]
+    Survey(survey::Step),
     /// Make the man pages
     Man(manual::Man),
     /// Print the script that completes these commands in a shell
@@ -79,6 +83,7 @@ pub fn run() -> ExitCode {
         Command::Opml(command) => return opml::run(&command),
         Command::Purge(args) => purge::run(&args),
         Command::Store(command) => store::run(&command),
+        Command::Survey(step) => survey::run(&step),
         Command::Man(args) => manual::man(&args),
         Command::Completions(args) => manual::completions(&args),
     };
