@@ -2,12 +2,12 @@
 
 use std::io;
 
-use brotli::enc::{BrotliEncoderParams, StandardAlloc};
+use brotli::enc::StandardAlloc;
 use brotli::{IoReaderWrapper, IoWriterWrapper};
 use oxidelta::compress::encoder::{CompressOptions, encode_all};
 use zstd::zstd_safe::{CParameter, DCtx};
 
-use super::{Effort, STRONG_LIMIT, compress, window_bits};
+use super::{Effort, STRONG_LIMIT, brotli_params, compress};
 use crate::protocol::coding::Coding;
 use crate::protocol::dictionary::{Diff, Sha256};
 
@@ -63,7 +63,7 @@ fn dcb(base: &[u8], mut plain: &[u8], effort: Effort) -> io::Result<Vec<u8>> {
     }
     // Below 9, the match finder forgets most of a large base.
     let quality = if effort == Effort::Strong { 11 } else { 9 };
-    let params = BrotliEncoderParams { quality, lgwin: window_bits(both), size_hint: both, ..Default::default() };
+    let params = brotli_params(quality, both);
     let mut coded = Vec::new();
     brotli::BrotliCompressCustomIoCustomDict(
         &mut IoReaderWrapper(&mut plain),

@@ -44,14 +44,16 @@ fn gzip(plain: &[u8], level: i32) -> io::Result<Vec<u8>> {
     Ok(coded)
 }
 
-/// The smallest window that spans `length` bytes: a larger one only costs memory at both ends.
-fn window_bits(length: usize) -> i32 {
-    ((length + 16).next_power_of_two().ilog2() as i32).clamp(16, 24)
+/// With the smallest window that spans `length` bytes: a larger one only costs memory at both ends.
+fn brotli_params(quality: i32, length: usize) -> BrotliEncoderParams {
+    // At the middle qualities, a window of 16 bits makes the library set up a table of 32 MiB for each body.
+    let least = if quality < 10 { 18 } else { 16 };
+    let lgwin = ((length + 16).next_power_of_two().ilog2() as i32).clamp(least, 24);
+    BrotliEncoderParams { quality, lgwin, size_hint: length, ..Default::default() }
 }
 
 fn brotli(mut plain: &[u8], quality: i32) -> io::Result<Vec<u8>> {
-    let params =
-        BrotliEncoderParams { quality, lgwin: window_bits(plain.len()), size_hint: plain.len(), ..Default::default() };
+    let params = brotli_params(quality, plain.len());
     let mut coded = Vec::new();
     brotli::BrotliCompress(&mut plain, &mut coded, &params)?;
     Ok(coded)
