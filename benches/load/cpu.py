@@ -3,7 +3,7 @@
 import gzip
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
@@ -55,6 +55,9 @@ def prepare(case: Case, server: Server, origin: Server, older: str) -> tuple[wrk
 def compare(case: Case, rivals: list[Server], origin: Server, older: str, rounds: int, seconds: int) -> None:
     able = [it for it in rivals if (it.tls_port or not case.secure) and (it.name != "floor" or case.status == 304)]
     loads = {server: prepare(case, server, origin, older) for server in able}
+    if case.status == 226:
+        able.append(itself := replace(rivals[0], name="own 304"))
+        loads[itself] = prepare(replace(case, status=304), itself, origin, older)
     results: dict[str, list[wrk.Round]] = {server.name: [] for server in able}
     for turn in range(rounds):
         for server in able[turn % len(able) :] + able[: turn % len(able)]:
@@ -71,7 +74,7 @@ def compare(case: Case, rivals: list[Server], origin: Server, older: str, rounds
         return wrk.spread([getattr(a, figure) / getattr(b, figure) for a, b in pairs]) if name in results else ""
 
     cells = [case.name, f"{median(it.cpu_us for it in ours):.1f}"]
-    cells += [against(name, "cpu_us") for name in ["nginx", "Varnish", "floor"]]
+    cells += [against(name, "cpu_us") for name in ["nginx", "Varnish", "floor", "own 304"]]
     cells += [
         f"{median(it.per_second for it in ours):,.0f}",
         against("nginx", "per_second"),
@@ -91,8 +94,8 @@ def measure(folder: Path, origin: Server, rounds: int, seconds: int, only: str) 
         ours.get(FEED, GZIP)
         # For the strongest compression to take the place of the quick one.
         time.sleep(1)
-        print("| Case | CPU µs | Of nginx | Of Varnish | Of bare hyper | Per second | Of nginx | p99, of nginx |")
-        print("|---|--:|--:|--:|--:|--:|--:|--:|")
+        print("| Case | CPU µs | Of nginx | Of Varnish | Of bare hyper | Of our 304 ", end="")
+        print("| Per second | Of nginx | p99, of nginx |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|")
         for case in CASES:
             if only in case.name:
                 compare(case, rivals, origin, older, rounds, seconds)
