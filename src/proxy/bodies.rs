@@ -259,3 +259,32 @@ impl Bodies {
         smallest.unwrap_or_else(|| Coded::plain(plain.clone()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::clock::ManualClock;
+
+    #[tokio::test]
+    async fn strong_compression_that_has_used_its_share_of_time_gives_way_until_that_is_earned() {
+        let clock = ManualClock::new(Time(1));
+        let (directory, workers) = (Arc::new(Directory::new(1 << 20)), Workers::for_this_machine());
+        let bodies = Arc::new(Bodies::new(1 << 20, directory, workers, Clock::Manual(clock.clone())));
+        let is_quick = async |number: u8| {
+            let clock = clock.clone();
+            let recipe = Arc::new(move |effort| {
+                clock.advance(if effort == Effort::Strong { SECOND / 2 } else { Duration::ZERO });
+                Coded::compress(&vec![0; 1000].into(), Coding::Gzip, effort)
+            });
+            bodies.make(Digest::of(&[number]), 1000, recipe).await.unwrap().is_quick()
+        };
+        let mut quick = Vec::new();
+        for number in 0..20 {
+            quick.push(is_quick(number).await);
+        }
+        // Each runs up 5 s of debt, and pays off half a second while it works.
+        assert_eq!(quick, [[false; 14].as_slice(), &[true; 6]].concat());
+        clock.advance(10 * SECOND);
+        assert!(!is_quick(20).await);
+    }
+}

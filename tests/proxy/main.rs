@@ -22,6 +22,7 @@ mod https;
 mod hub;
 mod ledger;
 mod limits;
+mod load;
 mod meeting;
 mod oddities;
 mod origins;
