@@ -252,7 +252,7 @@ def test_the_sample_is_varied_fixed_and_drawn_once(survey: Survey, tmp_path: Pat
     drawn = survey.rows("SELECT * FROM sample ORDER BY position")
     assert drawn == other.rows("SELECT * FROM sample ORDER BY position")
     assert {row[0] for row in drawn} > set(loners)
-    assert survey.of(loners[0], "simhash", "sample") == [("PIN",)], "the same on every machine"
+    assert survey.of(loners[0], "simhash", "sample") == [("e07c797fdda10663",)], "the same on every machine"
     assert "already drawn" in survey.run("sample", "-n", "50")
     assert drawn == survey.rows("SELECT * FROM sample ORDER BY position")
 
