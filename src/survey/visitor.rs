@@ -89,7 +89,7 @@ impl<'a> Visitor<'a> {
             Ok::<_, Error>(())
         };
         let under_way = network.manners.hosts.saturating_mul(UNDER_WAY_PER_HOST);
-        stream::iter(queues).map(Ok).try_for_each_concurrent(under_way, |queue| drain(queue)).await?;
+        stream::iter(queues).map(Ok).try_for_each_concurrent(under_way, drain).await?;
         Ok(latest.get().map(|until| {
             format!("{} left for the next run: hosts asked for pauses, the last until {}", left.get(), date(until))
         }))
@@ -126,7 +126,7 @@ impl<'a> Visitor<'a> {
             objection.set(Some(verdict));
             Err(String::new())
         };
-        let answer = self.client.get_start(url, &headers, limit, |hop| ask(hop)).await;
+        let answer = self.client.get_start(url, &headers, limit, ask).await;
         if let Some(Err(miss)) = objection.take().transpose()? {
             return Ok(Err(miss));
         }
