@@ -17,15 +17,6 @@ pub enum Rule {
 impl Rule {
     pub const ALL: [Self; 4] = [Self::Ours, Self::Parrot, Self::First, Self::SameHost];
 
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Ours => "ours",
-            Self::Parrot => "parrot",
-            Self::First => "first",
-            Self::SameHost => "same_host",
-        }
-    }
-
     pub fn pick(self, page: &Page, page_url: &Url) -> Option<Url> {
         let mut feeds = page.links.iter().filter(|link| link.is_feed()).filter_map(|link| link.url.as_ref());
         match self {

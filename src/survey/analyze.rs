@@ -55,8 +55,7 @@ fn is_from_feed(site: &str) -> bool {
 }
 
 fn add_page(database: &Database, site: &str, page: &Page, url: &Url) -> rusqlite::Result<()> {
-    let [ours, parrot, first, same_host] =
-        [Rule::Ours, Rule::Parrot, Rule::First, Rule::SameHost].map(|rule| rule.pick(page, url).map(String::from));
+    let [ours, parrot, first, same_host] = Rule::ALL.map(|rule| rule.pick(page, url).map(String::from));
     let row = params![site, url.as_str(), is_from_feed(site), title(page), ours, parrot, first, same_host];
     database.sql.execute("INSERT INTO page VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)?;
 

@@ -10,7 +10,7 @@ use http::header::{ETAG, LAST_MODIFIED, LINK};
 use http::{HeaderMap, StatusCode};
 use url::Url;
 
-pub use cost::{Assumed, Cost, Monthly};
+pub use cost::{Assumed, Cost};
 pub use deltas::{Cache, Deltas, Support};
 pub use fixes::Fix;
 pub use report::{Churn, Hints, Measured, Report, Revalidation, Size, Validators};
