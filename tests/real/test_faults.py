@@ -207,7 +207,8 @@ def test_floods_under_a_memory_cap_leave_real_feeds_their_deltas(scenario: Scena
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     with scenario as world:
         top = f'memory = "32MiB"\n[limits]\nfeeds = {feeds}\nnew_feeds_per_day = {feeds // 2}'
-        node = world.node(top, SETTINGS + 'max_feed_size = "8MiB"\n', ["prlimit", f"--data={cap}"])
+        # This limit also counts what the allocator and the threads only reserve, which is about as much again.
+        node = world.node(top, SETTINGS + 'max_feed_size = "8MiB"\n', ["prlimit", f"--data={2 * cap}"])
         world.begin()
 
         def run(name: str, count: int, request: Callable[[int], flood.Request], at_once: int = 8) -> None:
@@ -242,3 +243,4 @@ def test_floods_under_a_memory_cap_leave_real_feeds_their_deltas(scenario: Scena
         # Those that were being taken on when the limit was reached may pass it.
         assert feeds <= kept <= feeds + 8
         assert size < store_size
+        assert flood.peak_rss(node) < cap
