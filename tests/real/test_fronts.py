@@ -49,8 +49,10 @@ def varnish_cache(folder: Path, port: int, proxy: int) -> AbstractContextManager
     return varnish(folder, port, recipe("Varnish as cache", {'"8080"': f'"{proxy}"'}))
 
 
-def naive_nginx(folder: Path, port: int, proxy: int, extra: str = "") -> AbstractContextManager[None]:
-    location = f"location / {{ proxy_pass http://127.0.0.1:{proxy}; proxy_cache site; {extra} }}"
+def naive_nginx(
+    folder: Path, port: int, proxy: int, extra: str = "", cache: str = "site"
+) -> AbstractContextManager[None]:
+    location = f"location / {{ proxy_pass http://127.0.0.1:{proxy}; proxy_cache {cache}; {extra} }}"
     server = f"server {{ listen 127.0.0.1:{port}; {location} }}"
     return nginx(folder, port, f"proxy_cache_path site keys_zone=site:1m; {server}")
 
@@ -80,7 +82,7 @@ class Site:
 
 @contextmanager
 def behind(front: Front, folder: Path, settings: str = "", lifetime: int = LIFETIME) -> Iterator[Site]:
-    trust = recipe("Behind nginx or Varnish", {})
+    trust = recipe("Behind nginx, Varnish or a load balancer", {})
     with serving() as origin, Proxy(folder, origin.url, f'refresh = "0s"\n{settings}', top=trust) as proxy:
         origin.headers["Cache-Control"] = f"max-age={lifetime}"
         port = free_port()

@@ -8,14 +8,13 @@ from pathlib import Path
 
 import pytest
 from harness import Origin, Proxy, serving
-from readers.answers import PATH, Answers
+from readers.answers import ACCESS_LOG, PATH, Answers
 from readers.blog import Blog, guid, stored
 from readers.drivers import Newsboat
 
 
 @pytest.fixture
-def origin(monkeypatch: pytest.MonkeyPatch) -> Iterator[Origin]:
-    monkeypatch.setenv("DELTAFEED_LOG", "debug")
+def origin() -> Iterator[Origin]:
     with serving() as origin:
         yield origin
 
@@ -35,7 +34,7 @@ def test_two_versions_within_a_second_lose_nothing(origin: Origin, tmp_path: Pat
     blog = Blog(origin)
     origin.headers["Last-Modified"] = "Fri, 01 Mar 2024 12:00:00 GMT"
     blog.publish(1)
-    with Proxy(tmp_path, origin.url) as proxy:
+    with Proxy(tmp_path, origin.url, top=ACCESS_LOG) as proxy:
         answers = Answers(proxy)
         direct, proxied = subscribed(tmp_path / "direct", origin.url), subscribed(tmp_path / "ours", proxy.url, answers)
         collisions = 0
@@ -67,7 +66,7 @@ def test_a_future_date_inherited_from_the_origin_loses_nothing(year: int, origin
     assert moved.last_modified() % 2**32 == future.timestamp()
 
     # The proxy takes over the address that the reader knows.
-    with Proxy(tmp_path, origin.url, port=old_site.server.server_port) as proxy:
+    with Proxy(tmp_path, origin.url, top=ACCESS_LOG, port=old_site.server.server_port) as proxy:
         answers = Answers(proxy)
         for post, status in [(3, 200), (4, 226), (5, 226)]:
             blog.publish(post)
@@ -88,7 +87,7 @@ def test_a_deleted_article_comes_back_only_if_a_whole_feed_follows_a_delta(
 ) -> None:
     blog = Blog(origin)
     blog.publish(1, 2, 3)
-    with Proxy(tmp_path, origin.url) as proxy:
+    with Proxy(tmp_path, origin.url, top=ACCESS_LOG) as proxy:
         answers = Answers(proxy)
         direct, proxied = subscribed(tmp_path / "direct", origin.url), subscribed(tmp_path / "ours", proxy.url, answers)
         direct.delete(guid(2))
@@ -98,7 +97,7 @@ def test_a_deleted_article_comes_back_only_if_a_whole_feed_follows_a_delta(
         assert answers.to(proxied) == 226
         assert proxied.items() == direct.items() == stored(1, 3, 4)
 
-    with Proxy(tmp_path, origin.url, f'refresh = "0s"\n{settings}', port=proxy.port):
+    with Proxy(tmp_path, origin.url, f'refresh = "0s"\n{settings}', top=ACCESS_LOG, port=proxy.port):
         blog.publish(5)
         direct.poll()
         assert answers.to(proxied) == status

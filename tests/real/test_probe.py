@@ -41,7 +41,7 @@ FRONTS = {
     "varnish_hit": (naive_varnish, 600),
     "nginx_miss": (naive_nginx, 0),
     "nginx_unseen": (UNDETECTABLE_NGINX, 0),
-    "nginx_http_1_0": (partial(naive_nginx, extra="proxy_cache off;"), 0),
+    "nginx_http_1_0": (partial(naive_nginx, cache="off"), 0),
 }
 
 

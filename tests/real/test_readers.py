@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from harness import Proxy, serving
-from readers.answers import PATH, Answers
+from readers.answers import ACCESS_LOG, PATH, Answers
 from readers.blog import Blog, guid, text
 from readers.drivers import Feedparser, Newsboat, PythonReader, Reader, Sfeed, SfeedConditional, SimplePie
 
@@ -13,14 +13,11 @@ CASES = [(kind, form) for kind in READERS for form in ("rss", "atom")] + [(Pytho
 
 
 @pytest.mark.parametrize(("kind", "form"), CASES)
-def test_a_reader_is_never_worse_off(
-    kind: type[Reader], form: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
-) -> None:
-    monkeypatch.setenv("DELTAFEED_LOG", "debug")
+def test_a_reader_is_never_worse_off(kind: type[Reader], form: str, tmp_path: Path) -> None:
     changed = 226 if kind.asks_for_deltas else 200
     unchanged = 304 if kind.sends_validators else 200
 
-    with serving() as origin, Proxy(tmp_path, origin.url) as proxy:
+    with serving() as origin, Proxy(tmp_path, origin.url, top=ACCESS_LOG) as proxy:
         blog, answers = Blog(origin, form), Answers(proxy)
         direct, proxied = kind(tmp_path / "direct", origin.url + PATH), kind(tmp_path / "proxied", proxy.url + PATH)
         caught_up: list[tuple[str, str]] = []

@@ -3,16 +3,14 @@
 import time
 from pathlib import Path
 
-import pytest
 from harness import Proxy, serving
-from readers.answers import PATH, Answers
+from readers.answers import ACCESS_LOG, PATH, Answers
 from readers.blog import Blog, stored
 from readers.drivers import SfeedConditional
 
 
-def test_a_version_in_the_second_of_the_last_poll_is_not_lost(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setenv("DELTAFEED_LOG", "debug")
-    with serving() as origin, Proxy(tmp_path, origin.url) as proxy:
+def test_a_version_in_the_second_of_the_last_poll_is_not_lost(tmp_path: Path) -> None:
+    with serving() as origin, Proxy(tmp_path, origin.url, top=ACCESS_LOG) as proxy:
         blog, answers = Blog(origin), Answers(proxy)
         sfeed = SfeedConditional(tmp_path / "sfeed", proxy.url + PATH)
         blog.publish(1)

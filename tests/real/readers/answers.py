@@ -1,6 +1,6 @@
-"""What the proxy sent to readers, from its debug log."""
+"""What the proxy sent to readers, from its access log."""
 
-import re
+import json
 import time
 from urllib.request import urlopen
 
@@ -9,10 +9,11 @@ from harness import Proxy
 from readers.drivers import Reader
 
 PATH = "/feed"
+ACCESS_LOG = '[log]\naccess = "access.log"\nformat = "json"'
 
 
 class Answers:
-    """Needs `DELTAFEED_LOG=debug`, and every request for the feed to go through it."""
+    """Needs a proxy with `ACCESS_LOG`, and every request for the feed to go through it."""
 
     def __init__(self, proxy: Proxy) -> None:
         self.proxy = proxy
@@ -30,15 +31,15 @@ class Answers:
         assert self._next() == 200
 
     def _next(self) -> int:
-        # A thread copies the log, so a line can trail its answer.
+        # A line can trail its answer.
         deadline = time.monotonic() + 10
         while len(statuses := self._logged()) == self.seen:
             assert time.monotonic() < deadline, "the proxy logged no answer"
             time.sleep(0.01)
         self.seen += 1
         assert len(statuses) == self.seen, f"one poll made several requests: {statuses}"
-        return int(statuses[-1])
+        return statuses[-1]
 
-    def _logged(self) -> list[str]:
-        log = self.proxy.log.read_text() if self.proxy.log.exists() else ""
-        return re.findall(rf'path="{PATH}" status=(\d{{3}})', log)
+    def _logged(self) -> list[int]:
+        *lines, _unfinished = self.proxy.config.with_name("access.log").read_text().split("\n")
+        return [entry["status"] for entry in map(json.loads, lines) if entry["target"] == PATH]
