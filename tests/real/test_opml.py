@@ -16,6 +16,9 @@ from harness import BINARY, Proxy, serving
 
 LISTS = sorted(Path(os.environ["DELTAFEED_OPML"]).glob("*.opml")) if "DELTAFEED_OPML" in os.environ else []
 PAIRS = [(old, new) for old in LISTS for new in LISTS if new.name == old.name.replace("-1.", "-2.") != old.name]
+assert LISTS or "DELTAFEED_OPML" not in os.environ, "DELTAFEED_OPML names no folder with *.opml files"
+needs_lists = pytest.mark.skipif(not LISTS, reason="needs real lists, in the folder that DELTAFEED_OPML names")
+needs_pairs = pytest.mark.skipif(not PAIRS, reason="needs NAME-1.opml and NAME-2.opml in DELTAFEED_OPML")
 KINDS = ["added", "removed", "renamed", "moved", "readdressed"]
 
 
@@ -71,6 +74,7 @@ def saved_otherwise(path: Path) -> Iterator[bytes]:
     yield re.sub(r'(xmlUrl=")https?://([^/"]+)', lambda found: f"{found[1]} http://{found[2].upper()}", text).encode()
 
 
+@needs_pairs
 @pytest.mark.parametrize(("old", "new"), PAIRS + [pair[::-1] for pair in PAIRS], ids=lambda path: path.stem)
 def test_diff_agrees_with_an_independent_count(old: Path, new: Path) -> None:
     was, now, found = feeds(old), feeds(new), diff(old, new)
@@ -86,6 +90,7 @@ def test_diff_agrees_with_an_independent_count(old: Path, new: Path) -> None:
         assert sorted(key(each["old"]["url"]) for each in found[kind]) == sorted(expected)
 
 
+@needs_lists
 @pytest.mark.parametrize("path", LISTS, ids=lambda path: path.stem)
 def test_a_list_saved_in_another_way_has_not_changed(path: Path, tmp_path: Path) -> None:
     other = tmp_path / "other.opml"
@@ -96,6 +101,7 @@ def test_a_list_saved_in_another_way_has_not_changed(path: Path, tmp_path: Path)
         assert (number, diff(path, other)) == (number, {kind: [] for kind in KINDS})
 
 
+@needs_pairs
 @pytest.mark.parametrize(("old", "new"), PAIRS, ids=lambda path: path.stem)
 def test_sync_turns_a_copy_of_the_old_list_into_the_new(old: Path, new: Path, tmp_path: Path) -> None:
     mine = tmp_path / "mine.opml"
