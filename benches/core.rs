@@ -7,11 +7,11 @@ use std::hint::black_box;
 
 use bytes::Bytes;
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
-use deltafeed::internals::feed::Document;
-use deltafeed::internals::history::{self, Commit, Extent, Previous, Rules};
-use deltafeed::internals::protocol::date;
-use deltafeed::internals::protocol::media::MediaType;
-use deltafeed::internals::time::{HOUR, Time};
+use deltafeed::internals::core::feed::Document;
+use deltafeed::internals::core::history::{self, Commit, Extent, Previous, Rules};
+use deltafeed::internals::core::http::date;
+use deltafeed::internals::core::http::media::MediaType;
+use deltafeed::internals::core::time::{HOUR, Time};
 
 const NOW: Time = Time::from_seconds(1_800_000_000);
 
@@ -57,7 +57,7 @@ fn compare(first: &Commit, before: &Document, after: &Document) -> Commit {
         was_suspended: false,
         was_bypassed: false,
     };
-    history::advance(Some(previous), after, after.marks(), &Rules::default(), NOW + HOUR)
+    history::advance(Some(previous), after, after.fingerprints(), &Rules::default(), NOW + HOUR)
 }
 
 fn core(criterion: &mut Criterion) {
@@ -66,7 +66,7 @@ fn core(criterion: &mut Criterion) {
     for (shape, items, paragraphs) in SHAPES {
         let bytes = feed(items + 1, items, paragraphs);
         let (before, after) = (split(&feed(items, items, paragraphs)), split(&bytes));
-        let first = history::advance(None, &before, before.marks(), &Rules::default(), NOW);
+        let first = history::advance(None, &before, before.fingerprints(), &Rules::default(), NOW);
         let second = compare(&first, &before, &after);
         assert_eq!((second.summary.arrived, second.summary.scrolled_off), (1, 1));
 

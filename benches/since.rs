@@ -9,10 +9,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use criterion::{Criterion, criterion_group, criterion_main};
-use deltafeed::internals::clock::{Clock, ManualClock};
 use deltafeed::internals::config::Config;
+use deltafeed::internals::core::time::{HOUR, Time};
+use deltafeed::internals::runtime::clock::{Clock, ManualClock};
 use deltafeed::internals::server;
-use deltafeed::internals::time::{HOUR, Time};
 
 const WINDOW: usize = 100;
 const START: Time = Time::from_seconds(1_800_000_000);

@@ -3,13 +3,13 @@
 use http::uri::{Authority, PathAndQuery};
 use http::{HeaderMap, HeaderName, HeaderValue, Version};
 
+use super::http::coding::Offer;
+use super::http::conditions::Conditions;
+use super::http::media::MediaType;
+use super::http::range::{self, Selection};
+use super::http::tag::EntityTag;
+use super::http::{caching, date, hops, list, text};
 use super::key::Key;
-use super::protocol::coding::Offer;
-use super::protocol::conditions::Conditions;
-use super::protocol::media::MediaType;
-use super::protocol::range::{self, Selection};
-use super::protocol::tag::EntityTag;
-use super::protocol::{caching, date, hops, list, text};
 use super::time::Time;
 
 /// The input is lines of `name:value`; `target` stands for the request's. Returns whether it made a key.

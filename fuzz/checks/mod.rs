@@ -8,4 +8,4 @@ pub use headers::headers;
 pub use lists::lists;
 pub use split::split;
 
-use super::{digest, feed, key, opml, protocol, time};
+use super::{digest, feed, http, key, opml, time};

@@ -2,18 +2,18 @@
 
 #![forbid(unsafe_code)]
 
-#[path = "../../src/digest.rs"]
-pub mod digest;
-#[path = "../../src/feed/mod.rs"]
-pub mod feed;
-#[path = "../../src/policy/key.rs"]
-pub mod key;
-#[path = "../../src/opml/mod.rs"]
-pub mod opml;
-#[path = "../../src/protocol/mod.rs"]
-pub mod protocol;
-#[path = "../../src/time.rs"]
-pub mod time;
+#[path = "../../src/core"]
+pub mod core {
+    pub mod digest;
+    pub mod feed;
+    pub mod http;
+    #[path = "policy/key.rs"]
+    pub mod key;
+    pub mod opml;
+    pub mod time;
+}
+
+use self::core::{digest, feed, http, key, opml, time};
 
 #[path = "../checks/mod.rs"]
 pub mod checks;

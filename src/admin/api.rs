@@ -6,10 +6,10 @@ use super::query::Query;
 use super::reply::{Content, Refusal};
 use super::report::{FeedDetail, VersionRow};
 use crate::config::Config;
-use crate::ledger::report::Feeds;
-use crate::ledger::{self, Ledger};
+use crate::core::time::{DAY, Time};
 use crate::proxy::Proxy;
-use crate::time::{DAY, Time};
+use crate::stats::report::Feeds;
+use crate::stats::{self, Stats};
 
 const CSV: &str = "text/csv; charset=utf-8";
 const PROMETHEUS: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -21,7 +21,7 @@ const LONGEST_CSV: usize = 100_000;
 pub struct Api<'a> {
     pub proxy: &'a Proxy,
     pub config: &'a Config,
-    pub ledger: &'a Ledger,
+    pub ledger: &'a Stats,
     pub now: Time,
 }
 
@@ -45,7 +45,7 @@ impl<'a> Api<'a> {
 
     pub async fn feeds_csv(self, query: Query<'_>) -> Result<Content, Refusal> {
         let found = self.find_feeds(query, LONGEST_CSV, LONGEST_CSV).await?;
-        let csv = tokio::task::spawn_blocking(move || ledger::feeds_csv(&found.feeds)).await;
+        let csv = tokio::task::spawn_blocking(move || stats::feeds_csv(&found.feeds)).await;
         Ok(Content::new(CSV, csv.map_err(|error| Refusal::Failed(error.to_string()))?))
     }
 
@@ -71,7 +71,7 @@ impl<'a> Api<'a> {
     }
 
     pub async fn readers_csv(self) -> Result<Content, Refusal> {
-        Ok(Content::new(CSV, ledger::readers_csv(&self.ledger.readers(self.now).await?)))
+        Ok(Content::new(CSV, stats::readers_csv(&self.ledger.readers(self.now).await?)))
     }
 
     pub async fn origins(self) -> Result<Content, Refusal> {

@@ -11,7 +11,7 @@ use http::{HeaderMap, Method};
 
 use super::reply::Refusal;
 use crate::config::Token;
-use crate::protocol::text;
+use crate::core::http::text;
 
 pub fn admit(request: &Parts, token: Option<&Token>) -> Result<(), Refusal> {
     let headers = &request.headers;

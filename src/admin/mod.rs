@@ -14,7 +14,7 @@ use http::request::Parts;
 use http::{Request, Response};
 use hyper::body::Incoming;
 
-use crate::body::Body;
+use crate::net::body::Body;
 use crate::proxy::Proxy;
 use api::Api;
 use orders::Order;

@@ -10,7 +10,7 @@ use url::form_urlencoded;
 
 use super::reply::{Content, Refusal};
 use crate::proxy::Proxy;
-use crate::proxy::erase::{Place, Scope};
+use crate::proxy::erase::{FeedLocation, Scope};
 
 const LONGEST_BODY: usize = 32 << 10;
 
@@ -47,7 +47,7 @@ impl Order {
     }
 
     /// The last to be taken. Anything else may be a slip, and an erasure can't be undone.
-    fn into_place(mut self) -> Result<Place, Refusal> {
+    fn into_place(mut self) -> Result<FeedLocation, Refusal> {
         let url = self.take("url")?;
         if let Some(name) = self.0.keys().next() {
             return Err(refuse(format!("{name:?} has no meaning here")));

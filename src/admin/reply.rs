@@ -5,9 +5,9 @@ use http::header::{self, HeaderName, HeaderValue};
 use http::{Response, StatusCode};
 use serde::Serialize;
 
-use crate::body::Body;
-use crate::ledger::LedgerError;
+use crate::net::body::Body;
 use crate::proxy::erase::EraseError;
+use crate::stats::StatsError;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
@@ -68,7 +68,7 @@ pub enum Refusal {
     #[error("this path takes only {allowed}")]
     Method { allowed: &'static str },
     #[error(transparent)]
-    Statistics(#[from] LedgerError),
+    Statistics(#[from] StatsError),
     #[error(transparent)]
     Erase(#[from] EraseError),
     #[error("{0}")]

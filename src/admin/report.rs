@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use crate::history::Summary;
-use crate::ledger::report::FeedRow;
+use crate::core::history::ChangeSummary;
+use crate::stats::report::FeedRow;
 use crate::store::Revision;
 
 #[derive(Clone, Debug, Serialize)]
@@ -33,7 +33,7 @@ pub struct VersionRow {
 
 impl From<&Revision> for VersionRow {
     fn from(revision: &Revision) -> Self {
-        let Summary { items, arrived, edited, scrolled_off, withdrawn, gap, .. } = revision.summary;
+        let ChangeSummary { items, arrived, edited, scrolled_off, withdrawn, gap, .. } = revision.summary;
         let (version, date, tag) = (revision.seq, revision.date.seconds(), revision.tag.to_string());
         Self { version, date, tag, items, arrived, edited, scrolled_off, withdrawn, gap }
     }

@@ -4,14 +4,14 @@ use super::advice::facts::{Facts, Habits, Place};
 use super::advice::{self, churn, removed, site};
 use super::api::Api;
 use super::report::Advice;
-use crate::codec::{self, Effort};
-use crate::ledger::LedgerError;
-use crate::ledger::report::FeedRow;
-use crate::policy::key::{FeedId, Key};
-use crate::protocol::coding::Coding;
+use crate::core::codec::{self, Effort};
+use crate::core::http::coding::Coding;
+use crate::core::policy::key::{FeedId, Key};
+use crate::core::time::{DAY, SECOND, Time};
 use crate::proxy::inspect::Inspection;
+use crate::stats::StatsError;
+use crate::stats::report::FeedRow;
 use crate::store::{REVISIONS, Revision};
-use crate::time::{DAY, SECOND, Time};
 
 /// How many of the costliest feeds are looked at.
 const FEEDS: usize = 50;
@@ -27,18 +27,18 @@ pub struct Subject {
 }
 
 impl<'a> Api<'a> {
-    pub async fn subject(self, id: &str) -> Result<Option<Subject>, LedgerError> {
+    pub async fn subject(self, id: &str) -> Result<Option<Subject>, StatsError> {
         let Ok(id) = u64::from_str_radix(id, 16).map(FeedId) else { return Ok(None) };
         let Some((key, row)) = self.ledger.feed(id, self.now).await? else { return Ok(None) };
         Ok(Some(Subject { inspection: self.proxy.inspect(key.clone()).await, key, row }))
     }
 
-    pub async fn advice_on(self, subject: &Subject) -> Result<Vec<Advice>, LedgerError> {
+    pub async fn advice_on(self, subject: &Subject) -> Result<Vec<Advice>, StatsError> {
         let habits = Habits::of(&self.ledger.readers(self.now).await?);
         Ok(self.facts(subject, habits).await?.as_ref().map(advice::for_feed).unwrap_or_default())
     }
 
-    pub async fn all_advice(self) -> Result<Vec<Advice>, LedgerError> {
+    pub async fn all_advice(self) -> Result<Vec<Advice>, StatsError> {
         let habits = Habits::of(&self.ledger.readers(self.now).await?);
         let (mut subjects, mut feeds) = (Vec::new(), Vec::new());
         for row in self.ledger.feeds("", 0, FEEDS, self.now).await?.feeds {
@@ -54,7 +54,7 @@ impl<'a> Api<'a> {
     }
 
     /// `None` for a feed whose host has left the configuration.
-    async fn facts(self, subject: &'a Subject, habits: Habits) -> Result<Option<Facts<'a>>, LedgerError> {
+    async fn facts(self, subject: &'a Subject, habits: Habits) -> Result<Option<Facts<'a>>, StatsError> {
         let Subject { key, row, inspection } = subject;
         let Some(upstream) = Place::of(key, self.config) else { return Ok(None) };
         let Inspection { settings, versions, .. } = inspection;

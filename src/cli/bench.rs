@@ -10,12 +10,12 @@ use tracing::level_filters::LevelFilter;
 
 use super::failure::{Failure, say};
 use super::signals::Signals;
-use crate::bench::kind::{self, KINDS, Kind, Share};
-use crate::bench::report::{self, Report};
-use crate::bench::scenario::{dead_feed, pause};
-use crate::bench::{self, Every, History, InputError, Plan, sample};
-use crate::body::BoxError;
-use crate::telemetry;
+use crate::logging;
+use crate::net::body::BoxError;
+use crate::tools::bench::kind::{self, KINDS, Kind, Share};
+use crate::tools::bench::report::{self, Report};
+use crate::tools::bench::scenario::{dead_feed, pause};
+use crate::tools::bench::{self, Every, History, InputError, Plan, sample};
 
 const REPLAY_ONLY: [&str; 9] =
     ["inputs", "every", "subscribers", "readers", "all_readers", "mix", "ranked", "html", "svg"];
@@ -68,7 +68,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<(), Failure> {
     // The proxy's warnings would be about the recorded origin's troubles.
-    telemetry::start_log(LevelFilter::ERROR);
+    logging::start_log(LevelFilter::ERROR);
     args.html.iter().chain(&args.svg).try_for_each(|path| check_place(path))?;
     super::block_on(async {
         let mut signals = Signals::catch()?;

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::config_file;
 use super::failure::{Failure, say};
-use crate::clock::Clock;
-use crate::tls::{self, trust};
+use crate::net::tls::{self, trust};
+use crate::runtime::clock::Clock;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::failure::{Failure, say};
-use crate::client::opml::{Source, Synced, sync};
-use crate::client::{Client, Manners, Reach, inert_json, printable, web_address};
-use crate::clock::Clock;
-use crate::opml::{self, Changed, Diff, Listed};
+use crate::core::opml::{self, Changed, Diff, Listed};
+use crate::runtime::clock::Clock;
+use crate::tools::client::{Client, Manners, Reach, inert_json, printable, web_address};
+use crate::tools::opml::{Source, Synced, sync};
 
 pub const EXAMPLES: &str = "\
 Examples:

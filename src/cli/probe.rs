@@ -6,10 +6,10 @@ use indicatif::ProgressBar;
 use url::Url;
 
 use super::failure::{Failure, say};
-use crate::bench::report::grouped;
-use crate::client::probe::{self, Churn, Measured, Report, Revalidation, Support, Validators};
-use crate::client::{Client, Manners, Reach, inert_json, printable, web_address};
-use crate::clock::Clock;
+use crate::runtime::clock::Clock;
+use crate::tools::bench::report::grouped;
+use crate::tools::client::{Client, Manners, Reach, inert_json, printable, web_address};
+use crate::tools::probe::{self, Churn, Measured, Report, Revalidation, Support, Validators};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  deltafeed probe https://blog.example/\n  \

@@ -9,12 +9,12 @@ use url::Url;
 
 use super::failure::{Failure, say};
 use super::signals::Signals;
-use crate::client::pull::{Error, Options, Pull, Report, Via};
-use crate::client::{inert_json, printable, web_address};
-use crate::clock::Clock;
 use crate::config;
-use crate::feed::markup::date;
-use crate::time::SECOND;
+use crate::core::feed::markup::date;
+use crate::core::time::SECOND;
+use crate::runtime::clock::Clock;
+use crate::tools::client::{inert_json, printable, web_address};
+use crate::tools::pull::{Error, Options, Pull, Report, Via};
 
 #[derive(clap::Args)]
 pub struct Args {

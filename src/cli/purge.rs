@@ -7,10 +7,10 @@ use tracing::level_filters::LevelFilter;
 
 use super::config_file;
 use super::failure::{Failure, say};
-use crate::clock::Clock;
+use crate::logging;
 use crate::proxy::Proxy;
-use crate::proxy::erase::{EraseError, Place, Scope};
-use crate::telemetry;
+use crate::proxy::erase::{EraseError, FeedLocation, Scope};
+use crate::runtime::clock::Clock;
 
 /// Running servers look for notices once a second.
 const NOTICE_TIME: Duration = Duration::from_millis(1500);
@@ -30,7 +30,7 @@ Erasing cannot be undone. Exit status: 0 done, 1 nothing matched or the work fai
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// A feed's URL, or a host. With no --erase option, all of the host's feeds go stale and keep their history
-    url: Place,
+    url: FeedLocation,
     /// Erase the item with this id or link from the feed's history. Remove it at the origin first
     #[arg(long, value_name = "ID", group = "erase", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     erase_item: Option<String>,
@@ -52,7 +52,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     }
     // Those files are the server's.
     (config.admin.listen, config.log.access) = (None, None);
-    telemetry::start_log(LevelFilter::ERROR);
+    logging::start_log(LevelFilter::ERROR);
     super::block_on(async {
         let proxy = Proxy::new(config, Clock::System).await.map_err(Failure::work)?;
         let outcome = carry_out(args, &proxy).await;

@@ -8,10 +8,11 @@ use tracing::level_filters::LevelFilter;
 use super::config_file;
 use super::failure::Failure;
 use super::signals::{Order, Orders, Signals};
-use crate::clock::Clock;
 use crate::config::{Config, Storage, listen_address};
+use crate::logging;
+use crate::runtime::clock::Clock;
+use crate::runtime::threads;
 use crate::server::{self, Running, system};
-use crate::{telemetry, threads};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,11 +35,11 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<(), Failure> {
     let config = configure(args)?;
-    telemetry::start_log(LevelFilter::INFO);
+    logging::start_log(LevelFilter::INFO);
     let handed = system::handed_sockets().map_err(Failure::because("cannot use a socket that was handed over"))?;
     system::make_room_for(config.limits.connections);
     let mut shared = tokio::runtime::Builder::new_multi_thread();
-    shared.on_thread_start(threads::stand_back);
+    shared.on_thread_start(threads::lower_priority);
     super::run_on(shared, async {
         let (mut signals, mut orders) = (Signals::catch()?, Orders::catch()?);
         let proxy = server::start_on(handed, config, Clock::System).await.map_err(Failure::work)?;

@@ -8,9 +8,9 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::runtime::Builder;
 
 use super::failure::{Failure, say};
-use crate::client::{Manners, printable};
 use crate::config;
-use crate::survey::{Database, Error, Network, Outcome, analyze, feeds, fetch, list, report, sample};
+use crate::tools::client::{Manners, printable};
+use crate::tools::survey::{Database, Error, Network, Outcome, analyze, feeds, fetch, list, report, sample};
 
 pub const EXAMPLES: &str = "Examples:
   deltafeed survey list survey.db --from blogroll.opml

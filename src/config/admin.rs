@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::error::{Invalid, Problem};
 use super::table::Table;
 use super::units;
-use crate::digest::Digest;
+use crate::core::digest::Digest;
 
 const SHORTEST_TOKEN: usize = 16;
 

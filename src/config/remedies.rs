@@ -7,7 +7,7 @@ use url::Url;
 
 use super::error::Invalid;
 use super::units;
-use crate::time::{DAY, MINUTE};
+use crate::core::time::{DAY, MINUTE};
 
 const LONGEST_INTERVAL: Duration = Duration::from_secs(31 * DAY.as_secs());
 

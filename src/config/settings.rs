@@ -11,7 +11,7 @@ use super::error::{Invalid, Problem};
 use super::remedies::{self, Destination, Hints, RedirectForm, Throttle};
 use super::table::{Table, Value};
 use super::{Agents, Names, units};
-use crate::time::{DAY, HOUR, MINUTE, SECOND};
+use crate::core::time::{DAY, HOUR, MINUTE, SECOND};
 
 macro_rules! settings {
     ($($(#[$doc:meta])* $key:ident: $type:ty = $default:expr, $read:expr, $merge:ident;)*) => {

@@ -4,8 +4,8 @@ use parking_lot::Mutex;
 
 use super::Proxy;
 use super::directory::Other;
-use crate::policy::key::Key;
-use crate::time::{DAY, HOUR, Time};
+use crate::core::policy::key::Key;
+use crate::core::time::{DAY, HOUR, Time};
 
 #[derive(Default)]
 pub struct Admission {
@@ -34,11 +34,11 @@ impl Proxy {
             "new_feeds_per_day"
         } else {
             // Without the store nothing is written, and memory has its own limit.
-            match self.store.census(key.site()).await.unwrap_or_default() {
-                census if census.feeds >= limits.feeds as u64 => "feeds",
-                census if census.of_site >= limits.feeds_per_host as u64 => "feeds_per_host",
+            match self.store.usage(key.site()).await.unwrap_or_default() {
+                usage if usage.feeds >= limits.feeds as u64 => "feeds",
+                usage if usage.of_site >= limits.feeds_per_host as u64 => "feeds_per_host",
                 // Before the cap, at which the feeds that we have start to lose their history.
-                census if census.bytes >= config.store.max_size / 5 * 4 => "max_size",
+                usage if usage.bytes >= config.store.max_size / 5 * 4 => "max_size",
                 _ => return true,
             }
         };

@@ -10,9 +10,9 @@ use super::directory::Known;
 use super::refresh::Occasion;
 use super::target::Target;
 use crate::config::Settings;
-use crate::policy::key::{Key, SiteId};
-use crate::store::Update;
-use crate::time::SECOND;
+use crate::core::policy::key::{Key, SiteId};
+use crate::core::time::SECOND;
+use crate::store::StateUpdate;
 
 /// A turn a second, so this caps the rate after a restart, when every feed is due.
 const FEEDS_PER_TURN: usize = 64;
@@ -72,7 +72,7 @@ impl Proxy {
         let Some(feed) = feed else { return };
         let mut notes = feed.notes();
         notes.status.last_read = feed.last_read();
-        let update: Update = self.update(&target, &notes);
+        let update: StateUpdate = self.update(&target, &notes);
         let now = self.clock.now();
         // The settings may have changed since this fetch was planned.
         if update.next_fetch.is_some_and(|due| due <= now) && notes.status.is_followed(now) {
@@ -84,7 +84,7 @@ impl Proxy {
             }
         } else {
             let next_fetch = update.next_fetch.filter(|&due| due > now);
-            self.save_notes(&target, &feed.version, Update { next_fetch, ..update }).await;
+            self.save_notes(&target, &feed.version, StateUpdate { next_fetch, ..update }).await;
         }
     }
 }

@@ -11,14 +11,14 @@ use parking_lot::Mutex;
 use super::directory::Directory;
 use super::flights::Flights;
 use super::workers::Workers;
-use crate::cache::Cache;
-use crate::clock::Clock;
-use crate::codec::{self, Effort, STRONG_LIMIT};
-use crate::digest::Digest;
-use crate::protocol::coding::{Coding, Offer};
-use crate::protocol::tag::Variant;
-use crate::threads;
-use crate::time::{MINUTE, SECOND, Time};
+use crate::core::codec::{self, Effort, STRONG_LIMIT};
+use crate::core::digest::Digest;
+use crate::core::http::coding::{Coding, Offer};
+use crate::core::http::tag::Variant;
+use crate::core::time::{MINUTE, SECOND, Time};
+use crate::runtime::cache::Cache;
+use crate::runtime::clock::Clock;
+use crate::runtime::threads;
 
 /// No more is queued for strong compression than this, and one body.
 const SHORT_QUEUE: usize = 512 << 10;
@@ -208,7 +208,7 @@ impl Bodies {
         let has_turn = self.queued_bytes.load(Ordering::Relaxed) <= SHORT_QUEUE && (kept.is_some() || self.has_time());
         if may_be_strong && has_turn {
             let is_next = self.queued_bytes.fetch_add(size, Ordering::Relaxed) == 0;
-            let strong = threads::spawn_aside(Arc::clone(&self).strongly(era, slot, size, Arc::clone(&recipe)));
+            let strong = threads::spawn_shared(Arc::clone(&self).strongly(era, slot, size, Arc::clone(&recipe)));
             if is_next
                 && kept.is_none()
                 && let Some(Ok(strong)) = self.clock.within(LONGEST_WAIT, strong).await
@@ -263,7 +263,7 @@ impl Bodies {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::clock::ManualClock;
+    use crate::runtime::clock::ManualClock;
 
     #[tokio::test]
     async fn strong_compression_that_has_used_its_share_of_time_gives_way_until_that_is_earned() {

@@ -7,17 +7,17 @@ use super::Proxy;
 use super::kept::Feed;
 use super::views::{Rendered, Rendering};
 use crate::config::Settings;
-use crate::digest::Digest;
-use crate::history::{Head, Journal};
-use crate::time::Time;
-use crate::view::{self, Absent, Address, CHANGES_TYPE};
+use crate::core::digest::Digest;
+use crate::core::history::LogHead;
+use crate::core::time::Time;
+use crate::core::view::{self, Absent, Address, CHANGES_TYPE};
 
 impl Proxy {
-    pub(super) async fn render_changes(&self, feed: &Feed, head: Head, settings: &Settings) -> Rendering {
-        let contents = self.store.contents(&feed.key, head.at()).await?;
+    pub(super) async fn render_changes(&self, feed: &Feed, head: LogHead, settings: &Settings) -> Rendering {
+        let contents = self.store.contents(&feed.key, head.version_id()).await?;
         let (address, retention, now) = (Address::new(feed.key.public_url()), settings.retention, self.clock.now());
         let render = move || {
-            let mut journal = Journal::of(&contents)?;
+            let mut journal = contents.journal?;
             journal.events.retain(|event| event.when >= now - retention);
             let bytes = view::changes(&journal, &address, head.born);
             let rendered = Rendered {

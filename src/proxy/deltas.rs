@@ -12,22 +12,22 @@ use super::flights::Flights;
 use super::kept::Feed;
 use super::visit::Visit;
 use crate::config::Settings;
-use crate::digest::Digest;
-use crate::feed::Document;
-use crate::history::{self, At, Extent, Live, Named, Seq};
-use crate::policy::answer::{NoDelta, bases};
-use crate::policy::key::Key;
-use crate::protocol::coding::Offer;
-use crate::protocol::tag::Tag;
-use crate::store::{Select, StoreError, Wanted};
-use crate::time::{SECOND, Time};
-use crate::view::Address;
+use crate::core::digest::Digest;
+use crate::core::feed::Document;
+use crate::core::history::{self, Extent, Live, Seq, Validator, VersionId};
+use crate::core::http::coding::Offer;
+use crate::core::http::tag::Tag;
+use crate::core::policy::answer::{NoDelta, bases};
+use crate::core::policy::key::Key;
+use crate::core::time::{SECOND, Time};
+use crate::core::view::Address;
+use crate::store::{DepartedFilter, DepartedQuery, StoreError};
 
 /// What an entry of either cache costs, roughly.
 const ENTRY_SIZE: u64 = 256;
 
 pub struct ItemDelta {
-    pub base: Named,
+    pub base: Validator,
     pub coded: Coded,
     /// It says something that the current document doesn't.
     pub catches_up: bool,
@@ -49,10 +49,10 @@ fn cursor(key: &Key, date: Time) -> Tag {
 }
 
 /// The store knows a cursor by its date.
-pub fn as_stored(key: &Key, named: Named) -> Named {
-    let Named::Tag(tag) = named else { return named };
+pub fn as_stored(key: &Key, named: Validator) -> Validator {
+    let Validator::Tag(tag) = named else { return named };
     let date = Time::from_seconds((tag.0 as u32).into());
-    if cursor(key, date) == tag { Named::Date(date) } else { named }
+    if cursor(key, date) == tag { Validator::Date(date) } else { named }
 }
 
 pub enum Answer {
@@ -74,7 +74,7 @@ type Making = Result<(Made, Option<Bytes>), StoreError>;
 
 /// All keyed by `Feed::id`, which a new version changes.
 pub struct Deltas {
-    bases: Cache<(Digest, Named), Option<Seq>>,
+    bases: Cache<(Digest, Validator), Option<Seq>>,
     made: Cache<(Digest, Era, Seq), Made>,
     flights: Flights<(Digest, Era, Seq), Making>,
 }
@@ -95,11 +95,11 @@ impl Deltas {
     }
 
     /// Whether the store has been asked about this name while the feed had this version.
-    pub fn has_looked_up(&self, feed: &Feed, named: Named) -> bool {
+    pub fn has_looked_up(&self, feed: &Feed, named: Validator) -> bool {
         self.bases.contains_key(&(feed.id, named))
     }
 
-    pub fn note_base(&self, feed: &Feed, named: Named, seq: Option<Seq>) {
+    pub fn note_base(&self, feed: &Feed, named: Validator, seq: Option<Seq>) {
         self.bases.insert((feed.id, named), seq);
     }
 }
@@ -112,8 +112,8 @@ impl Proxy {
         offer: Offer,
         now: Time,
     ) -> Result<Answer, StoreError> {
-        let Some(at) = feed.version.at() else { return Ok(Answer::Whole(NoDelta::StoreDown)) };
-        let mut newest: Option<(Seq, Named)> = None;
+        let Some(at) = feed.version.version_id() else { return Ok(Answer::Whole(NoDelta::StoreDown)) };
+        let mut newest: Option<(Seq, Validator)> = None;
         for named in bases(&visit.conditions) {
             let seq = match self.deltas.bases.get(&(feed.id, named)) {
                 Some(seq) => seq,
@@ -160,7 +160,7 @@ impl Proxy {
                     .join(&(feed.id, era, base), work)
                     .result()
                     .await
-                    .unwrap_or(Err(StoreError::Moved))?
+                    .unwrap_or(Err(StoreError::VersionConflict))?
             }
         };
         let Some((body, plain)) = made.body.zip(plain) else { return Ok(None) };
@@ -168,17 +168,17 @@ impl Proxy {
     }
 
     async fn make_delta(self: Arc<Self>, feed: Arc<Feed>, era: Era, base: Seq, settings: Arc<Settings>) -> Making {
-        let at = feed.version.at().ok_or(StoreError::Moved)?;
+        let at = feed.version.version_id().ok_or(StoreError::VersionConflict)?;
         let contents = self.store.contents(&feed.key, at).await?;
         let left_since = self.clock.now() - settings.retention;
-        let wanted = Wanted { left_since, scrolled_off: settings.catch_up, withdrawn: settings.tombstones };
+        let wanted = DepartedFilter { left_since, scrolled_off: settings.catch_up, withdrawn: settings.tombstones };
         let (stop_seq, stop) = self.page_stop(&feed, &contents.live, (base, at), wanted, &settings).await?.unzip();
         // What a page left out no later page would bring, and `page_items` bounds it already.
         let limit = if settings.page_items.is_some() { settings.max_feed_size } else { contents.document.bytes.len() };
         let max_bytes = settings.max_delta_size.max(limit);
         let owed = self
             .store
-            .departed(&feed.key, at, wanted, Select::Owed { base, up_to: stop_seq.unwrap_or(at.seq), max_bytes })
+            .departed(&feed.key, at, wanted, DepartedQuery::Owed { base, up_to: stop_seq.unwrap_or(at.seq), max_bytes })
             .await?;
         let expires = owed.earliest.map_or(Time(i64::MAX), |left| left + settings.retention);
 
@@ -207,8 +207,8 @@ impl Proxy {
         &self,
         feed: &Feed,
         live: &[Live],
-        (base, at): (Seq, At),
-        wanted: Wanted,
+        (base, at): (Seq, VersionId),
+        wanted: DepartedFilter,
         settings: &Settings,
     ) -> Result<Option<(Seq, Stop)>, StoreError> {
         let Some(cap) = settings.page_items else { return Ok(None) };

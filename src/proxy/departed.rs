@@ -7,10 +7,10 @@ use http::{HeaderValue, Response, StatusCode};
 use super::Proxy;
 use super::directory::{Known, Other};
 use super::visit::Visit;
-use crate::body::Body;
 use crate::config::RedirectForm;
-use crate::feed::redirect::Relocation;
-use crate::policy::outcome::Outcome;
+use crate::core::feed::redirect::Relocation;
+use crate::core::policy::answer_kind::AnswerKind;
+use crate::net::body::Body;
 
 /// Without a limit a browser keeps a 301 or a 410 for good, and a mistaken rule could not be taken back.
 const CACHED: HeaderValue = HeaderValue::from_static("max-age=86400");
@@ -20,8 +20,8 @@ pub fn announce(visit: &Visit, relocation: &Relocation, form: RedirectForm) -> R
     let mut answer = Response::new(Body::from(Bytes::from(relocation.document())));
     answer.headers_mut().extend([(CONTENT_TYPE, HeaderValue::from_static("text/xml")), (CACHE_CONTROL, CACHED)]);
     let (outcome, status, location) = match relocation {
-        Relocation::Ended => (Outcome::Gone, StatusCode::GONE, None),
-        Relocation::Moved(url) => (Outcome::Moved, StatusCode::MOVED_PERMANENTLY, HeaderValue::try_from(url).ok()),
+        Relocation::Ended => (AnswerKind::Gone, StatusCode::GONE, None),
+        Relocation::Moved(url) => (AnswerKind::Moved, StatusCode::MOVED_PERMANENTLY, HeaderValue::try_from(url).ok()),
     };
     if form == RedirectForm::Http {
         *answer.status_mut() = status;

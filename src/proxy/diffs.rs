@@ -11,15 +11,15 @@ use super::bodies::Coded;
 use super::deltas::{self, ItemDelta};
 use super::kept::Feed;
 use super::reply::Reply;
-use crate::body::Body;
-use crate::codec;
-use crate::digest::Hasher;
-use crate::history::Named;
-use crate::policy::answer::{ByteOffers, NoDelta};
-use crate::protocol::coding::Offer;
-use crate::protocol::dictionary::Diff;
-use crate::protocol::tag::Tag;
-use crate::store::{Held, StoreError};
+use crate::core::codec;
+use crate::core::digest::Hasher;
+use crate::core::history::Validator;
+use crate::core::http::coding::Offer;
+use crate::core::http::dictionary::Diff;
+use crate::core::http::tag::Tag;
+use crate::core::policy::answer::{ByteOffers, NoDelta};
+use crate::net::body::Body;
+use crate::store::{DiffBase, StoreError};
 
 /// A byte delta this many times smaller than the plain document beats any compression of a real
 /// one, so the whole is not compressed just to compare.
@@ -56,7 +56,7 @@ impl Proxy {
         let mut ways = Vec::new();
         if let Some(offer) = offers.vcdiff.filter(|offer| offer.against_feed.is_ge() || items.is_none()) {
             for named in &reply.visit.conditions.tags {
-                let found = self.smallest_diff(feed, Held::Tag(named.tag), &offer.forms).await?;
+                let found = self.smallest_diff(feed, DiffBase::Tag(named.tag), &offer.forms).await?;
                 ways.extend(found.map(|(form, bytes)| Way::Vcdiff(named.tag, form, bytes)));
             }
             items.take_if(|_| offer.against_feed == Ordering::Greater && !ways.is_empty());
@@ -68,7 +68,7 @@ impl Proxy {
         let mut may_go_whole = items.is_none();
         ways.extend(items.map(Way::Items));
         if let Some(offer) = offers.dictionary {
-            let found = self.smallest_diff(feed, Held::Dictionary(offer.held), &offer.forms).await?;
+            let found = self.smallest_diff(feed, DiffBase::Dictionary(offer.held), &offer.forms).await?;
             may_go_whole &= !(offer.preferred && found.is_some());
             ways.extend(found.map(|(form, bytes)| Way::Dictionary(form, bytes)));
         }
@@ -82,7 +82,7 @@ impl Proxy {
         }
         Ok(match best {
             Way::Items(delta) => reply.items(delta),
-            Way::Vcdiff(base, form, bytes) => reply.vcdiff(Named::Tag(base), form, bytes),
+            Way::Vcdiff(base, form, bytes) => reply.vcdiff(Validator::Tag(base), form, bytes),
             Way::Dictionary(form, bytes) => reply.with_dictionary(form, bytes),
         })
     }
@@ -90,15 +90,15 @@ impl Proxy {
     async fn smallest_diff(
         &self,
         feed: &Feed,
-        held: Held,
+        held: DiffBase,
         forms: &[Diff],
     ) -> Result<Option<(Diff, Bytes)>, StoreError> {
         let (mut documents, mut found) = (None, Vec::new());
         for &form in forms {
             let mut name = Hasher::default();
             let name = match held {
-                Held::Tag(tag) => name.number(tag.0),
-                Held::Dictionary(hash) => name.bytes(&hash.0),
+                DiffBase::Tag(tag) => name.number(tag.0),
+                DiffBase::Dictionary(hash) => name.bytes(&hash.0),
             };
             let name = name.digest(feed.id).field(form.name()).finish();
             let coded = match self.bodies.ready(name, Offer::IDENTITY) {
@@ -122,11 +122,11 @@ impl Proxy {
     }
 
     /// The document that the client holds, if we still have it, and the current one.
-    async fn base_and_current(&self, feed: &Feed, held: Held) -> Result<Option<(Bytes, Bytes)>, StoreError> {
+    async fn base_and_current(&self, feed: &Feed, held: DiffBase) -> Result<Option<(Bytes, Bytes)>, StoreError> {
         let Some(head) = feed.version.head() else { return Ok(None) };
-        let patches = match self.store.patches_back_to(&feed.key, head.at(), held).await {
+        let patches = match self.store.patches_back_to(&feed.key, head.version_id(), held).await {
             Ok(Some(patches)) => patches,
-            Err(StoreError::Moved) => return Err(StoreError::Moved),
+            Err(StoreError::VersionConflict) => return Err(StoreError::VersionConflict),
             Ok(None) | Err(_) => return Ok(None),
         };
         let current = self.document(feed).await?;

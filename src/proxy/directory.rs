@@ -11,12 +11,12 @@ use super::Proxy;
 use super::kept::{Feed, Version};
 use super::target::Target;
 use super::visit::Visit;
-use crate::cache::Cache;
-use crate::digest::Digest;
-use crate::policy::key::{Key, is_keyed};
-use crate::policy::status::Status;
+use crate::core::digest::Digest;
+use crate::core::policy::key::{Key, is_keyed};
+use crate::core::policy::status::FetchStatus;
+use crate::core::time::{DAY, Time};
+use crate::runtime::cache::Cache;
 use crate::store::{StoreError, Stored};
-use crate::time::{DAY, Time};
 
 const MOST_OTHERS: u64 = 100_000;
 /// After this, a URL that held no feed is looked at afresh.
@@ -48,7 +48,7 @@ pub enum Other {
 }
 
 impl Other {
-    pub fn after_trouble(status: &Status) -> Self {
+    pub fn after_trouble(status: &FetchStatus) -> Self {
         status.trouble.as_ref().and_then(|trouble| trouble.not_before).map_or(Self::Unsettled, Self::Busy)
     }
 }

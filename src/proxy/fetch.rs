@@ -9,23 +9,23 @@ use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
 use super::Proxy;
 use super::intake::{Candidate, Haste, Intake, Reason};
 use super::target::Target;
-use crate::body::Body;
 use crate::config::Settings;
-use crate::feed::{self, Document, Marks, Unusable};
-use crate::policy::alone::Alone;
-use crate::policy::key::{Key, wider_vary};
-use crate::policy::privacy::is_private_answer;
-use crate::policy::status::Validators;
-use crate::protocol::caching;
-use crate::protocol::hops::{X_FORWARDED_HOST, X_FORWARDED_PROTO};
-use crate::time::Time;
-use crate::upstream::Failure;
+use crate::core::feed::{self, Document, Fingerprints, Unusable};
+use crate::core::http::caching;
+use crate::core::http::hops::{X_FORWARDED_HOST, X_FORWARDED_PROTO};
+use crate::core::policy::baseline::OriginBaseline;
+use crate::core::policy::key::{Key, wider_vary};
+use crate::core::policy::privacy::is_private_answer;
+use crate::core::policy::status::Validators;
+use crate::core::time::Time;
+use crate::net::body::Body;
+use crate::net::upstream::Failure;
 
 #[derive(Clone)]
 pub struct Found {
     pub headers: HeaderMap,
-    pub marks: Marks,
-    pub alone: Alone,
+    pub fingerprints: Fingerprints,
+    pub alone: OriginBaseline,
     /// When the origin was asked for it.
     pub asked: Time,
     /// `None` if it has the very bytes that are in service, and so wasn't split.
@@ -79,7 +79,7 @@ impl Proxy {
         &self,
         target: &Target,
         conditions: Option<&Validators>,
-        in_service: Option<Marks>,
+        in_service: Option<Fingerprints>,
     ) -> Fetched {
         let settings = &target.settings;
         let Some(_room) = self.clock.within(settings.origin_timeout, target.origin.fetches.acquire()).await else {
@@ -135,17 +135,20 @@ impl Proxy {
         &self,
         candidate: &Candidate,
         settings: &Settings,
-        in_service: Option<Marks>,
+        in_service: Option<Fingerprints>,
     ) -> Result<Box<Found>, Unusable> {
         let (bytes, media, ignore) = (candidate.plain.clone(), candidate.media.clone(), Arc::clone(&settings.ignore));
-        let split = move || match in_service.filter(|marks| marks.exact == feed::exact_mark(&bytes, &media)) {
-            Some(marks) => Ok((marks, None)),
-            None => Document::split(bytes, media, &ignore).map(|document| (document.marks(), Some(Arc::new(document)))),
+        let split = move || match in_service
+            .filter(|fingerprints| fingerprints.exact == feed::exact_fingerprint(&bytes, &media))
+        {
+            Some(fingerprints) => Ok((fingerprints, None)),
+            None => Document::split(bytes, media, &ignore)
+                .map(|document| (document.fingerprints(), Some(Arc::new(document)))),
         };
-        let (marks, document) = self.workers.urgently(split).await.unwrap_or(Err(Unusable::NotFeed))?;
+        let (fingerprints, document) = self.workers.urgently(split).await.unwrap_or(Err(Unusable::NotFeed))?;
         let headers = candidate.parts.headers.clone();
-        let alone = Alone::of(&headers, candidate.plain.len(), candidate.raw.len());
-        Ok(Box::new(Found { headers, marks, alone, asked: self.clock.now(), document }))
+        let alone = OriginBaseline::of(&headers, candidate.plain.len(), candidate.raw.len());
+        Ok(Box::new(Found { headers, fingerprints, alone, asked: self.clock.now(), document }))
     }
 }
 

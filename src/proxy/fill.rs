@@ -15,11 +15,11 @@ use super::flights::Flight;
 use super::kept::Feed;
 use super::refresh::Occasion;
 use super::target::Target;
-use crate::feed::{Cut, Document, ItemId};
-use crate::history::{self, Tombstones};
-use crate::policy::key::Key;
-use crate::time::{DAY, HOUR, Time};
-use crate::view::Address;
+use crate::core::feed::{Document, ItemId, ParsedFeed};
+use crate::core::history::{self, Tombstones};
+use crate::core::policy::key::Key;
+use crate::core::time::{DAY, HOUR, Time};
+use crate::core::view::Address;
 
 const MOST_PAGES: i64 = 2000;
 const MOST_FAILURES: u32 = 3;
@@ -106,16 +106,16 @@ impl Proxy {
             };
             let known = seen.len();
             seen.extend(document.items().iter().map(|item| item.id));
-            let Ok(cut) = &document.cut else { break };
-            tombstones.collect(cut);
-            let link = |relation| cut.linked(relation).filter(|target| !target.is_empty());
+            let Ok(parsed) = &document.parsed else { break };
+            tombstones.collect(parsed);
+            let link = |relation| parsed.linked(relation).filter(|target| !target.is_empty());
             let older = link("prev-archive").or(link("next"));
             // An origin that knows no `paged` sends the same feed again.
             if pages > 0 && seen.len() == known && !(linked && older.is_some()) {
                 break;
             }
             if pages > 0 {
-                self.store_page(target, &document, cut, &tombstones, 1 - pages).await.ok_or(None)?;
+                self.store_page(target, &document, parsed, &tombstones, 1 - pages).await.ok_or(None)?;
                 *stored = pages.max(*stored);
             }
             linked |= older.is_some();
@@ -142,14 +142,14 @@ impl Proxy {
         &self,
         target: &Target,
         document: &Document,
-        cut: &Cut,
+        parsed: &ParsedFeed,
         tombstones: &Tombstones,
         page: i64,
     ) -> Option<()> {
         let Known::Feed(feed) = self.known(target).await.ok()?? else { return None };
         let head = feed.version.head()?;
-        let live = self.store.contents(&target.key, head.at()).await.ok()?.live;
-        let departed = history::older_page(document, cut, &live, tombstones, page, head.born);
-        self.store.fill(&target.key, head.at(), departed, self.clock.now()).await.ok()
+        let live = self.store.contents(&target.key, head.version_id()).await.ok()?.live;
+        let departed = history::older_page(document, parsed, &live, tombstones, page, head.born);
+        self.store.fill(&target.key, head.version_id(), departed, self.clock.now()).await.ok()
     }
 }

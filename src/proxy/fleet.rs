@@ -13,12 +13,12 @@ use super::kept::{Feed, Version};
 use super::refresh::{Occasion, Refreshed};
 use super::target::Target;
 use super::visit::Visit;
-use crate::digest::Digest;
-use crate::history::{Named, Seq};
-use crate::policy::answer::{self, Plan};
-use crate::policy::key::Key;
-use crate::store::{StoreError, Stored};
-use crate::time::{SECOND, Time};
+use crate::core::digest::Digest;
+use crate::core::history::{Seq, Validator};
+use crate::core::policy::answer::{self, Decision};
+use crate::core::policy::key::Key;
+use crate::core::time::{SECOND, Time};
+use crate::store::{Lease, StoreError, Stored};
 
 /// Short, so that the others take over from a dead node within the default `stale_wait`.
 const LEASE: Duration = Duration::from_millis(1200);
@@ -28,7 +28,7 @@ const LOOK_AGAIN: Duration = Duration::from_millis(25);
 const MOST_NAMES: u64 = 250_000;
 
 /// The tags and dates of a feed's versions.
-type Names = Arc<[(Named, Seq)]>;
+type Names = Arc<[(Validator, Seq)]>;
 
 pub struct Fleet {
     checks: Flights<Key, Checked>,
@@ -44,7 +44,7 @@ impl Default for Fleet {
     }
 }
 
-fn version_named(known: &Names, feed: &Feed, named: Named) -> Option<Seq> {
+fn version_named(known: &Names, feed: &Feed, named: Validator) -> Option<Seq> {
     let stored = deltas::as_stored(&feed.key, named);
     known.iter().rev().find(|(each, _)| *each == stored).map(|(_, seq)| *seq)
 }
@@ -88,7 +88,7 @@ impl Proxy {
             }
             // Our document stays in service if the origin fails too, but its tag names nothing any more.
             stored => Reread::Doubtful(self.bodies.plain(head.body).map_or(stored, |document| {
-                let version = Version::unlogged(document, head.marks, false);
+                let version = Version::unlogged(document, head.fingerprints, false);
                 Some(Arc::new(Feed::new(target, version, ours.notes())))
             })),
         }
@@ -107,7 +107,7 @@ impl Proxy {
             before = match self.reread(target, before).await {
                 Reread::Stored(feed) if self.suffices(&feed, target, &occasion) => {
                     if is_ours {
-                        self.store.release(&target.key).await;
+                        self.store.release(Lease::Fetch(&target.key)).await;
                     }
                     self.tell_ledger(target, &feed, None);
                     return Refreshed::Feed(self.directory.put(feed));
@@ -122,7 +122,7 @@ impl Proxy {
                 }
                 reread => reread.into_feed(),
             };
-            match self.store.claim(&target.key, LEASE).await {
+            match self.store.acquire(Lease::Fetch(&target.key), LEASE).await {
                 Ok(true) => is_ours = true,
                 Ok(false) => tokio::time::sleep(LOOK_AGAIN).await,
                 Err(_) => return self.fetch_and_apply(target, before, occasion.in_doubt(), imminent).await,
@@ -133,7 +133,7 @@ impl Proxy {
             refreshed = self.fetch_and_apply(target, before, occasion, imminent) => refreshed,
             never = self.keep_lease(&target.key) => match never {},
         };
-        self.store.release(&target.key).await;
+        self.store.release(Lease::Fetch(&target.key)).await;
         refreshed
     }
 
@@ -150,7 +150,7 @@ impl Proxy {
         loop {
             tokio::time::sleep(LEASE / 3).await;
             // Losing it costs the origin a second fetch, and no more.
-            self.store.claim(key, LEASE).await.ok();
+            self.store.acquire(Lease::Fetch(key), LEASE).await.ok();
         }
     }
 
@@ -172,12 +172,12 @@ impl Proxy {
         now: Time,
     ) -> Option<Refreshed> {
         let fleet = self.fleet.as_ref()?;
-        let is_current = |named: &Named| {
-            [Some(Named::Tag(feed.current.tag)), feed.current.date.map(Named::Date)].contains(&Some(*named))
+        let is_current = |named: &Validator| {
+            [Some(Validator::Tag(feed.current.tag)), feed.current.date.map(Validator::Date)].contains(&Some(*named))
         };
-        let names: Vec<Named> = answer::bases(&visit.conditions).collect();
-        let is_in_doubt = |named: &Named| match named {
-            Named::Date(date) if Some(*date) < feed.current.date && !visit.conditions.wants_delta => false,
+        let names: Vec<Validator> = answer::bases(&visit.conditions).collect();
+        let is_in_doubt = |named: &Validator| match named {
+            Validator::Date(date) if Some(*date) < feed.current.date && !visit.conditions.wants_delta => false,
             _ => !self.deltas.has_looked_up(feed, *named),
         };
         if names.iter().any(is_current) || !names.iter().any(is_in_doubt) {
@@ -188,9 +188,9 @@ impl Proxy {
                 self.deltas.note_base(feed, named, version_named(known, feed, named));
             }
         };
-        let is_earlier = |known: &Names, named: Named| match named {
-            Named::Date(date) => Some(date) < feed.current.date,
-            Named::Tag(_) => version_named(known, feed, named).is_some(),
+        let is_earlier = |known: &Names, named: Validator| match named {
+            Validator::Date(date) => Some(date) < feed.current.date,
+            Validator::Tag(_) => version_named(known, feed, named).is_some(),
         };
         if let Some(known) = fleet.names.get(&feed.id)
             && names.iter().all(|&named| is_earlier(&known, named))
@@ -200,7 +200,7 @@ impl Proxy {
         }
         // A 304 takes nobody backwards, so it need not wait for the next look.
         let is_unmodified =
-            answer::choose(&visit.for_policy(), feed.current, &visit.settings, now) == Plan::NotModified;
+            answer::choose(&visit.for_policy(), feed.current, &visit.settings, now) == Decision::NotModified;
         if is_unmodified && now.is_within(SECOND, feed.last_check()) {
             return None;
         }
@@ -233,8 +233,8 @@ impl Proxy {
         asked.announce();
         feed.note_check(self.clock.now());
         let names = match feed.version.head() {
-            Some(head) => self.store.names(&feed.key, head.at()).await,
-            None => Err(StoreError::Moved),
+            Some(head) => self.store.names(&feed.key, head.version_id()).await,
+            None => Err(StoreError::VersionConflict),
         };
         if let Ok(names) = names {
             return Checked::Level(feed.id, names.into());

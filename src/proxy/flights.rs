@@ -73,7 +73,7 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + Sync + 'static> Fl
 
         let landing = Landing(Arc::clone(&self.table), key.clone());
         let (work, aborted) = (work(flight.imminent.clone()), Arc::clone(&self.abort).notified_owned());
-        crate::threads::spawn_aside(async move {
+        crate::runtime::threads::spawn_shared(async move {
             let value = tokio::select! {
                 value = work => Some(value),
                 () = aborted => None,

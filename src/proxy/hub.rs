@@ -14,13 +14,13 @@ use url::{Position, Url, form_urlencoded};
 use super::Proxy;
 use super::kept::Feed;
 use super::target::Target;
-use crate::body::Body;
-use crate::clock::Clock;
 use crate::config::{Config, Settings};
-use crate::policy::key::Key;
-use crate::protocol::caching;
-use crate::time::HOUR;
-use crate::upstream::Client;
+use crate::core::http::caching;
+use crate::core::policy::key::Key;
+use crate::core::time::HOUR;
+use crate::net::body::Body;
+use crate::net::upstream::Client;
+use crate::runtime::clock::Clock;
 
 const MOST_WAITING: usize = 10_000;
 const AT_ONCE_PER_HUB: usize = 8;
@@ -162,7 +162,7 @@ impl Proxy {
         let (Some(url), Some(before), Some(head)) = (&target.settings.hub, before, after.version.head()) else {
             return;
         };
-        if !head.changes_items || before.version.at().is_some_and(|earlier| earlier.seq == head.seq) {
+        if !head.changes_items || before.version.version_id().is_some_and(|earlier| earlier.seq == head.seq) {
             return;
         }
         if let Some(polling) = target.polling(&after.notes())

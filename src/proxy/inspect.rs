@@ -8,12 +8,12 @@ use bytes::Bytes;
 use super::Proxy;
 use super::directory::Known;
 use super::kept::Feed;
-use crate::codec;
 use crate::config::Settings;
-use crate::history::Head;
-use crate::policy::key::Key;
+use crate::core::codec;
+use crate::core::history::LogHead;
+use crate::core::policy::key::Key;
+use crate::core::time::Time;
 use crate::store::{Revision, StoreError};
-use crate::time::Time;
 
 /// A feed as it stands now. What the store cannot tell is left out.
 pub struct Inspection {
@@ -24,7 +24,7 @@ pub struct Inspection {
 }
 
 impl Inspection {
-    pub fn head(&self) -> Option<Head> {
+    pub fn head(&self) -> Option<LogHead> {
         self.feed.as_ref()?.version.head()
     }
 
@@ -46,9 +46,9 @@ impl Proxy {
             let Ok(Some(Known::Feed(feed))) = self.known(&target).await else { break };
             inspection.feed = Some(feed);
             let Some(head) = inspection.head() else { break };
-            match self.store.versions(&target.key, head.at()).await {
+            match self.store.versions(&target.key, head.version_id()).await {
                 Ok(versions) => return Inspection { versions, ..inspection },
-                Err(StoreError::Moved) => {}
+                Err(StoreError::VersionConflict) => {}
                 Err(_) => break,
             }
         }
@@ -63,7 +63,7 @@ impl Proxy {
         study: impl FnOnce(Vec<Bytes>) -> T + Send + 'static,
     ) -> Option<T> {
         let (feed, head) = inspection.feed.as_deref().zip(inspection.head())?;
-        let patches = self.store.latest_patches(&feed.key, head.at(), earlier).await.ok()?;
+        let patches = self.store.latest_patches(&feed.key, head.version_id(), earlier).await.ok()?;
         let current = self.document(feed).await.ok()?;
         let undo = move || {
             let mut patches = patches.iter();

@@ -14,13 +14,13 @@ use hyper::body::Body as _;
 use self::outgoing::Outgoing;
 use self::pool::{Pool, Share};
 use super::Proxy;
-use crate::body::Body;
-use crate::codec::{DecodeError, Received};
 use crate::config::Settings;
-use crate::feed::redirect::Relocation;
-use crate::feed::{SNIFF_LIMIT, Sniff, sniff};
-use crate::protocol::media::MediaType;
-use crate::upstream::Failure;
+use crate::core::codec::{DecodeError, Received};
+use crate::core::feed::redirect::Relocation;
+use crate::core::feed::{SNIFF_LIMIT, Sniff, sniff};
+use crate::core::http::media::MediaType;
+use crate::net::body::Body;
+use crate::net::upstream::Failure;
 
 /// How long a page that neither looks nor is labelled like a feed is held up, waiting for more bytes.
 const SNIFF_WAIT: Duration = Duration::from_millis(200);

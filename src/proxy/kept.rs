@@ -7,19 +7,19 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::target::Target;
-use crate::digest::{Digest, Hasher};
-use crate::feed::Marks;
-use crate::history::{At, Head};
-use crate::policy::answer::{Current, NoDelta};
-use crate::policy::heads::Heads;
-use crate::policy::hints;
-use crate::policy::key::{FeedId, Key, SiteId};
-use crate::policy::status::Status;
-use crate::protocol::fields::Fields;
-use crate::protocol::tag::Tag;
-use crate::store::Notes;
-use crate::time::{MINUTE, Time};
-use crate::upstream::Failure;
+use crate::core::digest::{Digest, Hasher};
+use crate::core::feed::Fingerprints;
+use crate::core::history::{LogHead, VersionId};
+use crate::core::http::fields::Fields;
+use crate::core::http::tag::Tag;
+use crate::core::policy::answer::{CurrentVersion, NoDelta};
+use crate::core::policy::headers::ResponseHeaders;
+use crate::core::policy::hints;
+use crate::core::policy::key::{FeedId, Key, SiteId};
+use crate::core::policy::status::FetchStatus;
+use crate::core::time::{MINUTE, Time};
+use crate::net::upstream::Failure;
+use crate::store::FetchState;
 
 /// What the allocator and the directory add to a feed.
 const OVERHEAD: usize = 256;
@@ -34,7 +34,7 @@ pub enum Version {
 
 #[derive(Clone, Debug)]
 pub struct Logged {
-    pub at: At,
+    pub at: VersionId,
     pub body: Digest,
     /// Only fetches need the rest, which is a third of the size like this.
     head: Box<[u8]>,
@@ -43,28 +43,28 @@ pub struct Logged {
 #[derive(Clone, Debug)]
 pub struct Unlogged {
     pub document: Bytes,
-    pub marks: Marks,
+    pub fingerprints: Fingerprints,
     /// Other unlogged documents were served before it.
     pub follows_others: bool,
 }
 
 impl Version {
-    pub fn logged(head: &Head) -> Self {
+    pub fn logged(head: &LogHead) -> Self {
         Self::Logged(Logged {
-            at: head.at(),
+            at: head.version_id(),
             body: head.body,
             head: postcard::to_stdvec(head).unwrap_or_default().as_slice().into(),
         })
     }
 
-    pub fn unlogged(document: Bytes, marks: Marks, follows_others: bool) -> Self {
-        Self::Unlogged(Box::new(Unlogged { document, marks, follows_others }))
+    pub fn unlogged(document: Bytes, fingerprints: Fingerprints, follows_others: bool) -> Self {
+        Self::Unlogged(Box::new(Unlogged { document, fingerprints, follows_others }))
     }
 
-    pub fn marks(&self) -> Option<Marks> {
+    pub fn fingerprints(&self) -> Option<Fingerprints> {
         match self {
-            Self::Logged(_) => self.head().map(|head| head.marks),
-            Self::Unlogged(unlogged) => Some(unlogged.marks),
+            Self::Logged(_) => self.head().map(|head| head.fingerprints),
+            Self::Unlogged(unlogged) => Some(unlogged.fingerprints),
         }
     }
 
@@ -72,15 +72,15 @@ impl Version {
     pub fn body(&self) -> Digest {
         match self {
             Self::Logged(logged) => logged.body,
-            Self::Unlogged(unlogged) => unlogged.marks.exact,
+            Self::Unlogged(unlogged) => unlogged.fingerprints.exact,
         }
     }
 
-    pub fn at(&self) -> Option<At> {
+    pub fn version_id(&self) -> Option<VersionId> {
         if let Self::Logged(logged) = self { Some(logged.at) } else { None }
     }
 
-    pub fn head(&self) -> Option<Head> {
+    pub fn head(&self) -> Option<LogHead> {
         if let Self::Logged(logged) = self { postcard::from_bytes(&logged.head).ok() } else { None }
     }
 }
@@ -90,7 +90,7 @@ impl Version {
 pub struct Dress {
     /// The origin's lasting headers.
     pub origin: Fields,
-    pub heads: Heads,
+    pub heads: ResponseHeaders,
 }
 
 impl Dress {
@@ -110,8 +110,8 @@ pub struct Feed {
     /// Stands for the key, the version and the configuration in other caches.
     pub id: Digest,
     pub version: Version,
-    pub status: Status,
-    pub current: Current,
+    pub status: FetchStatus,
+    pub current: CurrentVersion,
     pub dress: Arc<Dress>,
     /// Some other feed had that first.
     shares_dress: bool,
@@ -125,7 +125,7 @@ pub struct Feed {
 }
 
 impl Feed {
-    pub fn new(target: &Target, version: Version, notes: Notes) -> Self {
+    pub fn new(target: &Target, version: Version, notes: FetchState) -> Self {
         let (mut headers, mut hint, head) = (notes.headers.clone(), None, version.head());
         if let Some((polling, head)) = target.polling(&notes).zip(head.as_ref()) {
             // While the origin fails, we don't know that the feed is silent.
@@ -137,14 +137,14 @@ impl Feed {
                 hints::add_hub(&mut headers, &push);
             }
         }
-        let heads = Heads::new(&headers, &target.key.varies_by(), &target.settings, target.settings.compress);
+        let heads = ResponseHeaders::new(&headers, &target.key.varies_by(), &target.settings, target.settings.compress);
         let current = match &head {
-            Some(head) => Current {
+            Some(head) => CurrentVersion {
                 tag: head.tag,
                 date: Some(head.date),
                 whole_only: NoDelta::of_document(head.opaque.is_some(), head.complete, heads.no_transform),
             },
-            None => Current {
+            None => CurrentVersion {
                 tag: Tag(Hasher::default().digest(version.body()).field("unlogged").finish().short()),
                 date: None,
                 whole_only: Some(NoDelta::StoreDown),
@@ -172,8 +172,8 @@ impl Feed {
         }
     }
 
-    pub fn notes(&self) -> Notes {
-        Notes { status: self.status.clone(), headers: self.dress.origin.to_map() }
+    pub fn notes(&self) -> FetchState {
+        FetchState { status: self.status.clone(), headers: self.dress.origin.to_map() }
     }
 
     pub fn is_suspended(&self) -> bool {

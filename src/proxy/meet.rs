@@ -16,11 +16,11 @@ use super::refresh::{Occasion, Refreshed};
 use super::reply;
 use super::serve::Served;
 use super::visit::Visit;
-use crate::body::Body;
-use crate::digest::Digest;
-use crate::feed::Unusable;
-use crate::policy::key::Key;
-use crate::protocol::media::MediaType;
+use crate::core::digest::Digest;
+use crate::core::feed::Unusable;
+use crate::core::http::media::MediaType;
+use crate::core::policy::key::Key;
+use crate::net::body::Body;
 
 /// How long identical requests wait for the first. The URL may turn out to be a long poll.
 const MEETING_WAIT: Duration = Duration::from_secs(10);

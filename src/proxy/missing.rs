@@ -12,11 +12,11 @@ use super::flights::Flights;
 use super::target::Target;
 use super::visit::Visit;
 use super::{Proxy, reply};
-use crate::body::Body;
-use crate::policy::key::{FeedId, Key};
-use crate::policy::outcome::Outcome;
-use crate::protocol::text;
-use crate::time::Time;
+use crate::core::http::text;
+use crate::core::policy::answer_kind::AnswerKind;
+use crate::core::policy::key::{FeedId, Key};
+use crate::core::time::Time;
+use crate::net::body::Body;
 
 const MOST_MISSING: NonZero<usize> = NonZero::new(100_000).expect("not zero");
 
@@ -68,7 +68,7 @@ impl Proxy {
             self.clock.within(settings.stale_wait, check.result()).await.flatten().filter(|is_missing| *is_missing)?;
         }
         let mut verdict = visit.verdict.lock();
-        (verdict.outcome, verdict.feed) = (Outcome::NotFound, Some(key.id()));
+        (verdict.outcome, verdict.feed) = (AnswerKind::NotFound, Some(key.id()));
         Some(reply::error(StatusCode::NOT_FOUND, "There is no feed here."))
     }
 

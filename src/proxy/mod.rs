@@ -45,15 +45,15 @@ use http::Response;
 use http::request::Parts;
 use hyper::body::Incoming;
 
-use crate::body::Body;
-use crate::clock::Clock;
 use crate::config::Config;
-use crate::ledger::Ledger;
-use crate::policy::key::Key;
-use crate::policy::throttle::Downloads;
+use crate::core::policy::key::Key;
+use crate::core::policy::throttle::Downloads;
+use crate::logging::access::AccessLogError;
+use crate::net::body::Body;
+use crate::net::tls::trust::TlsError;
+use crate::runtime::clock::Clock;
+use crate::stats::Stats;
 use crate::store::{self, Store, StoreError};
-use crate::telemetry::access::AccessLogError;
-use crate::tls::trust::TlsError;
 use admission::Admission;
 use bodies::Bodies;
 use deltas::Deltas;
@@ -95,7 +95,7 @@ pub struct Proxy {
 
     store: Box<dyn Store>,
     /// Kept only where there is an admin port to show it.
-    pub ledger: Option<Ledger>,
+    pub ledger: Option<Stats>,
     purges: Purges,
     admission: Admission,
     /// Kept only where the store is shared.
@@ -131,7 +131,7 @@ impl Proxy {
         let proxy = Arc::new_cyclic(|this| Self {
             this: Weak::clone(this),
             sweeper: sweep::Sweeper::new(clock.now()).into(),
-            ledger: config.statistics().map(|file| Ledger::open(&file, clock.now())),
+            ledger: config.statistics().map(|file| Stats::open(&file, clock.now())),
             clock: clock.clone(),
             sites: ArcSwap::from_pointee(sites),
             fleet: store.is_shared().then(Fleet::default),

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::Proxy;
 use super::erase::EraseError;
-use crate::policy::key::{FeedId, Key, SiteId};
-use crate::store::{Event, Notice};
+use crate::core::policy::key::{FeedId, Key, SiteId};
+use crate::store::{Notice, NoticeKind};
 
 #[derive(Default)]
 pub struct Noticed {
@@ -24,13 +24,13 @@ struct Erased {
 }
 
 impl Erased {
-    fn of(events: impl Iterator<Item = Event>) -> Self {
+    fn of(events: impl Iterator<Item = NoticeKind>) -> Self {
         let mut erased = Self::default();
         for event in events {
             match event {
-                Event::Purged(_) => {}
-                Event::SiteErased(site) => erased.sites.extend([site]),
-                Event::FeedErased(feed) | Event::ItemErased(feed) => erased.feeds.extend([feed]),
+                NoticeKind::Purged(_) => {}
+                NoticeKind::SiteErased(site) => erased.sites.extend([site]),
+                NoticeKind::FeedErased(feed) | NoticeKind::ItemErased(feed) => erased.feeds.extend([feed]),
             }
         }
         erased
@@ -64,7 +64,7 @@ impl Proxy {
     async fn heed(self: &Arc<Self>, noticed: &mut Noticed) -> Result<(), EraseError> {
         let notices = self.store.notices(noticed.stamp).await?;
         for Notice { stamp, event } in &notices {
-            if let Event::Purged(site) = event {
+            if let NoticeKind::Purged(site) = event {
                 self.purges.heed(*site, *stamp);
             }
         }
@@ -97,7 +97,7 @@ impl Proxy {
         let Some(ledger) = &self.ledger else { return Ok(()) };
         let notices = self.store.notices(ledger.heeded().await?).await?;
         let events = notices.iter().map(|notice| notice.event);
-        let erased = Erased::of(events.filter(|event| !matches!(event, Event::ItemErased(_))));
+        let erased = Erased::of(events.filter(|event| !matches!(event, NoticeKind::ItemErased(_))));
         if let Some(last) = notices.last().filter(|_| !erased.is_empty()) {
             ledger.forget(|key| erased.has(key)).await?;
             ledger.set_heeded(last.stamp).await?;

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use hyper::body::{Body as HttpBody, Incoming, SizeHint};
 use tokio::time::{Instant, Sleep, sleep};
 
-use crate::body::{BoxError, Polled};
+use crate::net::body::{BoxError, Polled};
 
 /// So 500 bytes a second is fast enough for ever.
 const EARNED_PER_BYTE: Duration = Duration::from_millis(2);

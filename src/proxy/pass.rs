@@ -14,13 +14,13 @@ use super::pace::{Pace, Paced};
 use super::squeeze::Squeeze;
 use super::visit::Visit;
 use super::{Proxy, Tunnel, departed, reply};
-use crate::body::Body;
 use crate::config::RedirectForm;
-use crate::feed::redirect::Relocation;
-use crate::policy::outcome::Outcome;
-use crate::policy::{heads, privacy};
-use crate::protocol::conditions::NARROWING;
-use crate::protocol::hops::{self, Hop};
+use crate::core::feed::redirect::Relocation;
+use crate::core::http::conditions::NARROWING;
+use crate::core::http::hops::{self, Hop};
+use crate::core::policy::answer_kind::AnswerKind;
+use crate::core::policy::{headers, privacy};
+use crate::net::body::Body;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ask {
@@ -42,7 +42,7 @@ impl Relay<'_> {
         if let Some(relocation) = answer.extensions().get::<Relocation>().filter(|_| settings.xml_redirects) {
             let mut redirect = departed::announce(visit, relocation, RedirectForm::Http);
             // It may be this visitor's alone.
-            heads::make_private(redirect.headers_mut());
+            headers::make_private(redirect.headers_mut());
             return redirect;
         }
         if self.ask == Ask::Plainly && (answer.status().is_client_error() || answer.status().is_server_error()) {
@@ -62,7 +62,7 @@ impl Relay<'_> {
 
 fn upstream_request(visit: &Visit, ask: Ask, body: Body) -> (Request<Body>, Relay<'_>) {
     let mut verdict = visit.verdict.lock();
-    (verdict.outcome, verdict.forwarded) = (Outcome::Passed, true);
+    (verdict.outcome, verdict.forwarded) = (AnswerKind::Passed, true);
     let mut request = Request::new(body);
     *request.method_mut() = if ask == Ask::Plainly { Method::GET } else { visit.request.method.clone() };
     *request.uri_mut() =

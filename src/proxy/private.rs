@@ -15,17 +15,17 @@ use super::meet::Sighted;
 use super::pass::Ask;
 use super::reply::{Reply, Subject};
 use super::visit::Visit;
-use crate::body::Body;
-use crate::codec::Effort;
-use crate::digest::{Digest, Hasher};
-use crate::feed::{Cut, Document};
-use crate::history::{self, Named};
-use crate::policy::answer::{self, Current, NoDelta, Plan};
-use crate::policy::heads::{self, Heads};
-use crate::policy::privacy::has_ambient_credentials;
-use crate::protocol::coding::Offer;
-use crate::protocol::tag::Tag;
-use crate::time::DAY;
+use crate::core::codec::Effort;
+use crate::core::digest::{Digest, Hasher};
+use crate::core::feed::{Document, ParsedFeed};
+use crate::core::history::{self, Validator};
+use crate::core::http::coding::Offer;
+use crate::core::http::tag::Tag;
+use crate::core::policy::answer::{self, CurrentVersion, Decision, NoDelta};
+use crate::core::policy::headers::{self, ResponseHeaders};
+use crate::core::policy::privacy::has_ambient_credentials;
+use crate::core::time::DAY;
+use crate::net::body::Body;
 
 /// Sorted hashes of a document's items.
 type ItemSet = Arc<[u64]>;
@@ -42,19 +42,19 @@ impl ItemSets {
 
 /// Hashes that differ whenever a reader may need the item again: under other flaws or another
 /// encoding, or on another `day`.
-fn item_hashes(document: &Document, cut: &Cut, day: u64) -> Vec<u64> {
-    let scope = &cut.scope;
+fn item_hashes(document: &Document, parsed: &ParsedFeed, day: u64) -> Vec<u64> {
+    let scope = &parsed.scope;
     let mut frame = Hasher::default();
-    frame.number(day).number(cut.flaws.bits().into()).field(&scope.encoding).field(scope.bases.join(" "));
+    frame.number(day).number(parsed.flaws.bits().into()).field(&scope.encoding).field(scope.bases.join(" "));
     let frame = frame.finish().short();
-    cut.items.iter().map(|item| document.digest_of(item).short() ^ frame).collect()
+    parsed.items.iter().map(|item| document.digest_of(item).short() ^ frame).collect()
 }
 
 /// The document less the items in `held`. Items that share an id are sent together.
-fn without(document: &Document, cut: &Cut, hashes: &[u64], held: &[u64]) -> Option<Vec<u8>> {
-    let lacking = cut.items.iter().zip(hashes).filter(|(_, hash)| held.binary_search(hash).is_err());
+fn without(document: &Document, parsed: &ParsedFeed, hashes: &[u64], held: &[u64]) -> Option<Vec<u8>> {
+    let lacking = parsed.items.iter().zip(hashes).filter(|(_, hash)| held.binary_search(hash).is_err());
     let lacking: HashSet<_> = lacking.map(|(item, _)| item.id).collect();
-    history::subset(document, cut, "", cut.items.iter().map(|item| lacking.contains(&item.id)).collect(), &[])
+    history::subset(document, parsed, "", parsed.items.iter().map(|item| lacking.contains(&item.id)).collect(), &[])
 }
 
 impl Proxy {
@@ -89,18 +89,20 @@ impl Proxy {
         visit.verdict.lock().alone = Some(found.alone);
         let exposed =
             has_ambient_credentials(&visit.request.headers, settings) && !found.headers.contains_key(CONTENT_ENCODING);
-        let mut lasting = heads::lasting(found.headers, settings);
-        heads::make_private(&mut lasting);
-        let heads = Heads::new(&lasting, &[], settings, settings.compress && (settings.compress_private || !exposed));
+        let mut lasting = headers::lasting(found.headers, settings);
+        headers::make_private(&mut lasting);
+        let heads =
+            ResponseHeaders::new(&lasting, &[], settings, settings.compress && (settings.compress_private || !exposed));
 
         // Changes in ignored elements are held back until the day turns.
-        let has_ignored = found.marks.without_ignored != found.marks.without_stamps;
+        let has_ignored = found.fingerprints.without_ignored != found.fingerprints.without_stamps;
         let day = if has_ignored { now.seconds().unsigned_abs() / DAY.as_secs() } else { 0 };
         let url = Digest::of(visit.key().as_str().as_bytes());
-        let tag = Tag(Hasher::default().digest(url).digest(found.marks.without_ignored).number(day).finish().short());
-        let complete = document.cut.as_ref().is_ok_and(|cut| cut.complete);
-        let whole_only = NoDelta::of_document(document.cut.is_err(), complete, heads.no_transform);
-        let current = Current { tag, date: None, whole_only };
+        let tag =
+            Tag(Hasher::default().digest(url).digest(found.fingerprints.without_ignored).number(day).finish().short());
+        let complete = document.parsed.as_ref().is_ok_and(|parsed| parsed.complete);
+        let whole_only = NoDelta::of_document(document.parsed.is_err(), complete, heads.no_transform);
+        let current = CurrentVersion { tag, date: None, whole_only };
         let reply = Reply { visit, heads: &heads, current, subject: Subject::Private, now };
 
         let plan = answer::choose(&visit.for_policy(), current, settings, now);
@@ -109,32 +111,36 @@ impl Proxy {
             .tags
             .iter()
             .filter_map(|named| Some((named.tag, self.item_sets.0.get(&(url, named.tag))?)));
-        let base = named_sets.next().filter(|_| plan == Plan::Delta);
+        let base = named_sets.next().filter(|_| plan == Decision::Delta);
         let wants_set = visit.conditions.wants_delta && !self.item_sets.0.contains_key(&(url, tag));
         let (held, plain) = (base.as_ref().map(|(_, held)| Arc::clone(held)), document.bytes.clone());
         let compare = move || {
-            let cut = document.cut.as_ref().ok()?;
-            let mut hashes = item_hashes(&document, cut, day);
-            let delta = held.and_then(|held| without(&document, cut, &hashes, &held));
+            let parsed = document.parsed.as_ref().ok()?;
+            let mut hashes = item_hashes(&document, parsed, day);
+            let delta = held.and_then(|held| without(&document, parsed, &hashes, &held));
             hashes.sort_unstable();
             Some((hashes, delta))
         };
-        let compared =
-            if wants_set || plan != Plan::NotModified { self.workers.urgently(compare).await.flatten() } else { None };
+        let compared = if wants_set || plan != Decision::NotModified {
+            self.workers.urgently(compare).await.flatten()
+        } else {
+            None
+        };
         let delta = compared.and_then(|(hashes, delta)| {
             self.item_sets.0.insert((url, tag), hashes.into());
             delta
         });
 
         match (plan, base.zip(delta)) {
-            (Plan::NotModified, _) => reply.not_modified(),
+            (Decision::NotModified, _) => reply.not_modified(),
             (_, Some(((base, _), delta))) => {
-                let mut answer = reply.delta(Named::Tag(base), self.compress_once(delta.into(), reply.offer()).await);
-                heads::make_private(answer.headers_mut());
+                let mut answer =
+                    reply.delta(Validator::Tag(base), self.compress_once(delta.into(), reply.offer()).await);
+                headers::make_private(answer.headers_mut());
                 answer
             }
             (plan, None) => {
-                let why = if let Plan::Whole(why) = plan { why } else { NoDelta::UnknownBase };
+                let why = if let Decision::Whole(why) = plan { why } else { NoDelta::UnknownBase };
                 reply.whole(self.compress_once(plain, reply.offer_for_whole()).await, why)
             }
         }

@@ -9,14 +9,14 @@ use parking_lot::Mutex;
 use super::kept::Feed;
 use super::visit::Visit;
 use super::{Proxy, reply};
-use crate::body::Body;
 use crate::config::Settings;
-use crate::policy::key::SiteId;
-use crate::policy::outcome::Outcome;
-use crate::policy::purge::{self, Form};
-use crate::protocol::hops::X_FORWARDED_FOR;
-use crate::store::{Event, Notice, StoreError};
-use crate::time::Time;
+use crate::core::http::hops::X_FORWARDED_FOR;
+use crate::core::policy::answer_kind::AnswerKind;
+use crate::core::policy::key::SiteId;
+use crate::core::policy::purge::{self, Form};
+use crate::core::time::Time;
+use crate::net::body::Body;
+use crate::store::{Notice, NoticeKind, StoreError};
 
 /// Sites that share a slot share their purges, which costs a fetch and no more.
 const SLOTS: usize = 1 << 16;
@@ -70,7 +70,7 @@ fn note(pending: &Mutex<HashSet<SiteId>>, site: SiteId) {
 
 impl Proxy {
     pub(super) fn is_fresh(&self, feed: &Feed, settings: &Settings, now: Time) -> bool {
-        feed.status.is_resting(settings, now) && feed.status.purge >= self.purges.latest(feed.site)
+        feed.status.is_fresh(settings, now) && feed.status.purge >= self.purges.latest(feed.site)
     }
 
     /// Whether the purge counts, if the request is one.
@@ -91,7 +91,7 @@ impl Proxy {
             );
         }
         self.purge(visit.site()).await;
-        visit.verdict.lock().outcome = Outcome::Service;
+        visit.verdict.lock().outcome = AnswerKind::Service;
         reply::error(StatusCode::OK, "This site's feeds will be fetched anew.")
     }
 
@@ -107,7 +107,7 @@ impl Proxy {
     }
 
     async fn announce_purge(&self, site: SiteId, stamp: i64) -> Result<(), StoreError> {
-        let announced = self.store.announce(Notice { stamp, event: Event::Purged(site) }).await;
+        let announced = self.store.announce(Notice { stamp, event: NoticeKind::Purged(site) }).await;
         announced.inspect_err(|_| note(&self.purges.unannounced, site))
     }
 

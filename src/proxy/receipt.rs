@@ -9,21 +9,21 @@ use http::{Method, StatusCode};
 use super::Proxy;
 use super::kept::Feed;
 use super::visit::{Peer, Visit};
-use crate::ledger::{Client, Entry};
-use crate::policy::alone::Alone;
-use crate::policy::answer::NoDelta;
-use crate::policy::key::FeedId;
-use crate::policy::outcome::Outcome;
-use crate::protocol::coding::{Coding, Offer};
-use crate::telemetry::access::Asked;
+use crate::core::http::coding::{Coding, Offer};
+use crate::core::policy::answer::NoDelta;
+use crate::core::policy::answer_kind::AnswerKind;
+use crate::core::policy::baseline::OriginBaseline;
+use crate::core::policy::key::FeedId;
+use crate::logging::access::Asked;
+use crate::stats::{ClientInfo, RequestSample};
 
 /// Filled in by whoever makes the answer.
 #[derive(Clone, Copy)]
 pub struct Verdict {
-    pub outcome: Outcome,
+    pub outcome: AnswerKind,
     pub no_delta: Option<NoDelta>,
     pub feed: Option<FeedId>,
-    pub alone: Option<Alone>,
+    pub alone: Option<OriginBaseline>,
     pub hint: Option<Duration>,
     pub forwarded: bool,
     pub would_throttle: bool,
@@ -31,7 +31,7 @@ pub struct Verdict {
 
 impl Verdict {
     pub const OPEN: Self = Self {
-        outcome: Outcome::Error,
+        outcome: AnswerKind::Error,
         no_delta: None,
         feed: None,
         alone: None,
@@ -41,7 +41,7 @@ impl Verdict {
     };
 
     pub fn concerns(&mut self, feed: &Feed) {
-        (self.feed, self.alone) = (Some(feed.account), Some(feed.status.alone));
+        (self.feed, self.alone) = (Some(feed.account), Some(feed.status.baseline));
     }
 
     /// `None` where the origin's answer would have been much the same.
@@ -49,10 +49,12 @@ impl Verdict {
         let alone = self.alone?;
         let is_conditional = visit.conditions.listed > 0 || visit.conditions.modified_since.is_some();
         let is_same = match self.outcome {
-            Outcome::NotModified | Outcome::Gone | Outcome::Moved => alone.has_validators && is_conditional,
-            Outcome::Whole => status != StatusCode::OK,
-            Outcome::Delta | Outcome::ByteDelta | Outcome::Throttled => false,
-            Outcome::View | Outcome::NotFound | Outcome::Passed | Outcome::Service | Outcome::Error => true,
+            AnswerKind::NotModified | AnswerKind::Gone | AnswerKind::Moved => alone.has_validators && is_conditional,
+            AnswerKind::Whole => status != StatusCode::OK,
+            AnswerKind::Delta | AnswerKind::ByteDelta | AnswerKind::Throttled => false,
+            AnswerKind::View | AnswerKind::NotFound | AnswerKind::Passed | AnswerKind::Service | AnswerKind::Error => {
+                true
+            }
         };
         (!is_same && visit.request.method == Method::GET).then(|| alone.whole(codings.has(Coding::Gzip)))
     }
@@ -60,7 +62,7 @@ impl Verdict {
 
 /// All but the size, which is known only once the answer is written.
 pub struct Receipt {
-    entry: Entry,
+    entry: RequestSample,
     asked: Option<Box<Asked>>,
 }
 
@@ -78,11 +80,15 @@ impl Proxy {
             return None;
         }
         let unvisited = Verdict {
-            outcome: if status.is_success() || status.is_redirection() { Outcome::Service } else { Outcome::Error },
+            outcome: if status.is_success() || status.is_redirection() {
+                AnswerKind::Service
+            } else {
+                AnswerKind::Error
+            },
             ..Verdict::OPEN
         };
         let (headers, verdict) = (&request.headers, visit.map_or(unvisited, |visit| *visit.verdict.lock()));
-        let client = Client {
+        let client = ClientInfo {
             address: visit.map_or(peer.address, |visit| visit.client),
             agent: headers.get(USER_AGENT).cloned(),
             sent_tag: visit.is_some_and(|visit| visit.conditions.listed > 0),
@@ -94,7 +100,18 @@ impl Proxy {
         let alone = visit.and_then(|visit| verdict.origin_alone(visit, status, client.codings));
         let time = self.clock.now();
         Some(Receipt {
-            entry: Entry { time, outcome, no_delta, feed, sent: 0, alone, forwarded, would_throttle, hint, client },
+            entry: RequestSample {
+                time,
+                outcome,
+                no_delta,
+                feed,
+                sent: 0,
+                alone,
+                forwarded,
+                would_throttle,
+                hint,
+                client,
+            },
             asked: is_logged.then(|| Box::new(Asked::of(request, status))),
         })
     }

@@ -9,12 +9,12 @@ use super::fetch::Found;
 use super::flights::Imminent;
 use super::kept::{Feed, Version};
 use super::target::Target;
-use crate::codec;
 use crate::config::Settings;
-use crate::feed::{Document, ItemId, Marks};
-use crate::history::{self, Commit, Contents, Head, Journal, Original, Previous, Rules};
-use crate::store::{Lineage, Notes, StoreError, Stored};
-use crate::time::SECOND;
+use crate::core::codec;
+use crate::core::feed::{Document, Fingerprints, ItemId};
+use crate::core::history::{self, Commit, Contents, Journal, LogHead, Previous, Rules, StoredDocument};
+use crate::core::time::SECOND;
+use crate::store::{FetchState, PatchChain, StoreError, Stored};
 
 /// A feed's patches may take as many bytes as its document, or this many.
 const PATCH_ALLOWANCE: usize = 64 << 10;
@@ -36,14 +36,14 @@ impl Proxy {
         &self,
         target: &Target,
         before: Option<&Feed>,
-        mut notes: Notes,
+        mut notes: FetchState,
         found: Found,
         since: Duration,
         imminent: &Imminent,
     ) -> Option<Feed> {
         let in_service = before.map(|feed| &feed.version);
-        let is_another = |marks: &Marks| marks.without_stamps != found.marks.without_stamps;
-        let was_bypassed = matches!(in_service, Some(Version::Unlogged(unlogged)) if unlogged.follows_others || is_another(&unlogged.marks));
+        let is_another = |fingerprints: &Fingerprints| fingerprints.without_stamps != found.fingerprints.without_stamps;
+        let was_bypassed = matches!(in_service, Some(Version::Unlogged(unlogged)) if unlogged.follows_others || is_another(&unlogged.fingerprints));
         let entry = Entry {
             target,
             found: &found,
@@ -55,9 +55,9 @@ impl Proxy {
 
         let mut logged = match in_service.and_then(Version::head) {
             Some(head) => self.log(&entry, Some(head), &mut notes).await,
-            None => Err(StoreError::Moved),
+            None => Err(StoreError::VersionConflict),
         };
-        if matches!(logged, Err(StoreError::Moved)) {
+        if matches!(logged, Err(StoreError::VersionConflict)) {
             logged = match self.store.load(&target.key).await {
                 // A lease that ran out must not put an older document on top of another node's newer one.
                 Ok(Stored::Feed(record))
@@ -72,30 +72,38 @@ impl Proxy {
         }
         let version = match (logged, in_service, &found.document) {
             (Ok(head), ..) => Version::logged(&head),
-            (Err(error), Some(kept), _) if kept.marks().is_some_and(|marks| !is_another(&marks)) => {
+            (Err(error), Some(kept), _)
+                if kept.fingerprints().is_some_and(|fingerprints| !is_another(&fingerprints)) =>
+            {
                 tracing::error!(feed = %target.key, "{error}");
                 kept.clone()
             }
             (Err(error), _, document) => {
                 tracing::error!(feed = %target.key, "{error}; readers get the full feed, and this version is not in its history");
-                Version::unlogged(document.as_ref()?.bytes.clone(), found.marks, was_bypassed)
+                Version::unlogged(document.as_ref()?.bytes.clone(), found.fingerprints, was_bypassed)
             }
         };
         Some(Feed::new(target, version, notes))
     }
 
-    async fn log(&self, entry: &Entry<'_>, head: Option<Head>, notes: &mut Notes) -> Result<Head, StoreError> {
+    async fn log(
+        &self,
+        entry: &Entry<'_>,
+        head: Option<LogHead>,
+        notes: &mut FetchState,
+    ) -> Result<LogHead, StoreError> {
         let (target, now) = (entry.target, self.clock.now());
         let rules = target.rules(notes);
-        if let Some(head) =
-            head.as_ref().filter(|head| !entry.was_bypassed && !history::is_news(head, &entry.found.marks, &rules, now))
+        if let Some(head) = head
+            .as_ref()
+            .filter(|head| !entry.was_bypassed && !history::is_news(head, &entry.found.fingerprints, &rules, now))
         {
             notes.status.learn_pace(None, entry.since, &target.settings, now);
             self.save_notes(target, &Version::logged(head), self.update(target, notes)).await;
             return Ok(head.clone());
         }
 
-        let (commit, lineage) = self.prepare(entry, head, rules).await?;
+        let (commit, patch_chain) = self.prepare(entry, head, rules).await?;
         let early = commit.head.date.since(self.clock.now());
         // A version's date must rise, yet not be in the future. More than a second means a clock set back.
         if !early.is_zero() && early <= SECOND {
@@ -105,10 +113,10 @@ impl Proxy {
         }
         let (head, summary, document) = (commit.head.clone(), commit.summary, commit.contents.document.bytes.clone());
         notes.status.learn_pace(Some(&summary), entry.since, &target.settings, now);
-        self.store.append(&target.key, commit, lineage, self.update(target, notes)).await?;
+        self.store.append(&target.key, commit, patch_chain, self.update(target, notes)).await?;
         self.bodies.keep_plain(head.body, document);
 
-        let history::Summary { items, arrived, edited, scrolled_off, withdrawn, gap, .. } = summary;
+        let history::ChangeSummary { items, arrived, edited, scrolled_off, withdrawn, gap, .. } = summary;
         tracing::info!(feed = %target.key, tag = %head.tag, items, arrived, edited, scrolled_off, withdrawn, "version {}", head.seq);
         if let Some(why) = head.opaque {
             tracing::warn!(feed = %target.key, "readers get the whole feed, which cannot be cut safely: {why}");
@@ -123,40 +131,43 @@ impl Proxy {
     async fn prepare(
         &self,
         entry: &Entry<'_>,
-        head: Option<Head>,
+        head: Option<LogHead>,
         rules: Rules,
-    ) -> Result<(Commit, Lineage), StoreError> {
+    ) -> Result<(Commit, PatchChain), StoreError> {
         let key = &entry.target.key;
         let earlier = match head {
             Some(head) => {
-                let contents = self.store.contents(key, head.at()).await?;
+                let contents = self.store.contents(key, head.version_id()).await?;
                 let live: HashSet<ItemId> = contents.live.iter().map(|live| live.id).collect();
-                let cut = entry.found.document.as_deref().and_then(|document| document.cut.as_ref().ok());
-                let named = cut.into_iter().flat_map(|cut| {
-                    cut.items
+                let parsed = entry.found.document.as_deref().and_then(|document| document.parsed.as_ref().ok());
+                let named = parsed.into_iter().flat_map(|parsed| {
+                    parsed
+                        .items
                         .iter()
                         .map(|item| item.id)
-                        .chain(cut.deletions.iter().map(|each| ItemId::named(&each.name)))
+                        .chain(parsed.deletions.iter().map(|each| ItemId::named(&each.name)))
                 });
-                let former = self.store.former(key, head.at(), named.filter(|id| !live.contains(id)).collect()).await?;
+                let former =
+                    self.store.former(key, head.version_id(), named.filter(|id| !live.contains(id)).collect()).await?;
                 Some((contents, head, former))
             }
             None => None,
         };
 
-        let (fetched, marks, ignore) =
-            (entry.found.document.clone(), entry.found.marks, Arc::clone(&entry.target.settings.ignore));
+        let (fetched, fingerprints, ignore) =
+            (entry.found.document.clone(), entry.found.fingerprints, Arc::clone(&entry.target.settings.ignore));
         let (was_suspended, was_bypassed, now) = (entry.was_suspended, entry.was_bypassed, self.clock.now());
         let Settings { earlier_documents: most_patches, max_versions: most_versions, retention, .. } =
             *entry.target.settings;
         let compare = move || {
-            let split =
-                |original: &Original| Document::split(original.bytes.clone(), original.media.clone(), &ignore).ok();
-            let unchanged = earlier.as_ref().filter(|(_, head, _)| head.marks.exact == marks.exact);
+            let split = |original: &StoredDocument| {
+                Document::split(original.bytes.clone(), original.media.clone(), &ignore).ok()
+            };
+            let unchanged = earlier.as_ref().filter(|(_, head, _)| head.fingerprints.exact == fingerprints.exact);
             let document = fetched.or_else(|| {
                 let (Contents { document: served, .. }, head, _) = unchanged?;
                 let bytes = head.without_additions(&served.bytes)?;
-                split(&Original { bytes, media: served.media.clone() }).map(Arc::new)
+                split(&StoredDocument { bytes, media: served.media.clone() }).map(Arc::new)
             })?;
             let anchor = earlier
                 .as_ref()
@@ -169,22 +180,22 @@ impl Proxy {
                 was_suspended,
                 was_bypassed,
             });
-            let mut commit = history::advance(previous, &document, marks, &rules, now);
+            let mut commit = history::advance(previous, &document, fingerprints, &rules, now);
             if document.is_list() {
                 let earlier = earlier.as_ref().map(|(contents, ..)| contents);
                 Journal::carry_on(&mut commit, earlier, &document, now - retention);
             }
             let served = &commit.contents.document.bytes;
             let replaced = earlier.as_ref().map(|(contents, ..)| &contents.document.bytes).filter(|_| most_patches > 0);
-            let lineage = Lineage {
+            let patch_chain = PatchChain {
                 sha256: codec::sha256(served),
                 patch: replaced.and_then(|replaced| codec::patch(served, replaced).ok()),
                 most_patches,
                 most_versions,
                 most_bytes: served.len().max(PATCH_ALLOWANCE),
             };
-            Some((commit, lineage))
+            Some((commit, patch_chain))
         };
-        self.workers.urgently(compare).await.flatten().ok_or(StoreError::Moved)
+        self.workers.urgently(compare).await.flatten().ok_or(StoreError::VersionConflict)
     }
 }

@@ -8,14 +8,14 @@ use super::fetch::{Fetched, Found};
 use super::flights::{Flight, Imminent};
 use super::kept::{Feed, Version};
 use super::target::Target;
-use crate::feed::Unusable;
+use crate::core::feed::Unusable;
 
-use crate::ledger::Standing;
-use crate::policy::answer::NoDelta;
-use crate::policy::heads;
-use crate::policy::status::Validators;
-use crate::store::{Notes, StoreError, Update};
-use crate::time::Time;
+use crate::core::policy::answer::NoDelta;
+use crate::core::policy::headers;
+use crate::core::policy::status::Validators;
+use crate::core::time::Time;
+use crate::stats::FeedReport;
+use crate::store::{FetchState, StateUpdate, StoreError};
 
 /// In characters, as the statistics keep it.
 const LONGEST_TITLE: usize = 200;
@@ -77,7 +77,7 @@ impl Proxy {
         occasion: Occasion,
         imminent: &Imminent,
     ) -> Refreshed {
-        let mut notes = before.as_ref().map_or_else(Notes::default, |feed| feed.notes());
+        let mut notes = before.as_ref().map_or_else(FetchState::default, |feed| feed.notes());
         let now = self.clock.now();
         notes.status.last_read = before
             .as_ref()
@@ -115,22 +115,23 @@ impl Proxy {
     }
 
     /// Fetches conditionally where that is safe, and notes when the origin's validators lie.
-    async fn fetch_warily(&self, target: &Target, before: Option<&Feed>, notes: &mut Notes) -> Fetched {
+    async fn fetch_warily(&self, target: &Target, before: Option<&Feed>, notes: &mut FetchState) -> Fetched {
         let (rules, now) = (target.rules(notes), self.clock.now());
         let status = &mut notes.status;
         let head = before.and_then(|feed| feed.version.head());
         let head = head.as_ref();
-        let in_service = head.map(|head| head.marks);
-        let is_changed =
-            |found: &Found| in_service.is_some_and(|marks| marks.without_ignored != found.marks.without_ignored);
+        let in_service = head.map(|head| head.fingerprints);
+        let is_changed = |found: &Found| {
+            in_service.is_some_and(|fingerprints| fingerprints.without_ignored != found.fingerprints.without_ignored)
+        };
         // What we add to a feed can change only with a document in hand.
         let is_up_to_date = head.is_some_and(|head| !head.is_outdated_by(&rules, now));
         let mut unconfirmed = None;
         if let Some(conditions) = status.conditions(&target.settings, now).filter(|_| is_up_to_date) {
             match self.fetch(target, Some(conditions), in_service).await {
                 // Some origins answer a conditional request with a part of the feed.
-                Fetched::Feed(found) if head.is_some_and(|head| head.changes_for_readers(&found.marks, now)) => {
-                    unconfirmed = Some(found.marks.without_ignored);
+                Fetched::Feed(found) if head.is_some_and(|head| head.changes_for_readers(&found.fingerprints, now)) => {
+                    unconfirmed = Some(found.fingerprints.without_ignored);
                 }
                 other => return other,
             }
@@ -138,7 +139,7 @@ impl Proxy {
         let fetched = self.fetch(target, None, in_service).await;
         if let Fetched::Feed(found) = &fetched {
             let hid_change = is_changed(found) && status.validators.would_match(&Validators::of(&found.headers, now));
-            let gave_part = unconfirmed.is_some_and(|mark| mark != found.marks.without_ignored);
+            let gave_part = unconfirmed.is_some_and(|mark| mark != found.fingerprints.without_ignored);
             if (hid_change || gave_part) && !status.lies {
                 tracing::info!(feed = %target.key, "the origin's validators are unreliable; fetching unconditionally from now on");
                 status.lies = true;
@@ -152,7 +153,7 @@ impl Proxy {
         &self,
         target: &Target,
         before: Option<&Feed>,
-        mut notes: Notes,
+        mut notes: FetchState,
         fetched: Fetched,
         imminent: &Imminent,
     ) -> Refreshed {
@@ -164,11 +165,11 @@ impl Proxy {
             Fetched::Feed(found) => {
                 status.succeed(&found.headers, now);
                 status.validators = Validators::of(&found.headers, now);
-                status.alone = found.alone;
+                status.baseline = found.alone;
                 if before.is_none() {
                     (status.verified, status.last_arrival) = (now, now);
                 }
-                notes.headers = heads::lasting(found.headers.clone(), settings);
+                notes.headers = headers::lasting(found.headers.clone(), settings);
                 return self.record(target, before, notes, *found, since, imminent).await.map_or(
                     Refreshed::Nothing(Other::Unsettled),
                     |feed| {
@@ -179,9 +180,9 @@ impl Proxy {
             }
             Fetched::NotModified(headers) => {
                 let mut effective = notes.headers.clone();
-                heads::renew(&mut effective, headers);
+                headers::renew(&mut effective, headers);
                 status.succeed(&effective, now);
-                notes.headers = heads::lasting(effective, settings);
+                notes.headers = headers::lasting(effective, settings);
             }
             Fetched::Varies(names) => {
                 self.directory.put_varies(target.key.unvaried(), names);
@@ -215,13 +216,13 @@ impl Proxy {
     pub(super) fn tell_ledger(&self, target: &Target, feed: &Feed, title: Option<String>) {
         let Some(ledger) = &self.ledger else { return };
         let (status, upstream) = (&feed.status, &target.origin.upstream);
-        ledger.note(Standing {
+        ledger.note(FeedReport {
             time: self.clock.now(),
             key: feed.key.clone(),
             origin: format!("{}://{}", upstream.scheme, upstream.authority),
             title,
-            alone: status.alone,
-            version: feed.version.at().map_or(0, |at| at.seq),
+            alone: status.baseline,
+            version: feed.version.version_id().map_or(0, |at| at.seq),
             last_post: feed.version.head().map_or(status.last_arrival, |head| head.last_post()),
             whole_only: if target.settings.deltas { feed.current.whole_only } else { Some(NoDelta::SwitchedOff) },
             trouble: status.trouble.as_ref().map(|trouble| trouble.cause.clone()),
@@ -230,22 +231,22 @@ impl Proxy {
     }
 
     /// Stops following a key that no request leads to any more.
-    async fn retire(&self, target: &Target, before: Option<&Feed>, mut notes: Notes) {
+    async fn retire(&self, target: &Target, before: Option<&Feed>, mut notes: FetchState) {
         let Some(before) = before else { return };
         notes.status.suspend("the origin varies it by more headers".to_owned(), self.clock.now());
-        self.save_notes(target, &before.version, Update { next_fetch: None, ..self.update(target, &notes) }).await;
+        self.save_notes(target, &before.version, StateUpdate { next_fetch: None, ..self.update(target, &notes) }).await;
     }
 
-    pub(super) fn update(&self, target: &Target, notes: &Notes) -> Update {
+    pub(super) fn update(&self, target: &Target, notes: &FetchState) -> StateUpdate {
         let expire_before = self.clock.now() - target.settings.retention;
-        Update { notes: notes.clone(), next_fetch: notes.status.next_fetch(&target.settings), expire_before }
+        StateUpdate { notes: notes.clone(), next_fetch: notes.status.next_fetch(&target.settings), expire_before }
     }
 
-    pub(super) async fn save_notes(&self, target: &Target, version: &Version, update: Update) {
-        let Some(at) = version.at() else { return };
+    pub(super) async fn save_notes(&self, target: &Target, version: &Version, update: StateUpdate) {
+        let Some(at) = version.version_id() else { return };
         match self.store.update(&target.key, at, update).await {
             // A log that has moved on is met, and dealt with, at the next version.
-            Ok(()) | Err(StoreError::Moved) => {}
+            Ok(()) | Err(StoreError::VersionConflict) => {}
             Err(error) => tracing::error!(feed = %target.key, "{error}"),
         }
     }
@@ -253,8 +254,8 @@ impl Proxy {
 
 fn title_of(fetched: &Fetched) -> Option<String> {
     let Fetched::Feed(found) = fetched else { return None };
-    let cut = found.document.as_ref()?.cut.as_ref().ok()?;
-    Some(cut.title.trim().chars().take(LONGEST_TITLE).collect())
+    let parsed = found.document.as_ref()?.parsed.as_ref().ok()?;
+    Some(parsed.title.trim().chars().take(LONGEST_TITLE).collect())
 }
 
 /// Tells the operator of each change in a feed's standing, once.

@@ -11,20 +11,20 @@ use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
 use super::bodies::Coded;
 use super::deltas::ItemDelta;
 use super::visit::Visit;
-use crate::body::Body;
-use crate::history::Named;
-use crate::policy::answer::{self, Current, NoDelta, Plan};
-use crate::policy::heads::{self, Heads};
-use crate::policy::outcome::Outcome;
-use crate::policy::redact;
-use crate::protocol::coding::Offer;
-use crate::protocol::conditions::Conditions;
-use crate::protocol::dictionary::{self, AVAILABLE_DICTIONARY, Diff, USE_AS_DICTIONARY};
-use crate::protocol::range::{self, Selection};
-use crate::protocol::tag::{EntityTag, Variant};
-use crate::protocol::{DELTA_BASE, IM, date, hops, list, sign, text};
-use crate::time::Time;
-use crate::upstream::Failure;
+use crate::core::history::Validator;
+use crate::core::http::coding::Offer;
+use crate::core::http::conditions::Conditions;
+use crate::core::http::dictionary::{self, AVAILABLE_DICTIONARY, Diff, USE_AS_DICTIONARY};
+use crate::core::http::range::{self, Selection};
+use crate::core::http::tag::{EntityTag, Variant};
+use crate::core::http::{DELTA_BASE, IM, date, hops, list, sign, text};
+use crate::core::policy::answer::{self, CurrentVersion, Decision, NoDelta};
+use crate::core::policy::answer_kind::AnswerKind;
+use crate::core::policy::headers::{self, ResponseHeaders};
+use crate::core::policy::redact;
+use crate::core::time::Time;
+use crate::net::body::Body;
+use crate::net::upstream::Failure;
 
 fn response(status: StatusCode, headers: HeaderMap, body: Body) -> Response<Body> {
     let mut response = Response::new(body);
@@ -42,7 +42,7 @@ pub fn error(status: StatusCode, message: &str) -> Response<Body> {
 
 pub fn too_often(visit: &Visit, wait: Duration) -> Response<Body> {
     let mut verdict = visit.verdict.lock();
-    (verdict.outcome, verdict.hint) = (Outcome::Throttled, Some(wait));
+    (verdict.outcome, verdict.hint) = (AnswerKind::Throttled, Some(wait));
     let mut refusal =
         error(StatusCode::TOO_MANY_REQUESTS, "This feed has not changed. Send If-None-Match, or ask less often.");
     refusal.headers_mut().insert(header::RETRY_AFTER, wait.as_secs().into());
@@ -55,7 +55,7 @@ pub fn failure(visit: &Visit, failure: &Failure) -> Response<Body> {
 }
 
 pub fn gateway_error(visit: &Visit, status: StatusCode, cause: &str) -> Response<Body> {
-    visit.verdict.lock().outcome = Outcome::Error;
+    visit.verdict.lock().outcome = AnswerKind::Error;
     let path = redact::target(visit.request.uri.path());
     tracing::warn!(host = ?visit.host, ?path, status = status.as_u16(), "{cause}");
     error(status, status.canonical_reason().unwrap_or_default())
@@ -88,8 +88,8 @@ pub enum Subject {
 /// One version of a feed, and one request for it.
 pub struct Reply<'a> {
     pub visit: &'a Visit,
-    pub heads: &'a Heads,
-    pub current: Current,
+    pub heads: &'a ResponseHeaders,
+    pub current: CurrentVersion,
 
     pub subject: Subject,
     pub now: Time,
@@ -152,10 +152,10 @@ impl Reply<'_> {
         }
     }
 
-    fn note(&self, outcome: Outcome, why: Option<NoDelta>) {
+    fn note(&self, outcome: AnswerKind, why: Option<NoDelta>) {
         let mut verdict = self.visit.verdict.lock();
         (verdict.outcome, verdict.no_delta) =
-            if self.subject == Subject::View { (Outcome::View, None) } else { (outcome, why) };
+            if self.subject == Subject::View { (AnswerKind::View, None) } else { (outcome, why) };
         tracing::debug!(
             host = ?self.visit.host,
             path = ?redact::target(self.visit.request.uri.path()),
@@ -187,7 +187,7 @@ impl Reply<'_> {
             hops::extend(&mut headers, header::VARY, AVAILABLE_DICTIONARY.as_str());
             headers.extend(named.map(|named| (ETAG, named.header())));
         }
-        self.note(Outcome::NotModified, None);
+        self.note(AnswerKind::NotModified, None);
         response(StatusCode::NOT_MODIFIED, headers, Body::empty())
     }
 
@@ -214,7 +214,7 @@ impl Reply<'_> {
     }
 
     pub fn whole(&self, coded: Coded, why: NoDelta) -> Response<Body> {
-        self.note(Outcome::Whole, Some(why));
+        self.note(AnswerKind::Whole, Some(why));
         let mut headers = self.headers_for(&coded);
         let length = coded.bytes.len();
         let content_range = |range: String| {
@@ -250,17 +250,17 @@ impl Reply<'_> {
         let conditions = &Conditions::of(&sign::request());
         let request = answer::Request { conditions, ..self.visit.for_policy() };
         let refusal = match answer::choose(&request, self.current, &self.visit.settings, self.now) {
-            Plan::Whole(why) => Some(why.name()),
-            Plan::Delta | Plan::NotModified => None,
+            Decision::Whole(why) => Some(why.name()),
+            Decision::Delta | Decision::NotModified => None,
         };
         sign::give(headers, self.request(), refusal);
-        heads::make_private(headers);
+        headers::make_private(headers);
         headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     }
 
     /// Its tag is weak, because its bytes differ with the dictionary.
     pub fn with_dictionary(&self, form: Diff, bytes: Bytes) -> Response<Body> {
-        self.note(Outcome::ByteDelta, None);
+        self.note(AnswerKind::ByteDelta, None);
         let coded = Coded::plain(bytes);
         let mut headers = self.headers_for(&coded);
         headers.insert(ETAG, EntityTag { weak: true, ..self.tag(None) }.header());
@@ -269,8 +269,8 @@ impl Reply<'_> {
         self.send(StatusCode::OK, headers, coded.bytes)
     }
 
-    pub fn vcdiff(&self, base: Named, form: Diff, bytes: Bytes) -> Response<Body> {
-        self.note(Outcome::ByteDelta, None);
+    pub fn vcdiff(&self, base: Validator, form: Diff, bytes: Bytes) -> Response<Body> {
+        self.note(AnswerKind::ByteDelta, None);
         let mut answer = self.part(base, Coded::plain(bytes));
         answer.headers_mut().insert(IM, HeaderValue::from_static(form.name()));
         answer
@@ -279,27 +279,27 @@ impl Reply<'_> {
     /// A page of a longer delta has the validators of the version where it stops.
     pub fn items(&self, delta: ItemDelta) -> Response<Body> {
         let Some(stop) = delta.stop else { return self.delta(delta.base, delta.coded) };
-        let current = Current { tag: stop.cursor, date: Some(stop.date), ..self.current };
+        let current = CurrentVersion { tag: stop.cursor, date: Some(stop.date), ..self.current };
         let mut answer = Reply { current, ..*self }.delta(delta.base, delta.coded);
-        if let Some(link) = stop.next.and_then(|next| heads::link("next", &next)) {
+        if let Some(link) = stop.next.and_then(|next| headers::link("next", &next)) {
             answer.headers_mut().append(header::LINK, link);
         }
         answer
     }
 
-    pub fn delta(&self, base: Named, coded: Coded) -> Response<Body> {
-        self.note(Outcome::Delta, None);
+    pub fn delta(&self, base: Validator, coded: Coded) -> Response<Body> {
+        self.note(AnswerKind::Delta, None);
         self.part(base, coded)
     }
 
-    fn part(&self, base: Named, coded: Coded) -> Response<Body> {
+    fn part(&self, base: Validator, coded: Coded) -> Response<Body> {
         // It has no `max-age`.
         self.visit.verdict.lock().hint = None;
         let mut headers = self.completed(self.heads.for_delta(), &coded);
-        heads::make_delta(&mut headers, matches!(base, Named::Date(_)));
+        headers::make_delta(&mut headers, matches!(base, Validator::Date(_)));
         let conditions = &self.visit.conditions;
         if conditions.listed > 1 {
-            let named = conditions.tags.iter().find(|named| Named::Tag(named.tag) == base);
+            let named = conditions.tags.iter().find(|named| Validator::Tag(named.tag) == base);
             headers.extend(named.map(|named| (DELTA_BASE, named.header())));
         }
         self.send(StatusCode::IM_USED, headers, coded.bytes)

@@ -12,13 +12,13 @@ use super::refresh::{Occasion, Refreshed};
 use super::reply::{self, Reply, Subject};
 use super::visit::Visit;
 use super::{Proxy, deltas};
-use crate::body::Body;
 use crate::config::Throttle;
-use crate::policy::answer::{self, NoDelta, Plan};
-use crate::policy::throttle;
-use crate::protocol::coding::Offer;
+use crate::core::http::coding::Offer;
+use crate::core::policy::answer::{self, Decision, NoDelta};
+use crate::core::policy::throttle;
+use crate::core::time::{SECOND, Time};
+use crate::net::body::Body;
 use crate::store::StoreError;
-use crate::time::{SECOND, Time};
 
 pub enum Served {
     Answer(Response<Body>),
@@ -41,7 +41,7 @@ impl Proxy {
     async fn serve_stale(self: &Arc<Self>, visit: &Visit, feed: Arc<Feed>) -> Served {
         let settings = &visit.settings;
         let target = visit.target(feed.key.clone());
-        let may_stand_in = feed.status.may_stand_in(settings, self.clock.now());
+        let can_serve_stale = feed.status.can_serve_stale(settings, self.clock.now());
         let mut patience = self.clock.sleep(settings.stale_wait);
         let mut flight = self.refresh(&target, Occasion::Stale);
         let mut too_early = !flight.is_new && settings.refresh.is_some_and(|refresh| refresh.is_zero());
@@ -62,7 +62,7 @@ impl Proxy {
                     Some(Refreshed::Rekeyed) => return Served::StartOver,
                     Some(Refreshed::Nothing(_)) | None => return Served::AskOrigin,
                 },
-                () = &mut patience, if may_stand_in => {
+                () = &mut patience, if can_serve_stale => {
                     // Waiting for the next second doesn't count against stale_wait.
                     if extended || !flight.is_imminent() {
                         break;
@@ -86,7 +86,7 @@ impl Proxy {
                 None => self.answer_as_it_stands(visit, feed, self.clock.now()).await,
                 // With the store down, starting over would only raise the same doubt.
                 Some(Refreshed::Feed(same))
-                    if !same.is_suspended() && (same.id == feed.id || same.version.at().is_none()) =>
+                    if !same.is_suspended() && (same.id == feed.id || same.version.version_id().is_none()) =>
                 {
                     self.answer_as_it_stands(visit, &same, self.clock.now()).await
                 }
@@ -100,7 +100,7 @@ impl Proxy {
     async fn answer_as_it_stands(self: &Arc<Self>, visit: &Visit, feed: &Arc<Feed>, now: Time) -> Served {
         visit.verdict.lock().concerns(feed);
         let status = &feed.status;
-        if status.trouble.is_some() && !status.may_stand_in(&visit.settings, now) {
+        if status.trouble.is_some() && !status.can_serve_stale(&visit.settings, now) {
             return feed
                 .unreachable
                 .as_ref()
@@ -113,7 +113,7 @@ impl Proxy {
         };
         match answer {
             Ok(answer) => self.intake.outgoing.admit(answer).await.map_or(Served::AskOrigin, Served::Answer),
-            Err(StoreError::Moved) => {
+            Err(StoreError::VersionConflict) => {
                 Box::pin(self.catch_up_with_store(visit, feed)).await;
                 Served::StartOver
             }
@@ -139,11 +139,11 @@ impl Proxy {
         }
         visit.verdict.lock().hint = feed.hint;
         match answer::choose(&visit.for_policy(), feed.current, &visit.settings, now) {
-            Plan::NotModified => Ok(reply.not_modified()),
-            Plan::Whole(why) => self.send(&reply, feed, deltas::Answer::Whole(why)).await,
-            Plan::Delta => match self.delta(visit, feed, reply.offer(), now).await {
+            Decision::NotModified => Ok(reply.not_modified()),
+            Decision::Whole(why) => self.send(&reply, feed, deltas::Answer::Whole(why)).await,
+            Decision::Delta => match self.delta(visit, feed, reply.offer(), now).await {
                 Ok(items) => self.send(&reply, feed, items).await,
-                Err(StoreError::Moved) => Err(StoreError::Moved),
+                Err(StoreError::VersionConflict) => Err(StoreError::VersionConflict),
                 Err(error) => {
                     tracing::error!(feed = %feed.key, "{error}; this reader gets the full feed");
                     self.whole(&reply, feed, NoDelta::StoreDown).await
@@ -202,7 +202,7 @@ impl Proxy {
 
     async fn encode_whole(&self, feed: &Feed, offer: Offer) -> Result<Coded, StoreError> {
         let (body, era) = (feed.version.body(), self.bodies.era());
-        if let Some(at) = feed.version.at()
+        if let Some(at) = feed.version.version_id()
             && self.bodies.takes_stored(body, offer)
             && let Some(gzip) = self.store.gzipped(&feed.key, at).await?
         {

@@ -9,10 +9,10 @@ use tokio::sync::Semaphore;
 
 use super::kept::Dress;
 use super::{Proxy, SetupError};
-use crate::clock::Clock;
 use crate::config::{Config, Upstream};
-use crate::telemetry::access::AccessLog;
-use crate::upstream::Client;
+use crate::logging::access::AccessLog;
+use crate::net::upstream::Client;
+use crate::runtime::clock::Clock;
 
 /// Of an upstream's fetches, those in the background leave room for those that readers wait for.
 const BACKGROUND_SHARE: usize = 4;

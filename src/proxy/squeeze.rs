@@ -11,11 +11,11 @@ use http::header::{
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode};
 use hyper::body::{Body as HttpBody, Frame};
 
-use crate::body::{Body, BoxError, Polled};
-use crate::codec::StreamEncoder;
-use crate::protocol::coding::{Coding, Offer};
-use crate::protocol::media::MediaType;
-use crate::protocol::{caching, hops, list, text};
+use crate::core::codec::StreamEncoder;
+use crate::core::http::coding::{Coding, Offer};
+use crate::core::http::media::MediaType;
+use crate::core::http::{caching, hops, list, text};
+use crate::net::body::{Body, BoxError, Polled};
 
 /// Below this, a coding's own bytes eat the gain.
 const MIN_LENGTH: u64 = 256;

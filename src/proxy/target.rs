@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::sites::Origin;
 use crate::config::Settings;
-use crate::history::{Polling, Rules};
-use crate::policy::hints;
-use crate::policy::key::Key;
-use crate::store::Notes;
-use crate::view::Address;
+use crate::core::history::{Polling, Rules};
+use crate::core::policy::hints;
+use crate::core::policy::key::Key;
+use crate::core::view::Address;
+use crate::store::FetchState;
 
 #[derive(Clone)]
 pub struct Target {
@@ -18,7 +18,7 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn rules(&self, notes: &Notes) -> Rules {
+    pub fn rules(&self, notes: &FetchState) -> Rules {
         let Settings { ranked, verify, tombstones, views, .. } = *self.settings;
         let archive = views.then(|| Address::new(self.key.public_url()).with("df-archive="));
         Rules {
@@ -31,7 +31,7 @@ impl Target {
         }
     }
 
-    pub fn polling(&self, notes: &Notes) -> Option<Polling> {
+    pub fn polling(&self, notes: &FetchState) -> Option<Polling> {
         hints::polling(&self.key, &self.settings, &notes.headers)
     }
 }

@@ -8,8 +8,8 @@ use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, split};
 
-use crate::clock::Clock;
-use crate::time::Time;
+use crate::core::time::Time;
+use crate::runtime::clock::Clock;
 
 const BUFFER: usize = 8 << 10;
 

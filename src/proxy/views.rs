@@ -17,17 +17,17 @@ use super::flights::Flights;
 use super::kept::Feed;
 use super::reply::{self, Reply, Subject};
 use super::visit::Visit;
-use crate::body::Body;
 use crate::config::Settings;
-use crate::digest::Digest;
-use crate::feed::{Document, markup};
-use crate::history::{Head, Original, Place};
-use crate::policy::answer::{self, Current, NoDelta, Plan};
-use crate::policy::heads::{self, Heads};
-use crate::protocol::tag::Tag;
-use crate::store::{Select, Selection, StoreError, Wanted};
-use crate::time::{MINUTE, Time};
-use crate::view::{self, Absent, Address, PAGE_SIZE, Source, View};
+use crate::core::digest::Digest;
+use crate::core::feed::{Document, markup};
+use crate::core::history::{ChangePosition, LogHead, StoredDocument};
+use crate::core::http::tag::Tag;
+use crate::core::policy::answer::{self, CurrentVersion, Decision, NoDelta};
+use crate::core::policy::headers::{self, ResponseHeaders};
+use crate::core::time::{MINUTE, Time};
+use crate::core::view::{self, Absent, Address, PAGE_SIZE, Source, View};
+use crate::net::body::Body;
+use crate::store::{DepartedFilter, DepartedItems, DepartedQuery, StoreError};
 
 const VIEW: HeaderName = HeaderName::from_static("deltafeed-view");
 const NOTICE: HeaderName = HeaderName::from_static("deltafeed-notice");
@@ -79,7 +79,7 @@ impl Proxy {
             && let Some(mut fill) = self.fill_if_asked(&visit.target(feed.key.clone()), feed)
         {
             return match self.clock.within(FILL_WAIT, fill.result()).await {
-                Some(_) => Err(StoreError::Moved),
+                Some(_) => Err(StoreError::VersionConflict),
                 None => Ok(ask_again("The archive is being filled from the origin's older pages.", FILL_WAIT)),
             };
         }
@@ -95,7 +95,7 @@ impl Proxy {
                     .join(&(feed.id, era, view), work)
                     .result()
                     .await
-                    .unwrap_or(Err(StoreError::Moved))
+                    .unwrap_or(Err(StoreError::VersionConflict))
                 {
                     Ok(Ok(rendered)) => rendered,
                     Ok(Err(absent @ Absent::InDoubt)) => return Ok(ask_again(&absent.to_string(), MINUTE)),
@@ -103,7 +103,7 @@ impl Proxy {
                         let status = if absent == Absent::Withdrawn { StatusCode::GONE } else { StatusCode::NOT_FOUND };
                         return Ok(reply::error(status, &absent.to_string()));
                     }
-                    Err(StoreError::Moved) => return Err(StoreError::Moved),
+                    Err(StoreError::VersionConflict) => return Err(StoreError::VersionConflict),
                     // The current feed in its place would pass for all that has happened.
                     Err(error) => {
                         return Ok(reply::gateway_error(visit, StatusCode::SERVICE_UNAVAILABLE, &error.to_string()));
@@ -113,23 +113,23 @@ impl Proxy {
         };
 
         let mut headers = feed.dress.origin.to_map();
-        heads::make_view(&mut headers, matches!(view, View::Archive(_)), now);
+        headers::make_view(&mut headers, matches!(view, View::Archive(_)), now);
         if view == View::Changes {
             changes::relabel(&mut headers);
         }
         headers.insert(VIEW, HeaderValue::from_static(view.name()));
         headers.extend(rendered.notice.as_ref().and_then(|notice| notice.parse().ok()).map(|notice| (NOTICE, notice)));
-        for link in rendered.links.iter().filter_map(|(relation, target)| heads::link(relation, target)) {
+        for link in rendered.links.iter().filter_map(|(relation, target)| headers::link(relation, target)) {
             headers.append(LINK, link);
         }
-        let heads = Heads::new(&headers, &feed.key.varies_by(), &visit.settings, visit.settings.compress);
-        let current = Current {
+        let heads = ResponseHeaders::new(&headers, &feed.key.varies_by(), &visit.settings, visit.settings.compress);
+        let current = CurrentVersion {
             tag: Tag(rendered.body.short()),
             date: rendered.date.or(feed.current.date),
             whole_only: Some(NoDelta::View),
         };
         let reply = Reply { visit, heads: &heads, current, subject: Subject::View, now };
-        if answer::choose(&visit.for_policy(), current, &visit.settings, now) == Plan::NotModified {
+        if answer::choose(&visit.for_policy(), current, &visit.settings, now) == Decision::NotModified {
             return Ok(reply.not_modified());
         }
         let offer = reply.offer_for_whole();
@@ -160,42 +160,47 @@ impl Proxy {
         Ok(rendering)
     }
 
-    async fn render_items(&self, feed: &Feed, head: Head, view: View, settings: Arc<Settings>) -> Rendering {
+    async fn render_items(&self, feed: &Feed, head: LogHead, view: View, settings: Arc<Settings>) -> Rendering {
         let (key, now) = (&feed.key, self.clock.now());
-        let mut wanted = Wanted { left_since: now - settings.retention, scrolled_off: true, withdrawn: false };
-        let mut start = Place::before(0);
+        let mut wanted = DepartedFilter { left_since: now - settings.retention, scrolled_off: true, withdrawn: false };
+        let mut start = ChangePosition::before(0);
         let select = match view {
             View::Since { date, after, sync } => {
                 start = match after {
                     Some(after) => after,
                     None if date < head.born => start,
-                    None => Place::before(self.store.first_since(key, head.at(), date).await?.unwrap_or(head.seq + 1)),
+                    None => ChangePosition::before(
+                        self.store.first_since(key, head.version_id(), date).await?.unwrap_or(head.seq + 1),
+                    ),
                 };
                 wanted.withdrawn = sync || settings.tombstones;
-                Some(Select::After { place: start, limit: PAGE_SIZE + 1 })
+                Some(DepartedQuery::After { place: start, limit: PAGE_SIZE + 1 })
             }
             View::Sync => {
                 (wanted.scrolled_off, wanted.withdrawn) = (false, true);
-                Some(Select::Latest { limit: PAGE_SIZE })
+                Some(DepartedQuery::Latest { limit: PAGE_SIZE })
             }
-            View::Archive(page) => Some(Select::Page(page)),
+            View::Archive(page) => Some(DepartedQuery::Page(page)),
             View::Item(id) => {
                 wanted.withdrawn = true;
-                Some(Select::Item(id))
+                Some(DepartedQuery::Item(id))
             }
             View::Index | View::Changes => None,
         };
         let selection = match select {
-            Some(select) => self.store.departed(key, head.at(), wanted, select).await?,
-            None => Selection::default(),
+            Some(select) => self.store.departed(key, head.version_id(), wanted, select).await?,
+            None => DepartedItems::default(),
         };
         let has_earlier = match view {
-            View::Archive(page) => {
-                !self.store.departed(key, head.at(), wanted, Select::OneBeforePage(page)).await?.departed.is_empty()
-            }
+            View::Archive(page) => !self
+                .store
+                .departed(key, head.version_id(), wanted, DepartedQuery::OneBeforePage(page))
+                .await?
+                .departed
+                .is_empty(),
             _ => false,
         };
-        let contents = self.store.contents(key, head.at()).await?;
+        let contents = self.store.contents(key, head.version_id()).await?;
 
         let expires = selection.earliest.map_or(Time(i64::MAX), |left| left + settings.retention);
         let is_unfilled = settings.fill_archive && feed.status.filled.is_none();
@@ -203,14 +208,16 @@ impl Proxy {
         let render = move || {
             // Hints and the hub are about the feed, and would change finished pages at each step.
             let bytes = head.without_additions(&contents.document.bytes).ok_or(Absent::Opaque)?;
-            let original =
-                contents.anchor.filter(|_| head.opaque.is_some()).unwrap_or(Original { bytes, ..contents.document });
+            let original = contents
+                .anchor
+                .filter(|_| head.opaque.is_some())
+                .unwrap_or(StoredDocument { bytes, ..contents.document });
             let document = Document::split(original.bytes, original.media, &settings.ignore).or(Err(Absent::Opaque))?;
-            let cut = document.cut.as_ref().or(Err(Absent::Opaque))?;
+            let parsed = document.parsed.as_ref().or(Err(Absent::Opaque))?;
             let (live, departed) = (&contents.live, &selection.departed);
             let source = Source {
                 document: &document,
-                cut,
+                parsed,
                 head: &head,
                 live,
                 departed,
@@ -241,7 +248,7 @@ fn ask_again(why: &str, after: Duration) -> Response<Body> {
 }
 
 /// What a view may lack.
-fn notice(view: View, head: &Head, retained_from: Time, is_unfilled: bool) -> Option<String> {
+fn notice(view: View, head: &LogHead, retained_from: Time, is_unfilled: bool) -> Option<String> {
     match view {
         _ if head.opaque.is_some() => Some("The feed is broken just now. This is its history until then.".to_owned()),
         View::Since { .. } | View::Archive(_) if is_unfilled => {

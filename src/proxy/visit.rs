@@ -15,12 +15,12 @@ use super::receipt::Verdict;
 use super::sites::{Origin, Sites};
 use super::target::Target;
 use crate::config::{Config, Settings, Upstream};
-use crate::policy::key::{Key, SiteId, keyed_query};
-use crate::policy::{answer, privacy};
-use crate::protocol::conditions::Conditions;
-use crate::protocol::hops::{self, X_FORWARDED_HOST};
-use crate::protocol::list;
-use crate::view::{BadView, View, is_view_parameter};
+use crate::core::http::conditions::Conditions;
+use crate::core::http::hops::{self, X_FORWARDED_HOST};
+use crate::core::http::list;
+use crate::core::policy::key::{Key, SiteId, keyed_query};
+use crate::core::policy::{answer, privacy};
+use crate::core::view::{BadView, View, is_view_parameter};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::{Semaphore, oneshot};
 
-use crate::threads;
+use crate::runtime::threads;
 
 #[derive(Clone)]
 pub struct Workers {
@@ -23,14 +23,14 @@ impl Workers {
     /// `None` only if `work` panicked, or the process is ending.
     pub async fn urgently<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
         let place = Arc::clone(&self.urgent).acquire_owned().await.ok()?;
-        threads::block_aside(move || (work(), place).0).await.ok()
+        threads::spawn_shared_blocking(move || (work(), place).0).await.ok()
     }
 
     /// Each gets a new thread, since a priority cannot be raised again.
     pub async fn patiently<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
         let (place, (done, result)) = (Arc::clone(&self.patient).acquire_owned().await.ok()?, oneshot::channel());
         let run = move || {
-            threads::stand_last();
+            threads::lowest_priority();
             done.send((work(), place).0).unwrap_or_default();
         };
         std::thread::Builder::new().name("compression".to_owned()).spawn(run).ok()?;

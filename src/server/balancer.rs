@@ -6,7 +6,7 @@ use ppp::{v1, v2};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 
-use crate::body::BoxError;
+use crate::net::body::BoxError;
 
 const LONGEST_LINE: usize = 107;
 /// Not the balancer's own address, which may be allowed to purge.

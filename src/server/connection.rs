@@ -13,8 +13,8 @@ use super::front::Front;
 use super::socket::{Exchange, Socket};
 use super::wire::Wire;
 use super::{balancer, http1, http2};
+use crate::net::tls::CHALLENGE_PROTOCOL;
 use crate::proxy::Peer;
-use crate::tls::CHALLENGE_PROTOCOL;
 
 /// For the PROXY header, and again for the TLS handshake.
 const GREETING: Duration = Duration::from_secs(10);

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use crate::time::{MINUTE, Time};
+use crate::core::time::{MINUTE, Time};
 
 /// Newcomers that wait for a seat, or for their refusal to go out.
 const MOST_WAITING: usize = 256;

@@ -10,13 +10,13 @@ use hyper::body::Incoming;
 use tokio_rustls::TlsAcceptor;
 
 use super::crowd::Crowd;
-use crate::body::Body;
-use crate::clock::Clock;
 use crate::config::{Config, bare_host};
-use crate::policy::purge;
-use crate::protocol::hops;
+use crate::core::http::hops;
+use crate::core::policy::purge;
+use crate::net::body::Body;
+use crate::net::tls::{CHALLENGE_PATH, Certificates};
 use crate::proxy::{Peer, Proxy, Receipt, Route};
-use crate::tls::{CHALLENGE_PATH, Certificates};
+use crate::runtime::clock::Clock;
 
 pub struct Front {
     pub proxy: Arc<Proxy>,

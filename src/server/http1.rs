@@ -22,8 +22,8 @@ use super::front::Front;
 use super::idle::{HeadSignal, Idleness};
 use super::meter::{Billed, Meter, Metered};
 use super::socket::Exchange;
-use crate::body::Body;
-use crate::protocol::list;
+use crate::core::http::list;
+use crate::net::body::Body;
 use crate::proxy::Tunnel;
 
 const BUFFER: usize = 64 << 10;

@@ -17,8 +17,8 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use super::connection::{GRACE, Terms};
 use super::front::Front;
 use super::streams::{Stream, Traffic, Trouble, Watch};
-use crate::body::Body;
-use crate::protocol::hops;
+use crate::core::http::hops;
+use crate::net::body::Body;
 
 const MOST_STREAMS: u32 = 100;
 /// Streams that a client may cancel before we have even seen them.
@@ -68,7 +68,7 @@ where
                 Trouble::Idle => GRACE,
             },
             () = front.crowd.asked_to_leave(), if !is_leaving => {
-                if traffic.is_resting() {
+                if traffic.is_fresh() {
                     GOODBYE
                 } else {
                     front.crowd.ask_another();

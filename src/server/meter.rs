@@ -12,7 +12,7 @@ use hyper::body::{Body as HttpBody, SizeHint};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
-use crate::body::{Body, BoxError, Polled};
+use crate::net::body::{Body, BoxError, Polled};
 use crate::proxy::{Proxy, Receipt};
 
 /// One connection's.

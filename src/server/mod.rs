@@ -25,12 +25,12 @@ use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::sleep;
 
-use crate::clock::Clock;
 use crate::config::Config;
+use crate::core::time::SECOND;
+use crate::net::tls::{self, CertificateError, Certificates};
 use crate::proxy::{Peer, Proxy, SetupError};
-use crate::threads::{self, Threads};
-use crate::time::SECOND;
-use crate::tls::{self, CertificateError, Certificates};
+use crate::runtime::clock::Clock;
+use crate::runtime::threads::{self, Threads};
 use accept::accept;
 use crowd::Crowd;
 use front::{Front, Https};

@@ -13,7 +13,7 @@ use http::Response;
 use hyper::body::{Body as HttpBody, Frame, SizeHint};
 use tokio::time::{Sleep, sleep};
 
-use crate::body::{Body, BoxError};
+use crate::net::body::{Body, BoxError};
 use crate::proxy::{Pace, Proxy, Receipt};
 
 const STATUS_LINE: usize = "HTTP/1.1 200 OK\r\n\r\n".len();
@@ -32,7 +32,7 @@ pub struct Traffic {
 
 impl Traffic {
     /// It has been used, and is not now.
-    pub fn is_resting(&self) -> bool {
+    pub fn is_fresh(&self) -> bool {
         self.begun.load(SeqCst) > 0 && self.open.load(SeqCst) == 0
     }
 }

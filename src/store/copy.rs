@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Export, Sqlite, Store, StoreError, Valkey};
 use crate::config::Storage;
-use crate::policy::key::{Key, SiteId};
+use crate::core::policy::key::{Key, SiteId};
 
 /// No reader waits for a copy, and a whole history may be large.
 const CALL_LIMIT: Duration = Duration::from_secs(60);
@@ -56,7 +56,7 @@ pub async fn copy(from: &Storage, to: &Storage, progress: impl FnMut(Tally)) -> 
     require(from)?;
     let source = connect(from).await?;
     // A source that is no use is found out before the target is made.
-    let expected = source.census(SiteId(0)).await?.feeds;
+    let expected = source.usage(SiteId(0)).await?.feeds;
     let target = connect(to).await?;
     let tally = copy_all(&*source, &*target, Tally { expected, ..Tally::default() }, progress).await;
     source.close().await;
@@ -92,14 +92,15 @@ async fn copy_all(
 }
 
 async fn copy_feed(target: &dyn Store, key: &Key, export: Export, tally: &mut Tally) -> Result<(), StoreError> {
-    let (ours, theirs) = (export.record.head.at(), target.export(key).await?.map(|theirs| theirs.record.head.at()));
+    let (ours, theirs) =
+        (export.record.head.version_id(), target.export(key).await?.map(|theirs| theirs.record.head.version_id()));
     match theirs {
         Some(theirs) if theirs == ours => tally.level += 1,
         Some(theirs) if (theirs.date, theirs.seq) > (ours.date, ours.seq) => tally.later += 1,
         _ => match target.import(key, theirs, export).await {
             Ok(()) => tally.copied += 1,
             // A proxy has just written to it.
-            Err(StoreError::Moved) => tally.later += 1,
+            Err(StoreError::VersionConflict) => tally.later += 1,
             Err(error) => return Err(error),
         },
     }

@@ -6,16 +6,16 @@ use bytes::Bytes;
 use http::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{Notes, Record};
-use crate::codec::{self, Effort, Received, STRONG_LIMIT};
-use crate::digest::Digest;
-use crate::feed::{ItemId, Loose};
-use crate::history::{Contents, Fate, Live, Original, Trail};
-use crate::policy::key::Key;
-use crate::policy::status::Status;
-use crate::protocol::coding::Coding;
-use crate::protocol::media::MediaType;
-use crate::time::Time;
+use super::{FeedRecord, FetchState};
+use crate::core::codec::{self, Effort, Received, STRONG_LIMIT};
+use crate::core::digest::Digest;
+use crate::core::feed::{DetachedItem, ItemId};
+use crate::core::history::{Contents, Live, Removal, StoredDocument, Trail};
+use crate::core::http::coding::Coding;
+use crate::core::http::media::MediaType;
+use crate::core::policy::key::Key;
+use crate::core::policy::status::FetchStatus;
+use crate::core::time::Time;
 
 pub fn malformed() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, "a value is malformed")
@@ -61,7 +61,11 @@ pub fn write_contents(contents: &Contents) -> io::Result<Vec<u8>> {
         ];
         live.extend(numbers.into_iter().flat_map(u64::to_le_bytes));
     }
-    let documents = || std::iter::once(&contents.document).chain(&contents.anchor);
+    // The format has one place for a second document. A feed's anchor goes there, or a list's journal.
+    let journal = contents.journal.as_ref().map(serde_json::to_vec).transpose()?;
+    let journal =
+        journal.map(|json| StoredDocument { bytes: json.into(), media: MediaType::parse("application/json") });
+    let documents = || std::iter::once(&contents.document).chain(journal.as_ref().or(contents.anchor.as_ref()));
     let media: Vec<&MediaType> = documents().map(|document| &document.media).collect();
     let plain = &contents.document.bytes;
     let gzip =
@@ -101,47 +105,52 @@ pub fn read_contents(stored: &[u8]) -> io::Result<Contents> {
         Live { id: ItemId(Digest(u128::from(high) << 64 | u128::from(low))), trail, held_back: changed & 1 == 1 }
     };
     let document = document.map(|bytes| Bytes::from(bytes.into_boxed_slice()));
-    let mut documents = document.into_iter().chain(parts).zip(media).map(|(bytes, media)| Original { bytes, media });
+    let mut documents =
+        document.into_iter().chain(parts).zip(media).map(|(bytes, media)| StoredDocument { bytes, media });
+    let (document, second) = (documents.next().ok_or_else(malformed)?, documents.next());
+    // No feed parses as a journal, which has no member for items.
+    let journal = second.as_ref().and_then(|second| serde_json::from_slice(&second.bytes).ok());
     Ok(Contents {
-        document: documents.next().ok_or_else(malformed)?,
-        anchor: documents.next(),
+        document,
+        anchor: second.filter(|_| journal.is_none()),
+        journal,
         live: live.as_chunks().0.as_chunks().0.iter().map(read_entry).collect(),
     })
 }
 
-pub fn write_fate(fate: &Fate) -> io::Result<Vec<u8>> {
-    match fate {
-        Fate::ScrolledOff(items) => pack(items, items.iter().map(|item| item.bytes.as_ref())),
-        Fate::Withdrawn(name) => pack(name, []),
+pub fn write_fate(removal: &Removal) -> io::Result<Vec<u8>> {
+    match removal {
+        Removal::ScrolledOff(items) => pack(items, items.iter().map(|item| item.bytes.as_ref())),
+        Removal::Withdrawn(name) => pack(name, []),
     }
 }
 
-pub fn read_fate(packed: &[u8], withdrawn: bool) -> io::Result<Fate> {
+pub fn read_fate(packed: &[u8], withdrawn: bool) -> io::Result<Removal> {
     if withdrawn {
-        return Ok(Fate::Withdrawn(unpack(packed)?.0));
+        return Ok(Removal::Withdrawn(unpack(packed)?.0));
     }
-    let (mut items, mut parts): (Vec<Loose>, _) = unpack(packed)?;
+    let (mut items, mut parts): (Vec<DetachedItem>, _) = unpack(packed)?;
     for item in &mut items {
         item.bytes = parts.next().ok_or_else(malformed)?;
     }
-    Ok(Fate::ScrolledOff(items))
+    Ok(Removal::ScrolledOff(items))
 }
 
 #[derive(Serialize, Deserialize)]
 struct StoredNotes {
-    status: Status,
+    status: FetchStatus,
     /// Values need not be UTF-8, so each byte is kept as the character with its number.
     headers: Vec<(String, String)>,
 }
 
-pub fn write_notes(notes: &Notes) -> io::Result<String> {
+pub fn write_notes(notes: &FetchState) -> io::Result<String> {
     let text = |value: &HeaderValue| value.as_bytes().iter().copied().map(char::from).collect();
     let headers = notes.headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect();
     Ok(serde_json::to_string(&StoredNotes { status: notes.status.clone(), headers })?)
 }
 
-pub fn read_record(head: &str, notes: &str) -> io::Result<Record> {
-    Ok(Record { head: serde_json::from_str(head)?, notes: read_notes(notes)? })
+pub fn read_record(head: &str, notes: &str) -> io::Result<FeedRecord> {
+    Ok(FeedRecord { head: serde_json::from_str(head)?, notes: read_notes(notes)? })
 }
 
 /// The headers that a key varies by.
@@ -153,11 +162,11 @@ pub fn read_varies(text: &str) -> Vec<HeaderName> {
     text.split(',').filter_map(|name| name.parse().ok()).collect()
 }
 
-fn read_notes(text: &str) -> io::Result<Notes> {
+fn read_notes(text: &str) -> io::Result<FetchState> {
     let StoredNotes { status, headers } = serde_json::from_str(text)?;
     let read = |(name, value): (String, String)| {
         let bytes: Vec<u8> = value.chars().map(|character| character as u8).collect();
         Some((name.parse::<HeaderName>().ok()?, HeaderValue::try_from(bytes).ok()?))
     };
-    Ok(Notes { status, headers: headers.into_iter().map(read).collect::<Option<_>>().ok_or_else(malformed)? })
+    Ok(FetchState { status, headers: headers.into_iter().map(read).collect::<Option<_>>().ok_or_else(malformed)? })
 }

@@ -1,21 +1,21 @@
 //! All that is kept of one feed, in a form that every store can give and take.
 
-use super::{Record, Revision, encoding};
-use crate::history::{Departed, Fate, Former, Named, Seq};
-use crate::protocol::dictionary::Sha256;
-use crate::protocol::tag::Tag;
-use crate::time::Time;
+use super::{FeedRecord, Revision, encoding};
+use crate::core::history::{Departed, Former, Removal, Seq, Validator};
+use crate::core::http::dictionary::Sha256;
+use crate::core::http::tag::Tag;
+use crate::core::time::Time;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Export {
-    pub record: Record,
+    pub record: FeedRecord,
     pub next_fetch: Option<Time>,
     /// Requests for its URL are keyed by the same headers as it is.
     pub sets_varies: bool,
     /// Packed.
     pub contents: Vec<u8>,
     /// Oldest first, as are the lists below.
-    pub names: Vec<(Named, Seq)>,
+    pub names: Vec<(Validator, Seq)>,
     pub revisions: Vec<Revision>,
     pub departures: Vec<Departure>,
     pub documents: Vec<Base>,
@@ -36,12 +36,12 @@ pub struct Departure {
 
 impl Departure {
     pub(super) fn of(departed: &Departed, left_seq: Seq, left_at: Time) -> std::io::Result<Self> {
-        let Departed { id, trail, owed_until, ref fate } = *departed;
-        let (withdrawn, size) = match fate {
-            Fate::ScrolledOff(items) => (false, items.iter().map(|item| item.bytes.len() as u64).sum()),
-            Fate::Withdrawn(_) => (true, 0),
+        let Departed { id, trail, owed_until, ref removal } = *departed;
+        let (withdrawn, size) = match removal {
+            Removal::ScrolledOff(items) => (false, items.iter().map(|item| item.bytes.len() as u64).sum()),
+            Removal::Withdrawn(_) => (true, 0),
         };
-        let (former, packed) = (Former { id, trail, withdrawn }, Some(encoding::write_fate(fate)?));
+        let (former, packed) = (Former { id, trail, withdrawn }, Some(encoding::write_fate(removal)?));
         Ok(Self { former, owed_until, resent_from: None, left_seq, left_at, size, packed })
     }
 }

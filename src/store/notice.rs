@@ -1,16 +1,16 @@
 //! What one process tells the others through the store. It names sites and feeds by their hashes only.
 
-use crate::policy::key::{FeedId, SiteId};
+use crate::core::policy::key::{FeedId, SiteId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Event {
+pub enum NoticeKind {
     Purged(SiteId),
     SiteErased(SiteId),
     FeedErased(FeedId),
     ItemErased(FeedId),
 }
 
-impl Event {
+impl NoticeKind {
     /// As it is stored: a kind and a subject.
     pub fn numbers(self) -> (u8, u64) {
         match self {
@@ -32,7 +32,7 @@ impl Event {
 pub struct Notice {
     /// Unix milliseconds, or a little more: stamps only rise.
     pub stamp: i64,
-    pub event: Event,
+    pub event: NoticeKind,
 }
 
 impl Notice {

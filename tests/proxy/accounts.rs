@@ -77,7 +77,8 @@ async fn the_combined_format_keeps_others_text_in_its_field_and_shows_no_token()
 async fn an_access_log_that_cannot_be_opened_is_named_at_the_start() {
     let mut rig = Rig::setup().start().await;
     rig.setup = Rig::setup().top("[log]\naccess = 'no/such/folder/access.log'");
-    let started = deltafeed::internals::server::start(rig.config(), deltafeed::internals::clock::Clock::System).await;
+    let started =
+        deltafeed::internals::server::start(rig.config(), deltafeed::internals::runtime::clock::Clock::System).await;
     let message = started.err().unwrap().to_string();
     assert!(message.contains("cannot open the access log") && message.contains("no/such/folder"), "{message}");
 }

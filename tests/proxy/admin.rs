@@ -2,14 +2,14 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use deltafeed::internals::clock::Clock;
+use deltafeed::internals::runtime::clock::Clock;
 use deltafeed::internals::server;
 use deltafeed::internals::store::REVISIONS;
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::rig::{Answer, Ask, Blog, DAY, FEED, Page, REFRESH, Rig, START, patiently};
+use crate::rig::{Answer, Ask, Blog, DAY, FEED, Page, REFRESH, Rig, START, with_timeout};
 
 const TOKEN: &str = "correct:horse-battery";
 const PAGES: [&str; 4] = ["/", "/dashboard.js", "/dashboard.css", "/icon.svg"];
@@ -159,7 +159,7 @@ async fn a_connection_past_the_limit_waits_for_a_place_and_readers_do_not() {
     for _ in 0..64 {
         let mut stream = TcpStream::connect(rig.admin_address()).await.unwrap();
         stream.write_all(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n").await.unwrap();
-        patiently("an answer", stream.read_u8()).await.unwrap();
+        with_timeout("an answer", stream.read_u8()).await.unwrap();
         idle.push(stream);
     }
     let waiting = rig.admin("/healthz").spawn();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 
 use crate::passthrough::wire::{Peer, Wire};
-use crate::rig::{HOST, Page, Rig, patiently};
+use crate::rig::{HOST, Page, Rig, with_timeout};
 
 const REQUEST: &str = "GET / HTTP/1.1\r\nhost: blog.example\r\nconnection: close\r\n\r\n";
 const BINARY: &[u8] = b"\r\n\r\n\0\r\nQUIT\n";
@@ -87,7 +87,7 @@ async fn an_upload_that_drips_is_a_408() {
             client.send("x").await;
         }
     };
-    patiently("a refusal", drip).await;
+    with_timeout("a refusal", drip).await;
     assert!(client.head().await.starts_with("HTTP/1.1 408"));
 }
 

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use deltafeed::internals::clock::Clock;
+use deltafeed::internals::runtime::clock::Clock;
 use deltafeed::internals::server;
 use serde_json::{Value, json};
 

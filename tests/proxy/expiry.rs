@@ -1,7 +1,7 @@
 //! What the store drops by itself: old text, unread feeds, and whatever it must to stay within its size.
 
-use deltafeed::internals::clock::Clock;
-use deltafeed::internals::digest::Digest;
+use deltafeed::internals::core::digest::Digest;
+use deltafeed::internals::runtime::clock::Clock;
 use deltafeed::internals::server;
 
 use crate::erase::stored;

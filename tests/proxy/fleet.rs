@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use crate::rig::valkey::eventually;
-use crate::rig::{Answer, Blog, FEED, HOST, REFRESH, Reader, Rig, SECOND, patiently};
-use deltafeed::internals::policy::key::Key;
+use crate::rig::{Answer, Blog, FEED, HOST, REFRESH, Reader, Rig, SECOND, with_timeout};
+use deltafeed::internals::core::policy::key::Key;
+use deltafeed::internals::store::Lease;
 use deltafeed::internals::store::Store;
 
 /// Each node has served three posts.
@@ -111,7 +112,7 @@ async fn made_up_tags_cause_one_reread_a_second() {
         assert!(waiting.iter().all(|answer| !answer.is_finished()));
         rig.advance(SECOND);
         for answer in waiting {
-            assert_eq!(patiently("an answer", answer).await.unwrap().full(), [3, 2, 1]);
+            assert_eq!(with_timeout("an answer", answer).await.unwrap().full(), [3, 2, 1]);
         }
     })
     .await;
@@ -157,7 +158,7 @@ async fn one_node_fetches_a_stale_feed_for_all() {
 async fn the_lease_of_a_dead_node_runs_out() {
     let (mut blog, rig, first) = fleet().await;
     let key = Key::new("http", HOST, FEED, None, None);
-    assert!(rig.valkey().store().await.claim(&key, Duration::from_millis(300)).await.unwrap());
+    assert!(rig.valkey().store().await.acquire(Lease::Fetch(&key), Duration::from_millis(300)).await.unwrap());
     assert_eq!(rig.valkey().keys("*:lease").len(), 1);
     rig.update(blog.publish(1));
     assert_eq!(rig.get(FEED).a_im().having(first.tag()).await.delta(), [4]);
@@ -192,7 +193,7 @@ async fn a_node_that_lost_its_lease_puts_no_older_document_on_top() {
     assert_eq!(newest.full(), [5, 4, 3, 2, 1]);
 
     gate.add_permits(1);
-    assert_eq!(patiently("the late node", late).await.unwrap().tag(), newest.tag());
+    assert_eq!(with_timeout("the late node", late).await.unwrap().tag(), newest.tag());
     assert_eq!(rig.on(2).get(FEED).a_im().having(first.tag()).await.delta(), [5, 4]);
     assert_eq!(rig.origin.take_requests().len(), 2, "the late node never saw the newest document");
 }

@@ -3,8 +3,8 @@
 #[path = "../../fuzz/checks/mod.rs"]
 mod checks;
 
-use deltafeed::internals::policy::key;
-use deltafeed::internals::{digest, feed, opml, protocol, time};
+use deltafeed::internals::core::policy::key;
+use deltafeed::internals::core::{digest, feed, http, opml, time};
 
 use crate::rig::{Blog, FEED, Rig};
 

@@ -8,7 +8,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::passthrough::wire::{Peer, Wire};
-use crate::rig::{Blog, FEED, HOST, Page, patiently};
+use crate::rig::{Blog, FEED, HOST, Page, with_timeout};
 use site::{Site, connect};
 
 #[tokio::test]
@@ -153,7 +153,7 @@ async fn mute_idle_and_stalled_clients_are_dropped() {
     let mut mute = Peer(TcpStream::connect(rig.tls_address()).await.unwrap());
     let ((_idle, idle_end), (mut stalled, stalled_end)) = (site.http2(&rig).await, site.http2(&rig).await);
     let film = stalled.ask("GET", "/film", &[]).await;
-    let _ = patiently("both to close", async { tokio::join!(idle_end, stalled_end) }).await;
+    let _ = with_timeout("both to close", async { tokio::join!(idle_end, stalled_end) }).await;
     assert!(film.collect().await.is_err());
     assert_eq!(mute.rest().await.unwrap(), "");
 }
@@ -181,7 +181,7 @@ async fn a_websocket_works_over_tls() {
     client.write_all(format!("GET / HTTP/1.1\r\nhost: wire.example\r\n{upgrade}").as_bytes()).await.unwrap();
     let mut origin = wire.request().await;
     origin.send(&format!("HTTP/1.1 101 Switching Protocols\r\n{upgrade}!")).await;
-    while patiently("a greeting", client.read_u8()).await.unwrap() != b'!' {}
+    while with_timeout("a greeting", client.read_u8()).await.unwrap() != b'!' {}
     client.write_all(b"ping").await.unwrap();
     assert_eq!(origin.until("ping").await, "ping");
 }

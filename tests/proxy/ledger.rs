@@ -9,34 +9,34 @@ use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use deltafeed::internals::ledger::report::{FeedRow, Saved, Summary};
-use deltafeed::internals::ledger::{Client, Entry, Ledger, Standing, feeds_csv};
-use deltafeed::internals::policy::answer::NoDelta;
-use deltafeed::internals::policy::key::Key;
-use deltafeed::internals::policy::outcome::Outcome;
-use deltafeed::internals::time::{DAY, HOUR, MINUTE, SECOND, Time};
+use deltafeed::internals::core::policy::answer::NoDelta;
+use deltafeed::internals::core::policy::answer_kind::AnswerKind;
+use deltafeed::internals::core::policy::key::Key;
+use deltafeed::internals::core::time::{DAY, HOUR, MINUTE, SECOND, Time};
+use deltafeed::internals::stats::report::{FeedRow, Saved, Summary};
+use deltafeed::internals::stats::{ClientInfo, FeedReport, RequestSample, Stats, feeds_csv};
 
 /// A midnight.
 const START: Time = Time::from_seconds(20_000 * 86_400);
 
 struct Books {
     folder: tempfile::TempDir,
-    ledger: Ledger,
+    ledger: Stats,
     now: Time,
 }
 
 impl Books {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        Self { ledger: Ledger::open(&folder.path().join("statistics"), START), folder, now: START }
+        Self { ledger: Stats::open(&folder.path().join("statistics"), START), folder, now: START }
     }
 
     fn file(&self) -> PathBuf {
         self.folder.path().join("statistics")
     }
 
-    fn standing(&self, target: &str) -> Standing {
-        Standing {
+    fn standing(&self, target: &str) -> FeedReport {
+        FeedReport {
             time: self.now,
             key: key(target),
             origin: "http://origin".to_owned(),
@@ -51,14 +51,14 @@ impl Books {
     }
 
     fn note(&self, target: &str, title: &str) {
-        self.ledger.note(Standing { title: Some(title.to_owned()), ..self.standing(target) });
+        self.ledger.note(FeedReport { title: Some(title.to_owned()), ..self.standing(target) });
     }
 
     /// A whole feed of 1000 bytes.
-    fn entry(&self, target: &str, client: u32, agent: &str) -> Entry {
-        Entry {
+    fn entry(&self, target: &str, client: u32, agent: &str) -> RequestSample {
+        RequestSample {
             time: self.now,
-            outcome: Outcome::Whole,
+            outcome: AnswerKind::Whole,
             no_delta: None,
             feed: Some(key(target).id()),
             sent: 1000,
@@ -66,7 +66,7 @@ impl Books {
             forwarded: false,
             would_throttle: false,
             hint: None,
-            client: Client {
+            client: ClientInfo {
                 address: Ipv4Addr::from_bits(client).into(),
                 agent: Some(agent.parse().unwrap()),
                 sent_tag: false,
@@ -88,7 +88,7 @@ impl Books {
 
     async fn restart(&mut self) {
         self.ledger.close(self.now).await;
-        self.ledger = Ledger::open(&self.file(), self.now);
+        self.ledger = Stats::open(&self.file(), self.now);
     }
 
     async fn summary(&self) -> Summary {
@@ -114,16 +114,16 @@ async fn each_saving_goes_to_its_cause_and_only_feeds_count_in_the_total() {
     let mut books = Books::new();
     books.note("/feed", "Blog");
     for (outcome, target, sent, alone) in [
-        (Outcome::NotModified, "/feed", 100, Some(1000)),
-        (Outcome::Delta, "/feed", 300, Some(1000)),
-        (Outcome::Whole, "/feed", 1010, Some(1000)),
-        (Outcome::Gone, "/unnoted", 50, Some(1000)),
-        (Outcome::Passed, "/feed", 1000, None),
-        (Outcome::Passed, "/unnoted", 7, None),
-        (Outcome::Error, "/unnoted", 3, None),
+        (AnswerKind::NotModified, "/feed", 100, Some(1000)),
+        (AnswerKind::Delta, "/feed", 300, Some(1000)),
+        (AnswerKind::Whole, "/feed", 1010, Some(1000)),
+        (AnswerKind::Gone, "/unnoted", 50, Some(1000)),
+        (AnswerKind::Passed, "/feed", 1000, None),
+        (AnswerKind::Passed, "/unnoted", 7, None),
+        (AnswerKind::Error, "/unnoted", 3, None),
     ] {
-        let (forwarded, no_delta) = (outcome == Outcome::Passed, (sent == 1010).then_some(NoDelta::ViaCache));
-        books.ledger.record(Entry { outcome, sent, alone, forwarded, no_delta, ..books.entry(target, 1, "a") });
+        let (forwarded, no_delta) = (outcome == AnswerKind::Passed, (sent == 1010).then_some(NoDelta::ViaCache));
+        books.ledger.record(RequestSample { outcome, sent, alone, forwarded, no_delta, ..books.entry(target, 1, "a") });
     }
     books.ledger.count_fetch(books.now);
 
@@ -209,7 +209,7 @@ async fn a_clock_set_back_loses_nothing_and_saving_goes_on() {
     books.now = START - 2 * HOUR;
     books.poll("/feed", 1, "a");
     books.pass(SECOND).await;
-    books.ledger = Ledger::open(&books.file(), books.now);
+    books.ledger = Stats::open(&books.file(), books.now);
     assert_eq!(books.summary().await.total.requests, 2);
     assert_eq!(books.feed("/feed").await.unwrap().tally.requests, 2);
 }
@@ -259,7 +259,7 @@ async fn an_origin_is_in_trouble_from_its_first_failure_until_it_recovers() {
     let mut books = Books::new();
     books.note("/fine", "Fine");
     for _ in 0..2 {
-        books.ledger.note(Standing { trouble: Some("it answered 500".to_owned()), ..books.standing("/bad") });
+        books.ledger.note(FeedReport { trouble: Some("it answered 500".to_owned()), ..books.standing("/bad") });
         books.pass(HOUR).await;
         books.restart().await;
     }

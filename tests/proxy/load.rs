@@ -1,6 +1,6 @@
 //! What keeps the proxy cheap under load must change no answer.
 
-use deltafeed::internals::clock::Clock;
+use deltafeed::internals::runtime::clock::Clock;
 use deltafeed::internals::server;
 use futures_util::future::join_all;
 
@@ -21,7 +21,7 @@ async fn in_a_rush_of_cold_feeds_they_go_as_stored_and_a_popular_one_is_compress
     assert_eq!([first.header("content-encoding"), second.header("content-encoding")], [Some("br"), Some("gzip")]);
     assert_eq!(second.text(), blogs[1].1.render());
 
-    let improved = patiently("strong compression", async {
+    let improved = with_timeout("strong compression", async {
         loop {
             match ask("/b").await {
                 same if same.tag() == second.tag() => assert_eq!(same.wire, second.wire),
@@ -68,5 +68,5 @@ async fn several_threads_share_one_fetch_and_give_one_answer() {
         assert_eq!((answer.tag(), answer.text()), (tag.as_str(), blog.render().as_str()));
         assert_eq!(ask("/none").await.status, 404);
     }
-    patiently("the proxy to stop", proxy.stop()).await;
+    with_timeout("the proxy to stop", proxy.stop()).await;
 }

@@ -3,10 +3,10 @@
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use deltafeed::internals::codec::{DecodeError, Received};
-use deltafeed::internals::feed::{Document, Flaws, Opaque};
-use deltafeed::internals::protocol::coding::Coding;
-use deltafeed::internals::protocol::media::MediaType;
+use deltafeed::internals::core::codec::{DecodeError, Received};
+use deltafeed::internals::core::feed::{Document, Flaws, Opaque};
+use deltafeed::internals::core::http::coding::Coding;
+use deltafeed::internals::core::http::media::MediaType;
 use encoding_rs::{Encoding, ISO_2022_JP, SHIFT_JIS, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1251, WINDOWS_1252};
 
 use crate::rig::Format::{Atom, Json, Rdf, Rss};
@@ -251,7 +251,7 @@ async fn what_cannot_be_cut_safely_is_served_whole_for_a_reason() {
         (shape(Rss, &[("<rss ", &format!("<rss xmlns='{long}' "))]), Opaque::TooComplex),
         (shape(Atom, &[("<feed ", &format!("<feed xml:base='{long}' "))]), Opaque::TooComplex),
     ] {
-        let found = shape.split(&[2, 1]).cut.err();
+        let found = shape.split(&[2, 1]).parsed.err();
         assert_eq!(found.map(|why| if let Opaque::Markup(_) = why { Opaque::Markup(0) } else { why }), Some(reason));
         let rig = Rig::serving(shape.page(&[2, 1])).await;
         let mut reader = rig.subscriber().await;
@@ -265,7 +265,7 @@ async fn what_cannot_be_cut_safely_is_served_whole_for_a_reason() {
 #[test]
 fn instructions_around_the_root_are_no_flaw() {
     let shape = shape(Rss, &[("<rss ", "<?xml-stylesheet title='a > b'?><rss "), ("$", "<?cached today?>")]);
-    assert_eq!(shape.split(&[1]).cut.unwrap().flaws, Flaws::default());
+    assert_eq!(shape.split(&[1]).parsed.unwrap().flaws, Flaws::default());
 }
 
 #[tokio::test]

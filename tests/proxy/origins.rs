@@ -15,7 +15,7 @@ use crate::rig::{Blog, FEED, Format, HOUR, MINUTE, Page, REFRESH, Reader, Rig, S
 /// A body of no stated length, sent as one chunk per part. It may end by cutting the connection.
 struct Chunks {
     parts: VecDeque<Bytes>,
-    cut: bool,
+    parsed: bool,
     flushed: bool,
 }
 
@@ -31,13 +31,13 @@ impl Body for Chunks {
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }
-        Poll::Ready(self.cut.then(|| Err(io::ErrorKind::ConnectionAborted.into())))
+        Poll::Ready(self.parsed.then(|| Err(io::ErrorKind::ConnectionAborted.into())))
     }
 }
 
-fn serve_chunks(rig: &Rig, media: &'static str, coding: &'static str, wire: Vec<u8>, size: usize, cut: bool) {
+fn serve_chunks(rig: &Rig, media: &'static str, coding: &'static str, wire: Vec<u8>, size: usize, parsed: bool) {
     rig.origin.handle(FEED, move |_| {
-        let body = Chunks { parts: wire.chunks(size).map(Bytes::copy_from_slice).collect(), cut, flushed: false };
+        let body = Chunks { parts: wire.chunks(size).map(Bytes::copy_from_slice).collect(), parsed, flushed: false };
         let response = http::Response::builder().header("content-type", media).header("content-encoding", coding);
         std::future::ready(response.body(body).unwrap())
     });
@@ -102,8 +102,8 @@ async fn a_feed_that_ends_early_is_no_version_in_any_coding() {
     for (coding, wire) in codings(new.as_bytes()) {
         let rig = Rig::serving(old.clone()).await;
         let mut reader = rig.subscriber().await;
-        for (length, cut) in [(wire.len(), true), (wire.len() / 2, true), (wire.len() / 2, false), (3, false)] {
-            serve_chunks(&rig, "text/xml", coding, wire[..length].to_vec(), 100, cut);
+        for (length, parsed) in [(wire.len(), true), (wire.len() / 2, true), (wire.len() / 2, false), (3, false)] {
+            serve_chunks(&rig, "text/xml", coding, wire[..length].to_vec(), 100, parsed);
             rig.advance(REFRESH);
             assert_eq!(reader.poll(&rig).await.status, 304, "{length} bytes of {coding}");
         }

@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use deltafeed::internals::client::probe::{self, Cache, Churn, Error, Report, Revalidation, Support};
-use deltafeed::internals::client::{Client, Manners, Reach};
-use deltafeed::internals::clock::{Clock, ManualClock};
+use deltafeed::internals::runtime::clock::{Clock, ManualClock};
+use deltafeed::internals::tools::client::{Client, Manners, Reach};
+use deltafeed::internals::tools::probe::{self, Cache, Churn, Error, Report, Revalidation, Support};
 use http_body_util::Full;
 use url::Url;
 
@@ -14,7 +14,7 @@ use crate::rig::*;
 async fn attempt(url: String) -> Result<Report, Error> {
     let (url, manners) = (Url::parse(&url).unwrap(), Manners { pause: Duration::ZERO, ..Manners::POLITE });
     let client = Client::new(Reach::new([&url], false), manners, Clock::Manual(ManualClock::new(START))).unwrap();
-    patiently("a probe", probe::probe(&client, &url, START, &|_| ())).await
+    with_timeout("a probe", probe::probe(&client, &url, START, &|_| ())).await
 }
 
 async fn probe_site(choose: impl Fn(&http::HeaderMap) -> Page + Send + Sync + 'static) -> Report {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
-use deltafeed::internals::client::pull::{Error, Options, Pull, Report, Via};
-use deltafeed::internals::clock::Clock;
+use deltafeed::internals::runtime::clock::Clock;
+use deltafeed::internals::tools::pull::{Error, Options, Pull, Report, Via};
 use tempfile::TempDir;
 
 use crate::rig::*;
@@ -31,7 +31,7 @@ impl Mirror {
     }
 
     pub async fn attempt(&self, force: bool) -> Report {
-        patiently("a pull", self.open().unwrap().poll(force)).await.unwrap()
+        with_timeout("a pull", self.open().unwrap().poll(force)).await.unwrap()
     }
 
     pub async fn pull(&self) -> Report {

@@ -5,7 +5,7 @@ use std::future::pending;
 use std::pin::pin;
 use std::sync::Arc;
 
-use deltafeed::internals::client::pull::Error;
+use deltafeed::internals::tools::pull::Error;
 use tokio::sync::Notify;
 
 use crate::pull_others::{direct, link, rss};

@@ -1,6 +1,6 @@
 //! `pull` against servers other than ours, played by the rig's origin.
 
-use deltafeed::internals::client::pull::Via;
+use deltafeed::internals::tools::pull::Via;
 
 use crate::pull::Mirror;
 use crate::rig::*;

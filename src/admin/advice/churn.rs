@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::facts::{BARE_ANSWER, Facts};
 use super::{Finding, snippet, words};
-use crate::digest::{Digest, Hasher};
-use crate::feed::Document;
-use crate::history::HOLD_BACK;
-use crate::protocol::media::MediaType;
+use crate::core::digest::{Digest, Hasher};
+use crate::core::feed::Document;
+use crate::core::history::HOLD_BACK;
+use crate::core::http::media::MediaType;
 use crate::store::Revision;
 
 /// How many steps from one version to the next are looked at.
@@ -48,10 +48,11 @@ pub fn find(documents: &[Bytes], versions: &[Revision], media: &MediaType, ignor
     // By the same test that decides whether a fetched document is a new version.
     let idle_steps = |names: &[String]| -> Vec<usize> {
         let ignore = [ignored, names].concat();
-        let mark =
-            |bytes: &Bytes| Some(Document::split(bytes.clone(), media.clone(), &ignore).ok()?.marks().without_ignored);
-        let marks: Vec<_> = documents.iter().map(mark).collect();
-        (0..steps).filter(|&at| marks[at].is_some() && marks[at] == marks[at + 1]).collect()
+        let mark = |bytes: &Bytes| {
+            Some(Document::split(bytes.clone(), media.clone(), &ignore).ok()?.fingerprints().without_ignored)
+        };
+        let fingerprints: Vec<_> = documents.iter().map(mark).collect();
+        (0..steps).filter(|&at| fingerprints[at].is_some() && fingerprints[at] == fingerprints[at + 1]).collect()
     };
     let mut names = suspects(&documents[..=steps], versions);
     let explained = idle_steps(&names).len();

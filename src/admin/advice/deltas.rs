@@ -2,7 +2,7 @@
 
 use super::facts::{BARE_ANSWER, Facts};
 use super::{Finding, words};
-use crate::policy::answer::NoDelta;
+use crate::core::policy::answer::NoDelta;
 
 /// Of a feed whose items we cannot count.
 pub const USUAL_ITEMS: usize = 10;

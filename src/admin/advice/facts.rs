@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::churn::Churn;
 use crate::config::{Config, Settings, Upstream};
-use crate::feed::Opaque;
-use crate::ledger::report::{FeedRow, ReaderRow};
-use crate::policy::answer::NoDelta;
-use crate::policy::key::Key;
-use crate::time::{DAY, Time};
+use crate::core::feed::Opaque;
+use crate::core::policy::answer::NoDelta;
+use crate::core::policy::key::Key;
+use crate::core::time::{DAY, Time};
+use crate::stats::report::{FeedRow, ReaderRow};
 
 const MONTH: Duration = Duration::from_secs(30 * DAY.as_secs());
 /// About what a 304, 404 or 429 costs.

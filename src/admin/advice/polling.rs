@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::facts::{BARE_ANSWER, Facts};
 use super::{Finding, words};
 use crate::config::{Hints, Throttle};
-use crate::time::{DAY, Time};
+use crate::core::time::{DAY, Time};
 
 const ADAPTIVE: &str = "hints = \"adaptive\"";
 const DORMANT: &str = "dormant_after = \"1y\"";

@@ -2,7 +2,7 @@
 
 use super::facts::{BARE_ANSWER, Facts};
 use super::{Finding, words};
-use crate::ledger::report::{FeedRow, Feeds};
+use crate::stats::report::{FeedRow, Feeds};
 
 pub fn is_removed(row: &FeedRow) -> bool {
     row.suspended.as_ref().is_some_and(|cause| cause.ends_with("answered 404"))

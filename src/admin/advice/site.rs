@@ -6,9 +6,9 @@ use super::facts::{self, Facts, Place};
 use super::{Finding, deltas, findings, snippet, words};
 use crate::admin::report::Advice;
 use crate::config::{Config, Settings};
-use crate::ledger::report::Summary;
-use crate::policy::answer::NoDelta;
-use crate::time::Time;
+use crate::core::policy::answer::NoDelta;
+use crate::core::time::Time;
+use crate::stats::report::Summary;
 
 /// From this many feeds on, one rule for all is easier than one for each.
 const MANY: usize = 3;

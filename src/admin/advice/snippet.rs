@@ -3,8 +3,8 @@
 use percent_encoding::percent_decode_str;
 
 use super::facts::Place;
-use crate::policy::key::Key;
-use crate::policy::redact;
+use crate::core::policy::key::Key;
+use crate::core::policy::redact;
 
 /// A table that sets `keys` for one feed, or why there can be none.
 pub fn for_feed(key: &Key, place: Place<'_>, keys: &str) -> Result<String, &'static str> {

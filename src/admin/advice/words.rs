@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::time::DAY;
+use crate::core::time::DAY;
 
 const NUMBERS: [&str; 10] = ["no", "a", "two", "three", "four", "five", "six", "seven", "eight", "nine"];
 

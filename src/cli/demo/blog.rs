@@ -9,8 +9,8 @@ use std::time::{Duration, SystemTime};
 use http::StatusCode;
 
 use super::SECONDS_PER_POST;
-use crate::bench::origin::{Origin, Page};
-use crate::bench::sample::{POSTS_IN_FEED, Posts};
+use crate::tools::bench::origin::{Origin, Page};
+use crate::tools::bench::sample::{POSTS_IN_FEED, Posts};
 
 const PAGE: &str = include_str!("../../../fixtures/demo/page.html");
 

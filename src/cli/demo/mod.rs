@@ -13,11 +13,11 @@ use tracing::level_filters::LevelFilter;
 
 use super::failure::Failure;
 use super::signals::Signals;
-use crate::clock::Clock;
 use crate::config::{Config, listen_address};
+use crate::core::time::SECOND;
+use crate::logging;
+use crate::runtime::clock::Clock;
 use crate::server::{self, Running};
-use crate::telemetry;
-use crate::time::SECOND;
 use blog::Blog;
 use reader::{KINDS, Reader};
 use report::Totals;
@@ -47,7 +47,7 @@ fn admin_address(text: &str) -> Result<SocketAddr, String> {
 
 pub fn run(args: &Args) -> Result<(), Failure> {
     // One sample origin fails on purpose, and the warnings about it belong on the dashboard.
-    telemetry::start_log(LevelFilter::ERROR);
+    logging::start_log(LevelFilter::ERROR);
     let folder = tempfile::tempdir().map_err(Failure::because("cannot make a temporary folder for the store"))?;
     super::block_on(async {
         let mut signals = Signals::catch()?;

@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use memchr::memmem;
 
 use super::blog::FEED_PATH;
-use crate::bench::wire::{Answer, Connection};
-use crate::body::BoxError;
+use crate::net::body::BoxError;
+use crate::tools::bench::wire::{Answer, Connection};
 
 pub struct Kind {
     pub name: &'static str,

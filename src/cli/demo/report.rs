@@ -5,9 +5,9 @@ use std::net::SocketAddr;
 use super::SECONDS_PER_POST;
 use super::blog::FEED_PATH;
 use super::reader::{KINDS, Kind, Poll};
-use crate::bench::report::grouped;
-use crate::bench::sample::POSTS_IN_FEED;
 use crate::cli::failure::{Failure, say};
+use crate::tools::bench::report::grouped;
+use crate::tools::bench::sample::POSTS_IN_FEED;
 
 pub fn simulating() -> Result<(), Failure> {
     say("To fill the dashboard, a simulated week of made-up blogs and readers goes through the proxy first...")

@@ -4,14 +4,14 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::EraseError;
-use crate::codec;
-use crate::feed::{Document, ItemId};
-use crate::history::{self, Commit, Contents, Departed, Fate, Head, Original, Summary, Trail};
-use crate::policy::key::Key;
+use crate::core::codec;
+use crate::core::feed::{Document, ItemId};
+use crate::core::history::{self, ChangeSummary, Commit, Contents, Departed, LogHead, Removal, StoredDocument, Trail};
+use crate::core::policy::key::Key;
 use crate::proxy::refresh::{Occasion, Refreshed};
 use crate::proxy::target::Target;
 use crate::proxy::{ATTEMPTS, Proxy};
-use crate::store::{Event, Lineage, Record, StoreError, Stored};
+use crate::store::{FeedRecord, NoticeKind, PatchChain, StoreError, Stored};
 
 impl Proxy {
     /// Erases it wherever that can be done, even if it then fails for another copy of the feed.
@@ -22,9 +22,9 @@ impl Proxy {
         let (mut erased, mut failure) = (0, None);
         for key in keys {
             let (target, mut found) = (self.target_of(key.clone()), None);
-            let mut outcome = Err(StoreError::Moved.into());
+            let mut outcome = Err(StoreError::VersionConflict.into());
             for _ in 0..ATTEMPTS {
-                if matches!(outcome, Err(EraseError::Store(StoreError::Moved))) {
+                if matches!(outcome, Err(EraseError::Store(StoreError::VersionConflict))) {
                     outcome = self.erase_from(&target, name.trim(), &mut found).await;
                 }
             }
@@ -56,7 +56,7 @@ impl Proxy {
             // The origin varies it by more headers now, so no request leads to this log.
             _ => {
                 self.remove_feed(key).await?;
-                self.tell(Event::ItemErased(key.id())).await?;
+                self.tell(NoticeKind::ItemErased(key.id())).await?;
                 return Ok(found.is_some());
             }
         };
@@ -65,7 +65,7 @@ impl Proxy {
         }
         let Some(id) = *found else { return self.keep_out_of_archive(target, &record, name).await.map(|()| false) };
 
-        let contents = self.store.contents(key, record.head.at()).await?;
+        let contents = self.store.contents(key, record.head.version_id()).await?;
         let is_live = contents.live.iter().any(|live| live.id == id);
         let is_mentioned = record.head.opaque.is_some() && mentions(&contents.document.bytes, name);
         if is_mentioned || (is_live && contents.anchor.is_none()) {
@@ -79,12 +79,12 @@ impl Proxy {
         let erase = async {
             let head =
                 if is_live { self.take_out_of_anchor(target, *record, contents, id).await? } else { record.head };
-            let was_there = self.store.erase_item(key, head.at(), id).await;
+            let was_there = self.store.erase_item(key, head.version_id(), id).await;
             self.directory.forget(key);
             was_there
         };
         let was_there = self.between_fetches(key, erase).await?;
-        self.tell(Event::ItemErased(key.id())).await?;
+        self.tell(NoticeKind::ItemErased(key.id())).await?;
         Ok(was_there)
     }
 
@@ -106,11 +106,11 @@ impl Proxy {
     }
 
     /// A fill that is still to come passes over the ids that the log knows.
-    async fn keep_out_of_archive(&self, target: &Target, record: &Record, name: &str) -> Result<(), EraseError> {
+    async fn keep_out_of_archive(&self, target: &Target, record: &FeedRecord, name: &str) -> Result<(), EraseError> {
         if target.settings.fill_archive && record.notes.status.filled.is_none() {
-            let (id, at) = (ItemId::named(name), record.head.at());
+            let (id, at) = (ItemId::named(name), record.head.version_id());
             let trail = Trail { changed: 0, changed_on: record.head.born, updates: 1, rank: 1, page: 0 };
-            let marker = Departed::new(id, trail, Fate::Withdrawn(None));
+            let marker = Departed::new(id, trail, Removal::Withdrawn(None));
             self.store.fill(&target.key, at, vec![marker], self.clock.now()).await?;
         }
         Ok(())
@@ -121,17 +121,17 @@ impl Proxy {
     async fn take_out_of_anchor(
         &self,
         target: &Target,
-        Record { mut head, notes }: Record,
-        Contents { document, anchor, live }: Contents,
+        FeedRecord { mut head, notes }: FeedRecord,
+        Contents { document, anchor, live, .. }: Contents,
         id: ItemId,
-    ) -> Result<Head, StoreError> {
+    ) -> Result<LogHead, StoreError> {
         let (erased, live): (Vec<_>, Vec<_>) = live.into_iter().partition(|live| live.id == id);
         let anchor =
             anchor.filter(|_| !live.is_empty()).and_then(|anchor| without(anchor, id, &target.settings.ignore));
-        let follows = Some(head.at());
+        let follows = Some(head.version_id());
         head.seq += 1;
         head.changes_items = false;
-        let lineage = Lineage {
+        let patch_chain = PatchChain {
             sha256: codec::sha256(&document.bytes),
             patch: None,
             most_patches: target.settings.earlier_documents,
@@ -143,22 +143,27 @@ impl Proxy {
             starts_over: false,
             at: self.clock.now(),
             head: head.clone(),
-            contents: Contents { document, live: if anchor.is_some() { live } else { Vec::new() }, anchor },
-            departed: erased.iter().map(|live| Departed::new(id, live.trail, Fate::Withdrawn(None))).collect(),
+            contents: Contents {
+                document,
+                live: if anchor.is_some() { live } else { Vec::new() },
+                anchor,
+                journal: None,
+            },
+            departed: erased.iter().map(|live| Departed::new(id, live.trail, Removal::Withdrawn(None))).collect(),
             returned: Vec::new(),
             resend_from: None,
-            summary: Summary { withdrawn: 1, ..Summary::default() },
+            summary: ChangeSummary { withdrawn: 1, ..ChangeSummary::default() },
         };
-        self.store.append(&target.key, commit, lineage, self.update(target, &notes)).await?;
+        self.store.append(&target.key, commit, patch_chain, self.update(target, &notes)).await?;
         Ok(head)
     }
 }
 
-fn without(Original { bytes, media }: Original, id: ItemId, ignore: &[String]) -> Option<Original> {
+fn without(StoredDocument { bytes, media }: StoredDocument, id: ItemId, ignore: &[String]) -> Option<StoredDocument> {
     let document = Document::split(bytes, media, ignore).ok()?;
-    let cut = document.cut.as_ref().ok()?;
-    let bytes = history::subset(&document, cut, "", cut.items.iter().map(|item| item.id != id).collect(), &[])?;
-    Some(Original { bytes: bytes.into(), media: document.media })
+    let parsed = document.parsed.as_ref().ok()?;
+    let bytes = history::subset(&document, parsed, "", parsed.items.iter().map(|item| item.id != id).collect(), &[])?;
+    Some(StoredDocument { bytes: bytes.into(), media: document.media })
 }
 
 /// The best that can be told of a document whose items we can't make out.

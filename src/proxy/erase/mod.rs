@@ -11,10 +11,10 @@ use tokio::sync::oneshot;
 
 use super::Proxy;
 use super::refresh::Refreshed;
-use crate::ledger::LedgerError;
-use crate::policy::key::Key;
-use crate::store::{Event, Notice, StoreError};
-pub use place::Place;
+use crate::core::policy::key::Key;
+use crate::stats::StatsError;
+use crate::store::{Notice, NoticeKind, StoreError};
+pub use place::FeedLocation;
 
 /// A scrub fails while anyone reads the store, which a running server does for moments at a time.
 const SCRUB_ATTEMPTS: u32 = 10;
@@ -45,32 +45,32 @@ pub enum EraseError {
     #[error("{0}; the work may be unfinished, so do it again")]
     Store(#[from] StoreError),
     #[error("{0}; the history is erased, but they may still name the feed")]
-    Statistics(#[from] LedgerError),
+    Statistics(#[from] StatsError),
     #[error("the proxy is stopping; the work may be unfinished, so do it again")]
     Interrupted,
 }
 
 impl Proxy {
     /// Makes a host's feeds stale, and says how many it has.
-    pub async fn purge_host(&self, place: &Place) -> Result<u64, EraseError> {
+    pub async fn purge_host(&self, place: &FeedLocation) -> Result<u64, EraseError> {
         if !self.purge(place.site()).await {
             let (store, cause) = (self.config().store.to_string(), "it did not take the purge".to_owned());
             return Err(StoreError::Unavailable { store, cause }.into());
         }
-        match self.store.census(place.site()).await?.of_site {
+        match self.store.usage(place.site()).await?.of_site {
             0 => Err(EraseError::Unknown(place.host().to_owned())),
             feeds => Ok(feeds),
         }
     }
 
     /// Says how many stored feeds were touched. It goes on to the end even if the caller stops waiting.
-    pub async fn erase(&self, place: Place, scope: Scope) -> Result<usize, EraseError> {
+    pub async fn erase(&self, place: FeedLocation, scope: Scope) -> Result<usize, EraseError> {
         let proxy = self.this.upgrade().ok_or(EraseError::Interrupted)?;
         let work = tokio::spawn(async move { proxy.erase_and_scrub(&place, &scope).await });
         work.await.unwrap_or(Err(EraseError::Interrupted))
     }
 
-    async fn erase_and_scrub(self: &Arc<Self>, place: &Place, scope: &Scope) -> Result<usize, EraseError> {
+    async fn erase_and_scrub(self: &Arc<Self>, place: &FeedLocation, scope: &Scope) -> Result<usize, EraseError> {
         let keys = self.keys_at(place, matches!(scope, Scope::Host)).await?;
         let erased = match scope {
             Scope::Item(name) if !keys.is_empty() => self.erase_item(&keys, name).await,
@@ -92,21 +92,21 @@ impl Proxy {
         Ok(erased)
     }
 
-    async fn erase_feeds(&self, place: &Place, scope: &Scope, keys: &[Key]) -> Result<usize, EraseError> {
+    async fn erase_feeds(&self, place: &FeedLocation, scope: &Scope, keys: &[Key]) -> Result<usize, EraseError> {
         let is_host = matches!(scope, Scope::Host);
         let mut removed = 0;
         for key in keys {
             removed += usize::from(self.remove_feed(key).await?);
             if !is_host || key.site() != place.site() {
-                self.tell(Event::FeedErased(key.id())).await?;
+                self.tell(NoticeKind::FeedErased(key.id())).await?;
             }
         }
         // Memory and the statistics may know feeds that the store doesn't.
         if is_host {
-            self.tell(Event::SiteErased(place.site())).await?;
+            self.tell(NoticeKind::SiteErased(place.site())).await?;
         } else {
             for key in place.plain_keys(&self.config()).iter().filter(|key| !keys.contains(key)) {
-                self.tell(Event::FeedErased(key.id())).await?;
+                self.tell(NoticeKind::FeedErased(key.id())).await?;
             }
         }
         Ok(removed)
@@ -140,7 +140,7 @@ impl Proxy {
         }
     }
 
-    async fn tell(&self, event: Event) -> Result<(), StoreError> {
+    async fn tell(&self, event: NoticeKind) -> Result<(), StoreError> {
         self.store.announce(Notice { stamp: self.clock.now().0, event }).await
     }
 

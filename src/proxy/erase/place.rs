@@ -6,7 +6,7 @@ use std::str::FromStr;
 use url::Url;
 
 use crate::config::Config;
-use crate::policy::key::{Key, SiteId, keyed_query};
+use crate::core::policy::key::{Key, SiteId, keyed_query};
 use crate::proxy::Proxy;
 use crate::store::StoreError;
 
@@ -14,9 +14,9 @@ const KEYS_AT_ONCE: usize = 2000;
 
 /// A feed's URL, or a host.
 #[derive(Clone)]
-pub struct Place(Url);
+pub struct FeedLocation(Url);
 
-impl FromStr for Place {
+impl FromStr for FeedLocation {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -27,13 +27,13 @@ impl FromStr for Place {
 }
 
 /// As a key is shown: without what may be a secret.
-impl fmt::Display for Place {
+impl fmt::Display for FeedLocation {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         Key::new(self.0.scheme(), self.host(), self.0.path(), self.0.query(), None).fmt(out)
     }
 }
 
-impl Place {
+impl FeedLocation {
     pub fn host(&self) -> &str {
         self.0.host_str().unwrap_or_default()
     }
@@ -58,7 +58,7 @@ impl Place {
 
 impl Proxy {
     /// Under either scheme, any port, and all values of the headers that a feed varies by.
-    pub(super) async fn keys_at(&self, place: &Place, whole_host: bool) -> Result<Vec<Key>, StoreError> {
+    pub(super) async fn keys_at(&self, place: &FeedLocation, whole_host: bool) -> Result<Vec<Key>, StoreError> {
         let (site, query) = (place.site(), place.query(&self.config()));
         let is_feed =
             |url: &Url| url.path() == place.0.path() && [query.as_deref(), place.0.query()].contains(&url.query());

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::EraseError;
-use crate::codec;
-use crate::feed::{Document, ItemId, permalink};
-use crate::history::{Contents, Fate, Head, Original, Place};
+use crate::core::codec;
+use crate::core::feed::{Document, ItemId, permalink};
+use crate::core::history::{ChangePosition, Contents, LogHead, Removal, StoredDocument};
+use crate::core::time::Time;
 use crate::proxy::Proxy;
 use crate::proxy::target::Target;
-use crate::store::{Select, Wanted};
-use crate::time::Time;
+use crate::store::{DepartedFilter, DepartedQuery};
 
 const ITEMS_AT_ONCE: usize = 200;
 
@@ -36,11 +36,11 @@ impl Search {
     /// A withdrawn item's link is left only in the earlier documents.
     fn look_through(&mut self, Contents { document, anchor, .. }: Contents, patches: &[Vec<u8>], ignore: &[String]) {
         let mut patches = patches.iter();
-        let before = |later: &Original| {
+        let before = |later: &StoredDocument| {
             let bytes = Bytes::from(codec::unpatch(&later.bytes, patches.next()?).ok()?);
-            Some(Original { bytes, media: later.media.clone() })
+            Some(StoredDocument { bytes, media: later.media.clone() })
         };
-        for Original { bytes, media } in std::iter::successors(Some(document), before).chain(anchor) {
+        for StoredDocument { bytes, media } in std::iter::successors(Some(document), before).chain(anchor) {
             let Ok(document) = Document::split(bytes, media, ignore) else { continue };
             document.items().iter().for_each(|item| self.look_at(item.id, document.bytes_of(item)));
         }
@@ -51,10 +51,10 @@ impl Proxy {
     pub(super) async fn find_item(
         &self,
         target: &Target,
-        head: &Head,
+        head: &LogHead,
         name: &str,
     ) -> Result<Option<ItemId>, EraseError> {
-        let (key, at) = (&target.key, head.at());
+        let (key, at) = (&target.key, head.version_id());
         if let Some(former) = self.store.former(key, at, vec![ItemId::named(name)]).await?.first() {
             return Ok(Some(former.id));
         }
@@ -68,15 +68,18 @@ impl Proxy {
         };
         let mut search = tokio::task::spawn_blocking(in_documents).await.or(Err(EraseError::Interrupted))?;
 
-        let wanted = Wanted { left_since: Time(0), scrolled_off: true, withdrawn: false };
-        let mut place = Place::before(0);
+        let wanted = DepartedFilter { left_since: Time(0), scrolled_off: true, withdrawn: false };
+        let mut place = ChangePosition::before(0);
         while search.by_id.is_none() {
-            let page =
-                self.store.departed(key, at, wanted, Select::After { place, limit: ITEMS_AT_ONCE }).await?.departed;
+            let page = self
+                .store
+                .departed(key, at, wanted, DepartedQuery::After { place, limit: ITEMS_AT_ONCE })
+                .await?
+                .departed;
             let Some(last) = page.last() else { break };
             place = last.place();
             for departed in &page {
-                if let Fate::ScrolledOff(items) = &departed.fate {
+                if let Removal::ScrolledOff(items) = &departed.removal {
                     items.iter().for_each(|item| search.look_at(departed.id, &item.bytes));
                 }
             }

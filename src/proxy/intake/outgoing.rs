@@ -10,7 +10,7 @@ use hyper::body::Body as _;
 use parking_lot::Mutex;
 
 use super::pool::{PORTION, Pool, Share};
-use crate::body::Body;
+use crate::net::body::Body;
 
 pub struct Outgoing {
     pool: Pool,

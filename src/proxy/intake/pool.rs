@@ -7,7 +7,7 @@ use http::Response;
 use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::body::Body;
+use crate::net::body::Body;
 
 /// Answers below this are not counted: the limit on connections bounds them.
 pub const PORTION: usize = 256 << 10;

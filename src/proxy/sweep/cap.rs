@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use crate::policy::key::Key;
-use crate::policy::status::Status;
+use crate::core::policy::key::Key;
+use crate::core::policy::status::FetchStatus;
+use crate::core::time::{DAY, HOUR, Time};
 use crate::proxy::Proxy;
 use crate::store::{StoreError, Stored};
-use crate::time::{DAY, HOUR, Time};
 
 const CHECK_EVERY: Duration = Duration::from_secs(10);
 /// The size is looked at after each batch.
@@ -32,7 +32,7 @@ impl Proxy {
                 return Ok(());
             }
             cap.checked = (now, CHECK_EVERY);
-            let bytes = self.census().await?.bytes;
+            let bytes = self.usage().await?.bytes;
             if bytes < max_size {
                 return Ok(());
             }
@@ -48,7 +48,7 @@ impl Proxy {
             for key in &batch.keys {
                 self.shed(key, age, now).await?;
             }
-            let bytes = self.census().await?.bytes;
+            let bytes = self.usage().await?.bytes;
             // With a tenth to spare, so that this doesn't start again at once.
             if bytes <= max_size - max_size / 10 || (is_last && bytes < max_size) {
                 let days = age.unwrap_or_default().as_secs() / DAY.as_secs();
@@ -71,7 +71,7 @@ impl Proxy {
             return self.expire(key, &record, now - age).await;
         }
         let last_read = self.last_read(key, &record) + self.target_of(key.clone()).settings.refresh.unwrap_or_default();
-        if !(Status { last_read, ..record.notes.status }).is_followed(now) {
+        if !(FetchStatus { last_read, ..record.notes.status }).is_followed(now) {
             self.remove_feed(key).await?;
         }
         Ok(())

@@ -8,9 +8,9 @@ use std::time::Duration;
 use super::Proxy;
 use super::directory::Known;
 use crate::config::Settings;
-use crate::policy::key::{Key, SiteId};
-use crate::store::{Census, Record, StoreError, Stored};
-use crate::time::{DAY, HOUR, MINUTE, Time};
+use crate::core::policy::key::{Key, SiteId};
+use crate::core::time::{DAY, HOUR, MINUTE, Time};
+use crate::store::{FeedRecord, Lease, StoreError, StoreUsage, Stored};
 use cap::Cap;
 use steady::Steady;
 
@@ -50,12 +50,12 @@ impl Sweeper {
         }
     }
 
-    fn may_forget(&mut self, census: Census, now: Time) -> bool {
+    fn may_forget(&mut self, usage: StoreUsage, now: Time) -> bool {
         if !now.is_within(DAY, self.forgotten.0) {
             self.forgotten = (now, 0);
         }
         self.forgotten.1 += 1;
-        self.forgotten.1 <= census.feeds.div_ceil(DAILY_SHARE)
+        self.forgotten.1 <= usage.feeds.div_ceil(DAILY_SHARE)
     }
 }
 
@@ -77,15 +77,15 @@ impl Proxy {
 
     async fn sweep_at(&self, sweeper: &mut Sweeper, now: Time) -> Result<(), StoreError> {
         // No feed has this key. The node that holds it keeps it for as long as it runs.
-        if !self.store.claim(&Key::from_stored("sweep://store/"), LEASE).await? {
+        if !self.store.acquire(Lease::Sweep, LEASE).await? {
             return Ok(());
         }
         self.hold_to_cap(&mut sweeper.cap, now).await?;
         if now.is_within(REST, sweeper.rested_from) {
             return Ok(());
         }
-        let census = self.census().await?;
-        let to_skip = *sweeper.to_skip.get_or_insert_with(|| starting_point(census.feeds, now));
+        let usage = self.usage().await?;
+        let to_skip = *sweeper.to_skip.get_or_insert_with(|| starting_point(usage.feeds, now));
         if to_skip > 0 {
             let skipped = to_skip.min(SKIPPED_PER_TURN);
             sweeper.from = self.store.keys(None, sweeper.from.clone(), skipped).await?.next;
@@ -101,7 +101,7 @@ impl Proxy {
         }
         let mut removed = 0;
         for key in &batch.keys {
-            if self.sweep_feed(key, now, || sweeper.may_forget(census, now)).await? {
+            if self.sweep_feed(key, now, || sweeper.may_forget(usage, now)).await? {
                 removed += usize::from(self.remove_feed(key).await?);
             }
         }
@@ -140,19 +140,19 @@ impl Proxy {
         Ok(false)
     }
 
-    fn last_read(&self, key: &Key, record: &Record) -> Time {
+    fn last_read(&self, key: &Key, record: &FeedRecord) -> Time {
         match self.directory.get(key) {
             Some(Known::Feed(feed)) => feed.last_read().max(record.notes.status.last_read),
             _ => record.notes.status.last_read,
         }
     }
 
-    async fn expire(&self, key: &Key, record: &Record, before: Time) -> Result<(), StoreError> {
+    async fn expire(&self, key: &Key, record: &FeedRecord, before: Time) -> Result<(), StoreError> {
         if before <= record.head.born {
             return Ok(());
         }
-        match self.store.expire(key, record.head.at(), before).await {
-            Err(StoreError::Moved) => Ok(()),
+        match self.store.expire(key, record.head.version_id(), before).await {
+            Err(StoreError::VersionConflict) => Ok(()),
             done => done,
         }
     }
@@ -162,8 +162,8 @@ impl Proxy {
         if self.store.is_shared() { Ok(()) } else { self.store.scrub().await }
     }
 
-    async fn census(&self) -> Result<Census, StoreError> {
-        self.store.census(SiteId(0)).await
+    async fn usage(&self) -> Result<StoreUsage, StoreError> {
+        self.store.usage(SiteId(0)).await
     }
 }
 

@@ -1,6 +1,6 @@
 //! A time of day that doesn't leap, for deciding what is old.
 
-use crate::time::{DAY, Time};
+use crate::core::time::{DAY, Time};
 
 pub struct Steady {
     /// What the clock said last.

@@ -3,11 +3,11 @@
 use rusqlite::{Row, ToSql, Transaction, params};
 
 use super::Fault;
-use crate::digest::Digest;
-use crate::feed::ItemId;
-use crate::history::{Commit, Departed, Fate, Former, Seq, Trail};
-use crate::store::{Select, Selection, Wanted, encoding};
-use crate::time::Time;
+use crate::core::digest::Digest;
+use crate::core::feed::ItemId;
+use crate::core::history::{Commit, Departed, Former, Removal, Seq, Trail};
+use crate::core::time::Time;
+use crate::store::{DepartedFilter, DepartedItems, DepartedQuery, encoding};
 
 const TRAIL: &str = "item, changed, changed_on, updates, rank, page, withdrawn";
 /// ?1 is the feed, ?2 the start of retention, ?3 and ?4 the two fates.
@@ -40,7 +40,7 @@ pub fn among(store: &Transaction<'_>, feed: i64, ids: Vec<ItemId>) -> Result<Vec
 pub fn owed_versions(
     store: &Transaction<'_>,
     feed: i64,
-    wanted: Wanted,
+    wanted: DepartedFilter,
     base: Seq,
     limit: usize,
 ) -> Result<Vec<Seq>, Fault> {
@@ -52,30 +52,37 @@ pub fn owed_versions(
     Ok(query.query_map(values, |row| row.get(0).map(i64::cast_unsigned))?.collect::<Result<_, _>>()?)
 }
 
-pub fn select(store: &Transaction<'_>, feed: i64, wanted: Wanted, select: Select) -> Result<Selection, Fault> {
+pub fn select(
+    store: &Transaction<'_>,
+    feed: i64,
+    wanted: DepartedFilter,
+    select: DepartedQuery,
+) -> Result<DepartedItems, Fault> {
     let number = |number: u64| -> Box<dyn ToSql> { Box::new(number.cast_signed()) };
     let key = |id: u128| -> Box<dyn ToSql> { Box::new(id.to_be_bytes()) };
     let (index, condition, own) = match select {
-        Select::Owed { base, up_to, .. } => (
+        DepartedQuery::Owed { base, up_to, .. } => (
             "INDEXED BY departed_owed",
             format!("{OWED} AND {OWED_FOR} <= ?6 ORDER BY withdrawn DESC, id DESC"),
             vec![number(base), number(up_to)],
         ),
-        Select::After { place, limit } => (
+        DepartedQuery::After { place, limit } => (
             "INDEXED BY departed_owed",
             "(owed_until, rank, item) > (?5, ?6, ?7) ORDER BY owed_until, rank, item LIMIT ?8".to_owned(),
             vec![number(place.seq), number(place.rank.into()), key(place.id.0.0), number(limit as u64)],
         ),
-        Select::Latest { limit } => (
+        DepartedQuery::Latest { limit } => (
             "INDEXED BY departed_withdrawn",
             "withdrawn ORDER BY owed_until DESC LIMIT ?5".to_owned(),
             vec![number(limit as u64)],
         ),
-        Select::Page(page) => ("INDEXED BY departed_page", "page = ?5".to_owned(), vec![number(page.cast_unsigned())]),
-        Select::OneBeforePage(page) => {
+        DepartedQuery::Page(page) => {
+            ("INDEXED BY departed_page", "page = ?5".to_owned(), vec![number(page.cast_unsigned())])
+        }
+        DepartedQuery::OneBeforePage(page) => {
             ("INDEXED BY departed_page", "page < ?5 LIMIT 1".to_owned(), vec![number(page.cast_unsigned())])
         }
-        Select::Item(short) => {
+        DepartedQuery::Item(short) => {
             let first = u128::from(short) << 64;
             (
                 "INDEXED BY departed_item",
@@ -84,7 +91,7 @@ pub fn select(store: &Transaction<'_>, feed: i64, wanted: Wanted, select: Select
             )
         }
     };
-    let max_bytes = if let Select::Owed { max_bytes, .. } = select { max_bytes as u64 } else { u64::MAX };
+    let max_bytes = if let DepartedQuery::Owed { max_bytes, .. } = select { max_bytes as u64 } else { u64::MAX };
     let sql =
         format!("SELECT {TRAIL}, id, owed_until, left_at, size FROM departed {index} WHERE {KEPT} AND {condition}");
     let shared: [&dyn ToSql; 4] = [&feed, &wanted.left_since.0, &wanted.scrolled_off, &wanted.withdrawn];
@@ -92,7 +99,7 @@ pub fn select(store: &Transaction<'_>, feed: i64, wanted: Wanted, select: Select
     let mut read = store.prepare_cached("SELECT packed FROM departed WHERE id = ?")?;
     let mut rows = list.query(rusqlite::params_from_iter(shared.into_iter().chain(own.iter().map(Box::as_ref))))?;
 
-    let (mut selection, mut bytes) = (Selection::default(), 0_u64);
+    let (mut selection, mut bytes) = (DepartedItems::default(), 0_u64);
     while let Some(row) = rows.next()? {
         bytes = bytes.saturating_add(row.get::<_, i64>(10)?.cast_unsigned());
         if bytes > max_bytes {
@@ -104,7 +111,7 @@ pub fn select(store: &Transaction<'_>, feed: i64, wanted: Wanted, select: Select
         let left_at = Time(row.get(9)?);
         selection.earliest = Some(selection.earliest.map_or(left_at, |earliest| earliest.min(left_at)));
         let owed_until = row.get::<_, i64>(8)?.cast_unsigned();
-        selection.departed.push(Departed { id, trail, owed_until, fate: encoding::read_fate(&packed, withdrawn)? });
+        selection.departed.push(Departed { id, trail, owed_until, removal: encoding::read_fate(&packed, withdrawn)? });
     }
     Ok(selection)
 }
@@ -122,14 +129,14 @@ pub fn add(
         "INSERT OR {conflict} INTO departed (feed, {TRAIL}, owed_until, left_seq, left_at, size, packed)
          VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
     ))?;
-    for Departed { id, trail, owed_until, fate } in departed.iter().rev() {
-        let (withdrawn, size) = match fate {
-            Fate::ScrolledOff(items) => (false, items.iter().map(|item| item.bytes.len() as i64).sum()),
-            Fate::Withdrawn(_) => (true, 0),
+    for Departed { id, trail, owed_until, removal } in departed.iter().rev() {
+        let (withdrawn, size) = match removal {
+            Removal::ScrolledOff(items) => (false, items.iter().map(|item| item.bytes.len() as i64).sum()),
+            Removal::Withdrawn(_) => (true, 0),
         };
         let Trail { changed, changed_on, updates, rank, page } = *trail;
         let [changed, owed_until, seq] = [changed, *owed_until, seq].map(u64::cast_signed);
-        let packed = encoding::write_fate(fate)?;
+        let packed = encoding::write_fate(removal)?;
         add.execute(params![
             feed,
             item_key(*id),

@@ -3,27 +3,27 @@
 use rusqlite::{Transaction, params};
 
 use super::Fault;
-use crate::history::Commit;
-use crate::store::{Held, Lineage};
-use crate::time::Time;
+use crate::core::history::Commit;
+use crate::core::time::Time;
+use crate::store::{DiffBase, PatchChain};
 
-pub fn add(store: &Transaction<'_>, feed: i64, commit: &Commit, lineage: &Lineage) -> Result<(), Fault> {
+pub fn add(store: &Transaction<'_>, feed: i64, commit: &Commit, patch_chain: &PatchChain) -> Result<(), Fault> {
     let seq = commit.head.seq.cast_signed();
     let mut forget_up_to = store.prepare_cached("DELETE FROM document WHERE feed = ? AND seq <= ?")?;
-    match lineage.patch.as_ref().filter(|_| !commit.starts_over) {
+    match patch_chain.patch.as_ref().filter(|_| !commit.starts_over) {
         Some(patch) => store
             .prepare_cached("UPDATE document SET patch = ?, replaced_at = ? WHERE feed = ? AND seq = ?")?
             .execute(params![patch, commit.at.0, feed, seq - 1])?,
         None => forget_up_to.execute([feed, seq])?,
     };
-    if lineage.most_patches == 0 {
+    if patch_chain.most_patches == 0 {
         return Ok(());
     }
     store.prepare_cached("INSERT INTO document VALUES (?, ?, ?, ?, NULL, NULL)")?.execute(params![
         feed,
         seq,
         commit.head.tag.0.cast_signed(),
-        lineage.sha256.0
+        patch_chain.sha256.0
     ])?;
 
     let newest_unwanted: Option<i64> = store
@@ -32,7 +32,7 @@ pub fn add(store: &Transaction<'_>, feed: i64, commit: &Commit, lineage: &Lineag
                  SELECT seq, sum(length(patch)) OVER (ORDER BY seq DESC) AS bytes FROM document WHERE feed = ?1
              ) WHERE seq < ?2 - ?3 OR (bytes > ?4 AND seq < ?2 - 1)",
         )?
-        .query_row([feed, seq, lineage.most_patches as i64, lineage.most_bytes as i64], |row| row.get(0))?;
+        .query_row([feed, seq, patch_chain.most_patches as i64, patch_chain.most_bytes as i64], |row| row.get(0))?;
     forget_up_to.execute(params![feed, newest_unwanted])?;
     Ok(())
 }
@@ -48,10 +48,10 @@ pub fn expire(store: &Transaction<'_>, feed: i64, before: Time) -> Result<(), Fa
     Ok(())
 }
 
-pub fn patches_back_to(store: &Transaction<'_>, feed: i64, held: Held) -> Result<Option<Vec<Vec<u8>>>, Fault> {
+pub fn patches_back_to(store: &Transaction<'_>, feed: i64, held: DiffBase) -> Result<Option<Vec<Vec<u8>>>, Fault> {
     let (tag, sha256) = match held {
-        Held::Tag(tag) => (Some(tag.0.cast_signed()), None),
-        Held::Dictionary(hash) => (None, Some(hash.0)),
+        DiffBase::Tag(tag) => (Some(tag.0.cast_signed()), None),
+        DiffBase::Dictionary(hash) => (None, Some(hash.0)),
     };
     let base: Option<i64> = store
         .prepare_cached("SELECT max(seq) FROM document WHERE feed = ? AND (tag = ? OR sha256 = ?)")?

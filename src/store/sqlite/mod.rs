@@ -18,8 +18,8 @@ use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 use tokio::sync::Mutex;
 
 use super::StoreError;
-use crate::history::At;
-use crate::policy::key::Key;
+use crate::core::history::VersionId;
+use crate::core::policy::key::Key;
 
 /// How long to wait for another process's lock.
 const BUSY_WAIT: Duration = Duration::from_millis(250);
@@ -84,7 +84,7 @@ impl File {
     fn error(&self, fault: Fault) -> StoreError {
         let store = self.path.display().to_string();
         match fault {
-            Fault::Moved => StoreError::Moved,
+            Fault::Moved => StoreError::VersionConflict,
             Fault::Unavailable(cause) => StoreError::Unavailable { store, cause },
             Fault::Refused(cause) => StoreError::Refused { store, cause: self.refused.get_or_init(|| cause).clone() },
         }
@@ -163,7 +163,7 @@ impl Sqlite {
         let file = Arc::clone(&self.file);
         let call = async move {
             let mut slot = slot.lock_owned().await;
-            let blocking = crate::threads::block_aside(move || {
+            let blocking = crate::runtime::threads::spawn_shared_blocking(move || {
                 let result = file.transact(&mut slot, access, work);
                 slot.failing = matches!(result, Err(Fault::Unavailable(_)));
                 // A file that was read-only when it was opened stays so for that connection.
@@ -180,7 +180,7 @@ impl Sqlite {
     async fn with_feed<T: Send + 'static>(
         &self,
         access: Access,
-        (key, at): (&Key, At),
+        (key, at): (&Key, VersionId),
         work: impl FnOnce(&Transaction<'_>, i64) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, StoreError> {
         let key = key.clone();

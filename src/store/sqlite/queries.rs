@@ -5,26 +5,27 @@ use std::io;
 use rusqlite::{OptionalExtension, Row, Transaction, params};
 
 use super::{Fault, departed, documents, revisions};
-use crate::history::{At, Commit, Head, Named, Seq};
-use crate::policy::key::Key;
-use crate::protocol::tag::Tag;
-use crate::store::{Lineage, Notes, Record, Stored, Update, encoding};
-use crate::time::Time;
+use crate::core::history::{Commit, LogHead, Seq, Validator, VersionId};
+use crate::core::http::tag::Tag;
+use crate::core::policy::key::Key;
+use crate::core::time::Time;
+use crate::store::{FeedRecord, FetchState, PatchChain, StateUpdate, Stored, encoding};
 
 type Store<'a> = Transaction<'a>;
 
-fn kind_and_name(named: Named) -> (i64, i64) {
+fn kind_and_name(named: Validator) -> (i64, i64) {
     match named {
-        Named::Tag(tag) => (0, tag.0.cast_signed()),
-        Named::Date(date) => (1, date.0),
+        Validator::Tag(tag) => (0, tag.0.cast_signed()),
+        Validator::Date(date) => (1, date.0),
     }
 }
 
 /// The feed's row id and current version.
-pub fn current(store: &Store<'_>, key: &Key) -> Result<Option<(i64, At)>, Fault> {
+pub fn current(store: &Store<'_>, key: &Key) -> Result<Option<(i64, VersionId)>, Fault> {
     let mut query = store.prepare_cached("SELECT id, seq, date FROM feed WHERE key = ?")?;
-    let at =
-        |row: &Row<'_>| Ok((row.get(0)?, At { seq: row.get::<_, i64>(1)?.cast_unsigned(), date: Time(row.get(2)?) }));
+    let at = |row: &Row<'_>| {
+        Ok((row.get(0)?, VersionId { seq: row.get::<_, i64>(1)?.cast_unsigned(), date: Time(row.get(2)?) }))
+    };
     Ok(query.query_row([key.as_str()], at).optional()?)
 }
 
@@ -36,7 +37,7 @@ pub fn load(store: &Store<'_>, key: &Key) -> Result<Stored, Fault> {
     Ok(record(store, key)?.map_or(Stored::Nothing, |record| Stored::Feed(Box::new(record))))
 }
 
-pub fn record(store: &Store<'_>, key: &Key) -> Result<Option<Record>, Fault> {
+pub fn record(store: &Store<'_>, key: &Key) -> Result<Option<FeedRecord>, Fault> {
     let mut query = store.prepare_cached("SELECT head, notes FROM feed WHERE key = ?")?;
     let row: Option<(String, String)> = query.query_row([key.as_str()], |row| row.try_into()).optional()?;
     Ok(row.map(|(head, notes)| encoding::read_record(&head, &notes)).transpose()?)
@@ -46,17 +47,20 @@ pub fn contents(store: &Store<'_>, feed: i64) -> Result<Vec<u8>, Fault> {
     Ok(store.prepare_cached("SELECT packed FROM contents WHERE feed = ?")?.query_row([feed], |row| row.get(0))?)
 }
 
-pub fn find(store: &Store<'_>, feed: i64, named: Named) -> Result<Option<Seq>, Fault> {
+pub fn find(store: &Store<'_>, feed: i64, named: Validator) -> Result<Option<Seq>, Fault> {
     let (kind, name) = kind_and_name(named);
     let mut query = store.prepare_cached("SELECT seq FROM version_name WHERE feed = ? AND kind = ? AND name = ?")?;
     Ok(query.query_row([feed, kind, name], |row| row.get(0)).optional()?.map(i64::cast_unsigned))
 }
 
-pub fn names(store: &Store<'_>, feed: i64) -> Result<Vec<(Named, Seq)>, Fault> {
+pub fn names(store: &Store<'_>, feed: i64) -> Result<Vec<(Validator, Seq)>, Fault> {
     let mut query = store.prepare_cached("SELECT kind, name, seq FROM version_name WHERE feed = ?")?;
     let names = query.query_map([feed], |row| {
         let (is_date, name, seq): (bool, i64, i64) = row.try_into()?;
-        Ok((if is_date { Named::Date(Time(name)) } else { Named::Tag(Tag(name.cast_unsigned())) }, seq.cast_unsigned()))
+        Ok((
+            if is_date { Validator::Date(Time(name)) } else { Validator::Tag(Tag(name.cast_unsigned())) },
+            seq.cast_unsigned(),
+        ))
     })?;
     Ok(names.collect::<Result<_, _>>()?)
 }
@@ -72,13 +76,19 @@ pub fn date_of(store: &Store<'_>, feed: i64, version: Seq) -> Result<Option<Time
     Ok(query.query_row([feed, version.cast_signed()], |row| row.get(0)).optional()?.map(Time))
 }
 
-pub fn append(store: &Store<'_>, key: &Key, commit: &Commit, lineage: &Lineage, notes: &Update) -> Result<(), Fault> {
+pub fn append(
+    store: &Store<'_>,
+    key: &Key,
+    commit: &Commit,
+    patch_chain: &PatchChain,
+    notes: &StateUpdate,
+) -> Result<(), Fault> {
     if current(store, key)?.map(|(_, at)| at) != commit.follows {
         return Err(Fault::Moved);
     }
     let seq = commit.head.seq.cast_signed();
     let feed = put_head(store, key, &commit.head)?;
-    let forget_up_to = if commit.starts_over { seq } else { seq.saturating_sub(lineage.most_versions as i64) };
+    let forget_up_to = if commit.starts_over { seq } else { seq.saturating_sub(patch_chain.most_versions as i64) };
     if forget_up_to > 0 {
         store.prepare_cached("DELETE FROM version_name WHERE feed = ? AND seq <= ?")?.execute([feed, forget_up_to])?;
     }
@@ -88,17 +98,17 @@ pub fn append(store: &Store<'_>, key: &Key, commit: &Commit, lineage: &Lineage, 
 
     let packed = encoding::write_contents(&commit.contents)?;
     store.prepare_cached("INSERT OR REPLACE INTO contents VALUES (?, ?)")?.execute(params![feed, packed])?;
-    for named in [Named::Tag(commit.head.tag), Named::Date(commit.head.date)] {
+    for named in [Validator::Tag(commit.head.tag), Validator::Date(commit.head.date)] {
         put_name(store, feed, named, commit.head.seq)?;
     }
     departed::commit(store, feed, commit)?;
-    documents::add(store, feed, commit, lineage)?;
+    documents::add(store, feed, commit, patch_chain)?;
     revisions::add(store, feed, commit)?;
     update(store, feed, notes)
 }
 
 /// Gives the feed's row id.
-pub fn put_head(store: &Store<'_>, key: &Key, head: &Head) -> Result<i64, Fault> {
+pub fn put_head(store: &Store<'_>, key: &Key, head: &LogHead) -> Result<i64, Fault> {
     let json = serde_json::to_string(head).map_err(io::Error::from)?;
     let mut put = store.prepare_cached(
         "INSERT INTO feed (key, seq, head, date, site, notes) VALUES (?1, ?2, ?3, ?4, ?5, '')
@@ -114,20 +124,20 @@ pub fn put_varies(store: &Store<'_>, key: &Key) -> Result<(), Fault> {
     Ok(())
 }
 
-pub fn put_name(store: &Store<'_>, feed: i64, named: Named, seq: Seq) -> Result<(), Fault> {
+pub fn put_name(store: &Store<'_>, feed: i64, named: Validator, seq: Seq) -> Result<(), Fault> {
     let (kind, name) = kind_and_name(named);
     let mut put = store.prepare_cached("INSERT OR IGNORE INTO version_name VALUES (?, ?, ?, ?)")?;
     put.execute([feed, kind, name, seq.cast_signed()])?;
     Ok(())
 }
 
-pub fn put_notes(store: &Store<'_>, feed: i64, notes: &Notes, next_fetch: Option<Time>) -> Result<(), Fault> {
+pub fn put_notes(store: &Store<'_>, feed: i64, notes: &FetchState, next_fetch: Option<Time>) -> Result<(), Fault> {
     let mut put = store.prepare_cached("UPDATE feed SET notes = ?, next_fetch = ? WHERE id = ?")?;
     put.execute(params![encoding::write_notes(notes)?, next_fetch.map(|time| time.0), feed])?;
     Ok(())
 }
 
-pub fn update(store: &Store<'_>, feed: i64, update: &Update) -> Result<(), Fault> {
+pub fn update(store: &Store<'_>, feed: i64, update: &StateUpdate) -> Result<(), Fault> {
     put_notes(store, feed, &update.notes, update.next_fetch)?;
     expire(store, feed, update.expire_before)
 }

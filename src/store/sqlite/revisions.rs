@@ -3,10 +3,10 @@
 use rusqlite::{Row, Transaction, params};
 
 use super::Fault;
-use crate::history::{Commit, Summary};
-use crate::protocol::tag::Tag;
+use crate::core::history::{ChangeSummary, Commit};
+use crate::core::http::tag::Tag;
+use crate::core::time::Time;
 use crate::store::{REVISIONS, Revision};
-use crate::time::Time;
 
 pub fn add(store: &Transaction<'_>, feed: i64, commit: &Commit) -> Result<(), Fault> {
     let seq = commit.head.seq.cast_signed();
@@ -16,7 +16,7 @@ pub fn add(store: &Transaction<'_>, feed: i64, commit: &Commit) -> Result<(), Fa
 }
 
 pub fn put(store: &Transaction<'_>, feed: i64, revision: &Revision) -> Result<(), Fault> {
-    let Summary { items, arrived, edited, scrolled_off, withdrawn, gap, oldest } = revision.summary;
+    let ChangeSummary { items, arrived, edited, scrolled_off, withdrawn, gap, oldest } = revision.summary;
     let [items, arrived, edited, scrolled_off, withdrawn] =
         [items, arrived, edited, scrolled_off, withdrawn].map(|count| count as i64);
     let (seq, date, tag) = (revision.seq.cast_signed(), revision.date.0, revision.tag.0.cast_signed());
@@ -49,7 +49,7 @@ fn read(row: &Row<'_>) -> rusqlite::Result<Revision> {
         seq: number("seq")?,
         date: Time(row.get("date")?),
         tag: Tag(number("tag")?),
-        summary: Summary {
+        summary: ChangeSummary {
             items: count("items")?,
             arrived: count("arrived")?,
             edited: count("edited")?,

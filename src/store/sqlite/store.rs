@@ -6,14 +6,14 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::{Access, Sqlite, departed, documents, queries, revisions, transfer, upkeep};
-use crate::feed::ItemId;
-use crate::history::{At, Commit, Contents, Departed, Former, Named, Seq};
-use crate::policy::key::{Key, SiteId};
+use crate::core::feed::ItemId;
+use crate::core::history::{Commit, Contents, Departed, Former, Seq, Validator, VersionId};
+use crate::core::policy::key::{Key, SiteId};
+use crate::core::time::Time;
 use crate::store::{
-    Batch, Census, Export, Held, Lineage, Notice, Revision, Select, Selection, Store, StoreError, Stored, Update,
-    Wanted, encoding,
+    DepartedFilter, DepartedItems, DepartedQuery, DiffBase, Export, KeyPage, Lease, Notice, PatchChain, Revision,
+    StateUpdate, Store, StoreError, StoreUsage, Stored, encoding,
 };
-use crate::time::Time;
 
 #[async_trait]
 impl Store for Sqlite {
@@ -22,41 +22,47 @@ impl Store for Sqlite {
         self.call(Access::Read, move |store| queries::load(store, &key)).await
     }
 
-    async fn contents(&self, key: &Key, at: At) -> Result<Contents, StoreError> {
+    async fn contents(&self, key: &Key, at: VersionId) -> Result<Contents, StoreError> {
         self.with_feed(Access::Read, (key, at), |store, feed| {
             Ok(encoding::read_contents(&queries::contents(store, feed)?)?)
         })
         .await
     }
 
-    async fn gzipped(&self, key: &Key, at: At) -> Result<Option<Bytes>, StoreError> {
+    async fn gzipped(&self, key: &Key, at: VersionId) -> Result<Option<Bytes>, StoreError> {
         self.with_feed(Access::Read, (key, at), |store, feed| {
             Ok(encoding::read_gzipped(&queries::contents(store, feed)?)?)
         })
         .await
     }
 
-    async fn find(&self, key: &Key, at: At, named: Named) -> Result<Option<Seq>, StoreError> {
+    async fn find(&self, key: &Key, at: VersionId, named: Validator) -> Result<Option<Seq>, StoreError> {
         self.with_feed(Access::Read, (key, at), move |store, feed| queries::find(store, feed, named)).await
     }
 
-    async fn first_since(&self, key: &Key, at: At, date: Time) -> Result<Option<Seq>, StoreError> {
+    async fn first_since(&self, key: &Key, at: VersionId, date: Time) -> Result<Option<Seq>, StoreError> {
         self.with_feed(Access::Read, (key, at), move |store, feed| queries::first_since(store, feed, date)).await
     }
 
-    async fn date_of(&self, key: &Key, at: At, version: Seq) -> Result<Option<Time>, StoreError> {
+    async fn date_of(&self, key: &Key, at: VersionId, version: Seq) -> Result<Option<Time>, StoreError> {
         self.with_feed(Access::Read, (key, at), move |store, feed| queries::date_of(store, feed, version)).await
     }
 
-    async fn departed(&self, key: &Key, at: At, wanted: Wanted, select: Select) -> Result<Selection, StoreError> {
+    async fn departed(
+        &self,
+        key: &Key,
+        at: VersionId,
+        wanted: DepartedFilter,
+        select: DepartedQuery,
+    ) -> Result<DepartedItems, StoreError> {
         self.with_feed(Access::Read, (key, at), move |store, feed| departed::select(store, feed, wanted, select)).await
     }
 
     async fn owed_versions(
         &self,
         key: &Key,
-        at: At,
-        wanted: Wanted,
+        at: VersionId,
+        wanted: DepartedFilter,
         base: Seq,
         limit: usize,
     ) -> Result<Vec<Seq>, StoreError> {
@@ -66,34 +72,45 @@ impl Store for Sqlite {
         .await
     }
 
-    async fn former(&self, key: &Key, at: At, ids: Vec<ItemId>) -> Result<Vec<Former>, StoreError> {
+    async fn former(&self, key: &Key, at: VersionId, ids: Vec<ItemId>) -> Result<Vec<Former>, StoreError> {
         self.with_feed(Access::Read, (key, at), move |store, feed| departed::among(store, feed, ids)).await
     }
 
-    async fn fill(&self, key: &Key, at: At, items: Vec<Departed>, now: Time) -> Result<(), StoreError> {
+    async fn fill(&self, key: &Key, at: VersionId, items: Vec<Departed>, now: Time) -> Result<(), StoreError> {
         self.with_feed(Access::Write, (key, at), move |store, feed| departed::add(store, feed, &items, (0, now), false))
             .await
     }
 
-    async fn patches_back_to(&self, key: &Key, at: At, held: Held) -> Result<Option<Vec<Vec<u8>>>, StoreError> {
+    async fn patches_back_to(
+        &self,
+        key: &Key,
+        at: VersionId,
+        held: DiffBase,
+    ) -> Result<Option<Vec<Vec<u8>>>, StoreError> {
         self.with_feed(Access::Read, (key, at), move |store, feed| documents::patches_back_to(store, feed, held)).await
     }
 
-    async fn latest_patches(&self, key: &Key, at: At, limit: usize) -> Result<Vec<Vec<u8>>, StoreError> {
+    async fn latest_patches(&self, key: &Key, at: VersionId, limit: usize) -> Result<Vec<Vec<u8>>, StoreError> {
         let base = at.seq.saturating_sub(limit as u64).cast_signed();
         self.with_feed(Access::Read, (key, at), move |store, feed| documents::patches_from(store, feed, base)).await
     }
 
-    async fn versions(&self, key: &Key, at: At) -> Result<Vec<Revision>, StoreError> {
+    async fn versions(&self, key: &Key, at: VersionId) -> Result<Vec<Revision>, StoreError> {
         self.with_feed(Access::Read, (key, at), revisions::latest).await
     }
 
-    async fn append(&self, key: &Key, commit: Commit, lineage: Lineage, update: Update) -> Result<(), StoreError> {
+    async fn append(
+        &self,
+        key: &Key,
+        commit: Commit,
+        patch_chain: PatchChain,
+        update: StateUpdate,
+    ) -> Result<(), StoreError> {
         let key = key.clone();
-        self.call(Access::WriteDurably, move |store| queries::append(store, &key, &commit, &lineage, &update)).await
+        self.call(Access::WriteDurably, move |store| queries::append(store, &key, &commit, &patch_chain, &update)).await
     }
 
-    async fn update(&self, key: &Key, at: At, update: Update) -> Result<(), StoreError> {
+    async fn update(&self, key: &Key, at: VersionId, update: StateUpdate) -> Result<(), StoreError> {
         self.with_feed(Access::Write, (key, at), move |store, feed| queries::update(store, feed, &update)).await
     }
 
@@ -105,7 +122,7 @@ impl Store for Sqlite {
         self.call(Access::Write, move |store| queries::take_due(store, now, again, limit)).await
     }
 
-    async fn names(&self, key: &Key, at: At) -> Result<Vec<(Named, Seq)>, StoreError> {
+    async fn names(&self, key: &Key, at: VersionId) -> Result<Vec<(Validator, Seq)>, StoreError> {
         self.with_feed(Access::Read, (key, at), queries::names).await
     }
 
@@ -113,11 +130,11 @@ impl Store for Sqlite {
         false
     }
 
-    async fn claim(&self, _: &Key, _: Duration) -> Result<bool, StoreError> {
+    async fn acquire(&self, _: Lease<'_>, _: Duration) -> Result<bool, StoreError> {
         Ok(true)
     }
 
-    async fn release(&self, _: &Key) {}
+    async fn release(&self, _: Lease<'_>) {}
 
     async fn announce(&self, notice: Notice) -> Result<(), StoreError> {
         self.call(Access::Write, move |store| upkeep::announce(store, notice)).await
@@ -127,19 +144,19 @@ impl Store for Sqlite {
         self.call(Access::Read, move |store| upkeep::notices(store, after)).await
     }
 
-    async fn census(&self, site: SiteId) -> Result<Census, StoreError> {
-        self.call(Access::Read, move |store| upkeep::census(store, site)).await
+    async fn usage(&self, site: SiteId) -> Result<StoreUsage, StoreError> {
+        self.call(Access::Read, move |store| upkeep::usage(store, site)).await
     }
 
-    async fn keys(&self, site: Option<SiteId>, from: Option<String>, limit: usize) -> Result<Batch, StoreError> {
+    async fn keys(&self, site: Option<SiteId>, from: Option<String>, limit: usize) -> Result<KeyPage, StoreError> {
         self.call(Access::Read, move |store| upkeep::keys(store, site, from.as_deref(), limit)).await
     }
 
-    async fn expire(&self, key: &Key, at: At, before: Time) -> Result<(), StoreError> {
+    async fn expire(&self, key: &Key, at: VersionId, before: Time) -> Result<(), StoreError> {
         self.with_feed(Access::Write, (key, at), move |store, feed| queries::expire(store, feed, before)).await
     }
 
-    async fn erase_item(&self, key: &Key, at: At, id: ItemId) -> Result<bool, StoreError> {
+    async fn erase_item(&self, key: &Key, at: VersionId, id: ItemId) -> Result<bool, StoreError> {
         self.with_feed(Access::Write, (key, at), move |store, feed| upkeep::erase_item(store, feed, id)).await
     }
 
@@ -153,7 +170,7 @@ impl Store for Sqlite {
         self.call(Access::Read, move |store| transfer::export(store, &key)).await
     }
 
-    async fn import(&self, key: &Key, replaces: Option<At>, export: Export) -> Result<(), StoreError> {
+    async fn import(&self, key: &Key, replaces: Option<VersionId>, export: Export) -> Result<(), StoreError> {
         let key = key.clone();
         self.call(Access::Write, move |store| transfer::import(store, &key, replaces, &export)).await
     }

@@ -3,14 +3,14 @@
 use rusqlite::{Row, Transaction, params};
 
 use super::{Fault, departed, queries, revisions};
-use crate::digest::Digest;
-use crate::feed::ItemId;
-use crate::history::{At, Former, Named, Trail};
-use crate::policy::key::Key;
-use crate::protocol::dictionary::Sha256;
-use crate::protocol::tag::Tag;
+use crate::core::digest::Digest;
+use crate::core::feed::ItemId;
+use crate::core::history::{Former, Trail, Validator, VersionId};
+use crate::core::http::dictionary::Sha256;
+use crate::core::http::tag::Tag;
+use crate::core::policy::key::Key;
+use crate::core::time::Time;
 use crate::store::{Base, Departure, Export, encoding};
-use crate::time::Time;
 
 const DEPARTURE: &str = "item, changed, changed_on, updates, rank, page, withdrawn, owed_until, resent_from, left_seq, left_at, size, packed";
 
@@ -24,7 +24,7 @@ pub fn export(store: &Transaction<'_>, key: &Key) -> Result<Option<Export>, Faul
         .prepare_cached("SELECT 1 FROM varies WHERE key = ? AND names = ?")?
         .exists([key.unvaried().as_str(), &encoding::write_varies(key)])?;
     let mut names = queries::names(store, feed)?;
-    names.sort_by_key(|&(named, seq)| (seq, matches!(named, Named::Tag(_))));
+    names.sort_by_key(|&(named, seq)| (seq, matches!(named, Validator::Tag(_))));
     let mut departures =
         store.prepare_cached(&format!("SELECT {DEPARTURE} FROM departed WHERE feed = ? ORDER BY id"))?;
     let mut documents = store
@@ -68,7 +68,7 @@ fn base(row: &Row<'_>) -> rusqlite::Result<Base> {
     Ok(Base { seq: seq.cast_unsigned(), tag: Tag(tag.cast_unsigned()), sha256: Sha256(sha256), replaced })
 }
 
-pub fn import(store: &Transaction<'_>, key: &Key, replaces: Option<At>, export: &Export) -> Result<(), Fault> {
+pub fn import(store: &Transaction<'_>, key: &Key, replaces: Option<VersionId>, export: &Export) -> Result<(), Fault> {
     if queries::current(store, key)?.map(|(_, at)| at) != replaces {
         return Err(Fault::Moved);
     }

@@ -3,9 +3,9 @@
 use rusqlite::{OptionalExtension, Transaction, params};
 
 use super::{Fault, departed, queries};
-use crate::feed::ItemId;
-use crate::policy::key::{Key, SiteId};
-use crate::store::{Batch, Census, Event, Notice};
+use crate::core::feed::ItemId;
+use crate::core::policy::key::{Key, SiteId};
+use crate::store::{KeyPage, Notice, NoticeKind, StoreUsage};
 
 pub fn announce(store: &Transaction<'_>, Notice { stamp, event }: Notice) -> Result<(), Fault> {
     let (kind, subject) = event.numbers();
@@ -20,28 +20,28 @@ pub fn notices(store: &Transaction<'_>, after: i64) -> Result<Vec<Notice>, Fault
     let mut query = store.prepare_cached("SELECT stamp, kind, subject FROM notice WHERE stamp > ? ORDER BY stamp")?;
     let notices = query.query_map([after], |row| {
         let (stamp, kind, subject): (i64, u8, i64) = row.try_into()?;
-        Ok(Event::from_numbers(kind, subject.cast_unsigned()).map(|event| Notice { stamp, event }))
+        Ok(NoticeKind::from_numbers(kind, subject.cast_unsigned()).map(|event| Notice { stamp, event }))
     })?;
     Ok(notices.filter_map(Result::transpose).collect::<Result<_, _>>()?)
 }
 
-pub fn census(store: &Transaction<'_>, site: SiteId) -> Result<Census, Fault> {
+pub fn usage(store: &Transaction<'_>, site: SiteId) -> Result<StoreUsage, Fault> {
     let mut query = store.prepare_cached("SELECT feeds FROM census WHERE site = ?")?;
     let mut count =
         |site: i64| query.query_row([site], |row| row.get(0)).optional().map(|n| n.map_or(0, i64::cast_unsigned));
     let pragma = |name| store.pragma_query_value(None, name, |row| row.get(0).map(i64::cast_unsigned));
     let bytes = pragma("page_count")?.saturating_sub(pragma("freelist_count")?) * pragma("page_size")?;
-    Ok(Census { feeds: count(0)?, of_site: count(site.0.cast_signed())?, bytes })
+    Ok(StoreUsage { feeds: count(0)?, of_site: count(site.0.cast_signed())?, bytes })
 }
 
-pub fn keys(store: &Transaction<'_>, site: Option<SiteId>, from: Option<&str>, limit: usize) -> Result<Batch, Fault> {
+pub fn keys(store: &Transaction<'_>, site: Option<SiteId>, from: Option<&str>, limit: usize) -> Result<KeyPage, Fault> {
     let after: i64 = from.and_then(|id| id.parse().ok()).unwrap_or(0);
     let of_site = if site.is_some() { "site = ?1" } else { "?1 IS NULL" };
     let mut query =
         store.prepare_cached(&format!("SELECT id, key FROM feed WHERE {of_site} AND id > ?2 ORDER BY id LIMIT ?3"))?;
     let values = params![site.map(|site| site.0.cast_signed()), after, limit as i64];
     let rows: Vec<(i64, String)> = query.query_map(values, |row| row.try_into())?.collect::<Result<_, _>>()?;
-    Ok(Batch {
+    Ok(KeyPage {
         next: rows.last().filter(|_| rows.len() == limit).map(|(id, _)| id.to_string()),
         keys: rows.iter().map(|(_, key)| Key::from_stored(key)).collect(),
     })

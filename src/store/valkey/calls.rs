@@ -5,23 +5,25 @@ use std::io;
 
 use super::rows;
 use super::script::{Call, version_name};
-use crate::history::{At, Commit, Departed, Head, Named, Seq};
-use crate::policy::key::Key;
+use crate::core::history::{Commit, Departed, LogHead, Seq, Validator, VersionId};
+use crate::core::policy::key::Key;
+use crate::core::time::Time;
 use crate::store::encoding::{self, malformed};
-use crate::store::{Departure, Export, Lineage, Notes, REVISIONS, Revision, Select, Update, Wanted};
-use crate::time::Time;
+use crate::store::{
+    DepartedFilter, DepartedQuery, Departure, Export, FetchState, PatchChain, REVISIONS, Revision, StateUpdate,
+};
 
 /// What an append and an import have in common.
 struct Version<'a> {
     key: &'a Key,
     clears: bool,
     sets_varies: bool,
-    head: &'a Head,
+    head: &'a LogHead,
     contents: &'a [u8],
-    notes: &'a Notes,
+    notes: &'a FetchState,
     next_fetch: Option<Time>,
     forget_up_to: Seq,
-    names: &'a [(Named, Seq)],
+    names: &'a [(Validator, Seq)],
     revisions: &'a [Revision],
 }
 
@@ -31,18 +33,18 @@ impl Call {
         Ok(self
             .with((version.clears, head.seq))
             .maybe(version.sets_varies.then(|| encoding::write_varies(key)))
-            .with((version_name(head.at()), key.as_str(), serde_json::to_string(head)?, version.contents))
+            .with((version_name(head.version_id()), key.as_str(), serde_json::to_string(head)?, version.contents))
             .notes(version.notes, version.next_fetch)?
             .with(version.forget_up_to)
             .each(version.names, |call, &(named, seq)| call.with((rows::write_name(named), seq)))
             .each(version.revisions, |call, revision| call.with((revision.seq, rows::write_revision(revision)))))
     }
 
-    pub fn notes(self, notes: &Notes, next_fetch: Option<Time>) -> io::Result<Self> {
+    pub fn notes(self, notes: &FetchState, next_fetch: Option<Time>) -> io::Result<Self> {
         Ok(self.with(encoding::write_notes(notes)?).maybe(next_fetch.map(|time| time.0)))
     }
 
-    pub fn wanted(self, wanted: Wanted) -> Self {
+    pub fn wanted(self, wanted: DepartedFilter) -> Self {
         self.with((wanted.left_since.0, wanted.scrolled_off, wanted.withdrawn))
     }
 
@@ -59,19 +61,21 @@ impl Call {
     }
 }
 
-pub fn select(key: &Key, at: At, wanted: Wanted, select: Select) -> Call {
+pub fn select(key: &Key, at: VersionId, wanted: DepartedFilter, select: DepartedQuery) -> Call {
     let call = |name| Call::at(name, key, at).wanted(wanted);
     match select {
-        Select::Owed { base, up_to, max_bytes } => call("owed").with((base, up_to, max_bytes)),
-        Select::After { place, limit } => call("after").with((place.seq, place.rank, rows::write_id(place.id), limit)),
-        Select::Latest { limit } => call("latest").with(limit),
-        Select::Page(page) => call("page").with(page),
-        Select::OneBeforePage(page) => call("one_before_page").with(page),
-        Select::Item(short) => call("item").with(format!("{short:016x}")),
+        DepartedQuery::Owed { base, up_to, max_bytes } => call("owed").with((base, up_to, max_bytes)),
+        DepartedQuery::After { place, limit } => {
+            call("after").with((place.seq, place.rank, rows::write_id(place.id), limit))
+        }
+        DepartedQuery::Latest { limit } => call("latest").with(limit),
+        DepartedQuery::Page(page) => call("page").with(page),
+        DepartedQuery::OneBeforePage(page) => call("one_before_page").with(page),
+        DepartedQuery::Item(short) => call("item").with(format!("{short:016x}")),
     }
 }
 
-pub fn append(key: &Key, commit: &Commit, lineage: &Lineage, update: &Update) -> io::Result<Call> {
+pub fn append(key: &Key, commit: &Commit, patch_chain: &PatchChain, update: &StateUpdate) -> io::Result<Call> {
     let head = &commit.head;
     let version = Version {
         key,
@@ -81,8 +85,8 @@ pub fn append(key: &Key, commit: &Commit, lineage: &Lineage, update: &Update) ->
         contents: &encoding::write_contents(&commit.contents)?,
         notes: &update.notes,
         next_fetch: update.next_fetch,
-        forget_up_to: head.seq.saturating_sub(lineage.most_versions as u64),
-        names: &[(Named::Tag(head.tag), head.seq), (Named::Date(head.date), head.seq)],
+        forget_up_to: head.seq.saturating_sub(patch_chain.most_versions as u64),
+        names: &[(Validator::Tag(head.tag), head.seq), (Validator::Date(head.date), head.seq)],
         revisions: &[Revision::of(commit)],
     };
     Ok(Call::at("append", key, commit.follows)
@@ -91,12 +95,12 @@ pub fn append(key: &Key, commit: &Commit, lineage: &Lineage, update: &Update) ->
         .each(&commit.returned, |call, &id| call.with(rows::write_id(id)))
         .departed(&commit.departed, head.seq, commit.at)?
         .maybe(commit.resend_from)
-        .with((head.tag.0, rows::write_sha256(lineage.sha256), commit.at.0, lineage.patch.is_some()))
-        .maybe(lineage.patch.as_ref())
-        .with((lineage.most_patches, lineage.most_bytes, update.expire_before.0)))
+        .with((head.tag.0, rows::write_sha256(patch_chain.sha256), commit.at.0, patch_chain.patch.is_some()))
+        .maybe(patch_chain.patch.as_ref())
+        .with((patch_chain.most_patches, patch_chain.most_bytes, update.expire_before.0)))
 }
 
-pub fn import(key: &Key, replaces: Option<At>, export: &Export) -> io::Result<Call> {
+pub fn import(key: &Key, replaces: Option<VersionId>, export: &Export) -> io::Result<Call> {
     let version = Version {
         key,
         clears: true,
@@ -133,7 +137,7 @@ pub fn read_export(key: &Key, varies: Option<String>, fields: &HashMap<String, V
             _ => {}
         }
     }
-    names.sort_by_key(|&(named, seq)| (seq, matches!(named, Named::Tag(_))));
+    names.sort_by_key(|&(named, seq)| (seq, matches!(named, Validator::Tag(_))));
     revisions.sort_by_key(|revision| revision.seq);
     departures.sort_by_key(|(order, _)| *order);
     let patch_of = |seq| fields.get(&format!("patch:{seq}")).cloned();

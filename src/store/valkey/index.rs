@@ -8,9 +8,9 @@ use tokio::time::Instant;
 
 use super::script::{Call, log_pattern, site_name};
 use super::{Client, Fault, parse};
-use crate::policy::key::{Key, SiteId};
-use crate::store::Batch;
-use crate::time::Time;
+use crate::core::policy::key::{Key, SiteId};
+use crate::core::time::Time;
+use crate::store::KeyPage;
 
 const SWEEP_STEP: usize = 100;
 const SWEEP_PAUSE: Duration = Duration::from_secs(1);
@@ -37,7 +37,12 @@ impl Client {
     }
 
     /// A site's feeds come from the list if that is whole. Otherwise the servers' keys are searched.
-    pub(super) async fn keys(&self, site: Option<SiteId>, from: Option<String>, limit: usize) -> Result<Batch, Fault> {
+    pub(super) async fn keys(
+        &self,
+        site: Option<SiteId>,
+        from: Option<String>,
+        limit: usize,
+    ) -> Result<KeyPage, Fault> {
         let deadline = self.deadline();
         let is_listed = match &from {
             Some(from) => !from.starts_with(' '),
@@ -56,12 +61,12 @@ impl Client {
         from: Option<String>,
         limit: usize,
         deadline: Instant,
-    ) -> Result<Batch, Fault> {
+    ) -> Result<KeyPage, Fault> {
         let prefix = site.map(site_name);
         let after = from.as_deref().or(prefix.as_deref()).unwrap_or("0");
         let call = Call::index("members").with(after).maybe(prefix.as_ref()).with(limit);
         let members: Vec<String> = self.run(call, deadline).await?;
-        Ok(Batch {
+        Ok(KeyPage {
             keys: members.iter().filter_map(|member| member.get(SITE..)).map(Key::from_stored).collect(),
             next: members.last().filter(|_| members.len() == limit).cloned(),
         })
@@ -74,11 +79,11 @@ impl Client {
         from: Option<String>,
         limit: usize,
         deadline: Instant,
-    ) -> Result<Batch, Fault> {
+    ) -> Result<KeyPage, Fault> {
         let primaries = self.servers.primaries()?;
         let mut parts = from.as_deref().unwrap_or_default().split_whitespace();
         let place: usize = parts.next().and_then(|place| place.parse().ok()).unwrap_or(0);
-        let Some(node) = primaries.get(place) else { return Ok(Batch::default()) };
+        let Some(node) = primaries.get(place) else { return Ok(KeyPage::default()) };
         // After a failover the cursor means nothing, and this primary's keys are gone through again.
         let cursor = parts.next().filter(|address| *address == node.address.to_string()).and(parts.next());
         let mut scan = redis::cmd("SCAN");
@@ -101,7 +106,7 @@ impl Client {
             0 => (place + 1 < primaries.len()).then(|| format!(" {}", place + 1)),
             cursor => Some(format!(" {place} {} {cursor}", node.address)),
         };
-        Ok(Batch { keys, next })
+        Ok(KeyPage { keys, next })
     }
 
     /// Makes the lists say of these keys what their feeds say.
@@ -123,7 +128,7 @@ impl Client {
         for is_search in [true, false] {
             let mut from = None;
             loop {
-                let Batch { keys, next } = if is_search {
+                let KeyPage { keys, next } = if is_search {
                     self.search(None, from, SWEEP_STEP, self.deadline()).await?
                 } else {
                     self.listed(None, from, SWEEP_STEP, self.deadline()).await?

@@ -20,7 +20,7 @@ use tokio_rustls::TlsConnector;
 
 use super::StoreError;
 use crate::config::ServerUrl;
-use crate::tls::trust;
+use crate::net::tls::trust;
 use client::{Client, Fault, parse};
 use node::{Access, Address};
 use script::Call;
@@ -84,7 +84,7 @@ impl Valkey {
         result.map_err(|fault| {
             let store = self.name.clone();
             match fault.into() {
-                Fault::Moved => StoreError::Moved,
+                Fault::Moved => StoreError::VersionConflict,
                 Fault::Unavailable(cause) => StoreError::Unavailable { store, cause },
                 Fault::Newer(cause) => StoreError::Refused { store, cause },
                 Fault::Damaged(cause) => StoreError::Refused { store, cause: format!("has a damaged feed ({cause})") },

@@ -4,14 +4,14 @@ use std::fmt::Write;
 use std::io;
 use std::str::FromStr;
 
-use crate::digest::Digest;
-use crate::feed::ItemId;
-use crate::history::{Departed, Former, Named, Summary, Trail};
-use crate::protocol::dictionary::Sha256;
-use crate::protocol::tag::Tag;
+use crate::core::digest::Digest;
+use crate::core::feed::ItemId;
+use crate::core::history::{ChangeSummary, Departed, Former, Trail, Validator};
+use crate::core::http::dictionary::Sha256;
+use crate::core::http::tag::Tag;
+use crate::core::time::Time;
 use crate::store::encoding::{self, malformed};
-use crate::store::{Base, Departure, Revision, Selection};
-use crate::time::Time;
+use crate::store::{Base, DepartedItems, Departure, Revision};
 
 /// An item's id, its line, and its text.
 pub type Row = (String, String, Option<Vec<u8>>);
@@ -57,17 +57,17 @@ fn read_sha256(text: &str) -> Option<Sha256> {
     bytes.collect::<Option<Vec<u8>>>()?.try_into().ok().map(Sha256)
 }
 
-pub fn write_name(named: Named) -> String {
+pub fn write_name(named: Validator) -> String {
     match named {
-        Named::Tag(tag) => format!("t{}", tag.0),
-        Named::Date(date) => format!("d{}", date.0),
+        Validator::Tag(tag) => format!("t{}", tag.0),
+        Validator::Date(date) => format!("d{}", date.0),
     }
 }
 
-pub fn read_name(text: &str) -> io::Result<Named> {
+pub fn read_name(text: &str) -> io::Result<Validator> {
     match text.split_at_checked(1) {
-        Some(("t", tag)) => number(tag).map(Tag).map(Named::Tag),
-        Some(("d", date)) => number(date).map(Time).map(Named::Date),
+        Some(("t", tag)) => number(tag).map(Tag).map(Validator::Tag),
+        Some(("d", date)) => number(date).map(Time).map(Validator::Date),
         _ => Err(malformed()),
     }
 }
@@ -104,20 +104,20 @@ pub fn read_departure((id, line, packed): Row) -> io::Result<(u64, Departure)> {
     Ok((fields.take()?, departure))
 }
 
-pub fn read_selection((rows, left_out): (Vec<Row>, usize)) -> io::Result<Selection> {
-    let mut selection = Selection { left_out, ..Selection::default() };
+pub fn read_selection((rows, left_out): (Vec<Row>, usize)) -> io::Result<DepartedItems> {
+    let mut selection = DepartedItems { left_out, ..DepartedItems::default() };
     for row in rows {
         let Departure { former, owed_until, left_at, packed, .. } = read_departure(row)?.1;
-        let fate = encoding::read_fate(&packed.ok_or_else(malformed)?, former.withdrawn)?;
+        let removal = encoding::read_fate(&packed.ok_or_else(malformed)?, former.withdrawn)?;
         selection.earliest = Some(selection.earliest.map_or(left_at, |earliest| earliest.min(left_at)));
-        selection.departed.push(Departed { id: former.id, trail: former.trail, owed_until, fate });
+        selection.departed.push(Departed { id: former.id, trail: former.trail, owed_until, removal });
     }
     Ok(selection)
 }
 
 pub fn write_revision(revision: &Revision) -> String {
     let Revision { seq, date: Time(date), tag: Tag(tag), summary } = *revision;
-    let Summary { items, arrived, edited, scrolled_off, withdrawn, gap, oldest } = summary;
+    let ChangeSummary { items, arrived, edited, scrolled_off, withdrawn, gap, oldest } = summary;
     let (gap, oldest) = (u8::from(gap), or_empty(oldest.map(|time| time.0)));
     format!("{seq},{date},{tag},{items},{arrived},{edited},{scrolled_off},{withdrawn},{gap},{oldest}")
 }
@@ -128,7 +128,7 @@ pub fn read_revision(line: &str) -> io::Result<Revision> {
         seq: fields.take()?,
         date: Time(fields.take()?),
         tag: Tag(fields.take()?),
-        summary: Summary {
+        summary: ChangeSummary {
             items: fields.take()?,
             arrived: fields.take()?,
             edited: fields.take()?,

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use redis::{Cmd, ToRedisArgs};
 
 use super::servers::slot;
-use crate::digest::Digest;
-use crate::history::At;
-use crate::policy::key::{Key, SiteId};
+use crate::core::digest::Digest;
+use crate::core::history::VersionId;
+use crate::core::policy::key::{Key, SiteId};
 
 pub const FORMAT: u32 = 1;
 
@@ -43,7 +43,7 @@ pub fn log_pattern(site: Option<SiteId>) -> String {
     format!("deltafeed:{}:{{*}}:*:log", site.map_or("*".to_owned(), site_name))
 }
 
-pub fn version_name(at: At) -> String {
+pub fn version_name(at: VersionId) -> String {
     format!("{},{}", at.seq, at.date.0)
 }
 
@@ -66,8 +66,16 @@ impl Call {
     }
 
     /// It fails unless the feed's current version is `at`.
-    pub fn at(name: &str, key: &Key, at: impl Into<Option<At>>) -> Self {
+    pub fn at(name: &str, key: &Key, at: impl Into<Option<VersionId>>) -> Self {
         Self::feed(name, key).maybe(at.into().map(version_name))
+    }
+
+    pub fn lease(name: &str, lease: crate::store::Lease<'_>) -> Self {
+        match lease {
+            crate::store::Lease::Fetch(key) => Self::feed(name, key),
+            // Format 1 has this lease under the name that a feed at this address would have.
+            crate::store::Lease::Sweep => Self::feed(name, &Key::from_stored("sweep://store/")),
+        }
     }
 
     pub fn index(name: &str) -> Self {

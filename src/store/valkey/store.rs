@@ -9,14 +9,14 @@ use bytes::Bytes;
 
 use super::script::{Call, site_name};
 use super::{Valkey, calls, rows};
-use crate::feed::ItemId;
-use crate::history::{At, Commit, Contents, Departed, Former, Named, Seq};
-use crate::policy::key::{Key, SiteId};
+use crate::core::feed::ItemId;
+use crate::core::history::{Commit, Contents, Departed, Former, Seq, Validator, VersionId};
+use crate::core::policy::key::{Key, SiteId};
+use crate::core::time::Time;
 use crate::store::{
-    Batch, Census, Event, Export, Held, Lineage, Notice, Revision, Select, Selection, Store, StoreError, Stored,
-    Update, Wanted, encoding,
+    DepartedFilter, DepartedItems, DepartedQuery, DiffBase, Export, KeyPage, Lease, Notice, NoticeKind, PatchChain,
+    Revision, StateUpdate, Store, StoreError, StoreUsage, Stored, encoding,
 };
-use crate::time::Time;
 
 impl Valkey {
     fn all<T>(&self, values: impl Iterator<Item = io::Result<T>>) -> Result<Vec<T>, StoreError> {
@@ -44,29 +44,35 @@ impl Store for Valkey {
         })
     }
 
-    async fn contents(&self, key: &Key, at: At) -> Result<Contents, StoreError> {
+    async fn contents(&self, key: &Key, at: VersionId) -> Result<Contents, StoreError> {
         let packed: Vec<u8> = self.call(Call::at("contents", key, at)).await?;
         self.aside(move || encoding::read_contents(&packed)).await
     }
 
-    async fn gzipped(&self, key: &Key, at: At) -> Result<Option<Bytes>, StoreError> {
+    async fn gzipped(&self, key: &Key, at: VersionId) -> Result<Option<Bytes>, StoreError> {
         let stored: Vec<u8> = self.call(Call::at("contents", key, at)).await?;
         self.aside(move || encoding::read_gzipped(&stored)).await
     }
 
-    async fn find(&self, key: &Key, at: At, named: Named) -> Result<Option<Seq>, StoreError> {
+    async fn find(&self, key: &Key, at: VersionId, named: Validator) -> Result<Option<Seq>, StoreError> {
         self.call(Call::at("find", key, at).with(rows::write_name(named))).await
     }
 
-    async fn first_since(&self, key: &Key, at: At, date: Time) -> Result<Option<Seq>, StoreError> {
+    async fn first_since(&self, key: &Key, at: VersionId, date: Time) -> Result<Option<Seq>, StoreError> {
         self.call(Call::at("first_since", key, at).with(date.0)).await
     }
 
-    async fn date_of(&self, key: &Key, at: At, version: Seq) -> Result<Option<Time>, StoreError> {
+    async fn date_of(&self, key: &Key, at: VersionId, version: Seq) -> Result<Option<Time>, StoreError> {
         Ok(self.call::<Option<i64>>(Call::at("date_of", key, at).with(version)).await?.map(Time))
     }
 
-    async fn departed(&self, key: &Key, at: At, wanted: Wanted, select: Select) -> Result<Selection, StoreError> {
+    async fn departed(
+        &self,
+        key: &Key,
+        at: VersionId,
+        wanted: DepartedFilter,
+        select: DepartedQuery,
+    ) -> Result<DepartedItems, StoreError> {
         let found = self.call(calls::select(key, at, wanted, select)).await?;
         self.aside(move || rows::read_selection(found)).await
     }
@@ -74,49 +80,60 @@ impl Store for Valkey {
     async fn owed_versions(
         &self,
         key: &Key,
-        at: At,
-        wanted: Wanted,
+        at: VersionId,
+        wanted: DepartedFilter,
         base: Seq,
         limit: usize,
     ) -> Result<Vec<Seq>, StoreError> {
         self.call(Call::at("owed_versions", key, at).wanted(wanted).with((base, limit))).await
     }
 
-    async fn former(&self, key: &Key, at: At, ids: Vec<ItemId>) -> Result<Vec<Former>, StoreError> {
+    async fn former(&self, key: &Key, at: VersionId, ids: Vec<ItemId>) -> Result<Vec<Former>, StoreError> {
         let call = Call::at("former", key, at).each(ids, |call, id| call.with(rows::write_id(id)));
         let found: Vec<rows::Row> = self.call(call).await?;
         self.all(found.into_iter().map(|row| Ok(rows::read_departure(row)?.1.former)))
     }
 
-    async fn fill(&self, key: &Key, at: At, items: Vec<Departed>, now: Time) -> Result<(), StoreError> {
+    async fn fill(&self, key: &Key, at: VersionId, items: Vec<Departed>, now: Time) -> Result<(), StoreError> {
         let call = Call::at("fill", key, at);
         self.call(self.aside(move || call.departed(&items, 0, now)).await?).await
     }
 
-    async fn patches_back_to(&self, key: &Key, at: At, held: Held) -> Result<Option<Vec<Vec<u8>>>, StoreError> {
+    async fn patches_back_to(
+        &self,
+        key: &Key,
+        at: VersionId,
+        held: DiffBase,
+    ) -> Result<Option<Vec<Vec<u8>>>, StoreError> {
         let name = match held {
-            Held::Tag(tag) => ("tag", tag.0.to_string()),
-            Held::Dictionary(hash) => ("sha256", rows::write_sha256(hash)),
+            DiffBase::Tag(tag) => ("tag", tag.0.to_string()),
+            DiffBase::Dictionary(hash) => ("sha256", rows::write_sha256(hash)),
         };
         self.call(Call::at("patches_back_to", key, at).with(name)).await
     }
 
-    async fn latest_patches(&self, key: &Key, at: At, limit: usize) -> Result<Vec<Vec<u8>>, StoreError> {
+    async fn latest_patches(&self, key: &Key, at: VersionId, limit: usize) -> Result<Vec<Vec<u8>>, StoreError> {
         self.call(Call::at("latest_patches", key, at).with(at.seq.saturating_sub(limit as u64))).await
     }
 
-    async fn versions(&self, key: &Key, at: At) -> Result<Vec<Revision>, StoreError> {
+    async fn versions(&self, key: &Key, at: VersionId) -> Result<Vec<Revision>, StoreError> {
         let lines: Vec<String> = self.call(Call::at("versions", key, at)).await?;
         self.all(lines.iter().map(|line| rows::read_revision(line)))
     }
 
-    async fn append(&self, key: &Key, commit: Commit, lineage: Lineage, update: Update) -> Result<(), StoreError> {
+    async fn append(
+        &self,
+        key: &Key,
+        commit: Commit,
+        patch_chain: PatchChain,
+        update: StateUpdate,
+    ) -> Result<(), StoreError> {
         let (own, next_fetch) = (key.clone(), update.next_fetch);
-        let call = self.aside(move || calls::append(&own, &commit, &lineage, &update)).await?;
+        let call = self.aside(move || calls::append(&own, &commit, &patch_chain, &update)).await?;
         self.told(self.client.write(call, key, next_fetch).await)
     }
 
-    async fn update(&self, key: &Key, at: At, update: Update) -> Result<(), StoreError> {
+    async fn update(&self, key: &Key, at: VersionId, update: StateUpdate) -> Result<(), StoreError> {
         let call = self.told(Call::at("update", key, at).notes(&update.notes, update.next_fetch))?;
         self.told(self.client.write(call.with(update.expire_before.0), key, update.next_fetch).await)
     }
@@ -126,7 +143,7 @@ impl Store for Valkey {
         Ok(keys.iter().map(|key| Key::from_stored(key)).collect())
     }
 
-    async fn names(&self, key: &Key, at: At) -> Result<Vec<(Named, Seq)>, StoreError> {
+    async fn names(&self, key: &Key, at: VersionId) -> Result<Vec<(Validator, Seq)>, StoreError> {
         let names: Vec<(String, Seq)> = self.call(Call::at("names", key, at)).await?;
         self.all(names.iter().map(|(name, seq)| Ok((rows::read_name(name)?, *seq))))
     }
@@ -135,14 +152,14 @@ impl Store for Valkey {
         true
     }
 
-    async fn claim(&self, key: &Key, span: Duration) -> Result<bool, StoreError> {
+    async fn acquire(&self, lease: Lease<'_>, span: Duration) -> Result<bool, StoreError> {
         let millis = u32::try_from(span.as_millis()).unwrap_or(u32::MAX).max(1);
-        self.call(Call::feed("claim", key).with((self.holder, millis))).await
+        self.call(Call::lease("claim", lease).with((self.holder, millis))).await
     }
 
-    async fn release(&self, key: &Key) {
+    async fn release(&self, lease: Lease<'_>) {
         // Otherwise it runs out.
-        self.call::<()>(Call::feed("release", key).with(self.holder)).await.ok();
+        self.call::<()>(Call::lease("release", lease).with(self.holder)).await.ok();
     }
 
     async fn announce(&self, notice: Notice) -> Result<(), StoreError> {
@@ -154,27 +171,27 @@ impl Store for Valkey {
         let notices: Vec<(String, i64)> = self.call(Call::index("notices").with(after)).await?;
         let read = |(event, stamp): (String, i64)| {
             let (kind, subject) = event.split_once(',')?;
-            Some(Notice { stamp, event: Event::from_numbers(kind.parse().ok()?, subject.parse().ok()?)? })
+            Some(Notice { stamp, event: NoticeKind::from_numbers(kind.parse().ok()?, subject.parse().ok()?)? })
         };
         Ok(notices.into_iter().filter_map(read).collect())
     }
 
-    async fn census(&self, site: SiteId) -> Result<Census, StoreError> {
+    async fn usage(&self, site: SiteId) -> Result<StoreUsage, StoreError> {
         let call = Call::index("census").with(site_name(site));
         let (counts, bytes) = tokio::join!(self.call(call), self.client.bytes(self.client.deadline()));
         let (feeds, of_site) = counts?;
-        Ok(Census { feeds, of_site, bytes: self.told(bytes)? })
+        Ok(StoreUsage { feeds, of_site, bytes: self.told(bytes)? })
     }
 
-    async fn keys(&self, site: Option<SiteId>, from: Option<String>, limit: usize) -> Result<Batch, StoreError> {
+    async fn keys(&self, site: Option<SiteId>, from: Option<String>, limit: usize) -> Result<KeyPage, StoreError> {
         self.told(self.client.keys(site, from, limit).await)
     }
 
-    async fn expire(&self, key: &Key, at: At, before: Time) -> Result<(), StoreError> {
+    async fn expire(&self, key: &Key, at: VersionId, before: Time) -> Result<(), StoreError> {
         self.call(Call::at("expire", key, at).with(before.0)).await
     }
 
-    async fn erase_item(&self, key: &Key, at: At, id: ItemId) -> Result<bool, StoreError> {
+    async fn erase_item(&self, key: &Key, at: VersionId, id: ItemId) -> Result<bool, StoreError> {
         self.call(Call::at("erase_item", key, at).with(rows::write_id(id))).await
     }
 
@@ -190,7 +207,7 @@ impl Store for Valkey {
         self.told(found.map(|(varies, fields)| calls::read_export(key, varies, &fields)).transpose())
     }
 
-    async fn import(&self, key: &Key, replaces: Option<At>, export: Export) -> Result<(), StoreError> {
+    async fn import(&self, key: &Key, replaces: Option<VersionId>, export: Export) -> Result<(), StoreError> {
         let call = self.told(calls::import(key, replaces, &export))?;
         self.told(self.client.write(call, key, export.next_fetch).await)
     }

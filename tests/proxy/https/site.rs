@@ -17,7 +17,7 @@ use tokio::task::JoinHandle;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use crate::rig::{HOST, Rig, Setup, patiently};
+use crate::rig::{HOST, Rig, Setup, with_timeout};
 
 pub struct Site {
     folder: TempDir,
@@ -84,7 +84,7 @@ impl Site {
 
 pub async fn connect(client: &TlsConnector, rig: &Rig, name: &str) -> Option<TlsStream<TcpStream>> {
     let stream = TcpStream::connect(rig.tls_address()).await.unwrap();
-    patiently("a handshake", client.connect(name.to_owned().try_into().unwrap(), stream)).await.ok()
+    with_timeout("a handshake", client.connect(name.to_owned().try_into().unwrap(), stream)).await.ok()
 }
 
 pub struct Http2(SendRequest<Empty<Bytes>>);
@@ -93,6 +93,6 @@ impl Http2 {
     pub async fn ask(&mut self, method: &str, path: &str, headers: &[(&str, &str)]) -> Response<Incoming> {
         let request = Request::builder().method(method).uri(format!("https://{HOST}{path}"));
         let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-        patiently("an answer", self.0.send_request(request.body(Empty::new()).unwrap())).await.unwrap()
+        with_timeout("an answer", self.0.send_request(request.body(Empty::new()).unwrap())).await.unwrap()
     }
 }

@@ -23,7 +23,7 @@ async fn a_crash_loses_only_what_came_after_the_last_save() {
     books.poll("/feed", 1, "a");
     books.pass(10 * SECOND).await;
     books.poll("/feed", 1, "a");
-    let killed = std::mem::replace(&mut books.ledger, Ledger::open(&books.folder.path().join("statistics"), books.now));
+    let killed = std::mem::replace(&mut books.ledger, Stats::open(&books.folder.path().join("statistics"), books.now));
     assert_eq!(books.summary().await.total.requests, 1);
 
     // Had it been draining instead, its figures would join its successor's.
@@ -51,7 +51,7 @@ async fn a_damaged_newer_or_foreign_file_is_left_alone_and_counting_goes_on() {
         books.ledger.close(START).await;
         spoil(&books.file());
         let before = fs::read(books.file()).unwrap();
-        books.ledger = Ledger::open(&books.file(), START);
+        books.ledger = Stats::open(&books.file(), START);
         books.note("/feed", "Blog");
         books.poll("/feed", 1, "a");
         books.pass(MINUTE).await;
@@ -94,13 +94,13 @@ async fn a_file_that_cannot_be_made_at_first_is_tried_again() {
     let mut books = Books::new();
     let obstacle = books.folder.path().join("folder");
     fs::write(&obstacle, "").unwrap();
-    books.ledger = Ledger::open(&obstacle.join("statistics"), START);
+    books.ledger = Stats::open(&obstacle.join("statistics"), START);
     books.poll("/feed", 1, "a");
     books.pass(MINUTE).await;
     assert!(!is_saving(&books).await);
     fs::remove_file(&obstacle).unwrap();
     books.pass(MINUTE).await;
-    books.ledger = Ledger::open(&obstacle.join("statistics"), books.now);
+    books.ledger = Stats::open(&obstacle.join("statistics"), books.now);
     assert_eq!(books.summary().await.total.requests, 1);
 }
 

@@ -1,7 +1,7 @@
 //! Subscribers, and the chart of readers.
 
-use deltafeed::internals::ledger::readers_csv;
-use deltafeed::internals::ledger::report::ReaderRow;
+use deltafeed::internals::stats::readers_csv;
+use deltafeed::internals::stats::report::ReaderRow;
 
 use super::*;
 
@@ -33,16 +33,16 @@ async fn subscribers_are_a_days_clients_and_what_hosted_readers_report() {
 async fn the_chart_shows_what_each_reader_sends_and_how_often() {
     let mut books = Books::new();
     for hour in 0..8 {
-        let mut entry = Entry { hint: Some(2 * HOUR), ..books.entry("/feed", 1, "Eager/1") };
+        let mut entry = RequestSample { hint: Some(2 * HOUR), ..books.entry("/feed", 1, "Eager/1") };
         entry.client.sent_tag = hour % 4 > 0;
         books.ledger.record(entry);
         if hour % 2 == 0 {
-            books.ledger.record(Entry { hint: Some(2 * HOUR), ..books.entry("/feed", 1, "Polite/1") });
+            books.ledger.record(RequestSample { hint: Some(2 * HOUR), ..books.entry("/feed", 1, "Polite/1") });
             books.poll("/feed", 1, "Untold/1");
         }
         books.pass(HOUR).await;
     }
-    books.ledger.record(Entry { hint: Some(HOUR), ..books.entry("/feed", 1, "Once/1") });
+    books.ledger.record(RequestSample { hint: Some(HOUR), ..books.entry("/feed", 1, "Once/1") });
     books.pass(3 * DAY).await;
     books.restart().await;
     assert_eq!(
@@ -58,12 +58,12 @@ async fn the_chart_shows_what_each_reader_sends_and_how_often() {
 
 #[tokio::test]
 async fn refusals_are_judged_only_when_there_was_time_to_see() {
-    for (outcome, patience) in [(Outcome::Gone, 2 * DAY), (Outcome::Throttled, 3 * HOUR)] {
+    for (outcome, patience) in [(AnswerKind::Gone, 2 * DAY), (AnswerKind::Throttled, 3 * HOUR)] {
         let mut books = Books::new();
         let refuse = |books: &Books, agent| {
-            books.ledger.record(Entry { outcome, hint: Some(3 * HOUR), ..books.entry("/feed", 1, agent) });
+            books.ledger.record(RequestSample { outcome, hint: Some(3 * HOUR), ..books.entry("/feed", 1, agent) });
         };
-        let obeys = |row: ReaderRow| if outcome == Outcome::Gone { row.obeys_410 } else { row.obeys_429 };
+        let obeys = |row: ReaderRow| if outcome == AnswerKind::Gone { row.obeys_410 } else { row.obeys_429 };
         ["Polite", "Deaf"].iter().for_each(|agent| books.poll("/feed", 1, agent));
         books.pass(HOUR).await;
         ["Polite", "Deaf", "Passing"].iter().for_each(|agent| refuse(&books, agent));
@@ -88,7 +88,7 @@ async fn a_flood_of_made_up_readers_displaces_no_real_one() {
     for n in 0..40_000 {
         books.poll(if n % 2 == 0 { "/feed" } else { "/made-up" }, n, &format!("Fake-{n}/1 (1 subscriber)"));
     }
-    books.ledger.record(Entry { outcome: Outcome::Gone, ..books.entry("/feed", 1, "Rare/1") });
+    books.ledger.record(RequestSample { outcome: AnswerKind::Gone, ..books.entry("/feed", 1, "Rare/1") });
     books.poll("/feed", 2, "Feedly/1.0 (9 subscribers)");
     books.pass(3 * DAY).await;
     books.restart().await;

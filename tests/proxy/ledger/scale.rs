@@ -41,7 +41,8 @@ async fn a_hundred_thousand_feeds() {
     for (what, feeds) in [("a million polls of one feed", 1), ("a million polls, spread evenly", FEEDS)] {
         let polls = async {
             for n in 0..1_000_000 {
-                let mut entry = Entry { feed: Some(ids[(n % feeds) as usize]), time: books.now, ..usual.clone() };
+                let mut entry =
+                    RequestSample { feed: Some(ids[(n % feeds) as usize]), time: books.now, ..usual.clone() };
                 entry.client.address = Ipv4Addr::from_bits(n / FEEDS).into();
                 books.ledger.record(entry);
             }
@@ -60,7 +61,7 @@ async fn a_hundred_thousand_feeds() {
         assert_eq!(found.unwrap().matching, u64::from(matching));
     }
     timed("close", books.ledger.close(books.now)).await;
-    books.ledger = timed("start", async { Ledger::open(&books.file(), books.now) }).await;
+    books.ledger = timed("start", async { Stats::open(&books.file(), books.now) }).await;
     assert_eq!(books.summary().await.total.requests, 3_100_000);
     println!("file: {} MB", books.file().metadata().unwrap().len() / 1_000_000);
 }

@@ -5,7 +5,7 @@ use std::io::Write;
 use http_body_util::BodyExt;
 
 use super::wire::{self, Wire};
-use crate::rig::{Answer, Ask, Page, Rig, Setup, Validators, encode, patiently};
+use crate::rig::{Answer, Ask, Page, Rig, Setup, Validators, encode, with_timeout};
 
 fn text() -> String {
     (0..9000).map(|n| format!("<p>Paragraph {n}</p>\n")).collect()
@@ -132,7 +132,7 @@ async fn the_start_of_a_page_can_be_read_while_the_origin_works_on_the_rest() {
         tokio::join!(wire::ask(&rig, "GET").header("accept-encoding", "gzip").stream(), serve);
     let mut decoder = flate2::write::GzDecoder::new(Vec::new());
     while decoder.get_ref().len() < START.len() {
-        let frame = patiently("the start of the page", response.frame()).await.unwrap().unwrap();
+        let frame = with_timeout("the start of the page", response.frame()).await.unwrap().unwrap();
         decoder.write_all(frame.data_ref().unwrap()).unwrap();
         decoder.flush().unwrap();
     }

@@ -3,7 +3,7 @@
 use http_body_util::BodyExt;
 
 use super::wire::{self, Peer, Wire};
-use crate::rig::{HOUR, MINUTE, Rig, patiently};
+use crate::rig::{HOUR, MINUTE, Rig, with_timeout};
 
 #[tokio::test]
 async fn each_event_arrives_before_the_next_is_sent() {
@@ -51,7 +51,7 @@ async fn trailers_arrive() {
         };
         let ask = wire::ask(&rig, "GET").header("te", "trailers").header("accept-encoding", offer);
         let (response, ()) = tokio::join!(ask.stream(), serve);
-        let body = patiently("a body", response.collect()).await.unwrap();
+        let body = with_timeout("a body", response.collect()).await.unwrap();
         assert_eq!(body.trailers().unwrap()["x-sum"], "97", "{offer}");
     }
 }
@@ -69,7 +69,7 @@ async fn an_answer_that_is_cut_short_ends_in_an_error() {
             let (response, origin) =
                 tokio::join!(wire::ask(&rig, "GET").header("accept-encoding", offer).stream(), serve);
             drop(origin);
-            assert!(patiently("an abort", response.collect()).await.is_err(), "{offer}, {framing}");
+            assert!(with_timeout("an abort", response.collect()).await.is_err(), "{offer}, {framing}");
         }
     }
 }

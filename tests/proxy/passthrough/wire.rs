@@ -5,7 +5,7 @@ use std::io;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::rig::{Ask, HOST, Rig, Setup, patiently};
+use crate::rig::{Ask, HOST, Rig, Setup, with_timeout};
 
 /// The host that leads to a [`Wire`].
 const WIRE: &str = "wire.example";
@@ -27,7 +27,7 @@ impl Wire {
 
     /// The next connection, with the head of its request read.
     pub async fn request(&self) -> Peer {
-        let mut peer = Peer::new(patiently("a connection", self.0.accept()).await.unwrap().0);
+        let mut peer = Peer::new(with_timeout("a connection", self.0.accept()).await.unwrap().0);
         peer.head().await;
         peer
     }
@@ -60,7 +60,7 @@ impl Peer {
     }
 
     pub async fn send(&mut self, text: &str) {
-        patiently("room to write", self.0.write_all(text.as_bytes())).await.unwrap();
+        with_timeout("room to write", self.0.write_all(text.as_bytes())).await.unwrap();
     }
 
     pub async fn begin_chunks(&mut self, media_type: &str) {
@@ -86,7 +86,7 @@ impl Peer {
     pub async fn until(&mut self, end: &str) -> String {
         let mut read = Vec::new();
         while !read.ends_with(end.as_bytes()) {
-            match patiently(end, self.0.read_u8()).await {
+            match with_timeout(end, self.0.read_u8()).await {
                 Ok(byte) => read.push(byte),
                 Err(error) => panic!("{error} before {end:?}, after {:?}", String::from_utf8_lossy(&read)),
             }
@@ -101,13 +101,13 @@ impl Peer {
     /// Reads until the other side closes.
     pub async fn rest(&mut self) -> io::Result<String> {
         let mut rest = String::new();
-        patiently("the connection to close", self.0.read_to_string(&mut rest)).await.map(|_| rest)
+        with_timeout("the connection to close", self.0.read_to_string(&mut rest)).await.map(|_| rest)
     }
 
     /// Writes until the other side has closed, or `limit` bytes are out. Returns how many were.
     pub async fn flood(&mut self, limit: usize) -> usize {
         let (block, mut sent) = (vec![b'x'; 64 << 10], 0);
-        while sent < limit && patiently("room to write", self.0.write_all(&block)).await.is_ok() {
+        while sent < limit && with_timeout("room to write", self.0.write_all(&block)).await.is_ok() {
             sent += block.len();
         }
         sent

@@ -12,7 +12,7 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 
-use super::{HOST, Item, Rig, items, patiently};
+use super::{HOST, Item, Rig, items, with_timeout};
 
 impl Rig {
     pub fn tls_address(&self) -> SocketAddr {
@@ -81,7 +81,7 @@ impl Ask {
         stream.set_nodelay(true).unwrap();
         let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.unwrap();
         tokio::spawn(connection.with_upgrades());
-        patiently("an answer", sender.send_request(self.request)).await.unwrap()
+        with_timeout("an answer", sender.send_request(self.request)).await.unwrap()
     }
 }
 
@@ -92,7 +92,7 @@ impl IntoFuture for Ask {
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
             let (head, body) = self.stream().await.into_parts();
-            let wire = patiently("a body", body.collect()).await.unwrap().to_bytes();
+            let wire = with_timeout("a body", body.collect()).await.unwrap().to_bytes();
             let status = head.status.as_u16();
             let body = match head.headers.get("content-encoding") {
                 Some(coding) if status != 206 && !wire.is_empty() => decode(coding.to_str().unwrap(), &wire),

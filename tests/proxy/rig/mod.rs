@@ -21,10 +21,10 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, UNIX_EPOCH};
 
-use deltafeed::internals::clock::{Clock, ManualClock};
 use deltafeed::internals::config::Config;
+pub use deltafeed::internals::core::time::{DAY, HOUR, MINUTE, SECOND, Time};
+use deltafeed::internals::runtime::clock::{Clock, ManualClock};
 use deltafeed::internals::server::{self, Running};
-pub use deltafeed::internals::time::{DAY, HOUR, MINUTE, SECOND, Time};
 use tempfile::TempDir;
 
 pub use blog::{Blog, Format};
@@ -45,7 +45,7 @@ pub const VERIFY: Duration = Duration::from_secs(600);
 pub const START: Time = Time::from_seconds(1_767_225_600);
 
 /// Fails a test that would otherwise hang.
-pub async fn patiently<T>(what: &str, work: impl Future<Output = T>) -> T {
+pub async fn with_timeout<T>(what: &str, work: impl Future<Output = T>) -> T {
     tokio::time::timeout(Duration::from_secs(30), work).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 
@@ -220,12 +220,12 @@ impl Rig {
 
     /// Does every background fetch that is due.
     pub async fn background_turn(&self) {
-        patiently("background fetches", self.proxy().background_turn()).await;
+        with_timeout("background fetches", self.proxy().background_turn()).await;
     }
 
     /// Returns when no fetch is in flight.
     pub async fn settle(&self) {
-        patiently("fetches to end", self.proxy().settle()).await;
+        with_timeout("fetches to end", self.proxy().settle()).await;
     }
 
     /// Lets requests that were spawned get as far as they can, by sending some others all the way after them.
@@ -259,8 +259,11 @@ impl Rig {
     }
 
     pub async fn stop(&mut self) {
-        patiently("the proxy to stop", self.proxies[*self.node.get_mut()].take().expect("the proxy is stopped").stop())
-            .await;
+        with_timeout(
+            "the proxy to stop",
+            self.proxies[*self.node.get_mut()].take().expect("the proxy is stopped").stop(),
+        )
+        .await;
     }
 
     /// Starts a stopped proxy on the same store, at a new port.

@@ -19,7 +19,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
 
-use super::patiently;
+use super::with_timeout;
 
 pub(super) const UNRECORDED: &str = "/unrecorded";
 
@@ -212,7 +212,7 @@ impl Origin {
     /// Returns once `count` requests have come since [`Origin::take_requests`].
     pub async fn received(&self, count: usize) {
         let mut seen = self.script.seen.subscribe();
-        patiently("a request at the origin", seen.wait_for(|seen| seen.len() >= count)).await.unwrap();
+        with_timeout("a request at the origin", seen.wait_for(|seen| seen.len() >= count)).await.unwrap();
     }
 
     /// Closes every connection, and each new one at once. The port stays ours, or another test might be given it.

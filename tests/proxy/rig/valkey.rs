@@ -13,14 +13,14 @@ use redis::FromRedisValue;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use super::patiently;
+use super::with_timeout;
 
 /// With characters that a URL must escape.
 pub const PASSWORD: &str = "s3cret/p@ss";
 
 /// Waits for something that another process does in its own time.
 pub async fn eventually(what: &str, mut is_so: impl AsyncFnMut() -> bool) {
-    patiently(what, async {
+    with_timeout(what, async {
         while !is_so().await {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
@@ -112,7 +112,7 @@ impl Server {
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }
         };
-        patiently("Valkey to start", started).await;
+        with_timeout("Valkey to start", started).await;
     }
 
     pub fn kill(&mut self) {

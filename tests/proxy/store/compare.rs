@@ -1,11 +1,11 @@
 //! The same random calls to a store and to SQLite must get the same answers.
 
-use deltafeed::internals::digest::Digest;
-use deltafeed::internals::history::{At, Departed, Named, Place};
-use deltafeed::internals::policy::key::Key;
-use deltafeed::internals::protocol::dictionary::Sha256;
-use deltafeed::internals::protocol::tag::Tag;
-use deltafeed::internals::store::{Held, Lineage, Select, Sqlite, Store, Update, Wanted};
+use deltafeed::internals::core::digest::Digest;
+use deltafeed::internals::core::history::{ChangePosition, Departed, Validator, VersionId};
+use deltafeed::internals::core::http::dictionary::Sha256;
+use deltafeed::internals::core::http::tag::Tag;
+use deltafeed::internals::core::policy::key::Key;
+use deltafeed::internals::store::{DepartedFilter, DepartedQuery, DiffBase, PatchChain, Sqlite, StateUpdate, Store};
 
 use super::sample::{Sample, id, key, update};
 use crate::rig::Time;
@@ -30,26 +30,32 @@ impl Dice {
     }
 
     /// Mostly one of the latest.
-    fn version(&mut self, at: At) -> u64 {
+    fn version(&mut self, at: VersionId) -> u64 {
         let reach = if self.one_in(4) { 60 } else { 8 };
         (at.seq + 1).saturating_sub(self.below(reach))
     }
 
-    fn time(&mut self, at: At) -> Time {
+    fn time(&mut self, at: VersionId) -> Time {
         Time::from_seconds(self.version(at).cast_signed())
     }
 
-    fn items(&mut self, sample: &Sample, at: At) -> Vec<Departed> {
+    fn items(&mut self, sample: &Sample, at: VersionId) -> Vec<Departed> {
         (0..self.below(5)).map(|_| sample.departed(self.below(ITEMS), self.version(at), self.size(4) * 9)).collect()
     }
 }
 
 /// Gives the version that is current afterwards.
-async fn write(store: &dyn Store, key: &Key, at: Option<At>, sample: &Sample, dice: &mut Dice) -> Option<At> {
+async fn write(
+    store: &dyn Store,
+    key: &Key,
+    at: Option<VersionId>,
+    sample: &Sample,
+    dice: &mut Dice,
+) -> Option<VersionId> {
     let mut commit = sample.commit(at);
-    let next = commit.head.at();
+    let next = commit.head.version_id();
     let expire_before = if dice.one_in(12) { dice.time(next) } else { Time(i64::MIN) };
-    let update = Update { expire_before, ..update(dice.one_in(2).then_some(Time(i64::MAX / 4096))) };
+    let update = StateUpdate { expire_before, ..update(dice.one_in(2).then_some(Time(i64::MAX / 4096))) };
     match (at, dice.below(100)) {
         (Some(at), 0..5) => store.fill(key, at, dice.items(sample, at), dice.time(at)).await.unwrap(),
         (Some(at), 5..10) => store.update(key, at, update).await.unwrap(),
@@ -69,50 +75,53 @@ async fn write(store: &dyn Store, key: &Key, at: Option<At>, sample: &Sample, di
             commit.returned = (0..dice.below(2)).map(|_| id(dice.below(ITEMS))).collect();
             commit.resend_from = dice.one_in(8).then(|| dice.version(next));
             (commit.summary.gap, commit.summary.oldest) = (dice.one_in(2), dice.one_in(2).then_some(Time(-1)));
-            let lineage = Lineage {
+            let patch_chain = PatchChain {
                 sha256: Sha256([dice.below(9) as u8; 32]),
                 patch: (!dice.one_in(12)).then(|| vec![next.seq as u8; 1 + dice.size(20)]),
                 most_patches: if dice.one_in(20) { 0 } else { 2 + dice.size(6) },
                 most_bytes: dice.size(90),
                 most_versions: 5 + dice.size(30),
             };
-            let next = commit.head.at();
-            store.append(key, commit, lineage, update).await.unwrap();
+            let next = commit.head.version_id();
+            store.append(key, commit, patch_chain, update).await.unwrap();
             return Some(next);
         }
     }
     at
 }
 
-async fn read(store: &dyn Store, key: &Key, at: At, dice: &mut Dice) -> Vec<String> {
-    let wanted = Wanted {
+async fn read(store: &dyn Store, key: &Key, at: VersionId, dice: &mut Dice) -> Vec<String> {
+    let wanted = DepartedFilter {
         left_since: if dice.one_in(3) { dice.time(at) } else { Time(i64::MIN) },
         scrolled_off: !dice.one_in(5),
         withdrawn: !dice.one_in(5),
     };
     let (base, tag, page) = (dice.version(at), Tag(u64::MAX - dice.below(20)), dice.below(7).cast_signed() - 3);
-    let place = Place { seq: dice.version(at), rank: dice.below(4) as u32, id: id(dice.below(ITEMS)) };
+    let place = ChangePosition { seq: dice.version(at), rank: dice.below(4) as u32, id: id(dice.below(ITEMS)) };
     let mut answers = vec![
         format!("{:?}", store.export(key).await.unwrap()),
-        format!("{:?}", store.find(key, at, Named::Tag(tag)).await.unwrap()),
-        format!("{:?}", store.find(key, at, Named::Date(dice.time(at))).await.unwrap()),
+        format!("{:?}", store.find(key, at, Validator::Tag(tag)).await.unwrap()),
+        format!("{:?}", store.find(key, at, Validator::Date(dice.time(at))).await.unwrap()),
         format!("{:?}", store.first_since(key, at, dice.time(at)).await.unwrap()),
         format!("{:?}", store.date_of(key, at, base).await.unwrap()),
         format!("{:?}", store.owed_versions(key, at, wanted, base, dice.size(9)).await.unwrap()),
         format!("{:?}", store.former(key, at, vec![id(dice.below(ITEMS)), place.id]).await.unwrap()),
-        format!("{:?}", store.patches_back_to(key, at, Held::Tag(tag)).await.unwrap()),
-        format!("{:?}", store.patches_back_to(key, at, Held::Dictionary(Sha256([base as u8 % 9; 32]))).await.unwrap()),
+        format!("{:?}", store.patches_back_to(key, at, DiffBase::Tag(tag)).await.unwrap()),
+        format!(
+            "{:?}",
+            store.patches_back_to(key, at, DiffBase::Dictionary(Sha256([base as u8 % 9; 32]))).await.unwrap()
+        ),
         format!("{:?}", store.latest_patches(key, at, dice.size(6)).await.unwrap()),
         format!("{:?}", store.versions(key, at).await.unwrap()),
     ];
     for select in [
-        Select::Owed { base, up_to: dice.version(at), max_bytes: dice.size(120) },
-        Select::Owed { base, up_to: at.seq, max_bytes: usize::MAX },
-        Select::After { place, limit: dice.size(8) },
-        Select::Latest { limit: dice.size(5) },
-        Select::Page(page),
-        Select::OneBeforePage(page),
-        Select::Item(place.id.short()),
+        DepartedQuery::Owed { base, up_to: dice.version(at), max_bytes: dice.size(120) },
+        DepartedQuery::Owed { base, up_to: at.seq, max_bytes: usize::MAX },
+        DepartedQuery::After { place, limit: dice.size(8) },
+        DepartedQuery::Latest { limit: dice.size(5) },
+        DepartedQuery::Page(page),
+        DepartedQuery::OneBeforePage(page),
+        DepartedQuery::Item(place.id.short()),
     ] {
         answers.push(format!("{select:?} {:?}", store.departed(key, at, wanted, select).await.unwrap()));
     }

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use deltafeed::internals::config::ServerUrl;
+use deltafeed::internals::store::Lease;
 use deltafeed::internals::store::{Store, StoreError, Stored, Valkey};
 use futures_util::FutureExt;
 
-use super::sample::{Sample, all_keys, key, lineage, update};
+use super::sample::{Sample, all_keys, key, patch_chain, update};
 use crate::rig::valkey::{self, Server, eventually};
 use crate::rig::{MINUTE, Time};
 
@@ -30,12 +31,12 @@ async fn a_server_that_hangs_costs_one_wait_and_is_found_again() {
     server.kill();
     assert!(store.load(&key).await.is_err());
     server.resume().await;
-    eventually("the server to be found", async || store.claim(&key, MINUTE).await == Ok(true)).await;
+    eventually("the server to be found", async || store.acquire(Lease::Fetch(&key), MINUTE).await == Ok(true)).await;
     let rival = server.store().await;
-    rival.release(&key).await;
-    assert_eq!(rival.claim(&key, MINUTE).await, Ok(false));
-    store.release(&key).await;
-    assert_eq!(rival.claim(&key, MINUTE).await, Ok(true));
+    rival.release(Lease::Fetch(&key)).await;
+    assert_eq!(rival.acquire(Lease::Fetch(&key), MINUTE).await, Ok(false));
+    store.release(Lease::Fetch(&key)).await;
+    assert_eq!(rival.acquire(Lease::Fetch(&key), MINUTE).await, Ok(true));
 }
 
 #[tokio::test]
@@ -47,18 +48,18 @@ async fn a_feed_that_lost_a_key_is_absent_and_the_lists_mend() {
         let at = sample.grow(&store, &key, 3).await;
         server.tell(&["DEL", &server.keys(lost)[0]]);
         assert_eq!(store.load(&key).await, Ok(Stored::Nothing));
-        assert_eq!(store.names(&key, at).await, Err(StoreError::Moved));
+        assert_eq!(store.names(&key, at).await, Err(StoreError::VersionConflict));
         let at = sample.grow(&store, &key, 1).await;
         assert_eq!(store.names(&key, at).await.unwrap().len(), 2);
         server.tell(&["DEL", &server.keys(lost)[0]]);
         store.mend().await.unwrap();
-        assert_eq!((store.census(key.site()).await.unwrap().feeds, server.keys("*:log").len()), (0, 0));
+        assert_eq!((store.usage(key.site()).await.unwrap().feeds, server.keys("*:log").len()), (0, 0));
     }
     sample.grow(&store, &key, 1).await;
     server.tell(&["DEL", "deltafeed:{index}:feeds", "deltafeed:{index}:due"]);
     assert_eq!(all_keys(&store, Some("a.example")).await, [key.as_str()]);
     store.mend().await.unwrap();
-    assert_eq!(store.census(key.site()).await.unwrap().of_site, 1);
+    assert_eq!(store.usage(key.site()).await.unwrap().of_site, 1);
     assert_eq!(store.take_due(Time(1000), Time(2000), 9).await.unwrap(), [key]);
 }
 
@@ -70,7 +71,7 @@ async fn a_full_server_refuses_a_version_whole_and_a_newer_format_is_left_untouc
     let at = sample.grow(&store, &key, 3).await;
     let before = store.export(&key).await.unwrap();
     server.tell(&["CONFIG", "SET", "maxmemory", "1"]);
-    let full = store.append(&key, sample.commit(Some(at)), lineage(4), update(None)).await.unwrap_err();
+    let full = store.append(&key, sample.commit(Some(at)), patch_chain(4), update(None)).await.unwrap_err();
     assert!(full.to_string().contains("OOM"), "{full}");
     assert_eq!(store.export(&key).await.unwrap(), before);
     server.tell(&["CONFIG", "SET", "maxmemory", "0"]);

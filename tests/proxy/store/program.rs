@@ -9,7 +9,7 @@ use std::{fs, thread};
 use tempfile::TempDir;
 use tokio::sync::watch;
 
-use crate::rig::{Ask, patiently};
+use crate::rig::{Ask, with_timeout};
 
 /// A folder with a configuration, and the store once there is one.
 pub struct Site(TempDir);
@@ -72,7 +72,7 @@ impl Program {
         let is_wanted = |line: &&String| words.iter().all(|word| line.contains(word));
         let mut log = self.log.clone();
         let found = log.wait_for(|log| log.iter().any(|line| is_wanted(&line)));
-        drop(patiently(&format!("{words:?} in the log, after {}", self.log()), found).await);
+        drop(with_timeout(&format!("{words:?} in the log, after {}", self.log()), found).await);
         let line = self.log.borrow().iter().find(is_wanted).cloned();
         line.unwrap_or_else(|| panic!("it ended without logging {words:?}: {}", self.log()))
     }
@@ -94,7 +94,7 @@ impl Program {
     }
 
     pub async fn exit_code(&mut self) -> Option<i32> {
-        patiently("the program to end", async { while self.log.changed().await.is_ok() {} }).await;
+        with_timeout("the program to end", async { while self.log.changed().await.is_ok() {} }).await;
         self.child.wait().unwrap().code()
     }
 }

@@ -1,16 +1,20 @@
 //! Commits made to order, for tests that call a store themselves.
 
-use deltafeed::internals::digest::Digest;
-use deltafeed::internals::feed::{ItemId, Loose};
-use deltafeed::internals::history::{At, Commit, Contents, Departed, Fate, Head, Summary, Trail};
-use deltafeed::internals::policy::key::Key;
-use deltafeed::internals::protocol::dictionary::Sha256;
-use deltafeed::internals::protocol::tag::Tag;
-use deltafeed::internals::store::{Lineage, Notes, Select, Sqlite, Store, Stored, Update, Wanted};
+use deltafeed::internals::core::digest::Digest;
+use deltafeed::internals::core::feed::{DetachedItem, ItemId};
+use deltafeed::internals::core::history::{
+    ChangeSummary, Commit, Contents, Departed, LogHead, Removal, Trail, VersionId,
+};
+use deltafeed::internals::core::http::dictionary::Sha256;
+use deltafeed::internals::core::http::tag::Tag;
+use deltafeed::internals::core::policy::key::Key;
+use deltafeed::internals::store::{
+    DepartedFilter, DepartedQuery, FetchState, PatchChain, Sqlite, StateUpdate, Store, Stored,
+};
 
 use crate::rig::{Blog, FEED, HOST, Rig, Time};
 
-pub const ALL: Wanted = Wanted { left_since: Time(i64::MIN), scrolled_off: true, withdrawn: true };
+pub const ALL: DepartedFilter = DepartedFilter { left_since: Time(i64::MIN), scrolled_off: true, withdrawn: true };
 
 pub fn key(host: &str, number: u64) -> Key {
     Key::new("http", host, &format!("/{{feed}}/{number}"), None, None)
@@ -21,20 +25,20 @@ pub fn id(number: u64) -> ItemId {
     ItemId(Digest((u128::from(u64::MAX - number % 4) << 64) | u128::from(number)))
 }
 
-pub fn lineage(seq: u64) -> Lineage {
+pub fn patch_chain(seq: u64) -> PatchChain {
     let patch = Some(vec![0xff, 0, seq as u8]);
-    Lineage { sha256: Sha256([seq as u8; 32]), patch, most_patches: 3, most_bytes: 100, most_versions: 100 }
+    PatchChain { sha256: Sha256([seq as u8; 32]), patch, most_patches: 3, most_bytes: 100, most_versions: 100 }
 }
 
-pub fn update(next_fetch: Option<Time>) -> Update {
-    Update { notes: Notes::default(), next_fetch, expire_before: Time(0) }
+pub fn update(next_fetch: Option<Time>) -> StateUpdate {
+    StateUpdate { notes: FetchState::default(), next_fetch, expire_before: Time(0) }
 }
 
 /// Parts of a real history.
 pub struct Sample {
-    head: Head,
+    head: LogHead,
     contents: Contents,
-    item: Loose,
+    item: DetachedItem,
 }
 
 impl Sample {
@@ -47,14 +51,14 @@ impl Sample {
         rig.stop().await;
         let (store, key) = (Sqlite::at(&rig.store_path()), Key::new("http", HOST, FEED, None, None));
         let Stored::Feed(record) = store.load(&key).await.unwrap() else { panic!("no feed") };
-        let (at, owed) = (record.head.at(), Select::Owed { base: 0, up_to: 2, max_bytes: usize::MAX });
-        let fate = store.departed(&key, at, ALL, owed).await.unwrap().departed.remove(0).fate;
-        let Fate::ScrolledOff(mut items) = fate else { panic!("no item") };
+        let (at, owed) = (record.head.version_id(), DepartedQuery::Owed { base: 0, up_to: 2, max_bytes: usize::MAX });
+        let removal = store.departed(&key, at, ALL, owed).await.unwrap().departed.remove(0).removal;
+        let Removal::ScrolledOff(mut items) = removal else { panic!("no item") };
         Self { head: record.head, contents: store.contents(&key, at).await.unwrap(), item: items.remove(0) }
     }
 
     /// Version `n` is dated second `n`, and its tag is `n` below the largest.
-    pub fn commit(&self, follows: Option<At>) -> Commit {
+    pub fn commit(&self, follows: Option<VersionId>) -> Commit {
         let mut head = self.head.clone();
         head.seq = follows.map_or(1, |at| at.seq + 1);
         (head.date, head.tag) = (Time::from_seconds(head.seq.cast_signed()), Tag(u64::MAX - head.seq));
@@ -67,7 +71,7 @@ impl Sample {
             departed: Vec::new(),
             returned: Vec::new(),
             resend_from: None,
-            summary: Summary::default(),
+            summary: ChangeSummary::default(),
         }
     }
 
@@ -75,19 +79,20 @@ impl Sample {
     pub fn departed(&self, number: u64, changed: u64, size: usize) -> Departed {
         let mut item = self.item.clone();
         item.bytes = vec![b'x'; size].into();
-        let fate = if size == 0 { Fate::Withdrawn(Some("gone".into())) } else { Fate::ScrolledOff(vec![item]) };
+        let removal =
+            if size == 0 { Removal::Withdrawn(Some("gone".into())) } else { Removal::ScrolledOff(vec![item]) };
         let (rank, page) = (number as u32 % 3 + 1, number.cast_signed() % 5 - 2);
-        Departed::new(id(number), Trail { changed, changed_on: Time(-5), updates: 1, rank, page }, fate)
+        Departed::new(id(number), Trail { changed, changed_on: Time(-5), updates: 1, rank, page }, removal)
     }
 
     /// In each version but the first, the item that came with the one before leaves.
-    pub async fn grow(&self, store: &dyn Store, key: &Key, versions: u64) -> At {
+    pub async fn grow(&self, store: &dyn Store, key: &Key, versions: u64) -> VersionId {
         let mut at = None;
         for seq in 1..=versions {
             let mut commit = self.commit(at);
             commit.departed.extend((seq > 1).then(|| self.departed(seq - 1, seq - 1, 10)));
-            at = Some(commit.head.at());
-            store.append(key, commit, lineage(seq), update(Some(Time(1000)))).await.unwrap();
+            at = Some(commit.head.version_id());
+            store.append(key, commit, patch_chain(seq), update(Some(Time(1000)))).await.unwrap();
         }
         at.unwrap()
     }

@@ -1,13 +1,13 @@
 //! What every store must do.
 
-use deltafeed::internals::history::{At, Named, Place};
-use deltafeed::internals::protocol::tag::Tag;
-use deltafeed::internals::store::{Event, Held, Notice, Select, Sqlite, Store, StoreError, Stored};
+use deltafeed::internals::core::history::{ChangePosition, Validator, VersionId};
+use deltafeed::internals::core::http::tag::Tag;
+use deltafeed::internals::store::{DepartedQuery, DiffBase, Notice, NoticeKind, Sqlite, Store, StoreError, Stored};
 use http::HeaderMap;
 use http::header::ACCEPT;
 
 use super::compare;
-use super::sample::{ALL, Sample, all_keys, id, key, lineage, update};
+use super::sample::{ALL, Sample, all_keys, id, key, patch_chain, update};
 use crate::rig::Time;
 use crate::rig::valkey::{self, Server};
 
@@ -15,13 +15,16 @@ async fn a_commit_needs_the_current_version(store: &dyn Store, sample: &Sample) 
     let key = key("commits.example", 0);
     assert_eq!(store.load(&key).await, Ok(Stored::Nothing));
     let at = sample.grow(store, &key, 2).await;
-    for stale in [None, Some(At { seq: 1, ..at }), Some(At { date: Time(1), ..at })] {
-        assert_eq!(store.append(&key, sample.commit(stale), lineage(9), update(None)).await, Err(StoreError::Moved));
+    for stale in [None, Some(VersionId { seq: 1, ..at }), Some(VersionId { date: Time(1), ..at })] {
+        assert_eq!(
+            store.append(&key, sample.commit(stale), patch_chain(9), update(None)).await,
+            Err(StoreError::VersionConflict)
+        );
     }
-    assert_eq!(store.contents(&key, At { seq: 1, ..at }).await, Err(StoreError::Moved));
+    assert_eq!(store.contents(&key, VersionId { seq: 1, ..at }).await, Err(StoreError::VersionConflict));
     assert_eq!(store.contents(&key, at).await, Ok(sample.commit(None).contents));
 
-    let rivals = (0..8).map(|_| store.append(&key, sample.commit(Some(at)), lineage(3), update(None)));
+    let rivals = (0..8).map(|_| store.append(&key, sample.commit(Some(at)), patch_chain(3), update(None)));
     assert_eq!(futures_util::future::join_all(rivals).await.iter().filter(|result| result.is_ok()).count(), 1);
 }
 
@@ -29,22 +32,25 @@ async fn versions_and_items_are_found_until_they_expire(store: &dyn Store, sampl
     let key = key("history.example", 0);
     let at = sample.grow(store, &key, 250).await;
     let tag = |seq: u64| Tag(u64::MAX - seq);
-    assert_eq!(store.find(&key, at, Named::Tag(tag(151))).await, Ok(Some(151)));
-    assert_eq!(store.find(&key, at, Named::Tag(tag(150))).await, Ok(None));
+    assert_eq!(store.find(&key, at, Validator::Tag(tag(151))).await, Ok(Some(151)));
+    assert_eq!(store.find(&key, at, Validator::Tag(tag(150))).await, Ok(None));
     assert_eq!(store.first_since(&key, at, Time(200_001)).await, Ok(Some(201)));
     assert_eq!(store.date_of(&key, at, 201).await, Ok(Some(Time(201_000))));
     assert_eq!(store.names(&key, at).await.unwrap().len(), 200);
     assert_eq!(store.versions(&key, at).await.unwrap().len(), 50);
-    let patches = [250, 249].map(|seq| lineage(seq).patch.unwrap()).to_vec();
-    assert_eq!(store.patches_back_to(&key, at, Held::Tag(tag(248))).await, Ok(Some(patches)));
-    assert_eq!(store.patches_back_to(&key, at, Held::Tag(tag(246))).await, Ok(None));
+    let patches = [250, 249].map(|seq| patch_chain(seq).patch.unwrap()).to_vec();
+    assert_eq!(store.patches_back_to(&key, at, DiffBase::Tag(tag(248))).await, Ok(Some(patches)));
+    assert_eq!(store.patches_back_to(&key, at, DiffBase::Tag(tag(246))).await, Ok(None));
 
-    let owed = store.departed(&key, at, ALL, Select::Owed { base: 9, up_to: 250, max_bytes: 25 }).await.unwrap();
+    let owed = store.departed(&key, at, ALL, DepartedQuery::Owed { base: 9, up_to: 250, max_bytes: 25 }).await.unwrap();
     assert_eq!((owed.departed, owed.left_out), ([249, 248].map(|n| sample.departed(n, n, 10)).to_vec(), 238));
 
     store.expire(&key, at, Time(249_000)).await.unwrap();
     assert_eq!(store.erase_item(&key, at, id(249)).await, Ok(true));
-    let left = store.departed(&key, at, ALL, Select::After { place: Place::before(0), limit: 9 }).await.unwrap();
+    let left = store
+        .departed(&key, at, ALL, DepartedQuery::After { place: ChangePosition::before(0), limit: 9 })
+        .await
+        .unwrap();
     assert_eq!(left.departed, [sample.departed(248, 248, 10)]);
     let former = store.former(&key, at, vec![id(1), id(999), id(249)]).await.unwrap();
     assert_eq!(former.iter().map(|each| each.withdrawn).collect::<Vec<_>>(), [false, true]);
@@ -56,11 +62,11 @@ async fn versions_and_items_are_found_until_they_expire(store: &dyn Store, sampl
 async fn feeds_are_listed_counted_and_handed_out_when_due(store: &dyn Store, sample: &Sample) {
     let keys: Vec<_> = (0..10).map(|number| key("lists.example", number)).collect();
     for (due, key) in (0..).zip(&keys) {
-        store.append(key, sample.commit(None), lineage(1), update(Some(Time(due)))).await.unwrap();
+        store.append(key, sample.commit(None), patch_chain(1), update(Some(Time(due)))).await.unwrap();
     }
     store.remove(&keys[0]).await.unwrap();
-    let census = store.census(keys[0].site()).await.unwrap();
-    assert_eq!((census.of_site, census.feeds), (9, all_keys(store, None).await.len() as u64));
+    let usage = store.usage(keys[0].site()).await.unwrap();
+    assert_eq!((usage.of_site, usage.feeds), (9, all_keys(store, None).await.len() as u64));
     assert_eq!(
         all_keys(store, Some("lists.example")).await,
         keys[1..].iter().map(|key| key.as_str()).collect::<Vec<_>>()
@@ -75,7 +81,7 @@ async fn feeds_are_listed_counted_and_handed_out_when_due(store: &dyn Store, sam
 }
 
 async fn notices_have_rising_stamps(store: &dyn Store) {
-    let (purged, erased) = (Event::Purged(key("a", 0).site()), Event::FeedErased(key("a", 0).id()));
+    let (purged, erased) = (NoticeKind::Purged(key("a", 0).site()), NoticeKind::FeedErased(key("a", 0).id()));
     let start = 1_767_225_600_001;
     for event in [purged, erased, purged] {
         store.announce(Notice { stamp: start, event }).await.unwrap();

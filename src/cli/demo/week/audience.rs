@@ -1,10 +1,10 @@
 //! The readers of the simulated week. The programs are made up, and their habits are common ones.
 
 use super::sites::{CHURNING, DEAD, FAILING, HINTING, LIVELY, Site};
-use crate::bench::wire::Connection;
-use crate::body::BoxError;
 use crate::cli::demo::reader::{BY_DATE, BY_TAG, Habits};
-use crate::time::HOUR;
+use crate::core::time::HOUR;
+use crate::net::body::BoxError;
+use crate::tools::bench::wire::Connection;
 
 const GZIP: (&str, &str) = ("Accept-Encoding", "gzip");
 const DELTAS: (&str, &str) = ("A-IM", "feed");

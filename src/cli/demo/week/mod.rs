@@ -5,12 +5,12 @@ mod sites;
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use crate::bench::wire::Connection;
-use crate::body::BoxError;
-use crate::clock::{Clock, ManualClock};
 use crate::config::Config;
+use crate::core::time::{HOUR, Time};
+use crate::net::body::BoxError;
+use crate::runtime::clock::{Clock, ManualClock};
 use crate::server;
-use crate::time::{HOUR, Time};
+use crate::tools::bench::wire::Connection;
 pub use sites::Sites;
 
 pub const HOURS: u32 = 7 * 24;

@@ -8,9 +8,9 @@ use std::time::{Duration, SystemTime};
 use http::StatusCode;
 
 use super::HOURS;
-use crate::bench::origin::{Origin, Page};
-use crate::bench::sample::{POSTS_IN_FEED, Posts};
-use crate::time::{DAY, HOUR};
+use crate::core::time::{DAY, HOUR};
+use crate::tools::bench::origin::{Origin, Page};
+use crate::tools::bench::sample::{POSTS_IN_FEED, Posts};
 
 const HOURS_OF_OUTAGE: u32 = 9;
 

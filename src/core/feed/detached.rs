@@ -1,0 +1,205 @@
+//! An item outside the document it came in, and whether it can stand in another.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use encoding_rs::{Encoding, UTF_8};
+use quick_xml::Reader;
+use quick_xml::escape::escape;
+use quick_xml::events::Event;
+use serde::{Deserialize, Serialize};
+
+use super::text::{self, Text};
+use super::{Document, Flaw, Flaws, Format, Item, OwnHints, ParsedFeed};
+use crate::core::digest::Digest;
+
+/// What an item's bytes need from the frame in order to mean what they mean.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Scope {
+    pub format: Format,
+    /// The namespace of the item element.
+    pub dialect: String,
+    pub encoding: String,
+    /// The XML declaration's encoding, where the server says otherwise.
+    pub rival_encoding: Option<String>,
+    pub doctype: Option<Digest>,
+    /// By prefix; the default namespace has the empty one.
+    pub namespaces: BTreeMap<String, String>,
+    /// Each `xml:base` above the items, outermost first.
+    pub bases: Vec<String>,
+    pub language: Option<String>,
+}
+
+impl Scope {
+    pub(super) fn encoding(&self) -> &'static Encoding {
+        Encoding::for_label(self.encoding.as_bytes()).unwrap_or(UTF_8)
+    }
+
+    fn has_encoding_of(&self, other: &Self) -> bool {
+        self.encoding == other.encoding && self.rival_encoding == other.rival_encoding
+    }
+
+    /// Whether an item with unchanged bytes still says the same. One more prefix changes nothing.
+    pub fn reads_like(&self, other: &Self) -> bool {
+        let rebound = |(prefix, uri)| other.namespaces.get(prefix).is_some_and(|now| now != uri);
+        self.has_encoding_of(other)
+            && (self.format, &self.dialect, self.doctype, &self.bases)
+                == (other.format, &other.dialect, other.doctype, &other.bases)
+            && !self.namespaces.iter().any(rebound)
+    }
+}
+
+impl ParsedFeed {
+    pub(super) fn empty(format: Format, text: &Text<'_>) -> Self {
+        let scope = Scope {
+            format,
+            dialect: String::new(),
+            encoding: text.encoding.name().to_owned(),
+            rival_encoding: text.rival.map(|rival| rival.name().to_owned()),
+            doctype: None,
+            namespaces: BTreeMap::new(),
+            bases: Vec::new(),
+            language: None,
+        };
+        Self {
+            items: Vec::new(),
+            scope,
+            title: String::new(),
+            flaws: text.encoding_flaws(),
+            complete: false,
+            links: Vec::new(),
+            deletions: Vec::new(),
+            own: OwnHints::default(),
+            claims: Vec::new(),
+            head_slot: None,
+            slot: None,
+            stamps: Vec::new(),
+            ignored: Vec::new(),
+            contents: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DetachedItem {
+    #[serde(skip)]
+    pub bytes: Bytes,
+    scope: Scope,
+    flaws: Flaws,
+    about: Option<Box<str>>,
+}
+
+/// A loose item, ready to go into one particular frame.
+#[derive(Debug)]
+pub struct Fitted {
+    pub bytes: Bytes,
+    pub(super) about: Option<Box<str>>,
+}
+
+impl Fitted {
+    /// An item for the frame that it came in.
+    pub fn own(document: &Document, item: &Item) -> Self {
+        Self { bytes: document.bytes.slice(item.span.clone()), about: item.about.clone() }
+    }
+
+    /// An item of our own writing. `about` is its name in `rdf:Seq`.
+    pub fn written(markup: &str, about: &str, frame: &ParsedFeed) -> Self {
+        Self { bytes: text::encode(markup, frame.scope.encoding()).into(), about: Some(about.into()) }
+    }
+
+    /// Whether the XML item has an element of this name, as opposed to text that looks like one.
+    pub fn has_element(&self, name: &str, frame: &ParsedFeed) -> bool {
+        let encoding = frame.scope.encoding();
+        if memchr::memmem::find(&self.bytes, &text::encode(name, encoding)).is_none() {
+            return false;
+        }
+        let item = encoding.decode_without_bom_handling(&self.bytes).0;
+        let mut reader = Reader::from_str(&item);
+        reader.config_mut().allow_dangling_amp = true;
+        loop {
+            match reader.read_event() {
+                Ok(Event::Start(tag) | Event::Empty(tag)) if tag.name().into_inner() == name => return true,
+                Ok(Event::Eof) | Err(_) => return false,
+                Ok(_) => {}
+            }
+        }
+    }
+
+    /// The XML item with one more child at its end. `<item/>` stays as it is.
+    pub fn with_child(self, markup: &str, frame: &ParsedFeed) -> Self {
+        let encoding = frame.scope.encoding();
+        let Some(end_tag) = memchr::memmem::rfind(&self.bytes, &text::encode("</", encoding)) else { return self };
+        let (before, after) = self.bytes.split_at(end_tag);
+        Self { bytes: [before, &text::encode(markup, encoding), after].concat().into(), ..self }
+    }
+}
+
+impl DetachedItem {
+    pub fn of(document: &Document, parsed: &ParsedFeed, item: &Item) -> Self {
+        let bytes = document.bytes.slice(item.span.clone());
+        let mut scope = parsed.scope.clone();
+        let encoding = scope.encoding();
+        scope.namespaces.retain(|prefix, _| {
+            prefix.is_empty() || memchr::memmem::find(&bytes, &text::encode(&format!("{prefix}:"), encoding)).is_some()
+        });
+        Self { bytes, scope, flaws: item.flaws, about: item.about.clone() }
+    }
+
+    /// `None` if the item would read differently there, or could make a reader refuse the document.
+    pub fn fit(&self, frame: &ParsedFeed) -> Option<Fitted> {
+        let (from, into) = (&self.scope, &frame.scope);
+        let narrow = !text::is_wide(from.encoding()) && !text::is_wide(into.encoding());
+        let readable = from.has_encoding_of(into) || (narrow && self.bytes.is_ascii());
+        // A reader that takes this document already puts up with each of its flaws. But behind a
+        // DOCTYPE, what we call an unknown entity may be a declared one.
+        let tolerated = self.flaws.is_subset_of(frame.flaws)
+            && !(self.flaws.has(Flaw::UnknownEntity) && (from.doctype.is_some() || into.doctype.is_some()));
+        let has_place = frame.slot.is_some() || !frame.items.is_empty();
+        if !(readable && tolerated && has_place && (from.format, &from.dialect) == (into.format, &into.dialect)) {
+            return None;
+        }
+        let bytes = if from.format == Format::Json { self.bytes.clone() } else { self.with_declarations(into)? };
+        Some(Fitted { bytes, about: self.about.clone() })
+    }
+
+    /// The item, with what it inherited and `into` doesn't supply declared on its start tag.
+    fn with_declarations(&self, into: &Scope) -> Option<Bytes> {
+        let from = &self.scope;
+        let mut lacking = Vec::new();
+        let no_default = (!from.namespaces.contains_key("")).then_some(("", ""));
+        for (prefix, uri) in
+            from.namespaces.iter().map(|(prefix, uri)| (prefix.as_str(), uri.as_str())).chain(no_default)
+        {
+            if into.namespaces.get(prefix).map_or("", String::as_str) != uri {
+                lacking.push((if prefix.is_empty() { "xmlns".to_owned() } else { format!("xmlns:{prefix}") }, uri));
+            }
+        }
+        if from.language != into.language {
+            lacking.push(("xml:lang".to_owned(), from.language.as_deref().unwrap_or_default()));
+        }
+        if lacking.is_empty() && from.bases == into.bases {
+            return Some(self.bytes.clone());
+        }
+
+        let encoding = from.encoding();
+        let item = encoding.decode_without_bom_handling(&self.bytes).0;
+        let Ok(Event::Start(tag) | Event::Empty(tag)) = Reader::from_str(&item).read_event() else { return None };
+        let own = |name: &str| tag.try_get_attribute(name).ok().flatten();
+        let is_absolute = |base: &str| base.contains("://");
+        if from.bases != into.bases {
+            match own("xml:base") {
+                Some(base) if is_absolute(&base.value) => {}
+                Some(_) => return None,
+                None => lacking.push(("xml:base".to_owned(), from.bases.last().filter(|base| is_absolute(base))?)),
+            }
+        }
+        let declarations: String = lacking
+            .iter()
+            .filter(|(name, _)| own(name).is_none())
+            .map(|(name, value)| format!(" {name}=\"{}\"", escape(*value)))
+            .collect();
+        let opening = text::encode(&format!("<{}", tag.name().into_inner()), encoding);
+        let rest = self.bytes.strip_prefix(opening.as_slice())?;
+        Some([&opening, &text::encode(&declarations, into.encoding()), rest].concat().into())
+    }
+}

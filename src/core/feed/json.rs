@@ -1,0 +1,159 @@
+//! Splitting JSON Feed.
+
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::text::Text;
+use super::xml::prolog::is_space;
+use super::{Document, Fields, Flaw, Flaws, Format, Item, Link, MOST_ITEMS, Opaque, ParsedFeed, Span, Stop, Unusable};
+
+/// An object's members in order, each value still as it was written.
+struct Members<'a>(Vec<(String, &'a RawValue)>);
+
+impl<'de> Deserialize<'de> for Members<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct InOrder;
+        impl<'de> Visitor<'de> for InOrder {
+            type Value = Members<'de>;
+
+            fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                out.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Members)
+            }
+        }
+        deserializer.deserialize_map(InOrder)
+    }
+}
+
+pub fn split(text: &Text<'_>, ignore: &[String]) -> Result<ParsedFeed, Stop> {
+    let mut values = serde_json::Deserializer::from_str(&text.view).into_iter::<Members<'_>>();
+    let members = match values.next() {
+        Some(Ok(Members(members))) => members,
+        Some(Err(error)) if error.is_eof() => return Err(Stop::Unusable(Unusable::CutShort)),
+        Some(Err(error)) if text.view.contains("jsonfeed.org") => {
+            let line_start: usize =
+                text.view.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
+            return Err(Stop::Opaque(Opaque::Markup(text.offset(line_start + error.column()))));
+        }
+        _ => return Err(Stop::Unusable(Unusable::NotFeed)),
+    };
+    if !members.iter().any(|(name, value)| name == "version" && value.get().contains("jsonfeed.org")) {
+        return Err(Stop::Unusable(Unusable::NotFeed));
+    }
+    if text.is_ambiguous {
+        return Err(Stop::Opaque(Opaque::Encoding));
+    }
+
+    let mut parsed = ParsedFeed::empty(Format::Json, text);
+    parsed.flaws |= Flaws::when(!text.view[values.byte_offset()..].chars().all(is_space), Flaw::JunkAfter);
+    let mut frame_from = 0;
+    let inside = text.view.find('{').map_or(0, |brace| brace + 1);
+    parsed.head_slot = Some(text.offset(inside));
+    let mut member_start = inside;
+    for (name, value) in members {
+        let range = text.locate(value.get());
+        // A member goes with the comma before it, and the first with the one after.
+        let comma = || text.view[range.end..].find(',').map_or(0, |at| at + 1);
+        let member = member_start..range.end + if member_start == inside { comma() } else { 0 };
+        member_start = range.end;
+        parsed.own.hub_list |= name == "hubs";
+        match name.as_str() {
+            "items" if parsed.slot.is_some() => return Err(Stop::Opaque(Opaque::Scattered)),
+            "items" => {
+                let items: Vec<&RawValue> = serde_json::from_str(value.get())
+                    .map_err(|_| Stop::Opaque(Opaque::Markup(text.offset(range.start))))?;
+                if items.len() > MOST_ITEMS {
+                    return Err(Stop::Opaque(Opaque::TooComplex));
+                }
+                parsed.slot = Some(text.offset(range.start + 1));
+                for item in items {
+                    let range = text.locate(item.get());
+                    note_white_space(text, frame_from..range.start, &mut parsed.stamps);
+                    frame_from = range.end;
+                    let item = read_item(text, item, ignore, &mut parsed);
+                    parsed.items.push(item);
+                }
+            }
+            _ if names(ignore, &name) => parsed.ignored.push(text.span(range)),
+            "feed_url" => parsed.own.push.note("self", scalar(text, value).trim()),
+            "hubs" => {
+                let hubs: Vec<serde_json::Value> = serde_json::from_str(&text.decode(range)).unwrap_or_default();
+                for url in hubs.iter().filter_map(|hub| hub["url"].as_str()) {
+                    parsed.own.push.note("hub", url.trim());
+                }
+            }
+            "next_url" => parsed.links.push(Link {
+                relation: "next".to_owned(),
+                target: scalar(text, value),
+                span: text.span(member),
+            }),
+            "title" => parsed.title = scalar(text, value),
+            _ => {}
+        }
+    }
+    note_white_space(text, frame_from..text.view.len(), &mut parsed.stamps);
+    Ok(parsed)
+}
+
+impl Document {
+    /// For a page made from this document: of two members named `next_url`, most readers would take the origin's blank one.
+    pub fn drop_blank_next(&self, bytes: &mut Vec<u8>) {
+        let Ok(page) = Self::split(bytes.clone().into(), self.media.clone(), &[]) else { return };
+        let links = page.parsed.iter().flat_map(|parsed| &parsed.links);
+        for link in links.rev().filter(|link| link.relation == "next" && link.target.is_empty()) {
+            bytes.drain(link.span.clone());
+        }
+    }
+}
+
+fn names(ignore: &[String], name: &str) -> bool {
+    ignore.iter().any(|ignored| ignored.eq_ignore_ascii_case(name))
+}
+
+/// A string's characters. Any other value counts as it is written, so the id `7` is `"7"`.
+fn scalar(text: &Text<'_>, value: &RawValue) -> String {
+    let written = text.decode(text.locate(value.get()));
+    serde_json::from_str::<Option<String>>(&written).map_or_else(|_| written.to_string(), Option::unwrap_or_default)
+}
+
+fn read_item(text: &Text<'_>, raw: &RawValue, ignore: &[String], parsed: &mut ParsedFeed) -> Item {
+    let mut fields = Fields::default();
+    for (name, value) in serde_json::from_str(raw.get()).map_or_else(|_| Vec::new(), |Members(members)| members) {
+        match name.as_str() {
+            _ if names(ignore, &name) => parsed.ignored.push(text.span(text.locate(value.get()))),
+            "id" => fields.id = scalar(text, value),
+            "url" => fields.link = scalar(text, value),
+            "title" => fields.title = scalar(text, value),
+            "date_published" => fields.published = scalar(text, value),
+            "date_modified" => fields.updated = scalar(text, value),
+            _ => {}
+        }
+    }
+    let mut item = fields.into_item(text.bytes, text.span(text.locate(raw.get())), &parsed.ignored);
+    if parsed.flaws.has(Flaw::Encoding) {
+        item.flaws = text.encoding_flaws_in(item.span.clone());
+    }
+    item
+}
+
+/// Notes the white space outside strings, in a range that starts outside one.
+fn note_white_space(text: &Text<'_>, range: Span, stamps: &mut Vec<Span>) {
+    let (mut quoted, mut escaped) = (false, false);
+    for (at, byte) in range.clone().zip(text.view[range].bytes()) {
+        if !quoted && byte.is_ascii_whitespace() {
+            let span = text.span(at..at + 1);
+            match stamps.last_mut() {
+                Some(last) if last.end == span.start => last.end = span.end,
+                _ => stamps.push(span),
+            }
+        }
+        quoted ^= byte == b'"' && !escaped;
+        escaped = quoted && byte == b'\\' && !escaped;
+    }
+}

@@ -1,0 +1,331 @@
+//! A feed document, cut into byte spans: items, and the frame around them.
+//!
+//! Nothing here repairs or refuses a document. What cannot be cut safely is *opaque*.
+
+mod assemble;
+mod date;
+mod detached;
+mod flaws;
+mod json;
+mod list;
+pub mod markup;
+pub mod permalink;
+mod polling;
+pub mod redirect;
+mod sniff;
+mod text;
+mod xml;
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+pub use assemble::{assemble, assemble_with, compose, with_preface};
+pub use detached::{DetachedItem, Fitted, Scope};
+pub use flaws::{Flaw, Flaws};
+pub use list::list_root;
+pub use polling::{OwnHints, PushLinks, WeekHour};
+pub use sniff::{SNIFF_LIMIT, Sniff, sniff};
+pub use text::{encode, encoding_of};
+
+use crate::core::digest::{Digest, Hasher};
+use crate::core::http::media::MediaType;
+use crate::core::time::Time;
+use text::Text;
+
+pub type Span = Range<usize>;
+
+/// Past this, the index of a document would be many times its size.
+const MOST_ITEMS: usize = 500_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Format {
+    Rss,
+    Rdf,
+    Atom,
+    Json,
+}
+
+/// Why a body is not a feed at all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unusable {
+    #[error("the body is not a feed")]
+    NotFeed,
+    #[error("the body is empty")]
+    Empty,
+    #[error("the feed is cut short")]
+    CutShort,
+}
+
+/// Why a feed cannot be cut safely.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Opaque {
+    #[error("its markup is broken at byte {0}")]
+    Markup(usize),
+    #[error("its character encoding can hide markup, or is not the one declared")]
+    Encoding,
+    #[error("its items stand in more than one place")]
+    Scattered,
+    #[error(
+        "it is nested too deeply, or has too many items, attributes or namespaces, or an overlong namespace or base"
+    )]
+    TooComplex,
+    #[error("it is an OPML list of feeds, which `deltafeed opml sync` can follow")]
+    List,
+}
+
+/// What ends a splitter's work early.
+enum Stop {
+    Unusable(Unusable),
+    Opaque(Opaque),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ItemId(pub Digest);
+
+impl ItemId {
+    pub fn named(name: &str) -> Self {
+        Self(Digest::of(name.as_bytes()))
+    }
+
+    /// The first half, which is enough to tell apart the items of one feed in a URL.
+    pub fn short(self) -> u64 {
+        (self.0.0 >> 64) as u64
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Item {
+    pub span: Span,
+    pub id: ItemId,
+    /// The text that `id` is the hash of; `None` where that is the item itself.
+    pub name: Option<Box<str>>,
+    pub published: Option<Time>,
+    pub updated: Option<Time>,
+    /// Title and date together, by which a post is known again under another id.
+    pub likeness: Option<u64>,
+    pub flaws: Flaws,
+    /// Where the white space before the item starts.
+    lead: usize,
+    /// Which of `ParsedFeed::ignored` lie inside it.
+    ignored: Range<usize>,
+    /// The name by which `rdf:Seq` lists it.
+    about: Option<Box<str>>,
+}
+
+impl Item {
+    pub fn date(&self) -> Option<Time> {
+        self.published.or(self.updated)
+    }
+}
+
+/// What a splitter reads from an item.
+#[derive(Default)]
+struct Fields {
+    id: String,
+    link: String,
+    title: String,
+    published: String,
+    updated: String,
+}
+
+impl Fields {
+    fn into_item(self, bytes: &[u8], span: Span, ignored: &[Span]) -> Item {
+        let name = [self.id.trim(), self.link.trim()].into_iter().find(|name| !name.is_empty());
+        let id = name.map_or_else(|| ItemId(digest_without(bytes, span.clone(), ignored)), ItemId::named);
+        let first_inside = ignored.partition_point(|part| part.start < span.start);
+        let (published, updated) = (date::parse(&self.published), date::parse(&self.updated));
+        let likeness = published
+            .or(updated)
+            .filter(|_| !self.title.trim().is_empty())
+            .map(|date| Digest::of(self.title.trim().as_bytes()).short() ^ date.0.cast_unsigned());
+        Item {
+            lead: span.start,
+            span,
+            id,
+            name: name.map(Into::into),
+            published,
+            updated,
+            likeness,
+            flaws: Flaws::default(),
+            ignored: first_inside..ignored.len(),
+            about: None,
+        }
+    }
+}
+
+/// RSS 1.0's table of contents.
+#[derive(Debug, Default)]
+struct Contents {
+    /// Each `rdf:li`, with the white space before it, and the resource that it names.
+    entries: Vec<(Span, String)>,
+    /// The prefix of RDF's names there, colon included, and where a new entry can go.
+    opening: Option<(String, usize)>,
+}
+
+/// A feed's own Atom link, or a JSON Feed's `next_url`.
+#[derive(Debug)]
+pub struct Link {
+    pub relation: String,
+    pub target: String,
+    span: Span,
+}
+
+impl Link {
+    /// RFC 5005's relations, which say where a document stands among others.
+    pub fn is_paging(&self) -> bool {
+        ["first", "last", "previous", "prev", "next", "prev-archive", "next-archive", "current"]
+            .contains(&self.relation.as_str())
+    }
+}
+
+/// A tombstone in the document (RFC 6721).
+#[derive(Debug)]
+pub struct Deletion {
+    pub name: String,
+    pub when: Option<Time>,
+}
+
+#[derive(Debug)]
+pub struct ParsedFeed {
+    pub items: Vec<Item>,
+    pub scope: Scope,
+    pub title: String,
+    pub flaws: Flaws,
+    /// Marked `fh:complete`: an item that is absent is deleted.
+    pub complete: bool,
+    pub links: Vec<Link>,
+    pub deletions: Vec<Deletion>,
+    pub own: OwnHints,
+    /// `fh:complete` and `fh:archive`, which are true only of this very document.
+    claims: Vec<Span>,
+    /// Where elements about the whole feed can go.
+    head_slot: Option<usize>,
+    /// Where items go if there are none.
+    slot: Option<usize>,
+    /// What generators rewrite on every build, in order.
+    stamps: Vec<Span>,
+    /// What the operator's `ignore` names, in order.
+    ignored: Vec<Span>,
+    contents: Option<Contents>,
+}
+
+impl ParsedFeed {
+    /// The target of the first link with this relation, as it is written.
+    pub fn linked(&self, relation: &str) -> Option<&str> {
+        self.links.iter().find(|link| link.relation == relation).map(|link| link.target.as_str())
+    }
+
+    /// Which end is the old one is read from the items' dates; with none, the bottom.
+    pub fn is_oldest_first(&self) -> bool {
+        self.rising_dates() > 0
+    }
+
+    /// How many more neighbours have rising dates than falling ones.
+    pub fn rising_dates(&self) -> isize {
+        let dates = || self.items.iter().filter_map(Item::date);
+        dates().zip(dates().skip(1)).map(|(upper, lower)| lower.cmp(&upper) as isize).sum()
+    }
+}
+
+/// Hashes by which two documents are compared without their bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fingerprints {
+    /// Of the bytes and their media type.
+    pub exact: Digest,
+    pub without_stamps: Digest,
+    /// Also without what `ignore` names.
+    pub without_ignored: Digest,
+}
+
+#[derive(Debug)]
+pub struct Document {
+    pub bytes: Bytes,
+    pub media: MediaType,
+    pub parsed: Result<ParsedFeed, Opaque>,
+}
+
+impl Document {
+    /// `ignore` names elements, or JSON members, whose changes don't count.
+    pub fn split(bytes: Bytes, media: MediaType, ignore: &[String]) -> Result<Self, Unusable> {
+        let text = Text::of(&bytes, media.charset.as_deref());
+        let parsed = match text.view.trim_start().bytes().next() {
+            None => Err(Stop::Unusable(Unusable::Empty)),
+            Some(b'{') => json::split(&text, ignore),
+            Some(_) => xml::split(&text, ignore),
+        };
+        let parsed = match parsed {
+            Ok(parsed) => Ok(parsed),
+            Err(Stop::Opaque(why)) => Err(why),
+            Err(Stop::Unusable(why)) => return Err(why),
+        };
+        Ok(Self { bytes, media, parsed })
+    }
+
+    pub fn is_list(&self) -> bool {
+        matches!(self.parsed, Err(Opaque::List))
+    }
+
+    pub fn items(&self) -> &[Item] {
+        self.parsed.as_ref().map_or(&[], |parsed| &parsed.items)
+    }
+
+    pub fn bytes_of(&self, item: &Item) -> &[u8] {
+        &self.bytes[item.span.clone()]
+    }
+
+    /// The item's hash, less what `ignore` names.
+    pub fn digest_of(&self, item: &Item) -> Digest {
+        let ignored = self.parsed.as_ref().map_or(&[][..], |parsed| &parsed.ignored[item.ignored.clone()]);
+        digest_without(&self.bytes, item.span.clone(), ignored)
+    }
+
+    pub fn fingerprints(&self) -> Fingerprints {
+        let exact = exact_fingerprint(&self.bytes, &self.media);
+        let Ok(parsed) = &self.parsed else {
+            let rest = if self.is_list() {
+                let stamps = list::stamps(&Text::of(&self.bytes, self.media.charset.as_deref()));
+                typed(&self.media).digest(digest_without(&self.bytes, 0..self.bytes.len(), &stamps)).finish()
+            } else {
+                exact
+            };
+            return Fingerprints { exact, without_stamps: rest, without_ignored: rest };
+        };
+        let mark = |left_out: &[Span]| {
+            let rest = digest_without(&self.bytes, 0..self.bytes.len(), left_out);
+            typed(&self.media).number(parsed.flaws.bits().into()).digest(rest).finish()
+        };
+        let without_stamps = mark(&parsed.stamps);
+        let without_ignored = if parsed.ignored.is_empty() {
+            without_stamps
+        } else {
+            let mut both = [parsed.stamps.as_slice(), &parsed.ignored].concat();
+            both.sort_by_key(|span| span.start);
+            mark(&both)
+        };
+        Fingerprints { exact, without_stamps, without_ignored }
+    }
+}
+
+/// `Fingerprints::exact`, for a body that has not been split.
+pub fn exact_fingerprint(bytes: &[u8], media: &MediaType) -> Digest {
+    typed(media).digest(Digest::of(bytes)).finish()
+}
+
+fn typed(media: &MediaType) -> Hasher {
+    let mut hasher = Hasher::default();
+    hasher.field(&media.essence).field(media.charset.as_deref().unwrap_or_default());
+    hasher
+}
+
+/// `left_out` is ordered by start; its spans may overlap, or lie before `whole`.
+fn digest_without(bytes: &[u8], whole: Span, left_out: &[Span]) -> Digest {
+    let mut hasher = Hasher::default();
+    let mut next = whole.start;
+    for span in &left_out[left_out.partition_point(|span| span.start < whole.start)..] {
+        hasher.bytes(bytes.get(next..span.start).unwrap_or_default());
+        next = next.max(span.end);
+    }
+    hasher.bytes(bytes.get(next..whole.end).unwrap_or_default()).finish()
+}

@@ -1,0 +1,199 @@
+//! From the log and a fetched document to the next version.
+
+use std::time::Duration;
+
+use super::additions::{self, Additions, Polling};
+use super::compare::{compare, withdraw_departed};
+use super::rhythm::Rhythm;
+use super::{Blemish, ChangeSummary, Commit, Contents, Former, HOLD_BACK, Live, LogHead, Seq, StoredDocument, by_id};
+use crate::core::digest::Hasher;
+use crate::core::feed::{Document, Fingerprints};
+use crate::core::http::tag::Tag;
+use crate::core::time::{SECOND, Time};
+
+#[derive(Clone, Debug, Default)]
+pub struct Rules {
+    pub ranked: bool,
+    pub verify: Duration,
+    pub tombstones: bool,
+    /// The URL of the archive's pages, up to their number, if the feed is to link to them.
+    pub archive: Option<String>,
+    /// Once the archive has been filled: whether it has pages from before our first.
+    pub filled: Option<bool>,
+    /// `None` if no remedy is on.
+    pub polling: Option<Polling>,
+}
+
+/// What the log holds, and what happened around it.
+pub struct Previous<'a> {
+    pub head: &'a LogHead,
+    pub live: &'a [Live],
+    /// The document that `live` describes.
+    pub anchor: Option<&'a Document>,
+    /// The departed items that the new document has, or has a tombstone for.
+    pub former: &'a [Former],
+    pub was_suspended: bool,
+    /// Readers may have been given documents that the log never saw.
+    pub was_bypassed: bool,
+}
+
+impl LogHead {
+    pub(super) fn is_renewal_due(&self, now: Time) -> bool {
+        !now.is_within(HOLD_BACK, self.renewed)
+    }
+
+    pub(super) fn has_stayed_empty(&self, rules: &Rules, now: Time) -> bool {
+        self.empty_since.is_some_and(|since| now.since(since) >= rules.verify)
+    }
+
+    pub fn changes_for_readers(&self, fingerprints: &Fingerprints, now: Time) -> bool {
+        fingerprints.without_ignored != self.fingerprints.without_ignored
+            || (self.is_renewal_due(now)
+                && (self.holds_back || fingerprints.without_stamps != self.fingerprints.without_stamps))
+    }
+}
+
+/// Whether a document with these marks calls for a commit.
+pub fn is_news(head: &LogHead, fingerprints: &Fingerprints, rules: &Rules, now: Time) -> bool {
+    head.changes_for_readers(fingerprints, now) || head.has_stayed_empty(rules, now) || head.is_outdated_by(rules, now)
+}
+
+pub fn advance(
+    previous: Option<Previous<'_>>,
+    document: &Document,
+    fingerprints: Fingerprints,
+    rules: &Rules,
+    now: Time,
+) -> Commit {
+    let mut commit = begin(previous.as_ref().map(|previous| previous.head), document, fingerprints, now);
+    commit.starts_over = previous.as_ref().is_some_and(|previous| {
+        previous.head.is_list != document.is_list() || (!document.is_list() && is_another_feed(previous, document))
+    });
+    let previous = previous.filter(|_| !commit.starts_over);
+    if let Some(previous) = &previous {
+        (commit.head.born, commit.head.open_page) = (previous.head.born, previous.head.open_page);
+    }
+    let seq = commit.head.seq;
+    let (lasting, ended) = blemishes(previous.as_ref().map_or(&[], |previous| &previous.head.blemishes), document, seq);
+    commit.head.blemishes = lasting;
+    commit.resend_from = ended;
+
+    let Some(previous) = previous else {
+        commit.head.rhythm = Rhythm::at_first_sight(document.parsed.as_ref().ok(), now);
+        compare(&mut commit, None, document, rules);
+        additions::add(&mut commit, document, rules);
+        return commit;
+    };
+    commit.head.rhythm = previous.head.rhythm.clone();
+    if let Ok(parsed) = &document.parsed {
+        commit.head.rhythm.follow(&previous, parsed, now);
+    }
+    let is_empty = document.parsed.is_ok() && document.items().is_empty();
+    let stayed_empty = previous.head.has_stayed_empty(rules, now);
+    if !document.items().is_empty() || (is_empty && (stayed_empty || rules.verify.is_zero())) {
+        compare(&mut commit, Some(&previous), document, rules);
+    } else {
+        // Nothing is known of the items now, so they wait for a document that tells.
+        commit.contents.anchor = previous.anchor.map(StoredDocument::from);
+        commit.contents.live = previous.live.to_vec();
+        commit.head.empty_since =
+            (is_empty && !previous.live.is_empty()).then(|| previous.head.empty_since.unwrap_or(now));
+        if let Ok(parsed) = &document.parsed {
+            withdraw_departed(&mut commit, &previous, parsed);
+        }
+    }
+
+    additions::add(&mut commit, document, rules);
+
+    let (earlier, summary) = (previous.head, commit.summary);
+    commit.head.changes_items = summary.arrived + summary.edited + summary.withdrawn > 0;
+    if commit.head.body == earlier.body {
+        if summary.edited > 0 || (rules.tombstones && summary.withdrawn > 0) {
+            // Delta readers with this very tag still lack something.
+            commit.head.tag = Tag(Hasher::default().digest(earlier.body).number(seq).finish().short());
+        } else if !previous.was_bypassed {
+            // Only the log's own books changed. But views show those, and bear the version's date.
+            let changes_views = rules.archive.is_some() && (summary.withdrawn > 0 || earlier.filled != rules.filled);
+            commit.head.tag = earlier.tag;
+            if !changes_views {
+                commit.head.date = earlier.date;
+            }
+        }
+    }
+    commit
+}
+
+fn begin(earlier: Option<&LogHead>, document: &Document, fingerprints: Fingerprints, now: Time) -> Commit {
+    let parsed = document.parsed.as_ref().ok();
+    let date = now.whole_second().max(earlier.map_or(Time(0), |head| head.date + SECOND));
+    let head = LogHead {
+        seq: earlier.map_or(1, |head| head.seq + 1),
+        tag: Tag(fingerprints.exact.short()),
+        date,
+        born: date,
+        body: fingerprints.exact,
+        added: 0..0,
+        additions: Additions::default(),
+        rhythm: Rhythm::default(),
+        // An opaque document probably says what the one before did.
+        own: parsed.map(|parsed| &parsed.own).or(earlier.map(|head| &head.own)).cloned().unwrap_or_default(),
+        format: parsed.map(|parsed| parsed.scope.format),
+        changes_items: false,
+        filled: None,
+        open_page: 1,
+        media: document.media.clone(),
+        fingerprints,
+        opaque: document.parsed.as_ref().err().copied().filter(|_| !document.is_list()),
+        is_list: document.is_list(),
+        complete: parsed.map_or(document.is_list(), |parsed| parsed.complete),
+        blemishes: Vec::new(),
+        empty_since: None,
+        renewed: now,
+        holds_back: false,
+    };
+    Commit {
+        follows: earlier.map(LogHead::version_id),
+        starts_over: false,
+        at: now,
+        head,
+        contents: Contents { document: document.into(), anchor: None, journal: None, live: Vec::new() },
+        departed: Vec::new(),
+        returned: Vec::new(),
+        resend_from: None,
+        summary: ChangeSummary {
+            items: document.items().len(),
+            oldest: document.items().iter().filter_map(|item| item.date()).min(),
+            ..ChangeSummary::default()
+        },
+    }
+}
+
+/// A feed that returns from suspension with another title and no item in common.
+fn is_another_feed(previous: &Previous<'_>, document: &Document) -> bool {
+    let title = |document: &Document| document.parsed.as_ref().ok().map(|parsed| parsed.title.trim().to_owned());
+    previous.was_suspended
+        && previous.anchor.and_then(title).is_none_or(|earlier| Some(earlier) != title(document))
+        && {
+            let known = by_id(previous.live);
+            !document.items().iter().any(|item| known.contains_key(&item.id))
+        }
+}
+
+/// The blemishes of the new version, and since when the oldest one that it ends had lasted.
+fn blemishes(earlier: &[(Blemish, Seq)], document: &Document, seq: Seq) -> (Vec<(Blemish, Seq)>, Option<Seq>) {
+    let present: Vec<Blemish> = match &document.parsed {
+        Err(_) => vec![Blemish::Opaque],
+        Ok(parsed) => {
+            parsed.flaws.iter().map(Blemish::Flaw).chain(parsed.items.is_empty().then_some(Blemish::Empty)).collect()
+        }
+    };
+    // Only a version with items can make up for anything.
+    let (mut lasting, ended): (Vec<_>, Vec<_>) =
+        earlier.iter().partition(|(blemish, _)| document.items().is_empty() || present.contains(blemish));
+    for blemish in present {
+        if !lasting.iter().any(|&(known, _)| known == blemish) {
+            lasting.push((blemish, seq));
+        }
+    }
+    (lasting, ended.into_iter().map(|(_, since)| since).min())
+}

@@ -1,0 +1,205 @@
+//! Item by item: what arrived, what changed and what left.
+
+use std::collections::{HashMap, HashSet};
+
+use super::advance::{Previous, Rules};
+use super::departure::Windows;
+use super::{Commit, Departed, Former, Groups, Live, LogHead, Removal, Trail, by_id};
+use crate::core::feed::{DetachedItem, Document, Item, ItemId, ParsedFeed};
+use crate::core::time::Time;
+
+/// The trail of an item that appears, changes or is withdrawn in the version `head`.
+fn step(earlier: Option<&Trail>, head: &LogHead, rank: usize) -> Trail {
+    Trail {
+        changed: head.seq,
+        changed_on: head.date,
+        updates: earlier.map_or(1, |trail| trail.updates.saturating_add(1)),
+        rank: rank as u32,
+        page: earlier.map_or(head.open_page, |trail| trail.page),
+    }
+}
+
+/// The origin's tombstones, each with its latest date.
+#[derive(Default)]
+pub struct Tombstones(HashMap<ItemId, Time>);
+
+impl Tombstones {
+    /// Adds a document's tombstones, but none that it contradicts by having the item.
+    pub fn collect(&mut self, parsed: &ParsedFeed) {
+        self.extend(new_deletions(parsed, None));
+    }
+
+    fn extend<'a>(&mut self, deletions: impl Iterator<Item = (ItemId, &'a str, Option<Time>)>) {
+        for (id, _, when) in deletions {
+            let when = when.unwrap_or(Time(i64::MAX));
+            self.0.entry(id).and_modify(|latest| *latest = when.max(*latest)).or_insert(when);
+        }
+    }
+
+    /// An item that is newer than its tombstone was published again (RFC 6721 §3).
+    fn withdraw(&self, item: &Item) -> bool {
+        self.0.get(&item.id).is_some_and(|&when| Some(when) >= item.published.max(item.updated))
+    }
+}
+
+/// The tombstones for items that `cut` lacks. Those that `anchor` had were judged then.
+fn new_deletions<'a>(
+    parsed: &'a ParsedFeed,
+    anchor: Option<&'a Document>,
+) -> impl Iterator<Item = (ItemId, &'a str, Option<Time>)> {
+    let named = |parsed: &'a ParsedFeed| {
+        parsed.deletions.iter().map(|each| (ItemId::named(&each.name), each.name.as_str(), each.when))
+    };
+    let judged: HashSet<_> =
+        anchor.and_then(|anchor| anchor.parsed.as_ref().ok()).into_iter().flat_map(named).collect();
+    let present: HashSet<ItemId> = parsed.items.iter().map(|item| item.id).collect();
+    named(parsed).filter(move |each| !judged.contains(each) && !present.contains(&each.0))
+}
+
+/// Applies the origin's tombstones to the items that had scrolled off.
+pub fn withdraw_departed(commit: &mut Commit, previous: &Previous<'_>, parsed: &ParsedFeed) {
+    let mut kept: HashMap<ItemId, &Former> =
+        previous.former.iter().filter(|former| !former.withdrawn).map(|former| (former.id, former)).collect();
+    for (id, name, _) in new_deletions(parsed, previous.anchor) {
+        if let Some(former) = kept.remove(&id) {
+            let trail = step(Some(&former.trail), &commit.head, 1);
+            commit.departed.push(Departed::new(id, trail, Removal::Withdrawn(Some(name.into()))));
+            commit.summary.withdrawn += 1;
+        }
+    }
+}
+
+pub fn compare(commit: &mut Commit, previous: Option<&Previous<'_>>, document: &Document, rules: &Rules) {
+    let Ok(parsed) = &document.parsed else { return };
+    let anchor = previous.and_then(|previous| previous.anchor);
+    let earlier = anchor.and_then(|anchor| Some((anchor, anchor.parsed.as_ref().ok()?)));
+    let (before, after) = (Groups::of(anchor.map_or(&[], Document::items)), Groups::of(&parsed.items));
+    let known = by_id(previous.map_or(&[], |previous| previous.live));
+    let former: HashMap<ItemId, &Former> =
+        previous.iter().flat_map(|previous| previous.former).map(|each| (each.id, each)).collect();
+    // First, since it may close the archive page on which new items would go.
+    if let Some((previous, earlier)) = previous.zip(earlier) {
+        note_departures(commit, previous, earlier, (&before, &after), parsed, rules);
+    }
+    if let Some(previous) = previous {
+        withdraw_departed(commit, previous, parsed);
+    }
+
+    let renewing = previous.is_none_or(|previous| previous.head.is_renewal_due(commit.at));
+    let all_changed = commit.resend_from.is_some()
+        || previous.is_some_and(|previous| previous.was_bypassed)
+        || earlier.is_some_and(|(_, earlier)| !earlier.scope.reads_like(&parsed.scope));
+    let oldest_first = parsed.is_oldest_first();
+    for (at, group) in after.list.iter().enumerate() {
+        let id = group.first.id;
+        let was = before.get(id).zip(anchor);
+        let kept = was.zip(known.get(&id)).filter(|_| !all_changed).and_then(|((was, anchor), entry)| {
+            let same_bytes =
+                was.items().map(|item| anchor.bytes_of(item)).eq(group.items().map(|item| document.bytes_of(item)));
+            let held_back = entry.held_back || !same_bytes;
+            let is_same = same_bytes || was.digests(anchor).eq(group.digests(document));
+            (is_same && !(held_back && renewing)).then_some(Live { held_back, ..*entry })
+        });
+        commit.summary.arrived += usize::from(was.is_none());
+        commit.summary.edited += usize::from(was.is_some() && kept.is_none());
+        commit.returned.extend(former.contains_key(&id).then_some(id));
+        commit.contents.live.push(kept.unwrap_or_else(|| {
+            let earlier = known.get(&id).map(|entry| &entry.trail).or(former.get(&id).map(|former| &former.trail));
+            let rank = if oldest_first { at + 1 } else { after.list.len() - at };
+            Live { id, trail: step(earlier, &commit.head, rank), held_back: false }
+        }));
+    }
+    commit.summary.gap =
+        !before.list.is_empty() && !after.list.is_empty() && commit.summary.arrived == after.list.len();
+    commit.head.holds_back = commit.contents.live.iter().any(|entry| entry.held_back);
+    if let Some(previous) = previous.filter(|_| commit.head.holds_back) {
+        commit.head.renewed = previous.head.renewed;
+    }
+}
+
+fn note_departures(
+    commit: &mut Commit,
+    previous: &Previous<'_>,
+    (anchor, earlier): (&Document, &ParsedFeed),
+    (before, after): (&Groups<'_>, &Groups<'_>),
+    parsed: &ParsedFeed,
+    rules: &Rules,
+) {
+    if before.list.iter().all(|group| after.get(group.first.id).is_some()) {
+        return;
+    }
+    let known = by_id(previous.live);
+    let windows = Windows::new(before.firsts(), after.firsts(), earlier.rising_dates() + parsed.rising_dates());
+    let gone = gone_for_good(&windows, previous, parsed, rules, commit.at);
+    let mut closes_page = false;
+    for group in
+        windows.before.iter().filter(|item| after.get(item.id).is_none()).filter_map(|item| before.get(item.id))
+    {
+        let id = group.first.id;
+        let trail = known.get(&id).map(|entry| entry.trail);
+        commit.departed.push(if gone.contains(&id) {
+            commit.summary.withdrawn += 1;
+            Departed::new(id, step(trail.as_ref(), &commit.head, 1), Removal::Withdrawn(group.first.name.clone()))
+        } else {
+            commit.summary.scrolled_off += 1;
+            let trail = trail.unwrap_or_else(|| step(None, &commit.head, 1));
+            closes_page |= trail.page == commit.head.open_page;
+            Departed::new(
+                id,
+                trail,
+                Removal::ScrolledOff(group.items().map(|item| DetachedItem::of(anchor, earlier, item)).collect()),
+            )
+        });
+    }
+    // Or an item would be neither in the feed nor on a finished page.
+    commit.head.open_page += i64::from(closes_page);
+}
+
+/// Of the items that left, those whose bytes we drop.
+fn gone_for_good(
+    windows: &Windows<'_>,
+    previous: &Previous<'_>,
+    parsed: &ParsedFeed,
+    rules: &Rules,
+    now: Time,
+) -> HashSet<ItemId> {
+    let emptied = parsed.items.is_empty() || previous.head.has_stayed_empty(rules, now);
+    if parsed.complete || (emptied && !rules.ranked) {
+        return windows.before.iter().map(|item| item.id).collect();
+    }
+    let mut gone = windows.superseded();
+    let mut tombstones = Tombstones::default();
+    tombstones.extend(new_deletions(parsed, previous.anchor));
+    gone.extend(windows.before.iter().filter(|item| tombstones.withdraw(item)).map(|item| item.id));
+    if !rules.ranked {
+        let returning = previous.former.iter().filter(|former| !former.withdrawn).map(|former| former.id);
+        gone.extend(windows.withdrawn(&returning.collect()));
+    }
+    gone
+}
+
+/// The items of one of the origin's own older pages, as those of archive page `page`. They count as
+/// changed before the first version, so no delta has them.
+pub fn older_page(
+    document: &Document,
+    parsed: &ParsedFeed,
+    live: &[Live],
+    tombstones: &Tombstones,
+    page: i64,
+    born: Time,
+) -> Vec<Departed> {
+    let live = by_id(live);
+    let groups = Groups::of(&parsed.items);
+    let is_wanted = |item: &Item| !live.contains_key(&item.id) && !tombstones.withdraw(item);
+    let older = groups.list.iter().filter(|group| is_wanted(group.first)).map(|group| {
+        let changed_on = group.first.date().map_or(born, |date| date.whole_second().min(born));
+        let rank = changed_on.seconds().clamp(1, u32::MAX.into()) as u32;
+        let items = group.items().map(|item| DetachedItem::of(document, parsed, item)).collect();
+        Departed::new(
+            group.first.id,
+            Trail { changed: 0, changed_on, updates: 1, rank, page },
+            Removal::ScrolledOff(items),
+        )
+    });
+    older.collect()
+}

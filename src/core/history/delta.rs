@@ -1,0 +1,91 @@
+//! What a reader lacks, as a document.
+
+use std::collections::HashSet;
+
+use super::{Departed, Live, Removal, Seq, by_id};
+use crate::core::feed::{Document, Fitted, ItemId, ParsedFeed, assemble_with};
+
+/// Which changes a delta holds.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent<'a> {
+    pub base: Seq,
+    /// The version where a page stops short of the current one.
+    pub stop: Option<Seq>,
+    /// Where a reader can go on from such a page at once.
+    pub next: Option<&'a str>,
+    pub max_size: usize,
+}
+
+#[derive(Debug)]
+pub struct Delta {
+    /// `None` where the whole document says all the same.
+    pub bytes: Option<Vec<u8>>,
+    /// How many of the scrolled-off items are past the size limit, or don't fit the current frame.
+    pub left_out: usize,
+}
+
+/// Where a delta is cut so that it has at most `cap` items, given the version of each change in it.
+/// A first version that brings more goes whole.
+pub fn page_stop(mut changes: Vec<Seq>, cap: usize, current: Seq) -> Option<Seq> {
+    changes.sort_unstable();
+    let one_too_many = *changes.get(cap)?;
+    let stop = changes.into_iter().take_while(|&seq| seq < one_too_many).last().unwrap_or(one_too_many);
+    (stop < current).then_some(stop)
+}
+
+/// `departed` holds the items that left and lie within `extent`, newest first.
+pub fn delta(document: &Document, live: &[Live], extent: Extent<'_>, departed: &[Departed]) -> Delta {
+    let Ok(parsed) = &document.parsed else { return Delta { bytes: None, left_out: departed.len() } };
+    let known = by_id(live);
+    let is_within = |seq| seq > extent.base && extent.stop.is_none_or(|stop| seq <= stop);
+    let keep: Vec<bool> = parsed
+        .items
+        .iter()
+        .map(|item| known.get(&item.id).is_none_or(|entry| is_within(entry.trail.changed)))
+        .collect();
+
+    let dropped: usize =
+        parsed.items.iter().zip(&keep).filter(|(_, keep)| !**keep).map(|(item, _)| item.span.len()).sum();
+    let mut room = Some(extent.max_size.saturating_sub(document.bytes.len()) + dropped);
+    let present: HashSet<ItemId> = parsed.items.iter().map(|item| item.id).collect();
+    let (mut older, mut left_out, mut preface) = (Vec::new(), 0, String::new());
+    for each in departed.iter().filter(|each| !present.contains(&each.id)) {
+        let Removal::ScrolledOff(items) = &each.removal else {
+            preface.extend(each.removal.tombstone(&each.trail, parsed));
+            continue;
+        };
+        let fitted = items.iter().map(|item| item.fit(parsed)).collect::<Option<Vec<_>>>();
+        room = room.and_then(|room| room.checked_sub(fitted.iter().flatten().map(|item| item.bytes.len()).sum()));
+        match fitted.filter(|_| room.is_some()) {
+            Some(fitted) => older.extend(fitted),
+            None => left_out += 1,
+        }
+    }
+    // The origin's own `next` stands.
+    let own = parsed.linked("next");
+    let next = extent.next.filter(|_| own.is_none_or(str::is_empty));
+    preface.extend(next.map(|next| parsed.link("next", next)));
+    let mut bytes = subset(document, parsed, &preface, keep, &older);
+    if let Some(bytes) = bytes.as_mut().filter(|_| next.is_some() && own.is_some()) {
+        document.drop_blank_next(bytes);
+    }
+    // A page that happens to be the whole document must still not get that document's tag.
+    Delta { bytes: bytes.or_else(|| extent.stop.map(|_| document.bytes.to_vec())), left_out }
+}
+
+/// The document with `preface`, only the items in `keep`, and `older`; `None` if that is the whole of it.
+pub fn subset(
+    document: &Document,
+    parsed: &ParsedFeed,
+    preface: &str,
+    mut keep: Vec<bool>,
+    older: &[Fitted],
+) -> Option<Vec<u8>> {
+    if older.is_empty() && !keep.contains(&true) {
+        // Given no item, some readers keep their old tag and ask again for ever.
+        let newest = parsed.items.iter().rev().max_by_key(|item| item.date()).map(|item| item.id);
+        keep = parsed.items.iter().map(|item| Some(item.id) == newest).collect();
+    }
+    let differs = !preface.is_empty() || !older.is_empty() || keep.contains(&false);
+    differs.then(|| assemble_with(document, parsed, preface, &keep, older))
+}

@@ -1,0 +1,136 @@
+//! Why an item left: did it scroll off, or did the publisher withdraw it?
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+
+use crate::core::feed::{Item, ItemId};
+
+/// Two successive windows of a feed, one item per id, newest end first.
+pub struct Windows<'a> {
+    pub before: Vec<&'a Item>,
+    after: Vec<&'a Item>,
+}
+
+impl<'a> Windows<'a> {
+    /// Takes the items in document order. `rising` is `ParsedFeed::rising_dates` of both documents.
+    pub fn new(mut before: Vec<&'a Item>, mut after: Vec<&'a Item>, rising: isize) -> Self {
+        if new_post_came_last(&before, &after).unwrap_or(rising > 0) {
+            before.reverse();
+            after.reverse();
+        }
+        Self { before, after }
+    }
+
+    /// `returning` holds items that had scrolled off before.
+    pub fn withdrawn(&self, returning: &HashSet<ItemId>) -> HashSet<ItemId> {
+        let by_place = self.withdrawn_by_order(returning);
+        if !is_shuffled(&self.before) {
+            return by_place;
+        }
+        // With a pinned post, or in no order at all, the old end by place and by date differ.
+        // An item at either one has scrolled off, provided that something newer pushed it.
+        let sorted = |items: &[&'a Item]| {
+            let mut items = items.to_vec();
+            items.sort_by_key(|item| Reverse(item.date()));
+            items
+        };
+        let by_date = Self { before: sorted(&self.before), after: sorted(&self.after) }.withdrawn_by_order(returning);
+        let known = ids(&self.before);
+        let newest_arrival = self.after.iter().filter(|item| !known.contains(&item.id)).map(|item| item.date()).max();
+        let is_withdrawn = |item: &Item| match (by_place.contains(&item.id), by_date.contains(&item.id)) {
+            (place, date) if place == date => place,
+            _ => newest_arrival.is_none_or(|arrival| arrival.is_some() && arrival < item.date()),
+        };
+        self.before.iter().filter(|item| is_withdrawn(item)).map(|item| item.id).collect()
+    }
+
+    fn withdrawn_by_order(&self, returning: &HashSet<ItemId>) -> HashSet<ItemId> {
+        let places: HashMap<ItemId, usize> = self.before.iter().enumerate().map(|(at, item)| (item.id, at)).collect();
+        let oldest_in_place = self.oldest_in_place(&places);
+        let filler = self.after.last().filter(|item| !places.contains_key(&item.id));
+        let fills_gap_of =
+            |item: &Item| filler.is_some_and(|filler| returning.contains(&filler.id) || is_older(filler, item));
+        let staying = ids(&self.after);
+        let left = self.before.iter().enumerate().filter(|(_, item)| !staying.contains(&item.id));
+        left.filter(|&(at, item)| oldest_in_place > Some(at) || fills_gap_of(item)).map(|(_, item)| item.id).collect()
+    }
+
+    /// The former place of the oldest item that kept its place. Those that did are the longest run
+    /// whose order is unchanged; an edit that lifts an old post to the top is no part of it.
+    fn oldest_in_place(&self, places: &HashMap<ItemId, usize>) -> Option<usize> {
+        let latest = |item: &Item| item.published.max(item.updated);
+        let is_sorted_by_edit =
+            self.after.len() >= self.before.len() && self.after.is_sorted_by_key(|item| Reverse(latest(item)));
+        // Unless the order is known to follow `updated`, a new one says nothing about a post's place.
+        let follows_updated = !self.before.is_sorted_by_key(|item| Reverse(item.published));
+        let was_lifted = |was: &Item, now: &Item| {
+            is_sorted_by_edit && (now.date() > was.date() || (follows_updated && latest(now) > latest(was)))
+        };
+        let mut newest_arrival_below = None;
+        let mut candidates = Vec::new();
+        for item in self.after.iter().rev() {
+            match places.get(&item.id) {
+                None => newest_arrival_below = newest_arrival_below.max(item.date()),
+                Some(&at) => {
+                    let overtook = self.before[at].date().is_some_and(|date| newest_arrival_below > Some(date));
+                    candidates.extend((!overtook && !was_lifted(self.before[at], item)).then_some(at));
+                }
+            }
+        }
+        // Patience sorting: `ends[n]` is the smallest place that ends a rising run of n + 1.
+        let mut ends: Vec<usize> = Vec::new();
+        for at in candidates.into_iter().rev() {
+            let length = ends.partition_point(|&end| end < at);
+            match ends.get_mut(length) {
+                Some(end) => *end = at,
+                None => ends.push(at),
+            }
+        }
+        ends.last().copied()
+    }
+
+    /// Items that left while the same post arrived under another id. Sending both would double it.
+    pub fn superseded(&self) -> HashSet<ItemId> {
+        let (known, staying) = (ids(&self.before), ids(&self.after));
+        let arrivals: HashSet<u64> =
+            self.after.iter().filter(|item| !known.contains(&item.id)).filter_map(|item| item.likeness).collect();
+        let mut alike: HashMap<u64, Option<ItemId>> = HashMap::new();
+        for item in &self.before {
+            if let Some(likeness) = item.likeness.filter(|likeness| arrivals.contains(likeness)) {
+                // A title and date that several items share identify none of them.
+                alike.entry(likeness).and_modify(|only| *only = None).or_insert(Some(item.id));
+            }
+        }
+        // An item with neither id nor link becomes another when it is edited, but keeps its newer neighbour.
+        let is_new_and_nameless = |item: &Item| item.name.is_none() && !known.contains(&item.id);
+        let followed: HashSet<ItemId> =
+            self.after.windows(2).filter(|pair| is_new_and_nameless(pair[1])).map(|pair| pair[0].id).collect();
+        let edited = self.before.windows(2).filter(|pair| pair[1].name.is_none() && followed.contains(&pair[0].id));
+        alike.into_values().flatten().chain(edited.map(|pair| pair[1].id)).filter(|id| !staying.contains(id)).collect()
+    }
+}
+
+fn ids(items: &[&Item]) -> HashSet<ItemId> {
+    items.iter().map(|item| item.id).collect()
+}
+
+fn is_older(item: &Item, than: &Item) -> bool {
+    item.date().zip(than.date()).is_some_and(|(date, other)| date < other)
+}
+
+/// Where a post that is newer than all we knew came in. That is better evidence of the new end
+/// than the order of dates, which edits can upset.
+fn new_post_came_last(before: &[&Item], after: &[&Item]) -> Option<bool> {
+    let newest = before.iter().filter_map(|item| item.date()).max()?;
+    let known = ids(before);
+    let is_new = |item: &Item| !known.contains(&item.id) && item.date() > Some(newest);
+    let (first, last) = (is_new(after.first()?), is_new(after.last()?));
+    (first != last).then_some(last)
+}
+
+/// Every item has a date of publication, yet neither that nor its last edit explains the order.
+fn is_shuffled(items: &[&Item]) -> bool {
+    items.iter().all(|item| item.published.is_some())
+        && !items.is_sorted_by_key(|item| Reverse(item.published))
+        && !items.is_sorted_by_key(|item| Reverse(item.published.max(item.updated)))
+}

@@ -1,0 +1,95 @@
+//! What the log knows of an item.
+
+use crate::core::digest::Digest;
+use crate::core::feed::{DetachedItem, ItemId, ParsedFeed};
+use crate::core::time::Time;
+
+use super::Seq;
+
+/// An item's past. It goes with the item when that leaves the feed, and when it returns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Trail {
+    /// The version in which it last appeared, changed or was withdrawn, and that version's date.
+    pub changed: Seq,
+    pub changed_on: Time,
+    /// How often that has happened.
+    pub updates: u32,
+    /// Its distance from the feed's old end in that version, from 1.
+    pub rank: u32,
+    /// The archive page that was open when it first appeared.
+    pub page: i64,
+}
+
+/// A position in the order of all changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ChangePosition {
+    pub seq: Seq,
+    pub rank: u32,
+    pub id: ItemId,
+}
+
+impl ChangePosition {
+    /// Before every change of that version.
+    pub fn before(seq: Seq) -> Self {
+        Self { seq, rank: 0, id: ItemId(Digest(0)) }
+    }
+}
+
+/// An item of the last document that had items.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Live {
+    pub id: ItemId,
+    pub trail: Trail,
+    /// An ignored element in it has changed since.
+    pub held_back: bool,
+}
+
+impl Live {
+    pub fn place(&self) -> ChangePosition {
+        ChangePosition { seq: self.trail.changed, rank: self.trail.rank, id: self.id }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Removal {
+    ScrolledOff(Vec<DetachedItem>),
+    /// Only its id's text is kept, if it had one.
+    Withdrawn(Option<Box<str>>),
+}
+
+impl Removal {
+    /// Unless the frame has the origin's own.
+    pub fn tombstone(&self, trail: &Trail, frame: &ParsedFeed) -> Option<String> {
+        let Self::Withdrawn(Some(name)) = self else { return None };
+        let is_wanted = frame.takes_tombstones() && !frame.deletions.iter().any(|own| *own.name == **name);
+        is_wanted.then(|| frame.tombstone(name, trail.changed_on))
+    }
+}
+
+/// The items with one id, after they left.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Departed {
+    pub id: ItemId,
+    pub trail: Trail,
+    /// `trail.changed`, or a later version that had to send it again.
+    pub owed_until: Seq,
+    pub removal: Removal,
+}
+
+impl Departed {
+    pub fn new(id: ItemId, trail: Trail, removal: Removal) -> Self {
+        Self { id, trail, owed_until: trail.changed, removal }
+    }
+
+    pub fn place(&self) -> ChangePosition {
+        ChangePosition { seq: self.owed_until, rank: self.trail.rank, id: self.id }
+    }
+}
+
+/// What stays known of a departed item even when its bytes have expired.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Former {
+    pub id: ItemId,
+    pub trail: Trail,
+    pub withdrawn: bool,
+}

@@ -1,0 +1,208 @@
+//! The change log of one feed: what a fetched document changes in it, and what a reader lacks.
+
+mod additions;
+mod advance;
+mod compare;
+mod delta;
+mod departure;
+mod item;
+mod journal;
+mod rhythm;
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use additions::{Polling, Push};
+pub use advance::{Previous, Rules, advance, is_news};
+pub use compare::{Tombstones, older_page};
+pub use delta::{Extent, delta, page_stop, subset};
+pub use item::{ChangePosition, Departed, Former, Live, Removal, Trail};
+pub use journal::{Event, Journal};
+
+use crate::core::digest::Digest;
+use crate::core::feed::{Document, Fingerprints, Flaw, Format, Item, ItemId, Opaque, OwnHints, Span};
+use crate::core::http::media::MediaType;
+use crate::core::http::tag::Tag;
+use crate::core::time::Time;
+
+/// A version's place in its feed's log, from 1.
+pub type Seq = u64;
+
+/// Names the current version to a store. The number alone won't do: a store that has lost its latest versions
+/// gives their numbers to others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct VersionId {
+    pub seq: Seq,
+    pub date: Time,
+}
+
+impl LogHead {
+    pub fn version_id(&self) -> VersionId {
+        VersionId { seq: self.seq, date: self.date }
+    }
+}
+
+/// How long a change in an ignored element is held back: a day, less time for a fetch to find it.
+pub const HOLD_BACK: Duration = Duration::from_secs(23 * 3600);
+
+/// How a reader names the version that it holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Validator {
+    Tag(Tag),
+    Date(Time),
+}
+
+/// A reason for which a reader may hold a version's tag, but not its items.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Blemish {
+    Flaw(Flaw),
+    Opaque,
+    Empty,
+}
+
+/// The current version: enough for a 304, and to tell whether a fetched document is news.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LogHead {
+    pub seq: Seq,
+    pub tag: Tag,
+    pub date: Time,
+    pub media: MediaType,
+    /// Of the origin's document.
+    #[serde(rename = "marks")]
+    pub fingerprints: Fingerprints,
+    /// Names the document that is served, which is the origin's with `added` put in.
+    pub body: Digest,
+    pub added: Span,
+    additions: additions::Additions,
+    rhythm: rhythm::Rhythm,
+    own: OwnHints,
+    /// `None` if it is opaque.
+    format: Option<Format>,
+    /// An item arrived, was edited or was withdrawn in this version, which is not the first.
+    pub changes_items: bool,
+    /// `Rules::filled`, as of this version.
+    pub filled: Option<bool>,
+    /// The archive page on which new items go. Those before it are finished.
+    pub open_page: i64,
+    /// The date of the log's first version.
+    pub born: Time,
+    pub opaque: Option<Opaque>,
+    /// It is only ever sent whole: marked `fh:complete`, or a list.
+    pub complete: bool,
+    /// It is an OPML list, and not a feed.
+    #[serde(default)]
+    pub is_list: bool,
+    /// Each with the version since which it has lasted.
+    blemishes: Vec<(Blemish, Seq)>,
+    /// The feed has no items, but those it had are not yet taken as withdrawn.
+    empty_since: Option<Time>,
+    /// When every reader last caught up with the ignored elements.
+    renewed: Time,
+    /// Some item is held back.
+    holds_back: bool,
+}
+
+/// A document as it is stored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoredDocument {
+    pub bytes: bytes::Bytes,
+    pub media: MediaType,
+}
+
+impl From<&Document> for StoredDocument {
+    fn from(document: &Document) -> Self {
+        Self { bytes: document.bytes.clone(), media: document.media.clone() }
+    }
+}
+
+/// The bulk of the current version. Live items' bytes are kept only inside their document.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Contents {
+    pub document: StoredDocument,
+    /// While the current document is opaque or empty: the last one whose items we know.
+    pub anchor: Option<StoredDocument>,
+    /// What has changed in an OPML list. It is `None` for a feed, and until a version of the list could be read.
+    pub journal: Option<Journal>,
+    pub live: Vec<Live>,
+}
+
+/// One atomic step of a log.
+#[derive(Debug)]
+pub struct Commit {
+    /// The version that this one follows. The commit fails if the log has moved on.
+    pub follows: Option<VersionId>,
+    /// Another feed has taken the URL: earlier versions and items are forgotten.
+    pub starts_over: bool,
+    pub at: Time,
+    pub head: LogHead,
+    pub contents: Contents,
+    /// Newest first.
+    pub departed: Vec<Departed>,
+    /// Ids that had departed, and are live again.
+    pub returned: Vec<ItemId>,
+    /// Readers whose base is this version or a later one get again what has scrolled off since.
+    pub resend_from: Option<Seq>,
+    pub summary: ChangeSummary,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ChangeSummary {
+    pub items: usize,
+    pub arrived: usize,
+    pub edited: usize,
+    pub scrolled_off: usize,
+    pub withdrawn: usize,
+    /// No item is shared with the version before, so some may have passed unseen.
+    pub gap: bool,
+    /// The date of the oldest item.
+    pub oldest: Option<Time>,
+}
+
+/// A document's items by id, in order of first appearance. Items that share an id move as one.
+struct Groups<'a> {
+    list: Vec<Group<'a>>,
+    index: HashMap<ItemId, usize>,
+}
+
+struct Group<'a> {
+    first: &'a Item,
+    others: Vec<&'a Item>,
+}
+
+impl<'a> Group<'a> {
+    fn items(&self) -> impl Iterator<Item = &'a Item> {
+        std::iter::once(self.first).chain(self.others.iter().copied())
+    }
+
+    fn digests(&self, document: &Document) -> impl Iterator<Item = Digest> {
+        self.items().map(|item| document.digest_of(item))
+    }
+}
+
+impl<'a> Groups<'a> {
+    fn of(items: &'a [Item]) -> Self {
+        let mut groups = Self { list: Vec::with_capacity(items.len()), index: HashMap::with_capacity(items.len()) };
+        for item in items {
+            let at = *groups.index.entry(item.id).or_insert(groups.list.len());
+            match groups.list.get_mut(at) {
+                Some(group) => group.others.push(item),
+                None => groups.list.push(Group { first: item, others: Vec::new() }),
+            }
+        }
+        groups
+    }
+
+    fn get(&self, id: ItemId) -> Option<&Group<'a>> {
+        self.index.get(&id).map(|&at| &self.list[at])
+    }
+
+    fn firsts(&self) -> Vec<&'a Item> {
+        self.list.iter().map(|group| group.first).collect()
+    }
+}
+
+fn by_id(live: &[Live]) -> HashMap<ItemId, Live> {
+    live.iter().map(|entry| (entry.id, *entry)).collect()
+}

@@ -1,0 +1,96 @@
+//! When a feed has posted, and how often it is worth polling.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Previous;
+use crate::core::feed::{Item, ItemId, ParsedFeed};
+use crate::core::time::{DAY, HOUR, MINUTE, Time};
+
+const POSTS_KEPT: usize = 16;
+/// A normal interval is this part of the usual gap between posts, within the next two.
+const POLLS_PER_GAP: u32 = 24;
+const SHORTEST_NORMAL: Duration = Duration::from_secs(15 * MINUTE.as_secs());
+const LONGEST_NORMAL: Duration = Duration::from_secs(6 * HOUR.as_secs());
+/// Each day of silence past the usual adds a tenth of a day, so no post is later than that part of its pause.
+const EASING: u32 = 10;
+/// What a hint inside the document says on the way from the normal interval to the longest.
+const STEPS: [Duration; 3] = [LONGEST_NORMAL, DAY, Duration::from_secs(7 * DAY.as_secs())];
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rhythm {
+    /// The dates of the latest posts, newest first.
+    posts: Vec<Time>,
+    /// Where silence counts from: the arrival of the last post, or its own date if it was there at first sight.
+    pub last_post: Time,
+}
+
+impl Rhythm {
+    pub(super) fn at_first_sight(parsed: Option<&ParsedFeed>, now: Time) -> Self {
+        let items = parsed.map_or(&[][..], |parsed| &parsed.items);
+        let mut rhythm = Self::default();
+        rhythm.take_in(items.iter().filter_map(Item::date), now);
+        let newest = if parsed.is_some_and(ParsedFeed::is_oldest_first) { items.last() } else { items.first() };
+        rhythm.last_post = newest.and_then(Item::date).and(rhythm.posts.first().copied()).unwrap_or(now);
+        rhythm
+    }
+
+    pub(super) fn follow(&mut self, previous: &Previous<'_>, parsed: &ParsedFeed, now: Time) {
+        let live: HashSet<ItemId> = previous.live.iter().map(|live| live.id).collect();
+        let former: HashSet<ItemId> = previous.former.iter().map(|former| former.id).collect();
+        let (stayed, arrived): (Vec<&Item>, Vec<&Item>) = parsed.items.iter().partition(|item| live.contains(&item.id));
+        // An old item is no post when it fills the place of a deleted one, or when all come under new ids.
+        let known = stayed.iter().filter_map(|item| item.date()).min().or(self.posts.first().copied());
+        let is_post = |item: &&Item| {
+            !former.contains(&item.id)
+                && item.date().is_none_or(|date| Some(date) > known || date >= now.whole_second() - DAY)
+        };
+        let dates: Vec<Time> = arrived.into_iter().filter(is_post).map(|item| item.date().unwrap_or(now)).collect();
+        if !dates.is_empty() {
+            // Not its own date, which may be that of a draft from long ago.
+            self.last_post = now;
+            self.take_in(dates.into_iter(), now);
+        }
+    }
+
+    fn take_in(&mut self, dates: impl Iterator<Item = Time>, now: Time) {
+        let mut posts: Vec<Time> = dates.map(|date| date.min(now)).chain(self.posts.iter().copied()).collect();
+        posts.sort_unstable_by(|a, b| b.cmp(a));
+        posts.dedup();
+        self.posts = posts.into_iter().take(POSTS_KEPT).collect();
+        self.posts.shrink_to_fit();
+    }
+
+    /// The interval while the feed posts as usual, and the silence after which it no longer does.
+    fn usual(&self) -> (Duration, Duration) {
+        let mut gaps: Vec<Duration> = self.posts.windows(2).map(|pair| pair[0].since(pair[1])).collect();
+        gaps.sort_unstable();
+        // The longest may be a pause.
+        gaps.pop();
+        let (Some(&median), Some(&longest)) = (gaps.get(gaps.len().saturating_sub(1) / 2), gaps.last()) else {
+            return (HOUR, 14 * DAY);
+        };
+        let normal = in_minutes(median / POLLS_PER_GAP).clamp(SHORTEST_NORMAL, LONGEST_NORMAL);
+        // However busy the feed, a long weekend is no silence. And one that posts yearly is silent after half of that.
+        (normal, longest.saturating_mul(2).clamp(4 * DAY, 180 * DAY))
+    }
+
+    pub(super) fn interval(&self, silence: Duration, longest: Duration) -> Duration {
+        let (normal, patience) = self.usual();
+        in_minutes(normal + silence.saturating_sub(patience) / EASING).min(longest)
+    }
+
+    /// The last of a few steps that `interval` has reached.
+    pub(super) fn step(&self, interval: Duration, longest: Duration) -> Duration {
+        let normal = self.usual().0.min(interval);
+        // A step that would be soon overtaken, or says little more, is not worth a download.
+        let between = STEPS.into_iter().filter(|&step| step >= 2 * normal && 2 * step <= longest);
+        between.chain([longest]).rfind(|&step| step <= interval).unwrap_or(normal)
+    }
+}
+
+fn in_minutes(span: Duration) -> Duration {
+    Duration::from_secs(span.as_secs() / 60 * 60)
+}

@@ -1,0 +1,73 @@
+//! OPML subscription lists: reading them as real programs write them, comparing them and merging them.
+
+mod diff;
+mod edit;
+mod identity;
+mod merge;
+mod scan;
+#[cfg(test)]
+mod tests;
+mod text;
+mod tree;
+
+use serde::{Deserialize, Serialize};
+
+pub use diff::{Changed, Diff, Listed};
+pub use edit::write;
+pub use identity::{identity, web_link};
+pub use merge::{Followed, Merged, merge};
+
+use crate::core::feed::{SNIFF_LIMIT, list_root};
+use text::Decoded;
+use tree::Tree;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("it is empty, so not an OPML list")]
+    Empty,
+    #[error("it is not an OPML list: it does not start with an <opml> element")]
+    NotOpml,
+    #[error("the list is cut short: it has no </opml>")]
+    CutShort,
+    #[error("the list has no <body>")]
+    NoBody,
+    #[error("the tag on line {0} lacks a closing quote or bracket")]
+    Broken(usize),
+    #[error("the list goes on after </opml>, on line {0}")]
+    GoesOn(usize),
+    #[error("the list has too many elements, or folders that are nested too deeply")]
+    TooComplex,
+    #[error("it mixes character encodings, so a change could damage it; save it as UTF-8")]
+    MixedEncoding,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Subscription {
+    /// As it is written, so it need not be a URL that can be fetched.
+    pub url: String,
+    pub site: Option<String>,
+    pub title: String,
+    /// Outermost first.
+    pub folders: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct List {
+    pub title: String,
+    /// In the file's order. A feed that stands in two folders is here twice.
+    pub subscriptions: Vec<Subscription>,
+}
+
+impl List {
+    /// `charset` is that of the `Content-Type`, if there was one.
+    pub fn read(bytes: &[u8], charset: Option<&str>) -> Result<Self, Error> {
+        let decoded = Decoded::of(bytes, charset);
+        let tree = Tree::read(&decoded.text)?;
+        Ok(Self { subscriptions: tree.subscriptions().map(|(_, each)| each).collect(), title: tree.title })
+    }
+}
+
+/// Whether a file that starts like this is meant as OPML.
+pub fn looks_like(bytes: &[u8]) -> bool {
+    list_root(&Decoded::of(bytes.get(..2 * SNIFF_LIMIT).unwrap_or(bytes), None).text).is_some()
+}

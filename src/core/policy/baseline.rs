@@ -1,0 +1,33 @@
+//! What the origin would have sent without us: the yardstick of the statistics.
+
+use http::HeaderMap;
+use http::header::{CONTENT_ENCODING, ETAG, LAST_MODIFIED};
+use serde::{Deserialize, Serialize};
+
+const STATUS_AND_END: &str = "HTTP/1.1 200 OK\r\n\r\n";
+
+/// The sizes of the origin's last full answer for a feed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OriginBaseline {
+    pub head: u64,
+    pub plain: u64,
+    /// Its body for a client that takes gzip.
+    pub gzip: u64,
+    pub has_validators: bool,
+}
+
+impl OriginBaseline {
+    pub fn of(headers: &HeaderMap, plain: usize, as_sent: usize) -> Self {
+        let lines: usize = headers.iter().map(|(name, value)| name.as_str().len() + value.len() + ": \r\n".len()).sum();
+        Self {
+            head: (STATUS_AND_END.len() + lines) as u64,
+            plain: plain as u64,
+            gzip: if headers.contains_key(CONTENT_ENCODING) { as_sent } else { plain } as u64,
+            has_validators: headers.contains_key(ETAG) || headers.contains_key(LAST_MODIFIED),
+        }
+    }
+
+    pub fn whole(self, takes_gzip: bool) -> u64 {
+        self.head + if takes_gzip { self.gzip } else { self.plain }
+    }
+}

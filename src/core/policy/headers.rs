@@ -1,0 +1,187 @@
+//! Which of the origin's headers go on our answers for a feed.
+
+use http::header::{self, CACHE_CONTROL, VARY};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use crate::config::Settings;
+use crate::core::http::fields::Fields;
+use crate::core::http::{A_IM, caching, hops, list, remove_where};
+use crate::core::time::{HOUR, Time};
+
+/// For the headers that each answer adds.
+const ROOM_ON_200: usize = 7;
+const ROOM_ON_304: usize = 2;
+
+/// True of one transfer from the origin, or of use to nobody: not of the feed.
+fn is_dropped(name: &HeaderName) -> bool {
+    hops::is_hop_by_hop(name)
+        || matches!(
+            name.as_str(),
+            "date"
+                | "age"
+                | "etag"
+                | "last-modified"
+                | "im"
+                | "delta-base"
+                | "retry-after"
+                | "via"
+                | "trailer"
+                | "content-length"
+                | "content-encoding"
+                | "content-range"
+                | "accept-ranges"
+                | "content-md5"
+                | "digest"
+                | "content-digest"
+                | "repr-digest"
+                | "use-as-dictionary"
+                | "server"
+                | "x-powered-by"
+                | "x-pingback"
+                | "alt-svc"
+                | "server-timing"
+                | "x-runtime"
+                | "x-request-id"
+                | "x-cache"
+                | "x-varnish"
+                | "x-served-by"
+                | "x-timer"
+                | "cache-status"
+                | "cf-ray"
+        )
+}
+
+/// The origin's headers that describe the feed, and so are worth keeping.
+pub fn lasting(mut origin: HeaderMap, settings: &Settings) -> HeaderMap {
+    remove_where(&mut origin, |name| {
+        is_dropped(name) || (settings.ignore_cookies && super::privacy::sets_cookie(name))
+    });
+    origin
+}
+
+/// An origin's 304 renews the headers that it carries (RFC 9111 §3.2).
+pub fn renew(kept: &mut HeaderMap, mut not_modified: HeaderMap) {
+    // PHP gives its 304s `text/html`.
+    not_modified.remove(header::CONTENT_TYPE);
+    kept.extend(not_modified);
+}
+
+/// RFC 9110 §15.4.5, and what a browser checks on every answer.
+fn belongs_on_304(name: &HeaderName) -> bool {
+    matches!(name.as_str(), "cache-control" | "expires" | "vary" | "content-location" | "set-cookie" | "pragma")
+        || name.as_str().starts_with("access-control-")
+        || is_for_cdn(name)
+}
+
+fn is_for_cdn(name: &HeaderName) -> bool {
+    matches!(name.as_str(), "surrogate-control" | "x-accel-expires") || name.as_str().ends_with("cdn-cache-control")
+}
+
+/// The headers that all of a feed's answers of one kind share.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct ResponseHeaders {
+    /// Those that belong on a 304 come first.
+    fields: Fields,
+    on_304: usize,
+    pub no_transform: bool,
+    pub compressible: bool,
+}
+
+impl ResponseHeaders {
+    pub fn new(lasting: &HeaderMap, keyed: &[HeaderName], settings: &Settings, compress: bool) -> Self {
+        let no_transform = caching::has(lasting, "no-transform");
+        let compressible = compress && !no_transform;
+        let is_moot = |name: &HeaderName| {
+            [header::ACCEPT_ENCODING, A_IM].contains(name)
+                || settings.ignore_vary.contains(name)
+                || (name == header::COOKIE && settings.ignore_cookies)
+                || keyed.contains(name)
+        };
+        let of_origin =
+            list::members(lasting, &VARY).filter_map(|name| name.parse().ok()).filter(|name| !is_moot(name));
+        let names: Vec<HeaderName> = compressible
+            .then_some(header::ACCEPT_ENCODING)
+            .into_iter()
+            .chain(keyed.iter().cloned())
+            .chain(of_origin)
+            .collect();
+
+        let mut whole = lasting.clone();
+        whole.remove(VARY);
+        for name in names {
+            hops::extend(&mut whole, VARY, name.as_str());
+        }
+        let (first, rest): (Vec<_>, Vec<_>) = whole.iter().partition(|(name, _)| belongs_on_304(name));
+        Self { on_304: first.len(), fields: first.into_iter().chain(rest).collect(), no_transform, compressible }
+    }
+
+    pub fn for_whole(&self) -> HeaderMap {
+        self.fields.select(ROOM_ON_200, |_, _| true)
+    }
+
+    pub fn for_delta(&self) -> HeaderMap {
+        let is_for_caches =
+            |name: &HeaderName| is_for_cdn(name) || name == header::EXPIRES || name == header::CONTENT_LOCATION;
+        self.fields.select(ROOM_ON_200, |at, name| at >= self.on_304 || !is_for_caches(name))
+    }
+
+    pub fn for_not_modified(&self) -> HeaderMap {
+        self.fields.select(ROOM_ON_304, |at, _| at < self.on_304)
+    }
+
+    pub fn allowed_origin(&self) -> Option<&HeaderValue> {
+        self.fields.get(&header::ACCESS_CONTROL_ALLOW_ORIGIN)
+    }
+
+    pub fn weight(&self) -> usize {
+        self.fields.weight()
+    }
+}
+
+/// Keeps a private feed out of shared caches, whatever the origin said.
+pub fn make_private(headers: &mut HeaderMap) {
+    remove_where(headers, is_for_cdn);
+    let is_for_shared = |member: &str| {
+        let name = member.split('=').next().unwrap_or(member).trim();
+        ["public", "private", "s-maxage"].iter().any(|each| name.eq_ignore_ascii_case(each))
+    };
+    let kept = list::members(headers, &CACHE_CONTROL).filter(|member| !is_for_shared(member));
+    let value = std::iter::once("private").chain(kept).collect::<Vec<_>>().join(", ");
+    headers.insert(CACHE_CONTROL, HeaderValue::try_from(value).unwrap_or(HeaderValue::from_static("private")));
+}
+
+/// Completes a 226's headers. No cache may keep it.
+pub fn make_delta(headers: &mut HeaderMap, base_is_date: bool) {
+    // At `no-store` Vienna forgets its date.
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static(if base_is_date { "private" } else { "no-store, im" }));
+    headers.insert(crate::core::http::IM, HeaderValue::from_static("feed"));
+}
+
+pub fn link(relation: &str, target: &str) -> Option<HeaderValue> {
+    HeaderValue::try_from(format!("<{target}>; rel=\"{relation}\"")).ok()
+}
+
+/// Makes the feed's headers a view's. An archive page can still change, so it is cached for an hour at most.
+pub fn make_view(headers: &mut HeaderMap, is_archive: bool, now: Time) {
+    let pages = |link: &str| {
+        link.rsplit('>')
+            .next()
+            .is_some_and(|about| ["next", "prev", "first", "last", "current"].iter().any(|each| about.contains(each)))
+    };
+    let links: Vec<HeaderValue> = list::members(headers, &header::LINK)
+        .filter(|link| !pages(link))
+        .filter_map(|link| link.parse().ok())
+        .collect();
+    remove_where(headers, |name| name == header::LINK || name == header::CONTENT_LOCATION);
+    for link in links {
+        headers.append(header::LINK, link);
+    }
+    if is_archive {
+        let seconds = caching::lifetime(headers, now).map_or(HOUR, |lifetime| lifetime.min(HOUR)).as_secs();
+        let transform = if caching::has(headers, "no-transform") { ", no-transform" } else { "" };
+        remove_where(headers, |name| is_for_cdn(name) || name == header::EXPIRES);
+        headers.extend(
+            HeaderValue::try_from(format!("max-age={seconds}{transform}")).ok().map(|value| (CACHE_CONTROL, value)),
+        );
+    }
+}

@@ -1,0 +1,63 @@
+//! Poll hints and the hub, as headers: what the origin's say, and what ours add.
+
+use std::time::Duration;
+
+use http::HeaderMap;
+use http::header::{CACHE_CONTROL, LINK};
+
+use super::headers;
+use super::key::Key;
+use crate::config::{Hints, Settings};
+use crate::core::feed::{PushLinks, WeekHour};
+use crate::core::history::{Polling, Push};
+use crate::core::http::{caching, hops};
+use crate::core::time::Time;
+
+/// `None` if no remedy is on.
+pub fn polling(key: &Key, settings: &Settings, origin: &HeaderMap) -> Option<Polling> {
+    let Settings { hints, max_interval, dormant_after, ref hub, .. } = *settings;
+    if hints == Hints::Off && dormant_after == Duration::MAX && hub.is_none() {
+        return None;
+    }
+    Some(Polling {
+        hints: if caching::lifetime(origin, Time(0)).is_some() { Hints::Off } else { hints },
+        max_interval,
+        dormant_after,
+        awake: WeekHour::chosen_by(key.id().0),
+        hub: hub.as_ref().map(ToString::to_string),
+        linked: push_links(origin),
+        headers_only: caching::has(origin, "no-transform"),
+    })
+}
+
+/// RFC 8288 §3. A target may have commas, so these are not read as a list.
+fn push_links(headers: &HeaderMap) -> PushLinks {
+    let mut links = PushLinks::default();
+    let lines = headers.get_all(LINK).into_iter().filter_map(|line| str::from_utf8(line.as_bytes()).ok());
+    for (target, about) in lines.flat_map(|line| line.split('<')).filter_map(|link| link.split_once('>')) {
+        let mut parameters = about.split(';').filter_map(|parameter| parameter.split_once('='));
+        if let Some((_, relations)) = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("rel")) {
+            links.note(relations.trim_matches(['"', ',', ' ', '\t']), target.trim());
+        }
+    }
+    links
+}
+
+pub fn add_interval(headers: &mut HeaderMap, interval: Duration) {
+    hops::extend(headers, CACHE_CONTROL, &format!("max-age={}", interval.as_secs()));
+}
+
+/// A subscriber that finds a hub in the headers looks for the topic there too, so it is both or neither.
+pub fn add_hub(headers: &mut HeaderMap, push: &Push<'_>) {
+    if !push.is_added {
+        return;
+    }
+    let fits = |target: &str| target.bytes().all(|byte| byte.is_ascii_graphic() && !b"<>\"".contains(&byte));
+    let has_topic = push_links(headers).topic.is_some();
+    if fits(push.hub) && (has_topic || fits(push.topic)) {
+        let topic = headers::link("self", push.topic).filter(|_| !has_topic);
+        for link in headers::link("hub", push.hub).into_iter().chain(topic) {
+            headers.append(LINK, link);
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Which requests and answers belong to one visitor.
+
+use http::header::{AUTHORIZATION, COOKIE, SET_COOKIE, VARY};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use super::key::parameter_name;
+use crate::config::Settings;
+use crate::core::http::{caching, hops, list};
+
+/// What a browser sends by itself, so that another site can make it ask for a secret (BREACH).
+pub fn has_ambient_credentials(request: &HeaderMap, settings: &Settings) -> bool {
+    settings.private || request.contains_key(AUTHORIZATION) || request.contains_key(COOKIE)
+}
+
+/// Whether a request must not get the shared feed.
+pub fn is_private_request(request: &HeaderMap, query: Option<&str>, settings: &Settings) -> bool {
+    let mut parameters = query.into_iter().flat_map(|query| query.split(['&', ';']));
+    settings.private
+        || request.keys().any(|name| {
+            name == AUTHORIZATION
+                || (name == COOKIE && !settings.ignore_cookies)
+                || settings.private_headers.contains(name)
+        })
+        || parameters.any(|pair| settings.private_params.matches(&parameter_name(pair)))
+}
+
+pub fn sets_cookie(name: &HeaderName) -> bool {
+    name == SET_COOKIE || name == "set-cookie2"
+}
+
+pub fn is_private_answer(answer: &HeaderMap, ignore_cookies: bool) -> bool {
+    (!ignore_cookies && answer.keys().any(sets_cookie))
+        || caching::has(answer, "private")
+        || caching::has(answer, "no-store")
+        || list::members(answer, &VARY).any(|name| {
+            // Keying by these would store visitors' addresses.
+            name == "*"
+                || ["x-forwarded-for", "x-real-ip", "forwarded"].iter().any(|each| name.eq_ignore_ascii_case(each))
+        })
+}
+
+/// Whether the origin's answer to this request is the one that our own fetch would get.
+pub fn is_harmless(request: &HeaderMap, trusted: bool) -> bool {
+    let is_harmless = |(name, value): (&HeaderName, &HeaderValue)| match name.as_str() {
+        // Frameworks choose between a page and its feed by `Accept`, often with no `Vary`.
+        "accept" => value == "*/*",
+        "host" | "user-agent" | "accept-encoding" | "a-im" | "cache-control" | "pragma" | "dnt" | "via" => true,
+        "x-forwarded-for" | "x-forwarded-proto" => true,
+        _ => hops::is_hop_by_hop(name) || (!trusted && hops::is_forwarding(name)),
+    };
+    request.iter().all(is_harmless)
+}

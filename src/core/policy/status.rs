@@ -1,0 +1,177 @@
+//! How a feed stands with its origin: when to ask, how, and what to do when that fails.
+
+use std::time::Duration;
+
+use http::HeaderMap;
+use http::header::{DATE, ETAG, LAST_MODIFIED};
+use serde::{Deserialize, Serialize};
+
+use super::baseline::OriginBaseline;
+use crate::config::Settings;
+use crate::core::history::ChangeSummary;
+use crate::core::http::{caching, date, text};
+use crate::core::time::{DAY, HOUR, MINUTE, SECOND, Time};
+
+/// A feed is fetched in the background for this long after its last reader.
+const FOLLOWED_FOR: Duration = Duration::from_secs(30 * DAY.as_secs());
+const SLOWEST_PACE: Duration = Duration::from_secs(6 * HOUR.as_secs());
+/// A hub hears of a post only when we do, and its subscribers hardly poll.
+const SLOWEST_PACE_WITH_HUB: Duration = Duration::from_secs(15 * MINUTE.as_secs());
+/// We aim to look this many times while an item crosses the window.
+const LOOKS_PER_WINDOW: u32 = 4;
+
+/// The origin's own validators, which only it gets to see again.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Validators {
+    pub etag: Option<String>,
+    pub last_modified: Option<String>,
+}
+
+impl Validators {
+    pub fn of(answer: &HeaderMap, now: Time) -> Self {
+        // A date this close to the answer's cannot tell it from a change in the same second (RFC 9110 §8.8.2.2).
+        let sent = date::of(answer, &DATE).unwrap_or(now).whole_second();
+        let is_strong = date::of(answer, &LAST_MODIFIED).is_some_and(|modified| modified < sent);
+        Self {
+            etag: text(answer, &ETAG).map(str::to_owned),
+            last_modified: text(answer, &LAST_MODIFIED).filter(|_| is_strong).map(str::to_owned),
+        }
+    }
+
+    /// Whether an origin that now sends `newer` would answer these with a 304.
+    pub fn would_match(&self, newer: &Self) -> bool {
+        let date = |validators: &Self| validators.last_modified.as_deref().and_then(date::parse);
+        match &self.etag {
+            Some(_) => self.etag == newer.etag,
+            None => date(self).zip(date(newer)).is_some_and(|(earlier, newer)| newer <= earlier),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trouble {
+    pub cause: String,
+    /// Since when the origin has been answering 200 with something other than a feed.
+    pub not_feed_since: Option<Time>,
+    /// The origin's `Retry-After`.
+    pub not_before: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FetchStatus {
+    /// The last fetch, good or bad.
+    pub tried: Time,
+    /// The last good fetch.
+    pub checked: Time,
+    /// The last good unconditional fetch.
+    pub verified: Time,
+    /// What the origin allowed at the last good fetch.
+    pub lifetime: Option<Duration>,
+    pub validators: Validators,
+    /// The origin's validators have hidden a change, or fetched a part of the feed.
+    pub lies: bool,
+    pub trouble: Option<Trouble>,
+    /// Why requests pass through until our fetch gets a feed again.
+    pub suspended: Option<String>,
+    pub last_read: Time,
+    /// The time between background fetches.
+    pub pace: Duration,
+    /// When an item last arrived, or we first saw the feed.
+    pub last_arrival: Time,
+    pub oldest_item: Option<Time>,
+    /// How often a version shared no item with the one before.
+    pub gaps: u64,
+    /// Once the archive has been filled from the origin's older pages: whether there were any.
+    pub filled: Option<bool>,
+    #[serde(rename = "alone")]
+    pub baseline: OriginBaseline,
+    /// The stamp of the site's latest purge when the last fetch began.
+    pub purge: i64,
+}
+
+impl FetchStatus {
+    fn refresh(&self, settings: &Settings) -> Duration {
+        settings.refresh.unwrap_or_else(|| self.lifetime.unwrap_or(MINUTE).clamp(SECOND, MINUTE))
+    }
+
+    /// Whether the origin should be left alone for now. After a failure too, or each reader would wait for it.
+    pub fn is_fresh(&self, settings: &Settings, now: Time) -> bool {
+        now.is_within(self.refresh(settings), self.tried)
+            || self.retry_after().is_some_and(|until| self.tried <= now && now < until)
+    }
+
+    fn retry_after(&self) -> Option<Time> {
+        self.trouble.as_ref()?.not_before
+    }
+
+    /// Whether the stored version may stand in for an origin that is slow or failing.
+    pub fn can_serve_stale(&self, settings: &Settings, now: Time) -> bool {
+        now.since(self.checked) < self.refresh(settings).saturating_add(settings.stale_if_error)
+    }
+
+    /// The validators to send with the next fetch.
+    pub fn conditions(&self, settings: &Settings, now: Time) -> Option<&Validators> {
+        let trusted = !self.lies && self.suspended.is_none() && now.is_within(settings.verify, self.verified);
+        // After a 200 without a feed, a 304 would say nothing about what is served now.
+        let undisturbed = self.trouble.as_ref().is_none_or(|trouble| trouble.not_feed_since.is_none());
+        Some(&self.validators).filter(|&validators| trusted && undisturbed && *validators != Validators::default())
+    }
+
+    pub fn succeed(&mut self, answer: &HeaderMap, now: Time) {
+        (self.tried, self.checked) = (now, now);
+        self.lifetime = caching::lifetime(answer, now);
+        (self.trouble, self.suspended) = (None, None);
+    }
+
+    pub fn fail(&mut self, cause: String, not_feed: bool, retry_after: Option<Duration>, now: Time) {
+        let earlier = self.trouble.take().and_then(|trouble| trouble.not_feed_since);
+        let not_feed_since = earlier.or(not_feed.then_some(now));
+        self.tried = now;
+        // It may have been a login page or a maintenance notice; by now it is what lives here.
+        if not_feed && not_feed_since.is_some_and(|since| now.since(since) >= HOUR) {
+            self.suspend(cause, now);
+        } else {
+            let not_before = retry_after.map(|wait| now + wait.min(DAY));
+            self.trouble = Some(Trouble { cause, not_feed_since, not_before });
+        }
+    }
+
+    pub fn suspend(&mut self, cause: String, now: Time) {
+        self.tried = now;
+        (self.trouble, self.suspended) = (None, Some(cause));
+    }
+
+    /// Sets the pace after a fetch. `since` is the time from the fetch before.
+    pub fn learn_pace(&mut self, change: Option<&ChangeSummary>, since: Duration, settings: &Settings, now: Time) {
+        let mut pace = self.pace.max(since.min(self.pace).mul_f32(1.5));
+        if let Some(change) = change {
+            self.oldest_item = change.oldest;
+            if let Some(per_arrival) = now.since(self.last_arrival).checked_div(change.arrived as u32) {
+                // On a front page, the very next arrival may push an item out.
+                let window = if settings.ranked { 1 } else { change.items as u32 };
+                pace = pace.min(per_arrival.saturating_mul(window) / LOOKS_PER_WINDOW);
+                self.last_arrival = now;
+            }
+            if change.gap {
+                self.gaps += 1;
+                pace = pace.min(since.min(self.pace) / LOOKS_PER_WINDOW);
+            }
+        }
+        if let Some(oldest) = self.oldest_item {
+            pace = pace.min(now.since(oldest) / LOOKS_PER_WINDOW);
+        }
+        let slowest = if settings.hub.is_some() { SLOWEST_PACE_WITH_HUB } else { SLOWEST_PACE };
+        self.pace = pace.min(slowest).max(self.refresh(settings)).max(SECOND);
+    }
+
+    /// When the next background fetch is due, if any is.
+    pub fn next_fetch(&self, settings: &Settings) -> Option<Time> {
+        let due = (self.tried + self.pace.max(self.refresh(settings))).max(self.retry_after().unwrap_or_default());
+        let wanted = settings.background && settings.is_kept();
+        (wanted && self.is_followed(due)).then_some(due)
+    }
+
+    pub fn is_followed(&self, at: Time) -> bool {
+        at < self.last_read + FOLLOWED_FOR
+    }
+}

@@ -1,0 +1,101 @@
+//! Telling a client that downloads an unchanged feed again and again from one that has reason to.
+
+use std::hash::Hash;
+use std::net::IpAddr;
+use std::num::NonZero;
+use std::time::Duration;
+
+use http::header::{IF_MODIFIED_SINCE, IF_NONE_MATCH, RANGE, USER_AGENT};
+use http::{HeaderMap, Method};
+use ipnet::IpNet;
+use lru::LruCache;
+use parking_lot::Mutex;
+
+use crate::config::Settings;
+use crate::core::digest::Digest;
+use crate::core::http::dictionary::AVAILABLE_DICTIONARY;
+use crate::core::http::hops::X_FORWARDED_FOR;
+use crate::core::time::{SECOND, Time};
+
+const SHARDS: usize = 16;
+/// A client that is pushed out starts afresh, so a full table errs on its side.
+const PER_SHARD: NonZero<usize> = NonZero::new(8192).expect("not zero");
+/// One household's or one machine's share of IPv6, within which its address changes.
+const IPV6_PREFIX: u8 = 64;
+
+/// Whether a request asks for all of a feed, and names nothing that it holds.
+pub fn is_blind(method: &Method, headers: &HeaderMap) -> bool {
+    let narrowing = [IF_NONE_MATCH, IF_MODIFIED_SINCE, RANGE, AVAILABLE_DICTIONARY];
+    method == Method::GET && !narrowing.iter().any(|name| headers.contains_key(name))
+}
+
+/// For each client and version, the time until which its downloads are paid for. Clients go by a salted hash.
+pub struct Downloads {
+    salt: ahash::RandomState,
+    shards: [Mutex<LruCache<u64, Time>>; SHARDS],
+}
+
+impl Default for Downloads {
+    fn default() -> Self {
+        Self {
+            salt: ahash::RandomState::new(),
+            shards: std::array::from_fn(|_| Mutex::new(LruCache::sparse(PER_SHARD))),
+        }
+    }
+}
+
+impl Downloads {
+    /// Counts a blind download of `version`. The error is how long the client should wait instead.
+    pub fn admit(
+        &self,
+        client: IpAddr,
+        headers: &HeaderMap,
+        version: Digest,
+        settings: &Settings,
+        now: Time,
+    ) -> Result<(), Duration> {
+        // Behind one address, other programs and those that a proxy tells apart are other clients.
+        let who = (headers.get(USER_AGENT), headers.get(X_FORWARDED_FOR), version);
+        let is_first = self.with((client, who), |table, name| table.put(name, now).is_none());
+        if is_first {
+            return Ok(());
+        }
+        let network = IpNet::new(client, IPV6_PREFIX).map_or(client.into(), |network| network.trunc());
+        // A trusted proxy's list holds the very address that the prefix is to hide.
+        let who = (who.0, who.1.filter(|_| client.is_ipv4()), version);
+        let (interval, burst) =
+            (settings.throttle_interval, u32::try_from(settings.throttle_burst).unwrap_or(u32::MAX));
+        let most = now + interval.saturating_mul(burst);
+        self.with((network, who), |table, name| {
+            let paid_until = table.get_or_insert_mut(name, || now);
+            *paid_until = (*paid_until).clamp(now, most);
+            let wait = (*paid_until + interval).since(most);
+            if !wait.is_zero() {
+                return Err(Duration::from_secs((wait + SECOND - Duration::from_millis(1)).as_secs()));
+            }
+            *paid_until = *paid_until + interval;
+            Ok(())
+        })
+    }
+
+    fn with<T>(&self, who: impl Hash, work: impl FnOnce(&mut LruCache<u64, Time>, u64) -> T) -> T {
+        let name = self.salt.hash_one(who);
+        work(&mut self.shards[name as usize % SHARDS].lock(), name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_million_clients_do_not_grow_the_table() {
+        let (downloads, settings) = (Downloads::default(), Settings::default());
+        for client in 0..1_000_000_u32 {
+            let address = IpAddr::from(client.to_be_bytes());
+            assert_eq!(downloads.admit(address, &HeaderMap::new(), Digest(1), &settings, Time(0)), Ok(()));
+        }
+        let kept: usize = downloads.shards.iter().map(|shard| shard.lock().len()).sum();
+        assert_eq!(kept, SHARDS * PER_SHARD.get());
+    }
+}

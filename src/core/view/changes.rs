@@ -1,0 +1,47 @@
+//! An OPML list's additions and removals, as an Atom feed.
+
+use super::{Address, View};
+use crate::core::digest::Hasher;
+use crate::core::feed::markup::{date, text};
+use crate::core::history::{Event, Journal};
+use crate::core::time::Time;
+
+pub const CHANGES_TYPE: &str = "application/atom+xml; charset=utf-8";
+
+/// `born` is when the list was first seen.
+pub fn changes(journal: &Journal, address: &Address, born: Time) -> Vec<u8> {
+    let (own, list) = (address.with(&View::Changes.to_string()), address.0.as_str());
+    let name = text(if journal.title.is_empty() { list } else { &journal.title });
+    let entries: String = journal.events.iter().map(|event| entry(event, list)).collect();
+    let (own, list, updated, born) = (text(&own), text(list), date(journal.changed), date(born));
+    format!(
+        "<?xml version=\"1.0\" encoding=\"utf-8\"?>\n<feed xmlns=\"http://www.w3.org/2005/Atom\">\n\
+         <id>{own}</id>\n<title type=\"text\">Changes to {name}</title>\n\
+         <subtitle type=\"text\">The latest additions and removals. This list is watched since {born}.</subtitle>\n\
+         <updated>{updated}</updated>\n<author><name>{name}</name></author>\n\
+         <link rel=\"self\" href=\"{own}\"/>\n<link rel=\"via\" type=\"text/x-opml\" href=\"{list}\"/>\n{entries}</feed>\n"
+    )
+    .into_bytes()
+}
+
+fn entry(event: &Event, list: &str) -> String {
+    let Event { when, is_addition, subject, mention } = event;
+    // No two versions of a list share a date, so a feed that is added again gets a new entry.
+    let id = Hasher::default().field(list).number(when.0.cast_unsigned()).number(*subject).finish().0;
+    let (verb, term) = if *is_addition { ("Added", "added") } else { ("Removed", "removed") };
+    let links = [("alternate", mention.site.as_ref().or(mention.feed.as_ref())), ("related", mention.feed.as_ref())];
+    let links: String = links
+        .iter()
+        .filter_map(|(relation, target)| {
+            Some(format!("<link rel=\"{relation}\" href=\"{}\"/>", text(target.as_ref()?)))
+        })
+        .collect();
+    let folder = if mention.folder.is_empty() { String::new() } else { format!(" (in {})", text(&mention.folder)) };
+    format!(
+        "<entry><id>urn:deltafeed:change:{id:032x}</id><title type=\"text\">{verb}: {}</title><updated>{}</updated>\
+         <category term=\"{term}\"/>{links}<content type=\"text\">{}{folder}</content></entry>\n",
+        text(&mention.title),
+        date(*when),
+        text(&mention.address)
+    )
+}

@@ -1,0 +1,95 @@
+//! The exchange with the authority that ends in a certificate.
+
+use std::sync::Arc;
+use std::{fs, io};
+
+use bytes::Bytes;
+use hyper_rustls::HttpsConnectorBuilder;
+use hyper_util::client::legacy::Client;
+use hyper_util::rt::TokioExecutor;
+use instant_acme::{
+    Account, AuthorizationStatus, BodyWrapper, ChallengeType, Error, Identifier, NewAccount, NewOrder, Order,
+    OrderStatus, RetryPolicy,
+};
+
+use super::{Attempt, Authority, Proofs, folder};
+use crate::core::time::MINUTE;
+use crate::net::tls::identity::{CertificateError, Identity};
+
+const POLLING: RetryPolicy = RetryPolicy::new().timeout(MINUTE);
+
+impl Authority {
+    pub(super) async fn obtain(&self, host: &str, kind: ChallengeType, proofs: &Proofs) -> Attempt<Arc<Identity>> {
+        // Certificates are rationed, so none is ordered that every restart would order again.
+        self.folder.draft()?;
+        let names = [Identifier::Dns(host.to_owned())];
+        let mut order = match self.account().await?.new_order(&NewOrder::new(&names)).await {
+            Err(Error::Api(problem))
+                if problem.r#type.as_ref().is_some_and(|it| it.ends_with(":accountDoesNotExist")) =>
+            {
+                fs::rename(self.folder.account(), self.folder.account().with_extension("old"))?;
+                self.account().await?.new_order(&NewOrder::new(&names)).await?
+            }
+            order => order?,
+        };
+        let mut authorizations = order.authorizations();
+        while let Some(authorization) = authorizations.next().await {
+            let mut authorization = authorization?;
+            if authorization.status == AuthorizationStatus::Pending {
+                let mut challenge =
+                    authorization.challenge(kind.clone()).ok_or_else(|| format!("{kind:?} is not on offer"))?;
+                proofs.offer(host, &challenge.token, &challenge.key_authorization())?;
+                challenge.set_ready().await?;
+            }
+        }
+        if order.poll_ready(&POLLING).await? != OrderStatus::Ready {
+            return Err(why_invalid(&mut order).await.unwrap_or_else(|| "the order was refused".to_owned()).into());
+        }
+        let key = order.finalize().await?;
+        let pem = format!("{key}\n{}", order.poll_certificate(&POLLING).await?);
+        let file = self.folder.certificate(host);
+        let identity = folder::parse(&file, pem.as_bytes())?;
+        if let Err(error) = self.folder.save(file, pem).await {
+            tracing::error!("{error}; the certificate for {host} will be lost at a restart");
+        }
+        Ok(identity)
+    }
+
+    async fn account(&self) -> Attempt<Account> {
+        let connector = HttpsConnectorBuilder::new().with_tls_config(self.trust.clone()).https_only().enable_http1();
+        let client = Client::builder(TokioExecutor::new()).build::<_, BodyWrapper<Bytes>>(connector.build());
+        let builder = Account::builder_with_http(Box::new(client));
+        let address = self.settings.email.as_ref().map(|email| format!("mailto:{email}"));
+        let (contact, file) = (address.as_deref(), self.folder.account());
+        match fs::read(&file) {
+            Ok(json) => {
+                let credentials = serde_json::from_slice(&json).map_err(|error| CertificateError::of(&file, error))?;
+                let account = builder.from_credentials(credentials).await?;
+                if let Some(contact) = contact
+                    && let Err(error) = account.update_contacts(&[contact]).await
+                {
+                    tracing::warn!(cause = ?error.to_string(), "the authority did not take `acme_email`");
+                }
+                Ok(account)
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                let new = NewAccount {
+                    contact: contact.as_slice(),
+                    terms_of_service_agreed: true,
+                    only_return_existing: false,
+                };
+                let (account, credentials) = builder.create(&new, self.settings.directory.clone(), None).await?;
+                self.folder.save(file, serde_json::to_string(&credentials)?).await?;
+                Ok(account)
+            }
+            Err(error) => Err(CertificateError::of(&file, error).into()),
+        }
+    }
+}
+
+async fn why_invalid(order: &mut Order) -> Option<String> {
+    let mut authorizations = order.authorizations();
+    let mut authorization = authorizations.next().await?.ok()?;
+    let state = authorization.refresh().await.ok()?;
+    state.challenges.iter().find_map(|challenge| challenge.error.as_ref()).map(ToString::to_string)
+}

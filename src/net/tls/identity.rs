@@ -1,0 +1,111 @@
+//! One certificate with its key, checked.
+
+use std::fmt::Display;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustls::pki_types::pem::{self, PemObject};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
+use x509_parser::certificate::X509Certificate;
+use x509_parser::extensions::GeneralName;
+
+use super::trust::{self, TlsError};
+use crate::core::time::{DAY, Time};
+
+const LONGEST_NOTICE: Duration = DAY.saturating_mul(14);
+
+#[derive(Debug, thiserror::Error)]
+pub enum CertificateError {
+    #[error("cannot use {file}: {cause}")]
+    File { file: String, cause: String },
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+}
+
+impl CertificateError {
+    pub(super) fn of(file: &Path, cause: impl Display) -> Self {
+        Self::File { file: file.display().to_string(), cause: cause.to_string() }
+    }
+}
+
+/// PEM, and where it is kept.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub file: &'a Path,
+    pub pem: &'a [u8],
+}
+
+pub struct Identity {
+    pub key: Arc<CertifiedKey>,
+    /// In lower case, and perhaps with a leading `*.`.
+    pub names: Vec<String>,
+    pub begins: Time,
+    pub ends: Time,
+}
+
+impl Identity {
+    pub fn parse(chain: Source<'_>, key: Source<'_>) -> Result<Arc<Self>, CertificateError> {
+        let bad_chain = |cause: String| CertificateError::of(chain.file, cause);
+        let bad_key = |cause: String| CertificateError::of(key.file, cause);
+        let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(chain.pem).collect();
+        let certificates = certificates.map_err(|error| bad_chain(explain(&error)))?;
+        let parsed: Result<Vec<_>, _> =
+            certificates.iter().map(|der| x509_parser::parse_x509_certificate(der)).collect();
+        let parsed = parsed.map_err(|error| bad_chain(format!("a certificate is damaged: {error}")))?;
+        let (_, leaf) = parsed.first().ok_or_else(|| bad_chain("it has no certificate in PEM form".to_owned()))?;
+        let secret = PrivateKeyDer::from_pem_slice(key.pem).map_err(|error| bad_key(explain(&error)))?;
+        let pair = CertifiedKey::from_der(certificates.clone(), secret, &trust::provider());
+        let pair = pair.map_err(|error| match error {
+            rustls::Error::InconsistentKeys(_) => {
+                bad_key(format!("it is not the key of the first certificate in {}", chain.file.display()))
+            }
+            rustls::Error::InvalidCertificate(_) => bad_chain(error.to_string()),
+            _ => bad_key(error.to_string()),
+        })?;
+        Ok(Arc::new(Self {
+            key: Arc::new(pair),
+            names: names(leaf),
+            begins: Time::from_seconds(leaf.validity().not_before.timestamp()),
+            ends: Time::from_seconds(leaf.validity().not_after.timestamp()),
+        }))
+    }
+
+    /// When a third of its life is left.
+    pub fn renewal(&self) -> Time {
+        self.ends - self.ends.since(self.begins) / 3
+    }
+
+    /// What the operator should hear, if anything.
+    pub fn warning(&self, now: Time) -> Option<String> {
+        let left = self.ends.since(now);
+        let trouble = if left.is_zero() {
+            "has expired".to_owned()
+        } else if now < self.begins {
+            "is not valid yet".to_owned()
+        } else if left < LONGEST_NOTICE.min(self.ends.since(self.begins) / 4) {
+            format!("expires in {} hours", left.as_secs().div_ceil(3600))
+        } else {
+            return None;
+        };
+        Some(format!("the certificate for {:?} {trouble}", self.names))
+    }
+}
+
+fn names(leaf: &X509Certificate<'_>) -> Vec<String> {
+    let Ok(Some(listed)) = leaf.subject_alternative_name() else { return Vec::new() };
+    let host = |name: &GeneralName<'_>| match name {
+        GeneralName::DNSName(host) => Some(host.to_ascii_lowercase()),
+        _ => None,
+    };
+    listed.value.general_names.iter().filter_map(host).collect()
+}
+
+fn explain(error: &pem::Error) -> String {
+    match error {
+        pem::Error::NoItemsFound => "it has no private key in PEM form, or only one with a passphrase".to_owned(),
+        pem::Error::MissingSectionEnd { .. } | pem::Error::IllegalSectionStart { .. } => "it is cut short".to_owned(),
+        other => format!("it is not valid PEM: {other}"),
+    }
+}

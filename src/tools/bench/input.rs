@@ -1,0 +1,110 @@
+//! From what the command line names to histories.
+
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+
+use super::download::download;
+use super::history::{History, SECONDS, Source, Version};
+use crate::core::time::{DAY, Time};
+use crate::tools::client::SIZE_LIMIT;
+
+const TIMES: &str = "times.tsv";
+/// When a history without times starts.
+const START: Time = Time::from_seconds(1_735_689_600);
+
+#[derive(Debug, thiserror::Error)]
+pub enum InputError {
+    #[error("{0}")]
+    Bad(String),
+    #[error("{0}")]
+    Unreachable(String),
+}
+
+fn bad(path: &Path, cause: impl Display) -> InputError {
+    InputError::Bad(format!("{path:?}: {cause}"))
+}
+
+/// A URL, a feed file, a folder of versions, or a folder of such folders.
+pub async fn load(input: &Path) -> Result<Vec<History>, InputError> {
+    if let Some(url) = input.to_str().filter(|text| text.contains("://")) {
+        let body = download(url).await?;
+        // A query may hold a token, and reports get passed around.
+        let name = url.split(['?', '#']).next().unwrap_or(url).to_owned();
+        return Ok(vec![History::simulate(name, body).map_err(|cause| bad(input, cause))?]);
+    }
+    if !input.is_dir() {
+        return Ok(vec![History::simulate(name(input), read(input)?).map_err(|cause| bad(input, cause))?]);
+    }
+    let folders: Vec<_> = entries(input)?.into_iter().filter(|path| path.is_dir()).collect();
+    if folders.is_empty() || input.join(TIMES).exists() {
+        return Ok(vec![folder(input)?]);
+    }
+    folders.iter().map(|path| folder(path)).collect()
+}
+
+fn name(path: &Path) -> String {
+    // "." has no name of its own.
+    let path = if path.file_name().is_none() { path.canonicalize().unwrap_or(path.into()) } else { path.into() };
+    path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
+}
+
+/// In name order, without hidden ones.
+fn entries(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
+    let listed = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<_> = listed.map_err(|cause| bad(folder, cause))?;
+    paths.retain(|path| !name(path).starts_with('.'));
+    paths.sort();
+    Ok(paths)
+}
+
+fn read(path: &Path) -> Result<Bytes, InputError> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(SIZE_LIMIT as u64 + 1).read_to_end(&mut bytes));
+    if read.map_err(|cause| bad(path, cause))? > SIZE_LIMIT {
+        return Err(bad(path, format_args!("it is over {} MiB", SIZE_LIMIT >> 20)));
+    }
+    Ok(bytes.into())
+}
+
+fn folder(path: &Path) -> Result<History, InputError> {
+    let (source, files) = if path.join(TIMES).exists() {
+        (Source::Recorded, timed(path)?)
+    } else {
+        let files = entries(path)?.into_iter().filter(|path| path.is_file());
+        (Source::Untimed, files.zip(0..).map(|(file, day)| (file, START + DAY * day)).collect())
+    };
+    let versions = files.iter().map(|(file, time)| Ok(Version::new(name(file), *time, read(file)?)));
+    let versions = versions.collect::<Result<Vec<_>, InputError>>()?;
+    if versions.len() < 2 {
+        return Err(bad(path, "a history needs at least two versions; to simulate one, name a feed file"));
+    }
+    if !versions.iter().any(Version::is_feed) {
+        return Err(bad(path, "none of its files is a feed"));
+    }
+    Ok(History { name: name(path), source, versions })
+}
+
+fn timed(folder: &Path) -> Result<Vec<(PathBuf, Time)>, InputError> {
+    let list = folder.join(TIMES);
+    let (text, mut files) = (read(&list)?, Vec::new());
+    let text = String::from_utf8_lossy(&text);
+    for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+        if line.trim().is_empty() {
+            continue;
+        }
+        let mut fields = line.split('\t');
+        let (file, seconds) = (fields.next(), fields.next().and_then(|field| field.trim().parse().ok()));
+        let Some((file, time)) = file.zip(seconds.filter(|it| SECONDS.contains(it)).map(Time::from_seconds)) else {
+            return Err(bad(&list, format_args!("line {number} is not a file name, a tab and a Unix time in seconds")));
+        };
+        if files.last().is_some_and(|&(_, before)| time < before) {
+            return Err(bad(&list, format_args!("line {number} has an earlier time than the one before")));
+        }
+        files.push((folder.join(file), time));
+    }
+    Ok(files)
+}

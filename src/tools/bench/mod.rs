@@ -1,0 +1,62 @@
+//! Replaying feed histories through the real proxy, and counting the bytes. `docs/bandwidth.md` has the method.
+
+mod baseline;
+mod download;
+mod history;
+mod input;
+pub mod kind;
+pub mod origin;
+mod reader;
+mod replay;
+pub mod report;
+pub mod sample;
+pub mod scenario;
+mod schedule;
+mod stage;
+mod tally;
+pub mod wire;
+
+use std::num::NonZero;
+use std::sync::Arc;
+
+use indicatif::ProgressBar;
+use tokio::task::JoinSet;
+
+pub use history::History;
+pub use input::{InputError, load};
+pub use schedule::Every;
+
+use crate::net::body::BoxError;
+use kind::Kind;
+use tally::Outcome;
+
+pub struct Plan {
+    pub every: Every,
+    pub kinds: Vec<&'static Kind>,
+    pub ranked: bool,
+}
+
+/// Each history gets a proxy of its own, and a core. `progress` counts the bytes of the versions that are done.
+pub async fn run(histories: Vec<History>, plan: Plan, progress: &ProgressBar) -> Result<Vec<Outcome>, BoxError> {
+    progress.set_length(histories.iter().map(History::size).sum());
+    let (plan, cores) = (Arc::new(plan), std::thread::available_parallelism().map_or(1, NonZero::get));
+    let mut waiting: Vec<_> = histories.into_iter().enumerate().collect();
+    // The largest start first, so that no core is left alone with one at the end.
+    waiting.sort_by_key(|(_, history)| history.size());
+    let (mut running, mut outcomes) = (JoinSet::new(), Vec::new());
+    loop {
+        while running.len() < cores
+            && let Some((place, history)) = waiting.pop()
+        {
+            let (plan, progress) = (Arc::clone(&plan), progress.clone());
+            running.spawn(async move {
+                let outcome = replay::replay(&history, &plan, &progress).await;
+                outcome.map(|outcome| (place, outcome)).map_err(|cause| format!("{:?}: {cause}", history.name))
+            });
+        }
+        let Some(done) = running.join_next().await else { break };
+        outcomes.push(done??);
+    }
+    outcomes.sort_by_key(|(place, _)| *place);
+    Ok(outcomes.into_iter().map(|(_, outcome)| outcome).collect())
+}

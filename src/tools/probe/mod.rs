@@ -1,0 +1,165 @@
+//! Finding out from outside what a feed costs its subscribers, and why.
+
+mod cost;
+mod deltas;
+mod fixes;
+mod report;
+mod session;
+
+use http::header::{ETAG, LAST_MODIFIED, LINK};
+use http::{HeaderMap, StatusCode};
+use url::Url;
+
+pub use cost::{Assumed, Cost};
+pub use deltas::{Cache, Deltas, Support};
+pub use fixes::Fix;
+pub use report::{Churn, Hints, Measured, Report, Revalidation, Size, Validators};
+
+use crate::core::feed::redirect::Relocation;
+use crate::core::feed::{Document, Format, Item, ParsedFeed, Unusable};
+use crate::core::http::coding::Coding;
+use crate::core::http::media::MediaType;
+use crate::core::http::{caching, date, list, text};
+use crate::core::page::{Page, Rule};
+use crate::core::time::Time;
+use crate::tools::client::{Answer, Client, WebError};
+use session::{Fetched, Session};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Web(#[from] WebError),
+    #[error("{0} answers {1}")]
+    Status(String, StatusCode),
+    #[error("{0} is not a feed, and names none; give the feed's own URL")]
+    NoFeed(String),
+    #[error("{0}: {1}")]
+    Unusable(String, Unusable),
+    #[error("{0} says that the feed has moved to {1}")]
+    Moved(String, String),
+    #[error("{0} says that the feed has ended")]
+    Ended(String),
+}
+
+/// `url` is a feed or a page that names one. `progress` is told what each request is for.
+pub async fn probe(client: &Client, url: &Url, now: Time, progress: &(dyn Fn(&str) + Sync)) -> Result<Report, Error> {
+    let (page, asked, first) = find(client, url, progress).await?;
+    let mut session = Session::new(client, &first, progress);
+    // Unconditional requests come last, since they are what servers throttle.
+    let revalidated = session.revalidate(&first).await;
+    let deltas = deltas::examine(&mut session, &first).await;
+    let others = session.other_codings(&first).await;
+    let all = || std::iter::once(&first).chain(&others);
+    let smallest = all().min_by_key(|each| each.answer.coded.len()).unwrap_or(&first);
+    let (plain, compressed) = match (first.coding, all().find(|each| each.coding.is_none())) {
+        (None, _) => (Some(revalidated), None),
+        (Some(_), Some(plain)) => (Some(session.revalidate(plain).await), Some(revalidated)),
+        (Some(_), None) => (None, Some(revalidated)),
+    };
+
+    let (headers, document) = (&first.answer.headers, &first.document);
+    let parsed = document.parsed.as_ref().ok();
+    let linked = |relation| link(&first.answer, parsed, relation);
+    let measured = Measured {
+        format: parsed.map(|parsed| format_name(parsed.scope.format)),
+        title: parsed.map(|parsed| crate::core::page::collapse(&parsed.title)),
+        items: parsed.map(|parsed| parsed.items.len()),
+        opaque: document.parsed.as_ref().err().map(ToString::to_string),
+        complete: parsed.is_some_and(|parsed| parsed.complete),
+        bytes: document.bytes.len(),
+        codings: all().filter_map(|each| Some(Size { coding: each.coding?, bytes: each.answer.coded.len() })).collect(),
+        etag: text(headers, &ETAG).map(str::to_owned),
+        last_modified: text(headers, &LAST_MODIFIED).map(str::to_owned),
+        plain,
+        compressed,
+        not_modified_bytes: session.not_modified_bytes,
+        churn: session.churn(),
+        days_modified_after_items: days_modified_after_items(headers, document),
+        deltas,
+        hints: Hints {
+            max_age: caching::lifetime(headers, now).map(|lifetime| lifetime.as_secs()),
+            ttl: parsed.is_some_and(|parsed| parsed.own.ttl),
+            update_period: parsed.is_some_and(|parsed| parsed.own.period),
+            skips: parsed.is_some_and(|parsed| parsed.own.skips),
+        },
+        hub: parsed
+            .and_then(|parsed| parsed.own.push.hubs.iter().find(|hub| !hub.is_empty()).cloned())
+            .or_else(|| linked("hub")),
+        archive: linked("prev-archive"),
+        next_page: linked("next"),
+    };
+    let model = cost::Model::new(smallest, &measured, &session.changed_items, now);
+    let redirected_from = (asked != first.answer.url).then_some(asked);
+    let fixes = fixes::ranked(&measured, &model, redirected_from.is_some());
+    Ok(Report {
+        feed: first.answer.url.to_string(),
+        page: page.map(String::from),
+        redirected_from: redirected_from.map(String::from),
+        cost: model.cost(&measured),
+        assumed: model.assumed,
+        measured,
+        fixes,
+        notes: session.notes,
+        requests: client.used().0,
+    })
+}
+
+/// The page if there was one, the feed's address as it was given, and the feed.
+async fn find(
+    client: &Client,
+    url: &Url,
+    progress: &(dyn Fn(&str) + Sync),
+) -> Result<(Option<Url>, Url, Fetched), Error> {
+    progress("fetching the URL");
+    let answer = get(client, url).await?;
+    let (body, media, page_url) = (answer.body()?, MediaType::of(&answer.headers), answer.url.clone());
+    match Fetched::read(answer) {
+        Err(Error::Unusable(_, Unusable::NotFeed)) => {}
+        feed => return Ok((None, url.clone(), feed?)),
+    }
+    match Relocation::read(&body, &media) {
+        Some(Relocation::Moved(to)) => return Err(Error::Moved(page_url.into(), to)),
+        Some(Relocation::Ended) => return Err(Error::Ended(page_url.into())),
+        None => {}
+    }
+    let picked = Rule::Ours.pick(&Page::read(&body, &media, &page_url), &page_url);
+    let picked = picked.ok_or_else(|| Error::NoFeed(page_url.to_string()))?;
+    let feed = crate::tools::client::web_address(picked.as_str(), None)
+        .map_err(|cause| WebError::Failed { url: format!("the feed that {page_url} names"), cause })?;
+    progress("fetching the feed");
+    let fetched = Fetched::read(get(client, &feed).await?)?;
+    Ok((Some(page_url), feed, fetched))
+}
+
+async fn get(client: &Client, url: &Url) -> Result<Answer, Error> {
+    let answer = client.get(url, &session::accepting(&Coding::ALL.map(Coding::name))).await?;
+    if answer.status == StatusCode::OK { Ok(answer) } else { Err(Error::Status(answer.url.into(), answer.status)) }
+}
+
+fn format_name(format: Format) -> &'static str {
+    match format {
+        Format::Rss => "RSS",
+        Format::Rdf => "RSS 1.0",
+        Format::Atom => "Atom",
+        Format::Json => "JSON Feed",
+    }
+}
+
+/// From the document, or else from a `Link` header.
+fn link(answer: &Answer, parsed: Option<&ParsedFeed>, relation: &str) -> Option<String> {
+    let in_header = || {
+        list::members(&answer.headers, &LINK).find_map(|link| {
+            let (target, about) = link.strip_prefix('<')?.split_once('>')?;
+            let relations = about.split(';').find_map(|parameter| parameter.trim().strip_prefix("rel="))?;
+            relations.split(['"', ' ']).any(|each| each.eq_ignore_ascii_case(relation)).then_some(target)
+        })
+    };
+    let target =
+        parsed.and_then(|parsed| parsed.linked(relation)).filter(|target| !target.is_empty()).or_else(in_header)?;
+    answer.url.join(target).ok().map(String::from)
+}
+
+fn days_modified_after_items(headers: &HeaderMap, document: &Document) -> Option<u64> {
+    let newest = document.items().iter().filter_map(|item: &Item| item.updated.max(item.published)).max()?;
+    Some(date::of(headers, &LAST_MODIFIED)?.since(newest).as_secs() / crate::core::time::DAY.as_secs())
+}

@@ -1,0 +1,179 @@
+//! The requests after the first. One that fails leaves a test unmade, and the rest of the report stands.
+
+use std::collections::HashSet;
+
+use http::header::{ACCEPT_ENCODING, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+
+use super::{Churn, Error, Revalidation, Validators};
+use crate::core::codec::Received;
+use crate::core::feed::{Document, Fingerprints, ItemId};
+use crate::core::http::coding::Coding;
+use crate::core::http::media::MediaType;
+use crate::tools::client::{Answer, Client, WebError};
+
+/// A whole feed.
+pub struct Fetched {
+    pub answer: Answer,
+    pub coding: Option<&'static str>,
+    pub document: Document,
+}
+
+impl Fetched {
+    pub fn read(answer: Answer) -> Result<Self, Error> {
+        let document = Document::split(answer.body()?, MediaType::of(&answer.headers), &[])
+            .map_err(|cause| Error::Unusable(answer.url.to_string(), cause))?;
+        let coding = match Received::of(&answer.headers) {
+            Some(Received::Coded(coding)) => Some(coding.name()),
+            Some(Received::Deflate) => Some("deflate"),
+            Some(Received::Identity) | None => None,
+        };
+        Ok(Self { answer, coding, document })
+    }
+
+    /// The headers that ask for this coding again.
+    pub fn again(&self) -> HeaderMap {
+        accepting(self.coding.as_slice())
+    }
+
+    fn ids(&self) -> HashSet<ItemId> {
+        self.document.items().iter().map(|item| item.id).collect()
+    }
+}
+
+pub fn accepting(codings: &[&str]) -> HeaderMap {
+    let list = HeaderValue::try_from(codings.join(", ")).ok().filter(|list| !list.is_empty());
+    HeaderMap::from_iter([(ACCEPT_ENCODING, list.unwrap_or(HeaderValue::from_static("identity")))])
+}
+
+pub enum Reply {
+    Whole(Box<Fetched>),
+    NotModified,
+    Part(Box<Answer>),
+}
+
+pub struct Session<'a> {
+    client: &'a Client,
+    first: &'a Fetched,
+    progress: &'a (dyn Fn(&str) + Sync),
+    /// Of each whole feed, in order.
+    copies: Vec<Fingerprints>,
+    /// The server has asked for a pause, or has stopped answering.
+    is_over: bool,
+    /// The items of the first copy that the latest one has in another form.
+    pub changed_items: HashSet<ItemId>,
+    pub not_modified_bytes: Option<usize>,
+    pub notes: Vec<String>,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(client: &'a Client, first: &'a Fetched, progress: &'a (dyn Fn(&str) + Sync)) -> Self {
+        let (copies, changed_items) = (vec![first.document.fingerprints()], HashSet::new());
+        Self { client, first, progress, copies, is_over: false, changed_items, not_modified_bytes: None, notes: vec![] }
+    }
+
+    pub async fn ask(&mut self, purpose: &str, headers: &HeaderMap) -> Option<Reply> {
+        if self.is_over {
+            return None;
+        }
+        (self.progress)(purpose);
+        let outcome = self.exchange(headers).await;
+        if let Err(error) = &outcome {
+            self.is_over = matches!(error, Error::Web(WebError::Busy { .. } | WebError::Resting { .. }));
+            let rest = if self.is_over { "; nothing more was asked" } else { "" };
+            self.notes.push(format!("{purpose}: {error}{rest}"));
+        }
+        outcome.ok()
+    }
+
+    async fn exchange(&mut self, headers: &HeaderMap) -> Result<Reply, Error> {
+        let answer = self.client.get(&self.first.answer.url, headers).await?;
+        match answer.status {
+            StatusCode::NOT_MODIFIED => {
+                self.not_modified_bytes.get_or_insert(answer.size());
+                Ok(Reply::NotModified)
+            }
+            StatusCode::IM_USED => Ok(Reply::Part(Box::new(answer))),
+            StatusCode::OK => {
+                let copy = Fetched::read(answer)?;
+                self.compare(&copy.document);
+                Ok(Reply::Whole(Box::new(copy)))
+            }
+            status => Err(Error::Status(answer.url.into(), status)),
+        }
+    }
+
+    fn compare(&mut self, later: &Document) {
+        let first = &self.first.document;
+        let kept: HashSet<_> = later.items().iter().map(|item| later.digest_of(item)).collect();
+        let changed = first.items().iter().filter(|item| !kept.contains(&first.digest_of(item)));
+        self.changed_items = changed.map(|item| item.id).collect();
+        self.copies.push(later.fingerprints());
+    }
+
+    pub fn churn(&self) -> Churn {
+        let steps = || self.copies.windows(2);
+        if self.copies.len() < 2 {
+            Churn::Unknown
+        } else if steps().all(|pair| pair[0].exact == pair[1].exact) {
+            Churn::None
+        } else if steps().all(|pair| pair[0].without_stamps == pair[1].without_stamps) {
+            Churn::Stamps
+        } else if steps().count() > 1 && steps().all(|pair| pair[0].without_stamps != pair[1].without_stamps) {
+            Churn::Content
+        } else {
+            Churn::Unknown
+        }
+    }
+
+    /// Each validator alone, since either may hide the other's fault.
+    pub async fn revalidate(&mut self, held: &Fetched) -> Validators {
+        Validators {
+            etag: self.send_back(held, "ETag", ETAG, IF_NONE_MATCH).await,
+            last_modified: self.send_back(held, "Last-Modified", LAST_MODIFIED, IF_MODIFIED_SINCE).await,
+        }
+    }
+
+    async fn send_back(
+        &mut self,
+        held: &Fetched,
+        label: &str,
+        name: HeaderName,
+        condition: HeaderName,
+    ) -> Revalidation {
+        let Some(validator) = held.answer.headers.get(&name) else { return Revalidation::Absent };
+        let mut headers = held.again();
+        headers.insert(condition, validator.clone());
+        let purpose = format!("trying {label} ({})", held.coding.unwrap_or("plain"));
+        match self.ask(&purpose, &headers).await {
+            Some(Reply::NotModified) => Revalidation::Works,
+            Some(Reply::Whole(new)) if new.ids() != held.ids() => {
+                self.notes.push(format!("{purpose}: the feed's items changed meanwhile; probe it again"));
+                Revalidation::Untested
+            }
+            Some(Reply::Whole(new)) if new.answer.headers.get(&name).is_some_and(|new| new != validator) => {
+                Revalidation::Unstable
+            }
+            Some(Reply::Whole(_)) => Revalidation::Ignored,
+            Some(Reply::Part(_)) | None => Revalidation::Untested,
+        }
+    }
+
+    /// Offers the codings not yet seen, until the feed comes plain.
+    pub async fn other_codings(&mut self, first: &Fetched) -> Vec<Fetched> {
+        let (mut left, mut found) = (Coding::ALL.map(Coding::name).to_vec(), Vec::new());
+        let mut latest = first.coding;
+        while let Some(at) = left.iter().position(|coding| Some(*coding) == latest) {
+            left.remove(at);
+            let purpose = format!("asking for {}", if left.is_empty() { "no coding".into() } else { left.join(", ") });
+            let Some(Reply::Whole(copy)) = self.ask(&purpose, &accepting(&left)).await else { break };
+            latest = copy.coding;
+            if latest.is_some_and(|coding| !left.contains(&coding)) {
+                self.notes.push(format!("{purpose}: the answer is in a coding that was not offered"));
+                break;
+            }
+            found.push(*copy);
+        }
+        found
+    }
+}

@@ -1,0 +1,176 @@
+//! Taking a page's items and deletions into the copy, and noting what that changed.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::error::Error;
+use super::folder::{Folder, ITEMS};
+use super::page::Page;
+use super::state::{Entry, Frame, Key, State};
+use super::{Change, Report};
+use crate::core::feed::{DetachedItem, ItemId};
+
+/// How a page stands to those read before it in this poll.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Age {
+    /// It overrides them.
+    Newer,
+    /// It only adds to them.
+    Older,
+}
+
+pub struct Merge<'a> {
+    pub folder: &'a Folder,
+    pub state: &'a mut State,
+    /// Items that a page has spoken of in this poll.
+    pub settled: HashSet<Key>,
+    /// Each touched item as it was before this poll.
+    before: BTreeMap<Key, Option<Entry>>,
+    by_sync_id: HashMap<String, Key>,
+    lowest_rank: i64,
+    highest_rank: i64,
+}
+
+impl<'a> Merge<'a> {
+    pub fn new(folder: &'a Folder, state: &'a mut State) -> Self {
+        let by_sync_id =
+            state.items.iter().filter_map(|(key, entry)| Some((entry.sync.clone()?.0, key.clone()))).collect();
+        let ranks = || state.items.values().map(|entry| entry.rank);
+        let (lowest_rank, highest_rank) = (ranks().min().unwrap_or(0), ranks().max().unwrap_or(0));
+        Self { folder, state, settled: HashSet::new(), before: BTreeMap::new(), by_sync_id, lowest_rank, highest_rank }
+    }
+
+    /// Whether the copy had one of the page's items before this poll.
+    pub fn overlaps(&self, page: &Page) -> bool {
+        keys(page).any(|key| self.before.get(&key).map_or_else(|| self.state.items.contains_key(&key), Option::is_some))
+    }
+
+    /// Makes this page the merged feed's frame, and takes its hints.
+    pub fn frame(&mut self, page: &Page) -> Result<Key, Error> {
+        let content = self.folder.store(&page.as_sent)?;
+        let frame = Some(Frame { content: content.clone(), media: page.document.media.clone() });
+        self.state.unpublished |= self.state.frame != frame;
+        (self.state.frame, self.state.hints, self.state.expired) = (frame, page.extras.hints, page.extras.expired);
+        Ok(content)
+    }
+
+    /// `rising` is for pages that are oldest first whatever their dates say.
+    pub fn take(&mut self, page: &Page, age: Age, rising: bool) -> Result<(), Error> {
+        let mut groups: Vec<(Key, Vec<usize>)> = Vec::new();
+        let mut places = HashMap::new();
+        for (at, key) in keys(page).enumerate() {
+            let place = *places.entry(key.clone()).or_insert(groups.len());
+            match groups.get_mut(place) {
+                Some((_, members)) => members.push(at),
+                None => groups.push((key, vec![at])),
+            }
+        }
+        let mut dead = HashSet::new();
+        for deletion in &page.parsed.deletions {
+            let key = Key::from(ItemId::named(&deletion.name));
+            // Beside its tombstone, an item counts unless it is known to be the older (RFC 6721 §3).
+            let item = places.get(&key).map(|&place| &page.parsed.items[groups[place].1[0]]);
+            let dated = |date| deletion.when.is_some_and(|when| date <= when);
+            if item.is_none_or(|item| item.updated.max(item.published).is_some_and(dated)) {
+                if self.settle(&key, age) {
+                    self.remove(&key);
+                }
+                dead.insert(key);
+            }
+        }
+        // Ranks are given outwards from those that the copy has.
+        if (rising || page.parsed.is_oldest_first()) != (age == Age::Newer) {
+            groups.reverse();
+        }
+        let mut living = groups.iter().filter(|(key, _)| !dead.contains(key));
+        living.try_for_each(|(key, members)| self.take_item(page, key, members, age))
+    }
+
+    fn settle(&mut self, key: &Key, age: Age) -> bool {
+        self.settled.insert(key.clone()) || age == Age::Newer
+    }
+
+    fn take_item(&mut self, page: &Page, key: &Key, members: &[usize], age: Age) -> Result<(), Error> {
+        let Some(about) = members.first().and_then(|&at| page.extras.items.get(at)) else { return Ok(()) };
+        if !self.settle(key, age) {
+            return Ok(());
+        }
+        if let Some((id, updates)) = &about.sync {
+            let known = self.by_sync_id.get(id).cloned();
+            let held = known.as_ref().and_then(|known| self.state.items.get(known)?.sync.as_ref());
+            if held.is_some_and(|(_, held)| held > updates) {
+                return Ok(());
+            }
+            // FeedSync's id holds where the item has no other, or has changed it.
+            if let Some(known) = known.filter(|known| known != key) {
+                self.remove(&known);
+            }
+            self.by_sync_id.insert(id.clone(), key.clone());
+        }
+        if about.deleted {
+            self.remove(key);
+            return Ok(());
+        }
+        let mut family = key.family();
+        for (&at, key) in members.iter().zip(&mut family) {
+            self.put(page, at, key, age)?;
+        }
+        family.take(1).for_each(|surplus| self.remove(&surplus));
+        Ok(())
+    }
+
+    fn put(&mut self, page: &Page, at: usize, key: Key, age: Age) -> Result<(), Error> {
+        let (item, about) = (&page.parsed.items[at], &page.extras.items[at]);
+        let mut loose = DetachedItem::of(&page.document, &page.parsed, item);
+        let bytes = std::mem::take(&mut loose.bytes);
+        let (content, held) = (Key::of(&bytes), self.state.items.get(&key));
+        if held.is_none_or(|held| held.content != content) {
+            self.folder.stage_item(&key, &content, &bytes)?;
+            self.state.unpublished = true;
+        }
+        let rank = held.map(|held| held.rank).unwrap_or_else(|| {
+            let (end, step) = if age == Age::Newer { (&mut self.highest_rank, 1) } else { (&mut self.lowest_rank, -1) };
+            *end += step;
+            *end
+        });
+        let (name, title) = (item.name.as_deref().map(str::to_owned), about.title.chars().take(300).collect());
+        let (date, format, sync) = (item.date(), page.parsed.scope.format, about.sync.clone());
+        let old = self.state.items.insert(key.clone(), Entry { name, title, date, rank, format, content, loose, sync });
+        self.before.entry(key).or_insert(old);
+        Ok(())
+    }
+
+    pub fn remove(&mut self, key: &Key) {
+        for key in key.family() {
+            let Some(old) = self.state.items.remove(&key) else { break };
+            self.before.entry(key).or_insert(Some(old));
+            self.state.unpublished = true;
+        }
+    }
+
+    /// The items that no page has spoken of in this poll.
+    pub fn unmentioned(&self) -> Vec<Key> {
+        let held = |key: &Key| key.family().take_while(|key| self.state.items.contains_key(key));
+        let mentioned: HashSet<Key> = self.settled.iter().flat_map(held).collect();
+        self.state.items.keys().filter(|key| !mentioned.contains(key)).cloned().collect()
+    }
+
+    /// Adds the net changes, oldest item first.
+    pub fn report(&self, report: &mut Report) {
+        let mut touched: Vec<_> = self.before.iter().map(|(key, old)| (key, old, self.state.items.get(key))).collect();
+        touched.sort_by_key(|(_, old, now)| now.or(old.as_ref()).map(|entry| (entry.date, entry.rank)));
+        for (key, old, now) in touched {
+            let (list, entry) = match (old, now) {
+                (None, Some(now)) => (&mut report.new, now),
+                (Some(old), Some(now)) if old.content != now.content => (&mut report.changed, now),
+                (Some(old), None) => (&mut report.deleted, old),
+                _ => continue,
+            };
+            let file = format!("{ITEMS}/{}", entry.file(key));
+            list.push(Change { id: entry.name.clone(), title: entry.title.clone(), file });
+        }
+    }
+}
+
+pub fn keys(page: &Page) -> impl Iterator<Item = Key> {
+    page.parsed.items.iter().map(|item| item.id.into())
+}

@@ -1,0 +1,175 @@
+//! One poll: what its means have in common, and the choice among them.
+
+use std::collections::HashSet;
+
+use bytes::Bytes;
+use http::{HeaderMap, StatusCode};
+use url::Url;
+
+use super::error::Error;
+use super::folder::UNSPLIT;
+use super::merge::Merge;
+use super::page::{self, Page, Unreadable};
+use super::state::Progress;
+use super::views::without_view;
+use super::{Report, Via};
+use crate::core::http::media::MediaType;
+use crate::tools::client::{Answer, Client, web_address};
+
+const MOST_MOVES: usize = 5;
+/// Of the documents of one poll together, decoded.
+const MOST_BYTES: usize = 1 << 30;
+
+/// What ends a means' work early.
+pub enum Halt {
+    Moved(Box<Url>),
+    Failed(Error),
+}
+
+impl<E: Into<Error>> From<E> for Halt {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+pub struct Poll<'a> {
+    pub client: &'a Client,
+    pub copy: Merge<'a>,
+    pub report: &'a mut Report,
+    /// Where the feed is.
+    pub url: Url,
+    pub most_requests: u32,
+    pub requests: u32,
+    pub decoded: usize,
+}
+
+impl Poll<'_> {
+    pub async fn run(&mut self, via: Via) -> Result<(), Error> {
+        if self.progress().via != via {
+            self.start_over(via);
+        }
+        let start = self.url.clone();
+        for _ in 0..=MOST_MOVES {
+            let outcome = match via {
+                Via::Since | Via::Sync | Via::Index => self.by_view(via).await,
+                Via::Auto | Via::Delta | Via::Archive | Via::Get => self.by_feed(via).await,
+            };
+            match outcome {
+                Err(Halt::Moved(to)) => {
+                    self.url = *to;
+                    self.start_over(via);
+                }
+                // A move counts once the new place has given us the feed.
+                Err(Halt::Failed(error)) if self.url != start && self.copy.settled.is_empty() => return Err(error),
+                done => {
+                    if self.url != start {
+                        self.copy.state.location = Some(self.url.to_string());
+                        self.report.moved = Some(self.url.to_string());
+                    }
+                    return if let Err(Halt::Failed(error)) = done { Err(error) } else { Ok(()) };
+                }
+            }
+        }
+        Err(Error::unusable(&start, format!("it has moved more than {MOST_MOVES} times in a row")))
+    }
+
+    /// Another server, or another means, counts in its own way.
+    fn start_over(&mut self, via: Via) {
+        *self.progress() = Progress { via, ..Progress::default() };
+        self.copy
+            .state
+            .items
+            .values_mut()
+            .filter_map(|entry| entry.sync.as_mut())
+            .for_each(|(_, updates)| *updates = 0);
+    }
+
+    pub fn progress(&mut self) -> &mut Progress {
+        &mut self.copy.state.progress
+    }
+
+    pub fn used(&mut self, means: &'static str) {
+        if !self.report.means.contains(&means) {
+            self.report.means.push(means);
+        }
+    }
+
+    pub async fn get(&mut self, url: &Url, headers: &HeaderMap) -> Result<Answer, Error> {
+        if self.requests >= self.most_requests {
+            return Err(Error::Limit(format!("{} requests (--max-requests)", self.requests)));
+        }
+        if self.decoded >= MOST_BYTES {
+            return Err(Error::Limit(format!("{} MiB", MOST_BYTES >> 20)));
+        }
+        self.requests += 1;
+        Ok(self.client.get(url, headers).await?)
+    }
+
+    /// Acts on a permanent redirect of the feed, or of one of its views.
+    pub fn follow_move(&self, answer: &Answer) -> Result<(), Halt> {
+        let arrived = answer.status.is_success() || answer.status == StatusCode::NOT_MODIFIED;
+        match answer.moved.as_ref().map(without_view) {
+            Some(to) if arrived && to != self.url => Err(Halt::Moved(to.into())),
+            _ => Ok(()),
+        }
+    }
+
+    /// Reads the feed's own document, which may say that the feed has moved or ended.
+    pub fn read_feed(&mut self, answer: &Answer, body: Bytes) -> Result<Page, Halt> {
+        match page::redirect(&body).as_deref() {
+            Some("") => return Err(Error::Gone.into()),
+            Some(location) => return Err(Halt::Moved(link(answer, location)?.into())),
+            None => self.decoded += body.len(),
+        }
+        Page::read(body.clone(), MediaType::of(&answer.headers)).or_else(|why| {
+            if !matches!(why, Unreadable::Opaque(_)) {
+                return Err(Error::unusable(&answer.url, why).into());
+            }
+            self.copy.folder.keep_unsplit(self.copy.state, &body)?;
+            Err(Error::unusable(&answer.url, format!("{why}; it is saved whole, as `{UNSPLIT}`")).into())
+        })
+    }
+
+    pub fn read(&mut self, answer: &Answer) -> Result<Page, Error> {
+        if answer.status != StatusCode::OK {
+            return Err(refusal(answer));
+        }
+        let body = answer.body()?;
+        self.decoded += body.len();
+        Page::read(body, MediaType::of(&answer.headers)).map_err(|why| Error::unusable(&answer.url, why))
+    }
+
+    /// False, with a note, if a chain of links has come back to `url`.
+    pub fn is_first_visit(&mut self, visited: &mut HashSet<Url>, url: &Url) -> bool {
+        let is_first = visited.insert(url.clone());
+        if !is_first {
+            self.report.notes.push(format!("the links go round in a circle at {url}"));
+        }
+        is_first
+    }
+}
+
+pub fn refusal(answer: &Answer) -> Error {
+    Error::Status { url: answer.url.to_string(), status: answer.status }
+}
+
+/// A link in an answer, resolved.
+pub fn link(answer: &Answer, target: &str) -> Result<Url, Error> {
+    web_address(target, Some(&answer.url))
+        .map_err(|why| Error::unusable(&answer.url, format!("it links to {target}: {why}")))
+}
+
+/// The page's link with this relation, from the document or else the `Link` header.
+pub fn linked(answer: &Answer, page: &Page, relation: &str) -> Result<Option<Url>, Error> {
+    let names_it = |parameter: &str| {
+        let value = parameter.split_once('=').filter(|(name, _)| name.trim().eq_ignore_ascii_case("rel"));
+        value.is_some_and(|(_, value)| value.split([' ', '"']).any(|each| each.eq_ignore_ascii_case(relation)))
+    };
+    let in_header = || {
+        let lines = answer.headers.get_all(http::header::LINK).into_iter().filter_map(|line| line.to_str().ok());
+        let mut links = lines.flat_map(|line| line.split('<').filter_map(|link| link.split_once('>')));
+        links.find(|(_, parameters)| parameters.split([';', ',']).any(names_it)).map(|(target, _)| target)
+    };
+    let target = page.parsed.linked(relation).or_else(in_header).filter(|target| !target.is_empty());
+    target.map(|target| link(answer, target)).transpose()
+}

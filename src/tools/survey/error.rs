@@ -1,0 +1,24 @@
+//! Why a step stops. A site's failure is not among these: it is data.
+
+use std::io;
+use std::path::PathBuf;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}; `deltafeed survey {1}` comes first")]
+    TooEarly(String, &'static str),
+    #[error("{0} is not a survey's file, and is left as it is")]
+    Foreign(PathBuf),
+    #[error("{0} has format {1}, which this version of deltafeed does not know; it is left as it is")]
+    Format(PathBuf, i32),
+    #[error("another step is running on {0}")]
+    InUse(PathBuf),
+    #[error("cannot open {0}: {1}")]
+    File(PathBuf, io::Error),
+    #[error("cannot use the survey's file: {0}")]
+    Sql(#[from] rusqlite::Error),
+    #[error("cannot list {from}: {cause}")]
+    Source { from: String, cause: String },
+    #[error(transparent)]
+    Web(#[from] crate::tools::client::WebError),
+}
