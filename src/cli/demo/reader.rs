@@ -6,7 +6,7 @@ use memchr::memmem;
 
 use super::blog::FEED_PATH;
 use crate::net::body::BoxError;
-use crate::tools::bench::wire::{Answer, Connection};
+use crate::tools::bench::wire::{Answer, CountingClient};
 
 pub struct Kind {
     pub name: &'static str,
@@ -29,7 +29,7 @@ impl Habits {
     /// `kept` is the validator that the reader remembers from poll to poll.
     pub async fn ask(
         &self,
-        server: &mut Connection,
+        server: &mut CountingClient,
         host: &str,
         identity: &[(&str, &str)],
         kept: &mut Option<String>,
@@ -108,7 +108,7 @@ impl Reader {
 
 impl Kind {
     async fn get(&self, server: SocketAddr, kept: &mut Option<String>) -> Result<Answer, BoxError> {
-        let (mut connection, agent) = (Connection::open(server).await?, format!("demo-{}/1.0", self.name));
-        self.habits.ask(&mut connection, &server.to_string(), &[("User-Agent", &agent)], kept).await
+        let (mut client, agent) = (CountingClient::new(server), format!("demo-{}/1.0", self.name));
+        self.habits.ask(&mut client, &server.to_string(), &[("User-Agent", &agent)], kept).await
     }
 }

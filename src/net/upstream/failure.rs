@@ -1,11 +1,13 @@
 //! Why an exchange with an origin failed, and whose fault that is.
 
 use std::error::Error;
+use std::io;
 use std::time::Duration;
-use std::{io, iter};
 
 use http::StatusCode;
 use http::uri::Authority;
+
+use crate::net::client::{causes, explain};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
@@ -14,9 +16,9 @@ pub enum Failure {
     #[error("connecting to {origin} timed out: {cause}")]
     ConnectTimeout { origin: Authority, cause: String },
     #[error("{origin} timed out: it sent nothing for {limit:?}")]
-    Silent { origin: Authority, limit: Duration },
+    ReadTimeout { origin: Authority, limit: Duration },
     #[error("bad answer from {origin}: {cause}")]
-    BadAnswer { origin: Authority, cause: String },
+    BadResponse { origin: Authority, cause: String },
     #[error("the client's request to {origin} is broken: {cause}")]
     BadRequest { origin: Authority, cause: String },
     #[error("the client's upload to {origin} stalled for {limit:?}")]
@@ -24,11 +26,11 @@ pub enum Failure {
 }
 
 impl Failure {
-    /// What to tell the client.
+    /// The status to answer the client with (RFC 9110 §15.5.1, §15.5.9, §15.6.3 and §15.6.5).
     pub fn status(&self) -> StatusCode {
         match self {
-            Self::Unreachable { .. } | Self::BadAnswer { .. } => StatusCode::BAD_GATEWAY,
-            Self::ConnectTimeout { .. } | Self::Silent { .. } => StatusCode::GATEWAY_TIMEOUT,
+            Self::Unreachable { .. } | Self::BadResponse { .. } => StatusCode::BAD_GATEWAY,
+            Self::ConnectTimeout { .. } | Self::ReadTimeout { .. } => StatusCode::GATEWAY_TIMEOUT,
             Self::BadRequest { .. } => StatusCode::BAD_REQUEST,
             Self::UploadStalled { .. } => StatusCode::REQUEST_TIMEOUT,
         }
@@ -43,16 +45,7 @@ impl Failure {
         match (error.is_connect(), timed_out) {
             (true, true) => Self::ConnectTimeout { origin, cause },
             (true, false) => Self::Unreachable { origin, cause },
-            (false, _) => Self::BadAnswer { origin, cause },
+            (false, _) => Self::BadResponse { origin, cause },
         }
     }
-}
-
-pub(super) fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    iter::successors(Some(error), |&error| error.source())
-}
-
-/// The whole chain of causes, since hyper's own messages leave out the one that matters.
-pub(super) fn explain(error: &(dyn Error + 'static)) -> String {
-    causes(error).map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

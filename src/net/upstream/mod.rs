@@ -1,13 +1,13 @@
-//! Outbound HTTP: a pool of connections to one origin, with a limit on every wait.
+//! The proxy's side of an exchange with one origin: a connection pool for each thread, idle timeouts, a retry on a
+//! dead connection, and hop-by-hop headers.
 
-mod connect;
 mod failure;
-mod link;
-mod watch;
+mod timeout;
 
 use std::future::poll_fn;
 use std::io;
-use std::sync::OnceLock;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use http::header::{CONNECTION, CONTENT_LENGTH, EXPECT, HOST, TRANSFER_ENCODING, UPGRADE};
@@ -16,34 +16,30 @@ use http::uri::{Authority, PathAndQuery, Scheme};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, Version};
 use hyper::body::{Body as _, Incoming};
 use hyper_util::client::legacy::{self, connect::capture_connection};
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use url::{Position, Url};
 
-use crate::net::tls::trust::TlsError;
-use crate::runtime::threads;
-use connect::Connector;
-pub use failure::Failure;
-use link::Past;
-use watch::{Download, Patience, Upload};
-
-use crate::config;
+use super::body::{Body, BoxError};
+use super::client::{self, ConnectionInfo, Failover, Options, PoolLimits};
+use super::tls::trust::{self, TlsError};
+use crate::config::{self, Address};
 use crate::core::http::hops;
 use crate::core::http::media::MediaType;
-use crate::net::body::Body;
 use crate::runtime::clock::Clock;
+use crate::runtime::threads;
+pub use failure::Failure;
+use timeout::{Download, IdleTimeout};
 
-const MAX_IDLE: usize = 128;
-/// Below the five seconds of Apache and Node, so that it is rarely the origin that closes first.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
-/// Also the limit on the head of an answer.
-const BUFFER: usize = 128 << 10;
+/// Idle connections go before the five seconds of Apache and Node, so that it is rarely the origin that closes first.
+const POOL: PoolLimits = PoolLimits { max_idle: 128, idle_timeout: Duration::from_secs(4), buffer: 128 << 10 };
+/// The connect timeout for a server that is no configured upstream.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-type Pool = legacy::Client<Connector, Body>;
-
+/// The client for one origin.
 pub struct Client {
-    /// One for each thread that serves connections, so that a request wakes no other. They are made when needed.
-    pools: Box<[OnceLock<Box<Pool>>]>,
-
-    connector: Connector,
+    /// Each thread that serves connections makes its own pool when it needs one, so that a request wakes no other.
+    pools: Box<[OnceLock<Box<client::Client>>]>,
+    options: Arc<Options>,
+    failover: Arc<Failover>,
     scheme: Scheme,
     authority: Authority,
     origin_host: Option<HeaderValue>,
@@ -52,67 +48,90 @@ pub struct Client {
 
 impl Client {
     pub fn new(upstream: &config::Upstream, clock: Clock) -> Result<Self, TlsError> {
-        let connector = Connector::new(upstream, clock.clone())?;
-        Ok(Self {
-            pools: (0..=threads::cores()).map(|_| OnceLock::new()).collect(),
-
-            connector,
-            scheme: upstream.scheme.clone(),
-            authority: upstream.authority.clone(),
-            origin_host: upstream.origin_host.clone(),
-            clock,
-        })
+        let failover = Failover::new(&upstream.addresses, upstream.connect_timeout, clock.clone());
+        let (scheme, authority) = (upstream.scheme.clone(), upstream.authority.clone());
+        let client = Self::at(scheme, authority, upstream.ca.as_deref(), failover, clock)?;
+        Ok(Self { origin_host: upstream.origin_host.clone(), ..client })
     }
 
-    /// Takes a request with a path and forwarded headers. The answer has no hop-by-hop headers, but for those of a 101.
-    pub async fn send(&self, request: Request<Body>, settings: &config::Settings) -> Result<Response<Body>, Failure> {
+    /// Makes a client for the scheme, host and port of `url`, which trusts the system's roots.
+    pub fn for_url(url: &Url, clock: Clock) -> Result<Self, BoxError> {
+        let authority: Authority = url[Position::BeforeHost..Position::AfterPort].parse()?;
+        let port = url.port_or_known_default().ok_or("the URL has no port")?;
+        let address = Address::Tcp(format!("{}:{port}", authority.host()).parse()?);
+        let failover = Failover::new(&[address], CONNECT_TIMEOUT, clock.clone());
+        Ok(Self::at(url.scheme().parse()?, authority, None, failover, clock)?)
+    }
+
+    fn at(
+        scheme: Scheme,
+        authority: Authority,
+        ca: Option<&Path>,
+        failover: Failover,
+        clock: Clock,
+    ) -> Result<Self, TlsError> {
+        let tls = (scheme == Scheme::HTTPS).then(|| trust::client(ca)).transpose()?.map(Arc::new);
+        let failover = Arc::new(failover);
+        let options = Arc::new(Options { tls, failover: Some(Arc::clone(&failover)), ..Options::default() });
+        let pools = (0..=threads::cores()).map(|_| OnceLock::new()).collect();
+        Ok(Self { pools, options, failover, scheme, authority, origin_host: None, clock })
+    }
+
+    /// Sends a request that has a path and its forwarded headers. Only a 101 comes back with hop-by-hop headers.
+    pub fn send(
+        &self,
+        request: Request<Body>,
+        settings: &config::Settings,
+    ) -> impl Future<Output = Result<Response<Body>, Failure>> {
+        self.exchange(request, settings.origin_timeout, settings.stream_timeout)
+    }
+
+    /// Like `send`, with `timeout` as the longest that the server may send nothing.
+    pub async fn send_within(&self, request: Request<Body>, timeout: Duration) -> Result<Response<Body>, Failure> {
+        self.exchange(request, timeout, timeout).await
+    }
+
+    /// `stream_limit` replaces the idle timeout `limit` for the body of an event stream.
+    async fn exchange(
+        &self,
+        request: Request<Body>,
+        limit: Duration,
+        stream_limit: Duration,
+    ) -> Result<Response<Body>, Failure> {
         let (mut head, body) = request.into_parts();
-        self.address(&mut head, &body)?;
+        self.prepare(&mut head, &body)?;
         let (uri, asks_upgrade) = (head.uri.clone(), head.headers.contains_key(UPGRADE));
 
-        let (body, progress) = if body.is_end_stream() {
-            (body, None)
-        } else {
-            let upload = Upload::new(body, self.authority.clone(), self.clock.clone(), settings.origin_timeout);
-            let progress = upload.progress();
-            (Body::stream(upload), Some(progress))
-        };
+        let mut timeout = IdleTimeout::new(self.authority.clone(), self.clock.clone(), limit);
+        let body = if body.is_end_stream() { body } else { timeout.watch_upload(body) };
         let mut request = Request::from_parts(head, body);
-        let captured = self.connector.has_spare().then(|| capture_connection(&mut request));
-        let mut patience = Patience::new(self.authority.clone(), self.clock.clone(), settings.origin_timeout, progress);
+        let captured = self.failover.has_backup().then(|| capture_connection(&mut request));
         let answered = tokio::select! {
             biased;
-            // First, so that the wait has begun before the origin can see the request.
-            failure = poll_fn(|cx| patience.poll_expired(cx)) => Err(failure),
-            answered = self.exchange(request) => answered.map_err(|error| Failure::of(&self.authority, &error)),
+            // The timeout is polled first, so that it has started before the origin can see the request.
+            failure = poll_fn(|cx| timeout.poll_expired(cx)) => Err(failure),
+            answered = self.request_with_retry(request) => answered.map_err(|error| Failure::of(&self.authority, &error)),
         };
-        if let (Err(silent @ Failure::Silent { .. }), Some(captured)) = (&answered, captured)
-            && let Some(past) = captured.connection_metadata().as_ref().and_then(Past::of)
+        if let (Err(silent @ Failure::ReadTimeout { .. }), Some(captured)) = (&answered, captured)
+            && let Some(connection) = captured.connection_metadata().as_ref().and_then(ConnectionInfo::of)
         {
-            self.connector.shun(past.address, silent);
+            self.failover.mark_failed(connection.address_index, silent);
         }
-        let mut response = answered.map_err(|failure| patience.upload_failure().unwrap_or(failure))?;
+        let mut response = answered.map_err(|failure| timeout.upload_failure().unwrap_or(failure))?;
 
+        // A server may switch only to a protocol that the request offered (RFC 9110 §7.8).
         if response.status() == StatusCode::SWITCHING_PROTOCOLS && !asks_upgrade {
             let cause = "it switched protocols unasked".to_owned();
-            return Err(Failure::BadAnswer { origin: self.authority.clone(), cause });
+            return Err(Failure::BadResponse { origin: self.authority.clone(), cause });
         }
-        leave_connection(&mut response);
+        strip_connection_state(&mut response);
         let is_stream = MediaType::of(response.headers()).is_event_stream();
-        let patience = patience.renewed(if is_stream { settings.stream_timeout } else { settings.origin_timeout });
-        Ok(response.map(|body| Body::stream(Download { body, patience, uri })))
+        let timeout = timeout.with_limit(if is_stream { stream_limit } else { limit });
+        Ok(response.map(|body| Body::stream(Download { body, timeout, uri })))
     }
 
-    fn new_pool(&self, max_idle: usize) -> Pool {
-        legacy::Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(IDLE_TIMEOUT)
-            .pool_max_idle_per_host(max_idle)
-            .http1_max_buf_size(BUFFER)
-            .build(self.connector.clone())
-    }
-
-    fn address(&self, head: &mut Parts, body: &Body) -> Result<(), Failure> {
+    /// Addresses the request to the origin, and frames its body.
+    fn prepare(&self, head: &mut Parts, body: &Body) -> Result<(), Failure> {
         head.uri = Uri::builder()
             .scheme(self.scheme.clone())
             .authority(self.authority.clone())
@@ -124,10 +143,10 @@ impl Client {
         if let Some(host) = &self.origin_host {
             head.headers.insert(HOST, host.clone());
         }
-        // The client gets its 100 from us, when its body is first read.
+        // The client gets its 100 from us, when its body is first read (RFC 9110 §10.1.1).
         head.headers.remove(EXPECT);
         match body.size_hint().exact() {
-            // Said outright, since hyper would drop such a body from a GET.
+            // Without this header, hyper would drop a body of unknown length from a GET.
             None => {
                 head.headers.remove(CONTENT_LENGTH);
                 head.headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
@@ -141,43 +160,45 @@ impl Client {
         Ok(())
     }
 
-    async fn exchange(&self, request: Request<Body>) -> Result<Response<Incoming>, legacy::Error> {
+    async fn request_with_retry(&self, request: Request<Body>) -> Result<Response<Incoming>, legacy::Error> {
         let (head, body) = request.into_parts();
-        let repeatable = matches!(head.method, Method::GET | Method::HEAD) && body.is_end_stream();
-        let spare = repeatable.then(|| head.clone());
-        let pool = self.pools[threads::number() % self.pools.len()].get_or_init(|| Box::new(self.new_pool(MAX_IDLE)));
+        // Only an idempotent request may be repeated unasked (RFC 9110 §9.2.2).
+        let is_repeatable = matches!(head.method, Method::GET | Method::HEAD) && body.is_end_stream();
+        let retry = is_repeatable.then(|| head.clone());
+        let new_pool = |limits| client::Client::with_limits(Arc::clone(&self.options), limits);
+        let pool = self.pools[threads::number() % self.pools.len()].get_or_init(|| Box::new(new_pool(POOL)));
         let answered = pool.request(Request::from_parts(head, body)).await;
-        let may_succeed_anew = answered.as_ref().is_err_and(|error| self.weigh(error));
-        match spare.filter(|_| may_succeed_anew) {
-            // Where one idle connection was dead, its neighbours are too.
-            Some(head) => self.new_pool(0).request(Request::from_parts(head, Body::empty())).await,
-            None => answered,
-        }
+        let may_succeed = answered.as_ref().is_err_and(|error| self.note_failure(error));
+        let Some(head) = retry.filter(|_| may_succeed) else { return answered };
+        // Where one idle connection was dead the others are too, so the retry takes a new one.
+        new_pool(PoolLimits { max_idle: 0, ..POOL }).request(Request::from_parts(head, Body::empty())).await
     }
 
-    /// Whether a second attempt may succeed. An origin may close an idle connection just as we reuse it
-    /// (RFC 9112 §9.3.1). One that closes a new connection is shunned, and only another address can do better.
-    fn weigh(&self, error: &legacy::Error) -> bool {
-        let closed = failure::causes(error).any(|cause| {
+    /// Returns whether a retry may succeed. An origin may close an idle connection just as we reuse it (RFC 9112
+    /// §9.3.1). If it closes a new one, that address is marked as failed, and only another can do better.
+    fn note_failure(&self, error: &legacy::Error) -> bool {
+        let closed = client::causes(error).any(|cause| {
             cause.is::<io::Error>()
                 || cause.downcast_ref::<hyper::Error>().is_some_and(|e| e.is_incomplete_message() || e.is_canceled())
         });
-        let Some(past) = error.connect_info().and_then(Past::of).filter(|_| closed) else { return false };
-        if !past.has_answered() {
-            self.connector.shun(past.address, &failure::explain(error));
+        let Some(connection) = error.connect_info().and_then(ConnectionInfo::of).filter(|_| closed) else {
+            return false;
+        };
+        if !connection.has_answered() {
+            self.failover.mark_failed(connection.address_index, &client::explain(error));
         }
-        past.has_answered() || self.connector.has_spare()
+        connection.has_answered() || self.failover.has_backup()
     }
 }
 
-/// Takes out of an answer what was only true of the connection that it came on.
-fn leave_connection(response: &mut Response<Incoming>) {
-    Past::note(response.extensions_mut());
+/// Takes out of a response what was only true of the connection that it came on (RFC 9110 §7.6.1).
+fn strip_connection_state(response: &mut Response<Incoming>) {
+    ConnectionInfo::mark_answered(response.extensions_mut());
     *response.version_mut() = Version::HTTP_11;
     let switches = response.status() == StatusCode::SWITCHING_PROTOCOLS;
     let headers = response.headers_mut();
     let protocol = headers.get(UPGRADE).filter(|_| switches).cloned();
-    // RFC 9112 §6.3: the length was not what framed this body.
+    // `Transfer-Encoding` overrides `Content-Length`, which must then not be forwarded (RFC 9112 §6.3).
     if headers.contains_key(TRANSFER_ENCODING) {
         headers.remove(CONTENT_LENGTH);
     }

@@ -9,7 +9,7 @@ use http::StatusCode;
 
 use super::history::{Content, Items, Version};
 use super::kind::{Asks, Kind};
-use super::wire::{Answer, Connection};
+use super::wire::{Answer, CountingClient};
 use crate::core::codec::sha256;
 use crate::core::feed::ItemId;
 use crate::net::body::BoxError;
@@ -29,7 +29,7 @@ impl Reader {
         Self { kind, tag: None, document: Bytes::new(), dictionary: None, items: Items::new() }
     }
 
-    pub async fn poll(&self, connection: &mut Connection) -> Result<Answer, BoxError> {
+    pub async fn poll(&self, client: &mut CountingClient) -> Result<Answer, BoxError> {
         let headers = [
             ("accept-encoding", self.kind.accept_encoding),
             ("a-im", self.kind.a_im),
@@ -37,7 +37,7 @@ impl Reader {
             ("available-dictionary", self.dictionary.as_deref()),
         ];
         let headers: Vec<_> = headers.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
-        connection.get("feeds.example", "/feed", &headers).await
+        client.get("feeds.example", "/feed", &headers).await
     }
 
     /// `published` is what the origin has served so far. An error is a way in which the answer is wrong.

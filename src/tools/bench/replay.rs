@@ -12,7 +12,7 @@ use super::reader::Reader;
 use super::schedule::{Round, Schedule};
 use super::stage::Stage;
 use super::tally::{Facts, Outcome, Tally};
-use super::wire::Connection;
+use super::wire::CountingClient;
 use crate::core::feed::ItemId;
 use crate::core::time::Time;
 use crate::net::body::BoxError;
@@ -72,9 +72,9 @@ impl Audience<'_> {
             _ => (true, Baseline::of(current)?),
         };
         self.on_offer.extend(ids(current));
-        let mut connection = Connection::open(proxy).await?;
+        let mut client = CountingClient::new(proxy);
         for (reader, tally) in &mut self.readers {
-            let answer = reader.poll(&mut connection).await?;
+            let answer = reader.poll(&mut client).await?;
             let fault = match reader.take(&answer, &versions[..=index]) {
                 Err(fault) => Some(fault.to_string()),
                 Ok(()) if fresh.iter().any(|version| reader.is_abreast_of(version)) => None,

@@ -1,23 +1,17 @@
-//! An HTTP client that counts every byte on its socket.
+//! Requests to a server on loopback, with every byte on the socket counted.
 
-use std::io;
 use std::net::SocketAddr;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::task::{Context, Poll, ready};
+use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use http::{HeaderMap, Request, StatusCode};
-use http_body_util::{BodyExt, Empty};
-use hyper::client::conn::http1::{SendRequest, handshake};
-use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
+use http_body_util::BodyExt;
 
 use crate::core::codec::Received;
 use crate::core::time::MINUTE;
-use crate::net::body::BoxError;
+use crate::net::body::{Body, BoxError};
+use crate::net::client::{Client, Options, Traffic, explain};
 
 /// The most that the proxy can be told to take as a feed.
 const LARGEST: usize = 1 << 30;
@@ -49,66 +43,34 @@ impl Answer {
     }
 }
 
-pub struct Connection {
-    sender: SendRequest<Empty<Bytes>>,
-    counts: Arc<Counts>,
+/// A client for one server, which sends one request at a time.
+pub struct CountingClient {
+    server: SocketAddr,
+    client: Client,
+    traffic: Arc<Traffic>,
 }
 
-impl Connection {
-    pub async fn open(server: SocketAddr) -> Result<Self, BoxError> {
-        let (socket, counts) = (TcpStream::connect(server).await?, Arc::<Counts>::default());
-        socket.set_nodelay(true)?;
-        let (sender, driver) = handshake(TokioIo::new(Counted { socket, counts: Arc::clone(&counts) })).await?;
-        tokio::spawn(driver);
-        Ok(Self { sender, counts })
+impl CountingClient {
+    pub fn new(server: SocketAddr) -> Self {
+        let traffic = Arc::<Traffic>::default();
+        Self {
+            server,
+            client: Client::new(Options { traffic: Some(Arc::clone(&traffic)), ..Options::default() }),
+            traffic,
+        }
     }
 
     pub async fn get(&mut self, host: &str, path: &str, headers: &[(&str, &str)]) -> Result<Answer, BoxError> {
-        let request = Request::get(path).header("host", host);
+        let request = Request::get(format!("http://{}{path}", self.server)).header("host", host);
         let request = headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
         let exchange = async {
-            self.sender.ready().await?;
-            let (head, body) = self.sender.send_request(request.body(Empty::new())?).await?.into_parts();
+            let response = self.client.request(request.body(Body::empty())?).await;
+            let (head, body) = response.map_err(|error| explain(&error))?.into_parts();
             Ok::<_, BoxError>((head, body.collect().await?.to_bytes()))
         };
         let (head, body) = tokio::time::timeout(5 * MINUTE, exchange).await??;
-        let [sent, received] = [&self.counts.sent, &self.counts.received].map(|count| count.swap(0, Ordering::Relaxed));
+        let [sent, received] =
+            [&self.traffic.sent, &self.traffic.received].map(|count| count.swap(0, Ordering::Relaxed));
         Ok(Answer { status: head.status, headers: head.headers, body, sent, received })
-    }
-}
-
-#[derive(Default)]
-struct Counts {
-    sent: AtomicUsize,
-    received: AtomicUsize,
-}
-
-struct Counted {
-    socket: TcpStream,
-    counts: Arc<Counts>,
-}
-
-impl AsyncRead for Counted {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let before = buffer.filled().len();
-        ready!(Pin::new(&mut self.socket).poll_read(cx, buffer))?;
-        self.counts.received.fetch_add(buffer.filled().len() - before, Ordering::Relaxed);
-        Poll::Ready(Ok(()))
-    }
-}
-
-impl AsyncWrite for Counted {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        let written = ready!(Pin::new(&mut self.socket).poll_write(cx, bytes))?;
-        self.counts.sent.fetch_add(written, Ordering::Relaxed);
-        Poll::Ready(Ok(written))
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_shutdown(cx)
     }
 }

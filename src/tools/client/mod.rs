@@ -1,12 +1,12 @@
-//! The reader's side: an HTTP client for other people's servers, and what is built on it.
+//! How the tools fetch from other people's servers: a layer over `net::client` that guards against private addresses,
+//! follows redirects, limits sizes and paces requests.
 
-mod manners;
-mod reach;
-mod resolver;
+mod guard;
+mod rate_limit;
 mod text;
 mod web;
 
-pub use manners::Manners;
-pub use reach::{Reach, web_address};
+pub use guard::{AddressGuard, AddressGuard as Reach, web_address};
+pub use rate_limit::{RateLimit, RateLimit as Manners};
 pub use text::{inert_json, printable};
 pub use web::{Answer, Client, SIZE_LIMIT, WebError};

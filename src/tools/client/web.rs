@@ -1,39 +1,34 @@
-//! One GET, with its redirects, within limits of time, size and reach.
+//! One GET, with its redirects, within limits on time, size and destination.
 
-use std::error::Error;
-use std::iter;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, DATE, LOCATION, RETRY_AFTER, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Request, StatusCode};
-use http_body_util::{BodyExt, Empty};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::TokioExecutor;
-use rustls::{ClientConfig, RootCertStore};
+use http_body_util::BodyExt;
 use url::Url;
 
-use super::manners::{Manners, Turns};
-use super::reach::{PRIVATE, Reach, web_address};
-use super::resolver::Resolver;
+use super::guard::{AddressGuard, PRIVATE, public_only, web_address};
+use super::rate_limit::{RateLimit, RateLimiter};
 use crate::core::codec::Received;
 use crate::core::http::date;
 use crate::core::time::{DAY, MINUTE, Time};
-use crate::net::body::BoxError;
-use crate::net::tls::trust;
+use crate::net::body::{Body, BoxError};
+use crate::net::client::{self, AddressFilter, Options, causes};
+use crate::net::tls::trust::{self, TlsError};
 use crate::runtime::clock::Clock;
 
-/// Of one body, before decoding and after.
+/// The limit on one body, before decoding and after.
 pub const SIZE_LIMIT: usize = 32 << 20;
-const CONNECT_LIMIT: Duration = Duration::from_secs(15);
-const MOST_REDIRECTS: usize = 10;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+const MAX_REDIRECTS: usize = 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum WebError {
-    #[error("cannot set up TLS: {0}")]
-    Tls(#[from] rustls::Error),
+    #[error(transparent)]
+    Tls(TlsError),
     #[error("cannot fetch {url}: {cause}")]
     Failed { url: String, cause: String },
     #[error("{url} answers {status}, and asks for a pause of {} s", .pause.as_secs())]
@@ -48,42 +43,44 @@ impl WebError {
     }
 }
 
+/// A response that has been read into memory.
 #[derive(Debug)]
 pub struct Answer {
     /// Where it came from, after redirects.
     pub url: Url,
-    /// Where the redirects led while they were permanent.
+    /// Where the redirects led while they were permanent (RFC 9110 §15.4.2 and §15.4.9).
     pub moved: Option<Url>,
     pub status: StatusCode,
     pub headers: HeaderMap,
-    /// Still in its content coding.
+    /// The body, still in its content coding.
     pub coded: Bytes,
-    /// The body goes on past `coded`.
+    /// Whether the body was truncated at the size limit.
     pub is_cut: bool,
 }
 
 impl Answer {
     pub fn body(&self) -> Result<Bytes, WebError> {
-        let coding =
-            Received::of(&self.headers).ok_or_else(|| WebError::failed(&self.url, "unknown content coding"))?;
-        coding.decode(&self.coded, SIZE_LIMIT).map(Bytes::from).map_err(|cause| WebError::failed(&self.url, cause))
+        let plain = self.coding()?.decode(&self.coded, SIZE_LIMIT);
+        plain.map(Bytes::from).map_err(|cause| WebError::failed(&self.url, cause))
     }
 
-    /// The first `limit` bytes, decoded, also of a body that is cut.
+    /// Decodes the first `limit` bytes, even of a truncated body.
     pub fn start(&self, limit: usize) -> Result<Bytes, WebError> {
-        let coding =
-            Received::of(&self.headers).ok_or_else(|| WebError::failed(&self.url, "unknown content coding"))?;
-        Ok(Bytes::copy_from_slice(&coding.decode_start(&self.coded, limit)))
+        Ok(Bytes::copy_from_slice(&self.coding()?.decode_start(&self.coded, limit)))
     }
 
-    /// Its head and body, as they came.
+    fn coding(&self) -> Result<Received, WebError> {
+        Received::of(&self.headers).ok_or_else(|| WebError::failed(&self.url, "unknown content coding"))
+    }
+
+    /// The bytes of its head and body, as they came.
     pub fn size(&self) -> usize {
         let lines: usize = self.headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 4).sum();
         format!("HTTP/1.1 {}\r\n\r\n", self.status).len() + lines + self.coded.len()
     }
 
-    /// The pause that the server asks for, up to 30 days. A date is read by the server's own clock.
-    fn pause(&self, now: Time) -> Option<Duration> {
+    /// The pause that the server asks for (RFC 9110 §10.2.3), up to 30 days. A date is read by the server's own clock.
+    fn retry_after(&self, now: Time) -> Option<Duration> {
         if !self.status.is_client_error() && !self.status.is_server_error() {
             return None;
         }
@@ -95,53 +92,38 @@ impl Answer {
     }
 }
 
-type Pool = hyper_util::client::legacy::Client<HttpsConnector<HttpConnector<Resolver>>, Empty<Bytes>>;
-
 pub struct Client {
-    trusting: Pool,
-    guarded: Pool,
+    /// The connections to hosts that the guard trusts, which may have any address.
+    trusting: client::Client,
+    guarded: client::Client,
     has_roots: bool,
-    reach: Reach,
-    turns: Turns,
+    guard: AddressGuard,
+    limiter: RateLimiter,
     timeout: Duration,
     clock: Clock,
-    agent: String,
     requests: AtomicU64,
     received: AtomicU64,
 }
 
 impl Client {
-    pub fn new(reach: Reach, manners: Manners, clock: Clock) -> Result<Self, WebError> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        let has_roots = !roots.is_empty();
-        let tls = ClientConfig::builder_with_provider(trust::provider())
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
-        let [trusting, guarded] = [false, true].map(|public_only| {
-            let mut tcp = HttpConnector::new_with_resolver(Resolver { public_only });
-            tcp.enforce_http(false);
-            tcp.set_nodelay(true);
-            tcp.set_connect_timeout(Some(CONNECT_LIMIT));
-            let secure = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http().enable_http1();
-            hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build(secure.wrap_connector(tcp))
-        });
-        let source = match env!("CARGO_PKG_REPOSITORY") {
-            "" => format!("feed client; source: cargo package {}", env!("CARGO_PKG_NAME")),
-            repository => format!("+{repository}"),
+    pub fn new(guard: AddressGuard, limit: RateLimit, clock: Clock) -> Result<Self, WebError> {
+        let tls = match trust::client(None) {
+            // Plain HTTP works without roots, so only a request for HTTPS fails.
+            Err(TlsError::NoRoots(_)) => None,
+            tls => Some(Arc::new(tls.map_err(WebError::Tls)?)),
         };
-        let agent = format!("deltafeed/{} ({source})", env!("CARGO_PKG_VERSION"));
-        let (turns, timeout) = (Turns::new(manners, clock.clone()), manners.timeout);
+        let pool = |address_filter: Option<AddressFilter>| {
+            let (tls, tcp_connect_timeout) = (tls.clone(), Some(CONNECT_TIMEOUT));
+            client::Client::new(Options { tls, address_filter, tcp_connect_timeout, ..Options::default() })
+        };
         Ok(Self {
-            turns,
-            timeout,
-            trusting,
-            guarded,
-            has_roots,
-            reach,
+            trusting: pool(None),
+            guarded: pool(Some(public_only)),
+            has_roots: tls.is_some(),
+            guard,
+            limiter: RateLimiter::new(limit, clock.clone()),
+            timeout: limit.timeout,
             clock,
-            agent,
             requests: 0.into(),
             received: 0.into(),
         })
@@ -152,7 +134,7 @@ impl Client {
         (self.requests.load(Ordering::Relaxed), self.received.load(Ordering::Relaxed))
     }
 
-    /// Any status is an answer, bar a redirect and one that asks for a pause.
+    /// Follows redirects. A response of any other status is returned, unless it asks for a pause.
     pub async fn get(&self, asked: &Url, headers: &HeaderMap) -> Result<Answer, WebError> {
         let answer = self.get_start(asked, headers, SIZE_LIMIT, |_| async { Ok(()) }).await?;
         if answer.is_cut {
@@ -170,12 +152,12 @@ impl Client {
         permit: impl Fn(Url) -> F,
     ) -> Result<Answer, WebError> {
         let (mut url, mut moved, mut permanent) = (asked.clone(), None, true);
-        for _ in 0..=MOST_REDIRECTS {
-            if !self.reach.allows(&url) {
+        for _ in 0..=MAX_REDIRECTS {
+            if !self.guard.allows(&url) {
                 return Err(WebError::failed(&url, PRIVATE));
             }
             permit(url.clone()).await.map_err(|objection| WebError::failed(&url, objection))?;
-            let answer = self.in_turn(&url, headers, limit).await?;
+            let answer = self.get_paced(&url, headers, limit).await?;
             let status = answer.status.as_u16();
             let Some(location) = answer.headers.get(LOCATION).filter(|_| matches!(status, 301..=303 | 307 | 308))
             else {
@@ -188,17 +170,18 @@ impl Client {
                 moved = Some(url.clone());
             }
         }
-        Err(WebError::failed(asked, format!("it redirects more than {MOST_REDIRECTS} times")))
+        Err(WebError::failed(asked, format!("it redirects more than {MAX_REDIRECTS} times")))
     }
 
-    async fn in_turn(&self, url: &Url, headers: &HeaderMap, limit: usize) -> Result<Answer, WebError> {
-        let turn = self.turns.take(url.host_str().unwrap_or_default()).await;
-        let mut turn = turn.map_err(|pause| WebError::Resting { url: url.to_string(), pause })?;
+    async fn get_paced(&self, url: &Url, headers: &HeaderMap, limit: usize) -> Result<Answer, WebError> {
+        let permit = self.limiter.take(url.host_str().unwrap_or_default()).await;
+        let mut permit = permit.map_err(|pause| WebError::Resting { url: url.to_string(), pause })?;
         let answer = self.clock.within(self.timeout, self.exchange(url, headers, limit)).await;
         let answer = answer.unwrap_or_else(|| Err(format!("no whole answer within {:?}", self.timeout).into()));
-        let answer = answer.map_err(|cause| WebError::failed(url, explain(&*cause)))?;
-        let Some(pause) = answer.pause(self.clock.now()) else { return Ok(answer) };
-        turn.stay_away(pause);
+        // Only the innermost cause is shown, since the outer ones name steps inside hyper.
+        let answer = answer.map_err(|error| WebError::failed(url, causes(&*error).last().unwrap_or(&*error)))?;
+        let Some(pause) = answer.retry_after(self.clock.now()) else { return Ok(answer) };
+        permit.back_off(pause);
         Err(WebError::Busy { url: url.to_string(), status: answer.status, pause })
     }
 
@@ -206,10 +189,10 @@ impl Client {
         if url.scheme() == "https" && !self.has_roots {
             return Err("there are no root certificates; install the system's, or set SSL_CERT_FILE".into());
         }
-        let mut request = Request::get(url.as_str()).header(USER_AGENT, &self.agent).body(Empty::new())?;
+        let mut request = Request::get(url.as_str()).header(USER_AGENT, user_agent()).body(Body::empty())?;
         request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("br, zstd, gzip"));
         request.headers_mut().extend(headers.clone());
-        let pool = if self.reach.trusts(url) { &self.trusting } else { &self.guarded };
+        let pool = if self.guard.trusts(url) { &self.trusting } else { &self.guarded };
         self.requests.fetch_add(1, Ordering::Relaxed);
         let (head, mut body) = pool.request(request).await?.into_parts();
         let mut coded = Vec::new();
@@ -233,7 +216,10 @@ impl Client {
     }
 }
 
-/// The innermost cause; the outer ones only name steps inside hyper.
-fn explain(error: &(dyn Error + 'static)) -> String {
-    iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+fn user_agent() -> String {
+    let source = match env!("CARGO_PKG_REPOSITORY") {
+        "" => format!("feed client; source: cargo package {}", env!("CARGO_PKG_NAME")),
+        repository => format!("+{repository}"),
+    };
+    format!("deltafeed/{} ({source})", env!("CARGO_PKG_VERSION"))
 }

@@ -4,7 +4,7 @@ use super::sites::{CHURNING, DEAD, FAILING, HINTING, LIVELY, Site};
 use crate::cli::demo::reader::{BY_DATE, BY_TAG, Habits};
 use crate::core::time::HOUR;
 use crate::net::body::BoxError;
-use crate::tools::bench::wire::Connection;
+use crate::tools::bench::wire::CountingClient;
 
 const GZIP: (&str, &str) = ("Accept-Encoding", "gzip");
 const DELTAS: (&str, &str) = ("A-IM", "feed");
@@ -102,7 +102,7 @@ impl Subscription {
         hour >= self.next_hour && (!self.program.sleeps || hour % 24 < WAKING_HOURS)
     }
 
-    pub async fn poll(&mut self, hour: u32, proxy: &mut Connection) -> Result<(), BoxError> {
+    pub async fn poll(&mut self, hour: u32, proxy: &mut CountingClient) -> Result<(), BoxError> {
         let Program { habits, hours_apart, obeys_hints, .. } = self.program;
         let identity = [("User-Agent", self.agent.as_str()), ("X-Forwarded-For", &self.address)];
         let answer = habits.ask(proxy, self.site.host, &identity, &mut self.kept).await?;

@@ -10,7 +10,7 @@ use crate::core::time::{HOUR, Time};
 use crate::net::body::BoxError;
 use crate::runtime::clock::{Clock, ManualClock};
 use crate::server;
-use crate::tools::bench::wire::Connection;
+use crate::tools::bench::wire::CountingClient;
 pub use sites::Sites;
 
 pub const HOURS: u32 = 7 * 24;
@@ -29,9 +29,9 @@ pub async fn replay(sites: &Sites, mut config: Config) -> Result<u64, BoxError> 
     for hour in 0..HOURS {
         sites.move_to(hour);
         clock.set(start + HOUR * hour);
-        let mut connection = Connection::open(proxy.address()).await?;
+        let mut client = CountingClient::new(proxy.address());
         for subscription in subscriptions.iter_mut().filter(|subscription| subscription.is_due(hour)) {
-            subscription.poll(hour, &mut connection).await?;
+            subscription.poll(hour, &mut client).await?;
             polls += 1;
         }
         proxy.background_turn().await;

@@ -17,6 +17,7 @@ use super::trust;
 use crate::config::Acme;
 use crate::core::time::{HOUR, MINUTE, Time};
 use crate::net::body::BoxError;
+use crate::net::client::explain;
 use crate::runtime::clock::Clock;
 use folder::Folder;
 pub use proofs::Proofs;
@@ -30,7 +31,7 @@ const LONGEST_PAUSE: Duration = HOUR.saturating_mul(6);
 
 pub struct Authority {
     pub settings: Acme,
-    trust: ClientConfig,
+    trust: Arc<ClientConfig>,
     folder: Folder,
     hosts: Mutex<HashMap<String, Standing>>,
 }
@@ -69,7 +70,7 @@ impl Authority {
         let folder = Folder::of(settings);
         let standing = |host: &String| (host.clone(), Standing { identity: folder.load(host), ..Standing::default() });
         let hosts = Mutex::new(settings.hosts.iter().map(standing).collect());
-        Ok(Self { trust: trust::client(settings.ca.as_deref())?, settings: settings.clone(), folder, hosts })
+        Ok(Self { trust: trust::client(settings.ca.as_deref())?.into(), settings: settings.clone(), folder, hosts })
     }
 
     /// So that a reload loses neither a pause nor a certificate that could not be saved.
@@ -104,8 +105,7 @@ impl Authority {
             }
             Err(error) => {
                 standing.fail(clock.now());
-                let causes = std::iter::successors(Some(&*error as &dyn std::error::Error), |error| error.source());
-                let cause = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+                let cause = explain(&*error);
                 tracing::error!(?cause, "got no certificate for {host}; trying again in {:?}", standing.pause);
             }
         }

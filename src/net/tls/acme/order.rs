@@ -4,16 +4,17 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use bytes::Bytes;
-use hyper_rustls::HttpsConnectorBuilder;
-use hyper_util::client::legacy::Client;
-use hyper_util::rt::TokioExecutor;
+use futures_util::future::BoxFuture;
+use http::Request;
 use instant_acme::{
-    Account, AuthorizationStatus, BodyWrapper, ChallengeType, Error, Identifier, NewAccount, NewOrder, Order,
-    OrderStatus, RetryPolicy,
+    Account, AuthorizationStatus, BodyWrapper, BytesResponse, ChallengeType, Error, HttpClient, Identifier, NewAccount,
+    NewOrder, Order, OrderStatus, RetryPolicy,
 };
 
 use super::{Attempt, Authority, Proofs, folder};
 use crate::core::time::MINUTE;
+use crate::net::body::Body;
+use crate::net::client::{Client, Options};
 use crate::net::tls::identity::{CertificateError, Identity};
 
 const POLLING: RetryPolicy = RetryPolicy::new().timeout(MINUTE);
@@ -56,8 +57,9 @@ impl Authority {
     }
 
     async fn account(&self) -> Attempt<Account> {
-        let connector = HttpsConnectorBuilder::new().with_tls_config(self.trust.clone()).https_only().enable_http1();
-        let client = Client::builder(TokioExecutor::new()).build::<_, BodyWrapper<Bytes>>(connector.build());
+        // ACME runs only over HTTPS (RFC 8555 §6.1).
+        let client =
+            Client::new(Options { tls: Some(Arc::clone(&self.trust)), https_only: true, ..Options::default() });
         let builder = Account::builder_with_http(Box::new(client));
         let address = self.settings.email.as_ref().map(|email| format!("mailto:{email}"));
         let (contact, file) = (address.as_deref(), self.folder.account());
@@ -84,6 +86,13 @@ impl Authority {
             }
             Err(error) => Err(CertificateError::of(&file, error).into()),
         }
+    }
+}
+
+impl HttpClient for Client {
+    fn request(&self, request: Request<BodyWrapper<Bytes>>) -> BoxFuture<'static, Result<BytesResponse, Error>> {
+        let response = self.request(request.map(Body::stream));
+        Box::pin(async { response.await.map(BytesResponse::from).map_err(|error| Error::Other(error.into())) })
     }
 }
 

@@ -9,7 +9,7 @@ use crate::core::http::caching;
 use crate::core::time::{HOUR, Time};
 use crate::net::body::BoxError;
 use crate::tools::bench::stage::Stage;
-use crate::tools::bench::wire::{Answer, Connection};
+use crate::tools::bench::wire::{Answer, CountingClient};
 
 /// 1970 began on a Thursday.
 const DAYS: [&str; 7] = ["Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday"];
@@ -56,7 +56,7 @@ impl Subscriber {
     pub async fn ask(&self, server: SocketAddr) -> Result<Answer, BoxError> {
         let tag = self.tag.as_deref().map(|tag| ("if-none-match", tag));
         let headers: Vec<_> = [("user-agent", self.agent.as_str())].into_iter().chain(tag).collect();
-        Connection::open(server).await?.get("feeds.example", "/feed", &headers).await
+        CountingClient::new(server).get("feeds.example", "/feed", &headers).await
     }
 
     fn told(&self, answer: &Answer, now: Time) -> Option<Time> {

@@ -1,4 +1,4 @@
-//! Time limits on the two bodies of an exchange. They limit silence, never the whole transfer.
+//! Idle timeouts on the two bodies of an exchange. They limit the gap between frames, never the whole transfer.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -11,34 +11,33 @@ use http::uri::Authority;
 use hyper::body::{Body as HttpBody, Incoming, SizeHint};
 use parking_lot::Mutex;
 
-use super::failure::{Failure, explain};
+use super::Failure;
 use crate::core::policy::redact;
 use crate::core::time::Time;
 use crate::net::body::{Body, BoxError, Polled};
+use crate::net::client::explain;
 use crate::runtime::clock::{Clock, Sleep};
 
-/// How an upload is getting on. It is sent by the connection's task, and watched by the request's.
+/// The state of an upload, which the connection's task writes and the request's task reads.
 #[derive(Default)]
-pub struct Progress {
-    moved: Time,
+pub struct UploadProgress {
+    last_activity: Time,
     awaits_client: bool,
     failure: Option<Failure>,
 }
 
-pub type SharedProgress = Arc<Mutex<Progress>>;
-
-/// One wait for a peer. A moving upload extends it.
-pub struct Patience {
+/// A limit on how long a peer may send nothing. It is extended while an upload makes progress.
+pub struct IdleTimeout {
     origin: Authority,
     clock: Clock,
     limit: Duration,
-    upload: Option<SharedProgress>,
+    upload: Option<Arc<Mutex<UploadProgress>>>,
     expiry: Option<Sleep>,
 }
 
-impl Patience {
-    pub fn new(origin: Authority, clock: Clock, limit: Duration, upload: Option<SharedProgress>) -> Self {
-        Self { origin, clock, limit, upload, expiry: None }
+impl IdleTimeout {
+    pub fn new(origin: Authority, clock: Clock, limit: Duration) -> Self {
+        Self { origin, clock, limit, upload: None, expiry: None }
     }
 
     /// Starts the wait if none is running, and is ready once it has been too long.
@@ -46,46 +45,42 @@ impl Patience {
         loop {
             ready!(self.expiry.get_or_insert_with(|| self.clock.sleep(self.limit)).as_mut().poll(cx));
             let (origin, limit) = (self.origin.clone(), self.limit);
-            let Some(upload) = &self.upload else { return Poll::Ready(Failure::Silent { origin, limit }) };
+            let Some(upload) = &self.upload else { return Poll::Ready(Failure::ReadTimeout { origin, limit }) };
             let (upload, now) = (upload.lock(), self.clock.now());
-            if now.is_within(limit, upload.moved) {
-                self.expiry = Some(self.clock.sleep(limit - now.since(upload.moved)));
+            if now.is_within(limit, upload.last_activity) {
+                self.expiry = Some(self.clock.sleep(limit - now.since(upload.last_activity)));
             } else if upload.awaits_client {
                 return Poll::Ready(Failure::UploadStalled { origin, limit });
             } else {
-                return Poll::Ready(Failure::Silent { origin, limit });
+                return Poll::Ready(Failure::ReadTimeout { origin, limit });
             }
         }
     }
 
-    /// Where the client's upload failed, whatever the origin did next is only the consequence.
+    /// If the client's upload failed, that is the error to report, since whatever the origin did next follows from it.
     pub fn upload_failure(&self) -> Option<Failure> {
         self.upload.as_ref()?.lock().failure.clone()
     }
 
-    /// The same exchange, with a new limit and no wait running.
-    pub fn renewed(self, limit: Duration) -> Self {
+    /// Wraps a request's body, so that its progress extends this timeout.
+    pub fn watch_upload(&mut self, body: Body) -> Body {
+        let progress = Arc::clone(self.upload.insert(Arc::default()));
+        let timeout = Self::new(self.origin.clone(), self.clock.clone(), self.limit);
+        Body::stream(Upload { body, timeout: Self { upload: self.upload.clone(), ..timeout }, progress })
+    }
+
+    /// Sets a new limit, and cancels the wait that is running.
+    pub fn with_limit(self, limit: Duration) -> Self {
         Self { limit, expiry: None, ..self }
     }
 }
 
 /// A client's body on its way to the origin.
-pub struct Upload {
+struct Upload {
     body: Body,
-    progress: SharedProgress,
-    /// Its own, since an upload can outlast the answer.
-    patience: Patience,
-}
-
-impl Upload {
-    pub fn new(body: Body, origin: Authority, clock: Clock, limit: Duration) -> Self {
-        let progress = SharedProgress::default();
-        Self { body, patience: Patience::new(origin, clock, limit, Some(progress.clone())), progress }
-    }
-
-    pub fn progress(&self) -> SharedProgress {
-        self.progress.clone()
-    }
+    progress: Arc<Mutex<UploadProgress>>,
+    /// An upload has a timeout of its own, since it can outlast the response.
+    timeout: IdleTimeout,
 }
 
 impl HttpBody for Upload {
@@ -95,16 +90,17 @@ impl HttpBody for Upload {
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
         let failure = match Pin::new(&mut self.body).poll_frame(cx) {
             Poll::Ready(Some(Err(error))) => {
-                Failure::BadRequest { origin: self.patience.origin.clone(), cause: explain(&*error) }
+                Failure::BadRequest { origin: self.timeout.origin.clone(), cause: explain(&*error) }
             }
             Poll::Ready(frame) => {
-                self.patience.expiry = None;
-                *self.progress.lock() = Progress { moved: self.patience.clock.now(), ..Progress::default() };
+                self.timeout.expiry = None;
+                *self.progress.lock() =
+                    UploadProgress { last_activity: self.timeout.clock.now(), ..UploadProgress::default() };
                 return Poll::Ready(frame);
             }
             Poll::Pending => {
                 self.progress.lock().awaits_client = true;
-                ready!(self.patience.poll_expired(cx))
+                ready!(self.timeout.poll_expired(cx))
             }
         };
         self.progress.lock().failure = Some(failure.clone());
@@ -120,10 +116,10 @@ impl HttpBody for Upload {
     }
 }
 
-/// The origin's body. Its errors are `Failure`s.
+/// The body of the origin's response. Its errors are `Failure`s.
 pub struct Download {
     pub body: Incoming,
-    pub patience: Patience,
+    pub timeout: IdleTimeout,
     pub uri: Uri,
 }
 
@@ -134,16 +130,16 @@ impl HttpBody for Download {
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
         let failure = match Pin::new(&mut self.body).poll_frame(cx) {
             Poll::Ready(Some(Err(error))) => {
-                Failure::BadAnswer { origin: self.patience.origin.clone(), cause: explain(&error) }
+                Failure::BadResponse { origin: self.timeout.origin.clone(), cause: explain(&error) }
             }
             Poll::Ready(frame) => {
-                // The next wait starts only when more is asked for, so a slow reader costs the origin nothing.
-                self.patience.expiry = None;
+                // The next wait starts only when more is asked for, so a slow reader cannot time the origin out.
+                self.timeout.expiry = None;
                 return Poll::Ready(frame.map(|frame| frame.map_err(Into::into)));
             }
-            Poll::Pending => ready!(self.patience.poll_expired(cx)),
+            Poll::Pending => ready!(self.timeout.poll_expired(cx)),
         };
-        let failure = self.patience.upload_failure().unwrap_or(failure);
+        let failure = self.timeout.upload_failure().unwrap_or(failure);
         tracing::warn!(path = redact::target(self.uri.path()), "an answer was cut short: {failure}");
         Poll::Ready(Some(Err(failure.into())))
     }

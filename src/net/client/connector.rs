@@ -1,0 +1,95 @@
+//! Opening a connection: DNS, then TCP or a Unix socket, then TLS.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::{io, vec};
+
+use futures_util::future::BoxFuture;
+use http::Uri;
+use http::uri::Scheme;
+use hyper_util::client::legacy::connect::{HttpConnector, dns::Name};
+use hyper_util::rt::TokioIo;
+use rustls::pki_types::ServerName;
+use tokio::net::{UnixStream, lookup_host};
+use tokio_rustls::TlsConnector;
+use tower_service::Service;
+
+use super::socket::{Socket, Stream};
+use super::{AddressFilter, Options};
+use crate::config::Address;
+use crate::net::body::BoxError;
+
+#[derive(Clone)]
+pub struct Connector(pub Arc<Options>);
+
+impl Connector {
+    async fn connect(self, uri: Uri) -> Result<TokioIo<Socket>, BoxError> {
+        let (stream, address_index) = match &self.0.failover {
+            Some(failover) => failover.connect(|address| self.open(&uri, Some(address))).await?,
+            None => (self.open(&uri, None).await?, 0),
+        };
+        Ok(TokioIo::new(Socket::new(stream, address_index, self.0.traffic.clone())))
+    }
+
+    /// Connects to `address`, or without one to the host of `uri`.
+    async fn open(&self, uri: &Uri, address: Option<&Address>) -> Result<Box<dyn Stream>, BoxError> {
+        let tls = match (uri.scheme(), &self.0.tls) {
+            (Some(scheme), Some(tls)) if *scheme == Scheme::HTTPS => Some(TlsConnector::from(Arc::clone(tls))),
+            (Some(scheme), _) if *scheme == Scheme::HTTP && !self.0.https_only => None,
+            _ => return Err(format!("unsupported scheme {}", uri.scheme_str().unwrap_or_default()).into()),
+        };
+        let stream: Box<dyn Stream> = match address {
+            None => self.open_tcp(uri.clone()).await?,
+            Some(Address::Tcp(address)) => self.open_tcp(format!("http://{address}").parse()?).await?,
+            Some(address @ Address::Unix(path)) => {
+                Box::new(UnixStream::connect(path).await.map_err(|error| format!("{address}: {error}"))?)
+            }
+        };
+        let Some(tls) = tls else { return Ok(stream) };
+        let name = uri.host().unwrap_or_default().trim_matches(['[', ']']);
+        Ok(Box::new(tls.connect(ServerName::try_from(name.to_owned())?, stream).await?))
+    }
+
+    /// Races a name's IPv6 and IPv4 addresses (Happy Eyeballs, RFC 6555).
+    async fn open_tcp(&self, uri: Uri) -> Result<Box<dyn Stream>, BoxError> {
+        let mut tcp = HttpConnector::new_with_resolver(Resolver(self.0.address_filter.unwrap_or(Ok)));
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        tcp.set_connect_timeout(self.0.tcp_connect_timeout);
+        Ok(Box::new(tcp.call(uri).await?.into_inner()))
+    }
+}
+
+impl Service<Uri> for Connector {
+    type Response = TokioIo<Socket>;
+    type Error = BoxError;
+    type Future = BoxFuture<'static, Result<Self::Response, BoxError>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, uri: Uri) -> Self::Future {
+        Box::pin(self.clone().connect(uri))
+    }
+}
+
+/// The system's resolver, with its results filtered.
+#[derive(Clone)]
+struct Resolver(AddressFilter);
+
+impl Service<Name> for Resolver {
+    type Response = vec::IntoIter<SocketAddr>;
+    type Error = io::Error;
+    type Future = BoxFuture<'static, io::Result<Self::Response>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, name: Name) -> Self::Future {
+        let filter = self.0;
+        Box::pin(async move { Ok(filter(lookup_host((name.as_str(), 0)).await?.collect())?.into_iter()) })
+    }
+}
