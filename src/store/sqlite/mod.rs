@@ -13,16 +13,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
+use rusqlite::{Connection, Transaction, TransactionBehavior};
 use tokio::sync::Mutex;
 
-use super::StoreError;
+use super::{StoreError, database};
 use crate::core::history::VersionId;
 use crate::core::policy::key::Key;
 
-/// How long to wait for another process's lock.
-const BUSY_WAIT: Duration = Duration::from_millis(250);
 /// How long a call may take, queueing included, before the disk is taken to hang.
 const CALL_LIMIT: Duration = Duration::from_secs(10);
 
@@ -30,17 +27,6 @@ enum Fault {
     Moved,
     Unavailable(String),
     Refused(String),
-}
-
-impl From<rusqlite::Error> for Fault {
-    fn from(error: rusqlite::Error) -> Self {
-        match error.sqlite_error_code() {
-            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
-                Self::Refused(format!("is damaged ({error})"))
-            }
-            _ => Self::Unavailable(error.to_string()),
-        }
-    }
 }
 
 /// Only decoding a stored value does I/O of this kind.
@@ -100,14 +86,14 @@ impl File {
             return Err(Fault::Refused(cause.clone()));
         }
         if self.inspected.get().is_none() {
-            open::inspect(&self.path)?;
+            open::SCHEMA.inspect(&self.path)?;
             self.inspected.get_or_init(|| ());
         }
         let connection = match &mut slot.connection {
             Some(connection) => connection,
             empty => empty.insert(open::connect(&self.path)?),
         };
-        connection.busy_timeout(if slot.failing { Duration::ZERO } else { BUSY_WAIT })?;
+        connection.busy_timeout(if slot.failing { Duration::ZERO } else { open::SCHEMA.busy_timeout })?;
         if access != Access::Read {
             connection.pragma_update(None, "synchronous", if access == Access::Write { "NORMAL" } else { "FULL" })?;
         }
@@ -148,7 +134,9 @@ impl Sqlite {
             let Some(connection) = slot.connection.take() else { continue };
             let refused = self.file.refused.get().is_some();
             let _ = tokio::task::spawn_blocking(move || {
-                connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, refused)
+                if refused {
+                    database::leave_untouched(&connection);
+                }
             })
             .await;
         }

@@ -70,7 +70,7 @@ pub fn remove(store: &Transaction<'_>, key: &Key) -> Result<bool, Fault> {
 pub fn scrub(connection: &rusqlite::Connection) -> Result<(), Fault> {
     let mut vacuum = connection.prepare("PRAGMA incremental_vacuum")?;
     vacuum.query_map([], |_| Ok(()))?.try_for_each(|step| step)?;
-    if connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
+    if !crate::store::database::truncate_log(connection)? {
         return Err(Fault::Unavailable("another process is reading it, so its log could not be emptied".to_owned()));
     }
     Ok(())

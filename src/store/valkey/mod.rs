@@ -76,6 +76,12 @@ impl Valkey {
         self.told(self.client.sweep(Duration::ZERO).await)
     }
 
+    /// Lets a test take a lease without importing `Leases`.
+    #[cfg(feature = "internals")]
+    pub async fn acquire(&self, lease: super::Lease<'_>, span: Duration) -> Result<bool, StoreError> {
+        super::Leases::acquire(self, lease, span).await
+    }
+
     async fn call<T: FromRedisValue>(&self, call: Call) -> Result<T, StoreError> {
         self.told(self.client.call(call).await)
     }

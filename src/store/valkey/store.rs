@@ -14,8 +14,9 @@ use crate::core::history::{Commit, Contents, Departed, Former, Seq, Validator, V
 use crate::core::policy::key::{Key, SiteId};
 use crate::core::time::Time;
 use crate::store::{
-    DepartedFilter, DepartedItems, DepartedQuery, DiffBase, Export, KeyPage, Lease, Notice, NoticeKind, PatchChain,
-    Revision, StateUpdate, Store, StoreError, StoreUsage, Stored, encoding,
+    Catalog, CurrentVersion, DepartedFilter, DepartedItems, DepartedLog, DepartedQuery, DiffBase, Export, KeyPage,
+    Lease, Leases, LogWriter, Maintenance, Notice, NoticeKind, Notices, PatchChain, Patches, Revision, StateUpdate,
+    StoreError, StoreUsage, Stored, Transfer, VersionIndex, encoding,
 };
 
 impl Valkey {
@@ -34,7 +35,7 @@ impl Valkey {
 }
 
 #[async_trait]
-impl Store for Valkey {
+impl CurrentVersion for Valkey {
     async fn load(&self, key: &Key) -> Result<Stored, StoreError> {
         let call = Call::feed("load", key).with(key.unvaried() == *key);
         Ok(match self.call::<(Option<String>, Option<(String, String)>)>(call).await? {
@@ -53,9 +54,17 @@ impl Store for Valkey {
         let stored: Vec<u8> = self.call(Call::at("contents", key, at)).await?;
         self.aside(move || encoding::read_gzipped(&stored)).await
     }
+}
 
+#[async_trait]
+impl VersionIndex for Valkey {
     async fn find(&self, key: &Key, at: VersionId, named: Validator) -> Result<Option<Seq>, StoreError> {
         self.call(Call::at("find", key, at).with(rows::write_name(named))).await
+    }
+
+    async fn names(&self, key: &Key, at: VersionId) -> Result<Vec<(Validator, Seq)>, StoreError> {
+        let names: Vec<(String, Seq)> = self.call(Call::at("names", key, at)).await?;
+        self.all(names.iter().map(|(name, seq)| Ok((rows::read_name(name)?, *seq))))
     }
 
     async fn first_since(&self, key: &Key, at: VersionId, date: Time) -> Result<Option<Seq>, StoreError> {
@@ -66,6 +75,14 @@ impl Store for Valkey {
         Ok(self.call::<Option<i64>>(Call::at("date_of", key, at).with(version)).await?.map(Time))
     }
 
+    async fn versions(&self, key: &Key, at: VersionId) -> Result<Vec<Revision>, StoreError> {
+        let lines: Vec<String> = self.call(Call::at("versions", key, at)).await?;
+        self.all(lines.iter().map(|line| rows::read_revision(line)))
+    }
+}
+
+#[async_trait]
+impl DepartedLog for Valkey {
     async fn departed(
         &self,
         key: &Key,
@@ -93,12 +110,10 @@ impl Store for Valkey {
         let found: Vec<rows::Row> = self.call(call).await?;
         self.all(found.into_iter().map(|row| Ok(rows::read_departure(row)?.1.former)))
     }
+}
 
-    async fn fill(&self, key: &Key, at: VersionId, items: Vec<Departed>, now: Time) -> Result<(), StoreError> {
-        let call = Call::at("fill", key, at);
-        self.call(self.aside(move || call.departed(&items, 0, now)).await?).await
-    }
-
+#[async_trait]
+impl Patches for Valkey {
     async fn patches_back_to(
         &self,
         key: &Key,
@@ -115,12 +130,10 @@ impl Store for Valkey {
     async fn latest_patches(&self, key: &Key, at: VersionId, limit: usize) -> Result<Vec<Vec<u8>>, StoreError> {
         self.call(Call::at("latest_patches", key, at).with(at.seq.saturating_sub(limit as u64))).await
     }
+}
 
-    async fn versions(&self, key: &Key, at: VersionId) -> Result<Vec<Revision>, StoreError> {
-        let lines: Vec<String> = self.call(Call::at("versions", key, at)).await?;
-        self.all(lines.iter().map(|line| rows::read_revision(line)))
-    }
-
+#[async_trait]
+impl LogWriter for Valkey {
     async fn append(
         &self,
         key: &Key,
@@ -138,53 +151,9 @@ impl Store for Valkey {
         self.told(self.client.write(call.with(update.expire_before.0), key, update.next_fetch).await)
     }
 
-    async fn take_due(&self, now: Time, again: Time, limit: usize) -> Result<Vec<Key>, StoreError> {
-        let keys: Vec<String> = self.call(Call::index("take_due").with((now.0, again.0, limit))).await?;
-        Ok(keys.iter().map(|key| Key::from_stored(key)).collect())
-    }
-
-    async fn names(&self, key: &Key, at: VersionId) -> Result<Vec<(Validator, Seq)>, StoreError> {
-        let names: Vec<(String, Seq)> = self.call(Call::at("names", key, at)).await?;
-        self.all(names.iter().map(|(name, seq)| Ok((rows::read_name(name)?, *seq))))
-    }
-
-    fn is_shared(&self) -> bool {
-        true
-    }
-
-    async fn acquire(&self, lease: Lease<'_>, span: Duration) -> Result<bool, StoreError> {
-        let millis = u32::try_from(span.as_millis()).unwrap_or(u32::MAX).max(1);
-        self.call(Call::lease("claim", lease).with((self.holder, millis))).await
-    }
-
-    async fn release(&self, lease: Lease<'_>) {
-        // Otherwise it runs out.
-        self.call::<()>(Call::lease("release", lease).with(self.holder)).await.ok();
-    }
-
-    async fn announce(&self, notice: Notice) -> Result<(), StoreError> {
-        let (kind, subject) = notice.event.numbers();
-        self.call(Call::index("announce").with((notice.stamp, format!("{kind},{subject}"), Notice::KEPT_FOR))).await
-    }
-
-    async fn notices(&self, after: i64) -> Result<Vec<Notice>, StoreError> {
-        let notices: Vec<(String, i64)> = self.call(Call::index("notices").with(after)).await?;
-        let read = |(event, stamp): (String, i64)| {
-            let (kind, subject) = event.split_once(',')?;
-            Some(Notice { stamp, event: NoticeKind::from_numbers(kind.parse().ok()?, subject.parse().ok()?)? })
-        };
-        Ok(notices.into_iter().filter_map(read).collect())
-    }
-
-    async fn usage(&self, site: SiteId) -> Result<StoreUsage, StoreError> {
-        let call = Call::index("census").with(site_name(site));
-        let (counts, bytes) = tokio::join!(self.call(call), self.client.bytes(self.client.deadline()));
-        let (feeds, of_site) = counts?;
-        Ok(StoreUsage { feeds, of_site, bytes: self.told(bytes)? })
-    }
-
-    async fn keys(&self, site: Option<SiteId>, from: Option<String>, limit: usize) -> Result<KeyPage, StoreError> {
-        self.told(self.client.keys(site, from, limit).await)
+    async fn fill(&self, key: &Key, at: VersionId, items: Vec<Departed>, now: Time) -> Result<(), StoreError> {
+        let call = Call::at("fill", key, at);
+        self.call(self.aside(move || call.departed(&items, 0, now)).await?).await
     }
 
     async fn expire(&self, key: &Key, at: VersionId, before: Time) -> Result<(), StoreError> {
@@ -201,7 +170,59 @@ impl Store for Valkey {
         self.client.unlist(key, deadline).await;
         Ok(was_there)
     }
+}
 
+#[async_trait]
+impl Catalog for Valkey {
+    async fn take_due(&self, now: Time, again: Time, limit: usize) -> Result<Vec<Key>, StoreError> {
+        let keys: Vec<String> = self.call(Call::index("take_due").with((now.0, again.0, limit))).await?;
+        Ok(keys.iter().map(|key| Key::from_stored(key)).collect())
+    }
+
+    async fn usage(&self, site: SiteId) -> Result<StoreUsage, StoreError> {
+        let call = Call::index("census").with(site_name(site));
+        let (counts, bytes) = tokio::join!(self.call(call), self.client.bytes(self.client.deadline()));
+        let (feeds, of_site) = counts?;
+        Ok(StoreUsage { feeds, of_site, bytes: self.told(bytes)? })
+    }
+
+    async fn keys(&self, site: Option<SiteId>, from: Option<String>, limit: usize) -> Result<KeyPage, StoreError> {
+        self.told(self.client.keys(site, from, limit).await)
+    }
+}
+
+#[async_trait]
+impl Leases for Valkey {
+    async fn acquire(&self, lease: Lease<'_>, span: Duration) -> Result<bool, StoreError> {
+        let millis = u32::try_from(span.as_millis()).unwrap_or(u32::MAX).max(1);
+        self.call(Call::lease("claim", lease).with((self.holder, millis))).await
+    }
+
+    async fn release(&self, lease: Lease<'_>) {
+        // Otherwise it runs out.
+        self.call::<()>(Call::lease("release", lease).with(self.holder)).await.ok();
+    }
+}
+
+#[async_trait]
+impl Notices for Valkey {
+    async fn announce(&self, notice: Notice) -> Result<(), StoreError> {
+        let (kind, subject) = notice.event.numbers();
+        self.call(Call::index("announce").with((notice.stamp, format!("{kind},{subject}"), Notice::KEPT_FOR))).await
+    }
+
+    async fn notices(&self, after: i64) -> Result<Vec<Notice>, StoreError> {
+        let notices: Vec<(String, i64)> = self.call(Call::index("notices").with(after)).await?;
+        let read = |(event, stamp): (String, i64)| {
+            let (kind, subject) = event.split_once(',')?;
+            Some(Notice { stamp, event: NoticeKind::from_numbers(kind.parse().ok()?, subject.parse().ok()?)? })
+        };
+        Ok(notices.into_iter().filter_map(read).collect())
+    }
+}
+
+#[async_trait]
+impl Transfer for Valkey {
     async fn export(&self, key: &Key) -> Result<Option<Export>, StoreError> {
         let found: Option<(Option<String>, HashMap<String, Vec<u8>>)> = self.call(Call::feed("export", key)).await?;
         self.told(found.map(|(varies, fields)| calls::read_export(key, varies, &fields)).transpose())
@@ -210,6 +231,13 @@ impl Store for Valkey {
     async fn import(&self, key: &Key, replaces: Option<VersionId>, export: Export) -> Result<(), StoreError> {
         let call = self.told(calls::import(key, replaces, &export))?;
         self.told(self.client.write(call, key, export.next_fetch).await)
+    }
+}
+
+#[async_trait]
+impl Maintenance for Valkey {
+    fn is_shared(&self) -> bool {
+        true
     }
 
     async fn scrub(&self) -> Result<(), StoreError> {

@@ -5,7 +5,9 @@ use deltafeed::internals::core::history::{ChangePosition, Departed, Validator, V
 use deltafeed::internals::core::http::dictionary::Sha256;
 use deltafeed::internals::core::http::tag::Tag;
 use deltafeed::internals::core::policy::key::Key;
-use deltafeed::internals::store::{DepartedFilter, DepartedQuery, DiffBase, PatchChain, Sqlite, StateUpdate, Store};
+use deltafeed::internals::store::{
+    CurrentVersion, DepartedFilter, DepartedQuery, DiffBase, PatchChain, Sqlite, StateUpdate, Store,
+};
 
 use super::sample::{Sample, id, key, update};
 use crate::rig::Time;

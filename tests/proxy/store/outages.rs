@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use deltafeed::internals::config::ServerUrl;
-use deltafeed::internals::store::Lease;
-use deltafeed::internals::store::{Store, StoreError, Stored, Valkey};
+use deltafeed::internals::store::{
+    Catalog, CurrentVersion, Lease, Leases, LogWriter, StoreError, Stored, Transfer, Valkey, VersionIndex,
+};
 use futures_util::FutureExt;
 
 use super::sample::{Sample, all_keys, key, patch_chain, update};

@@ -9,7 +9,8 @@ use deltafeed::internals::core::http::dictionary::Sha256;
 use deltafeed::internals::core::http::tag::Tag;
 use deltafeed::internals::core::policy::key::Key;
 use deltafeed::internals::store::{
-    DepartedFilter, DepartedQuery, FetchState, PatchChain, Sqlite, StateUpdate, Store, Stored,
+    CurrentVersion, DepartedFilter, DepartedLog, DepartedQuery, FetchState, PatchChain, Sqlite, StateUpdate, Store,
+    Stored,
 };
 
 use crate::rig::{Blog, FEED, HOST, Rig, Time};

@@ -1,7 +1,22 @@
 //! What one process tells the others through the store. It names sites and feeds by their hashes only.
 
+use async_trait::async_trait;
+
+use super::StoreError;
 use crate::core::policy::key::{FeedId, SiteId};
 
+/// Keeps purges and erasures, for other processes and for this one after a restart.
+#[async_trait]
+pub trait Notices: Send + Sync {
+    /// Keeps a notice in place of any earlier one of its event, raising its stamp above all others if need be.
+    /// Those more than 30 days older are dropped.
+    async fn announce(&self, notice: Notice) -> Result<(), StoreError>;
+
+    /// Lists those with a later stamp, oldest first.
+    async fn notices(&self, after: i64) -> Result<Vec<Notice>, StoreError>;
+}
+
+/// The event that a notice tells of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NoticeKind {
     Purged(SiteId),
@@ -11,7 +26,7 @@ pub enum NoticeKind {
 }
 
 impl NoticeKind {
-    /// As it is stored: a kind and a subject.
+    /// Gives the stored form: a kind and a subject.
     pub fn numbers(self) -> (u8, u64) {
         match self {
             Self::Purged(site) => (0, site.0),
@@ -28,6 +43,7 @@ impl NoticeKind {
     }
 }
 
+/// An event, and when it happened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Notice {
     /// Unix milliseconds, or a little more: stamps only rise.
@@ -36,6 +52,6 @@ pub struct Notice {
 }
 
 impl Notice {
-    /// In milliseconds.
+    /// How long a notice is kept, in milliseconds.
     pub const KEPT_FOR: i64 = 30 * 86_400_000;
 }

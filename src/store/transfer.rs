@@ -1,10 +1,23 @@
 //! All that is kept of one feed, in a form that every store can give and take.
 
-use super::{FeedRecord, Revision, encoding};
-use crate::core::history::{Departed, Former, Removal, Seq, Validator};
+use async_trait::async_trait;
+
+use super::{FeedRecord, Revision, StoreError, encoding};
+use crate::core::history::{Departed, Former, Removal, Seq, Validator, VersionId};
 use crate::core::http::dictionary::Sha256;
 use crate::core::http::tag::Tag;
+use crate::core::policy::key::Key;
 use crate::core::time::Time;
+
+/// Takes whole feeds out of a store, and puts them in.
+#[async_trait]
+pub trait Transfer: Send + Sync {
+    /// Reads all that is kept under a key, as of one moment.
+    async fn export(&self, key: &Key) -> Result<Option<Export>, StoreError>;
+
+    /// Puts a whole history in place of the one whose current version is `replaces`, or of none.
+    async fn import(&self, key: &Key, replaces: Option<VersionId>, export: Export) -> Result<(), StoreError>;
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Export {
