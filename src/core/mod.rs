@@ -10,5 +10,6 @@ pub mod http;
 pub mod opml;
 pub mod page;
 pub mod policy;
+pub mod text;
 pub mod time;
 pub mod view;
