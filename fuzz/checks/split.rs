@@ -8,7 +8,7 @@ use super::digest::Digest;
 use super::feed::{DetachedItem, Document, Flaws, Format, ParsedFeed, Sniff, WeekHour, assemble, sniff, with_preface};
 use super::http::media::MediaType;
 
-/// Returns whether the input could be cut.
+/// Returns whether the input could be split.
 pub fn split(input: &[u8]) -> bool {
     // Choices come from a hash, so that any feed is a seed as it is.
     let dice = Digest::of(input).short() as usize;
@@ -47,7 +47,7 @@ fn spans_join(document: &Document, parsed: &ParsedFeed) {
 
 fn items_of(bytes: Vec<u8>, source: &Document) -> Vec<Vec<u8>> {
     let again = Document::split(bytes.into(), source.media.clone(), &[]);
-    assert!(again.as_ref().is_ok_and(|again| again.parsed.is_ok()), "a delta cannot be cut: {again:?}");
+    assert!(again.as_ref().is_ok_and(|again| again.parsed.is_ok()), "a delta cannot be split: {again:?}");
     again.iter().flat_map(|again| again.items().iter().map(|item| again.bytes_of(item).to_vec())).collect()
 }
 

@@ -10,6 +10,7 @@ pub mod core {
     #[path = "policy/key.rs"]
     pub mod key;
     pub mod opml;
+    pub mod text;
     pub mod time;
 }
 
@@ -24,6 +25,10 @@ pub mod config {
         pub ignore_params: NoNames,
         pub ignore_vary: Vec<http::HeaderName>,
         pub private_headers: Vec<http::HeaderName>,
+    }
+
+    pub fn bare_host(host: &str) -> &str {
+        host
     }
 
     pub struct NoNames;

@@ -9,7 +9,7 @@ use url::Url;
 use super::failure::{Failure, say};
 use crate::core::opml::{self, Changed, Diff, Listed};
 use crate::runtime::clock::Clock;
-use crate::tools::client::{Client, Manners, Reach, inert_json, printable, web_address};
+use crate::tools::client::{AddressGuard, Client, RateLimit, inert_json, printable, web_address};
 use crate::tools::opml::{Source, Synced, sync};
 
 pub const EXAMPLES: &str = "\
@@ -79,7 +79,7 @@ struct Common {
 
 impl Common {
     fn client<'a>(&self, typed: impl IntoIterator<Item = &'a Url>) -> Result<Client, Failure> {
-        Client::new(Reach::new(typed, self.allow_private), Manners::POLITE, Clock::System).map_err(failure)
+        Client::new(AddressGuard::new(typed, self.allow_private), RateLimit::POLITE, Clock::System).map_err(failure)
     }
 }
 
@@ -87,7 +87,7 @@ fn source(text: &str) -> Result<Source, String> {
     if text.contains("://") { web_address(text, None).map(Source::Web) } else { Ok(Source::File(text.into())) }
 }
 
-/// Messages quote redirects, which are the server's text.
+/// A message may quote a server or a file, so its control characters are escaped.
 fn failure(error: impl ToString) -> Failure {
     Failure::Work(printable(&error.to_string()))
 }

@@ -89,7 +89,7 @@ async fn poll(pull: &mut Pull, args: &Args) -> Result<(), Failure> {
     }
 }
 
-/// Messages quote links, which are the feed's text.
+/// A message may quote a server or a file, so its control characters are escaped.
 fn failure(error: &Error) -> Failure {
     let message = printable(&error.to_string());
     if matches!(error, Error::WrongFolder(_)) { Failure::Usage(message) } else { Failure::Work(message) }

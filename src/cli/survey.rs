@@ -9,8 +9,8 @@ use tokio::runtime::Builder;
 
 use super::failure::{Failure, say};
 use crate::config;
-use crate::tools::client::{Manners, printable};
-use crate::tools::survey::{Database, Error, Network, Outcome, analyze, feeds, fetch, list, report, sample};
+use crate::tools::client::{RateLimit, printable};
+use crate::tools::survey::{Database, Error, Network, StepOutput, analyze, feeds, fetch, list, report, sample};
 
 pub const EXAMPLES: &str = "Examples:
   deltafeed survey list survey.db --from blogroll.opml
@@ -40,10 +40,10 @@ pub enum Step {
     },
     /// Fetch each chosen site's page
     #[command(after_help = "Examples:\n  deltafeed survey fetch survey.db --hosts 16")]
-    Fetch(Tour),
+    Fetch(CrawlArgs),
     /// Fetch each page's feed, and see whether it then answers 304
     #[command(after_help = "Examples:\n  deltafeed survey feeds survey.db")]
-    Feeds(Tour),
+    Feeds(CrawlArgs),
     /// Read what was fetched into tables, afresh
     #[command(after_help = "Examples:\n  deltafeed survey analyze survey.db")]
     Analyze(File),
@@ -75,11 +75,11 @@ pub struct Requests {
 }
 
 #[derive(clap::Args)]
-pub struct Tour {
+pub struct CrawlArgs {
     #[command(flatten)]
     file: File,
     /// How many hosts are asked at once
-    #[arg(long, default_value_t = Manners::POLITE.hosts as u16, value_name = "N")]
+    #[arg(long, default_value_t = RateLimit::POLITE.hosts as u16, value_name = "N")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=512))]
     hosts: u16,
     #[command(flatten)]
@@ -93,8 +93,8 @@ fn timeout(text: &str) -> Result<Duration, String> {
 
 impl Requests {
     fn network(&self, hosts: u16) -> Network {
-        let manners = Manners { hosts: hosts.into(), timeout: self.timeout, ..Manners::POLITE };
-        Network { manners, allow_private: self.allow_private }
+        let rate_limit = RateLimit { hosts: hosts.into(), timeout: self.timeout, ..RateLimit::POLITE };
+        Network { rate_limit, allow_private: self.allow_private }
     }
 }
 
@@ -103,9 +103,9 @@ pub fn run(step: &Step) -> Result<(), Failure> {
     super::run_on(Builder::new_current_thread(), async {
         let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} {elapsed}").map_err(Failure::work)?;
         let progress = ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear);
-        let outcome = take(step, &progress).await;
+        let outcome = run_step(step, &progress).await;
         progress.finish_and_clear();
-        let Outcome { summary, warnings } = outcome?;
+        let StepOutput { summary, warnings } = outcome?;
         for warning in warnings {
             let _ = writeln!(io::stderr(), "warning: {}", printable(&warning));
         }
@@ -113,16 +113,16 @@ pub fn run(step: &Step) -> Result<(), Failure> {
     })
 }
 
-async fn take(step: &Step, progress: &ProgressBar) -> Result<Outcome, Failure> {
+async fn run_step(step: &Step, progress: &ProgressBar) -> Result<StepOutput, Failure> {
     Ok(match step {
         Step::List { file, from, requests } => {
             list::run(&Database::create(&file.db)?, from, &requests.network(1), progress).await?
         }
         Step::Sample { file, n } => sample::run(&Database::open(&file.db)?, *n, progress)?,
-        Step::Fetch(Tour { file, hosts, requests }) => {
+        Step::Fetch(CrawlArgs { file, hosts, requests }) => {
             fetch::run(&Database::open(&file.db)?, &requests.network(*hosts), progress).await?
         }
-        Step::Feeds(Tour { file, hosts, requests }) => {
+        Step::Feeds(CrawlArgs { file, hosts, requests }) => {
             feeds::run(&Database::open(&file.db)?, &requests.network(*hosts), progress).await?
         }
         Step::Analyze(file) => analyze::run(&Database::open(&file.db)?, progress)?,
@@ -130,7 +130,7 @@ async fn take(step: &Step, progress: &ProgressBar) -> Result<Outcome, Failure> {
     })
 }
 
-fn findings(db: &Path, html: Option<&Path>) -> Result<Outcome, Failure> {
+fn findings(db: &Path, html: Option<&Path>) -> Result<StepOutput, Failure> {
     let report = report::run(&Database::read(db)?)?;
     if let Some(html) = html {
         if html.canonicalize().is_ok_and(|html| db.canonicalize().is_ok_and(|db| db == html)) {
@@ -139,11 +139,11 @@ fn findings(db: &Path, html: Option<&Path>) -> Result<Outcome, Failure> {
         std::fs::write(html, report::html(&report))
             .map_err(Failure::because(&format!("cannot write {}", html.display())))?;
     }
-    Ok(Outcome { summary: report::text(&report), warnings: report.warnings })
+    Ok(StepOutput { summary: report::text(&report), warnings: report.warnings })
 }
 
 impl From<Error> for Failure {
-    /// Messages quote lists and servers.
+    /// A message may quote a server or a file, so its control characters are escaped.
     fn from(error: Error) -> Self {
         let message = printable(&error.to_string());
         if matches!(error, Error::TooEarly(..)) { Self::Usage(message) } else { Self::Work(message) }

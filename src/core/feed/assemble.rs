@@ -4,13 +4,15 @@ use std::collections::HashSet;
 
 use quick_xml::escape::escape;
 
-use super::text::encode;
-use super::{Contents, Document, Fitted, Format, ParsedFeed, Span};
+use super::{Document, Fitted, Format, ParsedFeed, RdfSeq, Span};
+use crate::core::text::encode;
+
+/// A range of the document, and the bytes that replace it.
+type Edit = (Span, Vec<u8>);
 
 /// The frame, the items for which `keep` is true, and `older` (newest first) at the feed's old end.
 pub fn assemble(document: &Document, parsed: &ParsedFeed, keep: &[bool], older: &[Fitted]) -> Vec<u8> {
-    let on_top = !older.is_empty() && parsed.is_oldest_first();
-    apply(document, item_edits(document, parsed, keep, older, on_top))
+    assemble_with(document, parsed, "", keep, older)
 }
 
 /// The same, with `preface` at the start of the feed's own elements.
@@ -21,10 +23,7 @@ pub fn assemble_with(
     keep: &[bool],
     older: &[Fitted],
 ) -> Vec<u8> {
-    if preface.is_empty() {
-        return assemble(document, parsed, keep, older);
-    }
-    let items = item_edits(document, parsed, keep, older, parsed.is_oldest_first());
+    let items = item_edits(document, parsed, keep, older, !older.is_empty() && parsed.is_oldest_first());
     apply(document, preface_edit(parsed, preface).into_iter().chain(items).collect())
 }
 
@@ -32,7 +31,8 @@ pub fn assemble_with(
 /// stamps and its paging, which were true only of the original.
 pub fn compose(document: &Document, parsed: &ParsedFeed, preface: &str, items: &[Fitted]) -> Vec<u8> {
     let paging = parsed.links.iter().filter(|link| link.is_paging()).map(|link| &link.span);
-    let dropped = parsed.stamps.iter().chain(&parsed.claims).chain(paging).map(|span| (span.clone(), Vec::new()));
+    let dropped =
+        parsed.stamps.iter().chain(&parsed.history_markers).chain(paging).map(|span| (span.clone(), Vec::new()));
     let items = item_edits(document, parsed, &vec![false; parsed.items.len()], items, false);
     apply(document, preface_edit(parsed, preface).into_iter().chain(items).chain(dropped).collect())
 }
@@ -45,7 +45,7 @@ pub fn with_preface(document: &Document, parsed: &ParsedFeed, preface: &str) -> 
 }
 
 fn preface_edit(parsed: &ParsedFeed, preface: &str) -> Option<Edit> {
-    parsed.head_slot.map(|at| (at..at, encode(preface, parsed.scope.encoding())))
+    parsed.head_offset.map(|at| (at..at, encode(preface, parsed.scope.encoding())))
 }
 
 fn item_edits(document: &Document, parsed: &ParsedFeed, keep: &[bool], older: &[Fitted], on_top: bool) -> Vec<Edit> {
@@ -74,12 +74,10 @@ fn apply(document: &Document, mut edits: Vec<Edit>) -> Vec<u8> {
     assembled
 }
 
-type Edit = (Span, Vec<u8>);
-
 /// From the first item to the last.
 fn extent(parsed: &ParsedFeed) -> Option<Span> {
-    let of_items = parsed.items.first().zip(parsed.items.last()).map(|(first, last)| first.lead..last.span.end);
-    of_items.or(parsed.slot.map(|slot| slot..slot))
+    let of_items = parsed.items.first().zip(parsed.items.last()).map(|(first, last)| first.space_start..last.span.end);
+    of_items.or(parsed.items_offset.map(|items_offset| items_offset..items_offset))
 }
 
 fn json_edits(document: &Document, parsed: &ParsedFeed, keep: &[bool], older: &[&Fitted], on_top: bool) -> Vec<Edit> {
@@ -96,25 +94,19 @@ fn json_edits(document: &Document, parsed: &ParsedFeed, keep: &[bool], older: &[
 
 fn xml_edits(parsed: &ParsedFeed, keep: &[bool], older: &[&Fitted], on_top: bool) -> Vec<Edit> {
     let left_out = parsed.items.iter().zip(keep).filter(|(_, keep)| !**keep);
-    let mut edits: Vec<Edit> = left_out.map(|(item, _)| (item.lead..item.span.end, Vec::new())).collect();
+    let mut edits: Vec<Edit> = left_out.map(|(item, _)| (item.space_start..item.span.end, Vec::new())).collect();
     if let Some(extent) = extent(parsed) {
         let at = if on_top { extent.start } else { extent.end };
         edits.push((at..at, older.iter().map(|item| item.bytes.as_ref()).collect::<Vec<_>>().concat()));
     }
-    if let Some(contents) = &parsed.contents {
-        edits.extend(contents_edits(parsed, contents, keep, older, on_top));
+    if let Some(rdf_seq) = &parsed.rdf_seq {
+        edits.extend(rdf_seq_edits(parsed, rdf_seq, keep, older, on_top));
     }
     edits
 }
 
 /// Keeps `rdf:Seq` in step with the items.
-fn contents_edits(
-    parsed: &ParsedFeed,
-    contents: &Contents,
-    keep: &[bool],
-    older: &[&Fitted],
-    on_top: bool,
-) -> Vec<Edit> {
+fn rdf_seq_edits(parsed: &ParsedFeed, rdf_seq: &RdfSeq, keep: &[bool], older: &[&Fitted], on_top: bool) -> Vec<Edit> {
     let named = |kept: bool| -> HashSet<&str> {
         parsed
             .items
@@ -125,13 +117,13 @@ fn contents_edits(
             .collect()
     };
     let (staying, leaving) = (named(true), named(false));
-    let (dropped, listed): (Vec<_>, Vec<_>) = contents
+    let (dropped, listed): (Vec<_>, Vec<_>) = rdf_seq
         .entries
         .iter()
         .partition(|(_, resource)| leaving.contains(resource.as_str()) && !staying.contains(resource.as_str()));
     let mut edits: Vec<Edit> = dropped.into_iter().map(|(span, _)| (span.clone(), Vec::new())).collect();
 
-    if let Some((prefix, end)) = &contents.opening {
+    if let Some((prefix, end)) = &rdf_seq.insert_at {
         let mut listed: HashSet<&str> = listed.into_iter().map(|(_, resource)| resource.as_str()).collect();
         let added: String = older
             .iter()
@@ -139,7 +131,7 @@ fn contents_edits(
             .filter(|about| listed.insert(about))
             .map(|about| format!("<{prefix}li {prefix}resource=\"{}\"/>", escape(about)))
             .collect();
-        let at = contents.entries.first().filter(|_| on_top).map_or(*end, |(span, _)| span.start);
+        let at = rdf_seq.entries.first().filter(|_| on_top).map_or(*end, |(span, _)| span.start);
         edits.push((at..at, encode(&added, parsed.scope.encoding())));
     }
     edits

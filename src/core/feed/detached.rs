@@ -1,4 +1,4 @@
-//! An item outside the document it came in, and whether it can stand in another.
+//! An item outside the document it came in, and whether it can be put into another.
 
 use std::collections::BTreeMap;
 
@@ -9,87 +9,78 @@ use quick_xml::escape::escape;
 use quick_xml::events::Event;
 use serde::{Deserialize, Serialize};
 
-use super::text::{self, Text};
-use super::{Document, Flaw, Flaws, Format, Item, OwnHints, ParsedFeed};
+use super::byte_view::{ByteView, is_utf16};
+use super::{Document, Flaw, Flaws, Format, Item, ParsedFeed, lenient_reader};
 use crate::core::digest::Digest;
+use crate::core::text::encode;
 
-/// What an item's bytes need from the frame in order to mean what they mean.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The context that an item inherits from its frame, and without which its bytes would read differently.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scope {
+    #[serde(rename = "format")]
     pub format: Format,
     /// The namespace of the item element.
-    pub dialect: String,
+    #[serde(rename = "dialect")]
+    pub item_namespace: String,
+    #[serde(rename = "encoding")]
     pub encoding: String,
     /// The XML declaration's encoding, where the server says otherwise.
-    pub rival_encoding: Option<String>,
+    #[serde(rename = "rival_encoding")]
+    pub declared_encoding: Option<String>,
+    #[serde(rename = "doctype")]
     pub doctype: Option<Digest>,
-    /// By prefix; the default namespace has the empty one.
+    /// The namespace URIs by prefix. The default namespace has the empty prefix.
+    #[serde(rename = "namespaces")]
     pub namespaces: BTreeMap<String, String>,
     /// Each `xml:base` above the items, outermost first.
+    #[serde(rename = "bases")]
     pub bases: Vec<String>,
+    #[serde(rename = "language")]
     pub language: Option<String>,
 }
 
 impl Scope {
-    pub(super) fn encoding(&self) -> &'static Encoding {
+    pub fn encoding(&self) -> &'static Encoding {
         Encoding::for_label(self.encoding.as_bytes()).unwrap_or(UTF_8)
     }
 
     fn has_encoding_of(&self, other: &Self) -> bool {
-        self.encoding == other.encoding && self.rival_encoding == other.rival_encoding
+        self.encoding == other.encoding && self.declared_encoding == other.declared_encoding
     }
 
     /// Whether an item with unchanged bytes still says the same. One more prefix changes nothing.
     pub fn reads_like(&self, other: &Self) -> bool {
         let rebound = |(prefix, uri)| other.namespaces.get(prefix).is_some_and(|now| now != uri);
         self.has_encoding_of(other)
-            && (self.format, &self.dialect, self.doctype, &self.bases)
-                == (other.format, &other.dialect, other.doctype, &other.bases)
+            && (self.format, &self.item_namespace, self.doctype, &self.bases)
+                == (other.format, &other.item_namespace, other.doctype, &other.bases)
             && !self.namespaces.iter().any(rebound)
     }
 }
 
 impl ParsedFeed {
-    pub(super) fn empty(format: Format, text: &Text<'_>) -> Self {
-        let scope = Scope {
-            format,
-            dialect: String::new(),
-            encoding: text.encoding.name().to_owned(),
-            rival_encoding: text.rival.map(|rival| rival.name().to_owned()),
-            doctype: None,
-            namespaces: BTreeMap::new(),
-            bases: Vec::new(),
-            language: None,
-        };
-        Self {
-            items: Vec::new(),
-            scope,
-            title: String::new(),
-            flaws: text.encoding_flaws(),
-            complete: false,
-            links: Vec::new(),
-            deletions: Vec::new(),
-            own: OwnHints::default(),
-            claims: Vec::new(),
-            head_slot: None,
-            slot: None,
-            stamps: Vec::new(),
-            ignored: Vec::new(),
-            contents: None,
-        }
+    pub(super) fn empty(format: Format, text: &ByteView<'_>) -> Self {
+        let encoding = text.encoding.name().to_owned();
+        let declared_encoding = text.conflicting.map(|conflicting| conflicting.name().to_owned());
+        let scope = Scope { format, encoding, declared_encoding, ..Scope::default() };
+        Self { scope, flaws: text.encoding_flaws(), ..Self::default() }
     }
 }
 
+/// An item with the scope that it came from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DetachedItem {
     #[serde(skip)]
     pub bytes: Bytes,
+    #[serde(rename = "scope")]
     scope: Scope,
+    #[serde(rename = "flaws")]
     flaws: Flaws,
+    #[serde(rename = "about")]
     about: Option<Box<str>>,
 }
 
-/// A loose item, ready to go into one particular frame.
+/// An item's bytes, adapted to one particular frame.
 #[derive(Debug)]
 pub struct Fitted {
     pub bytes: Bytes,
@@ -102,20 +93,19 @@ impl Fitted {
         Self { bytes: document.bytes.slice(item.span.clone()), about: item.about.clone() }
     }
 
-    /// An item of our own writing. `about` is its name in `rdf:Seq`.
+    /// An item that deltafeed generates. `about` is its name in `rdf:Seq`.
     pub fn written(markup: &str, about: &str, frame: &ParsedFeed) -> Self {
-        Self { bytes: text::encode(markup, frame.scope.encoding()).into(), about: Some(about.into()) }
+        Self { bytes: encode(markup, frame.scope.encoding()).into(), about: Some(about.into()) }
     }
 
     /// Whether the XML item has an element of this name, as opposed to text that looks like one.
     pub fn has_element(&self, name: &str, frame: &ParsedFeed) -> bool {
         let encoding = frame.scope.encoding();
-        if memchr::memmem::find(&self.bytes, &text::encode(name, encoding)).is_none() {
+        if memchr::memmem::find(&self.bytes, &encode(name, encoding)).is_none() {
             return false;
         }
         let item = encoding.decode_without_bom_handling(&self.bytes).0;
-        let mut reader = Reader::from_str(&item);
-        reader.config_mut().allow_dangling_amp = true;
+        let mut reader = lenient_reader(&item);
         loop {
             match reader.read_event() {
                 Ok(Event::Start(tag) | Event::Empty(tag)) if tag.name().into_inner() == name => return true,
@@ -128,9 +118,9 @@ impl Fitted {
     /// The XML item with one more child at its end. `<item/>` stays as it is.
     pub fn with_child(self, markup: &str, frame: &ParsedFeed) -> Self {
         let encoding = frame.scope.encoding();
-        let Some(end_tag) = memchr::memmem::rfind(&self.bytes, &text::encode("</", encoding)) else { return self };
+        let Some(end_tag) = memchr::memmem::rfind(&self.bytes, &encode("</", encoding)) else { return self };
         let (before, after) = self.bytes.split_at(end_tag);
-        Self { bytes: [before, &text::encode(markup, encoding), after].concat().into(), ..self }
+        Self { bytes: [before, &encode(markup, encoding), after].concat().into(), ..self }
     }
 }
 
@@ -140,22 +130,26 @@ impl DetachedItem {
         let mut scope = parsed.scope.clone();
         let encoding = scope.encoding();
         scope.namespaces.retain(|prefix, _| {
-            prefix.is_empty() || memchr::memmem::find(&bytes, &text::encode(&format!("{prefix}:"), encoding)).is_some()
+            prefix.is_empty() || memchr::memmem::find(&bytes, &encode(&format!("{prefix}:"), encoding)).is_some()
         });
         Self { bytes, scope, flaws: item.flaws, about: item.about.clone() }
     }
 
-    /// `None` if the item would read differently there, or could make a reader refuse the document.
+    /// Returns `None` if the item would read differently there, or could make a reader refuse the document.
     pub fn fit(&self, frame: &ParsedFeed) -> Option<Fitted> {
         let (from, into) = (&self.scope, &frame.scope);
-        let narrow = !text::is_wide(from.encoding()) && !text::is_wide(into.encoding());
+        let narrow = !is_utf16(from.encoding()) && !is_utf16(into.encoding());
         let readable = from.has_encoding_of(into) || (narrow && self.bytes.is_ascii());
         // A reader that takes this document already puts up with each of its flaws. But behind a
         // DOCTYPE, what we call an unknown entity may be a declared one.
         let tolerated = self.flaws.is_subset_of(frame.flaws)
             && !(self.flaws.has(Flaw::UnknownEntity) && (from.doctype.is_some() || into.doctype.is_some()));
-        let has_place = frame.slot.is_some() || !frame.items.is_empty();
-        if !(readable && tolerated && has_place && (from.format, &from.dialect) == (into.format, &into.dialect)) {
+        let has_place = frame.items_offset.is_some() || !frame.items.is_empty();
+        if !(readable
+            && tolerated
+            && has_place
+            && (from.format, &from.item_namespace) == (into.format, &into.item_namespace))
+        {
             return None;
         }
         let bytes = if from.format == Format::Json { self.bytes.clone() } else { self.with_declarations(into)? };
@@ -198,8 +192,8 @@ impl DetachedItem {
             .filter(|(name, _)| own(name).is_none())
             .map(|(name, value)| format!(" {name}=\"{}\"", escape(*value)))
             .collect();
-        let opening = text::encode(&format!("<{}", tag.name().into_inner()), encoding);
+        let opening = encode(&format!("<{}", tag.name().into_inner()), encoding);
         let rest = self.bytes.strip_prefix(opening.as_slice())?;
-        Some([&opening, &text::encode(&declarations, into.encoding()), rest].concat().into())
+        Some([&opening, &encode(&declarations, into.encoding()), rest].concat().into())
     }
 }

@@ -9,14 +9,23 @@ use serde::{Deserialize, Serialize};
 /// The numbers are stored, as bit positions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Flaw {
+    #[serde(rename = "JunkBefore")]
     JunkBefore = 0,
+    #[serde(rename = "LateDeclaration")]
     LateDeclaration = 1,
+    #[serde(rename = "JunkAfter")]
     JunkAfter = 2,
+    #[serde(rename = "Encoding")]
     Encoding = 3,
+    #[serde(rename = "ControlCharacter")]
     ControlCharacter = 4,
+    #[serde(rename = "BareAmpersand")]
     BareAmpersand = 5,
+    #[serde(rename = "UnknownEntity")]
     UnknownEntity = 6,
+    #[serde(rename = "UnknownPrefix")]
     UnknownPrefix = 7,
+    #[serde(rename = "Markup")]
     Markup = 8,
 }
 

@@ -6,9 +6,11 @@ use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::text::Text;
+use super::byte_view::ByteView;
 use super::xml::prolog::is_space;
-use super::{Document, Fields, Flaw, Flaws, Format, Item, Link, MOST_ITEMS, Opaque, ParsedFeed, Span, Stop, Unusable};
+use super::{
+    Document, Fields, Flaw, Flaws, Format, Item, Link, MAX_ITEMS, Opaque, ParsedFeed, Span, SplitError, Unusable,
+};
 
 /// An object's members in order, each value still as it was written.
 struct Members<'a>(Vec<(String, &'a RawValue)>);
@@ -31,30 +33,30 @@ impl<'de> Deserialize<'de> for Members<'de> {
     }
 }
 
-pub fn split(text: &Text<'_>, ignore: &[String]) -> Result<ParsedFeed, Stop> {
+pub fn split(text: &ByteView<'_>, ignore: &[String]) -> Result<ParsedFeed, SplitError> {
     let mut values = serde_json::Deserializer::from_str(&text.view).into_iter::<Members<'_>>();
     let members = match values.next() {
         Some(Ok(Members(members))) => members,
-        Some(Err(error)) if error.is_eof() => return Err(Stop::Unusable(Unusable::CutShort)),
+        Some(Err(error)) if error.is_eof() => return Err(SplitError::Unusable(Unusable::CutShort)),
         Some(Err(error)) if text.view.contains("jsonfeed.org") => {
             let line_start: usize =
                 text.view.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
-            return Err(Stop::Opaque(Opaque::Markup(text.offset(line_start + error.column()))));
+            return Err(SplitError::Opaque(Opaque::Markup(text.offset(line_start + error.column()))));
         }
-        _ => return Err(Stop::Unusable(Unusable::NotFeed)),
+        _ => return Err(SplitError::Unusable(Unusable::NotFeed)),
     };
     if !members.iter().any(|(name, value)| name == "version" && value.get().contains("jsonfeed.org")) {
-        return Err(Stop::Unusable(Unusable::NotFeed));
+        return Err(SplitError::Unusable(Unusable::NotFeed));
     }
     if text.is_ambiguous {
-        return Err(Stop::Opaque(Opaque::Encoding));
+        return Err(SplitError::Opaque(Opaque::Encoding));
     }
 
     let mut parsed = ParsedFeed::empty(Format::Json, text);
     parsed.flaws |= Flaws::when(!text.view[values.byte_offset()..].chars().all(is_space), Flaw::JunkAfter);
     let mut frame_from = 0;
     let inside = text.view.find('{').map_or(0, |brace| brace + 1);
-    parsed.head_slot = Some(text.offset(inside));
+    parsed.head_offset = Some(text.offset(inside));
     let mut member_start = inside;
     for (name, value) in members {
         let range = text.locate(value.get());
@@ -64,14 +66,14 @@ pub fn split(text: &Text<'_>, ignore: &[String]) -> Result<ParsedFeed, Stop> {
         member_start = range.end;
         parsed.own.hub_list |= name == "hubs";
         match name.as_str() {
-            "items" if parsed.slot.is_some() => return Err(Stop::Opaque(Opaque::Scattered)),
+            "items" if parsed.items_offset.is_some() => return Err(SplitError::Opaque(Opaque::Scattered)),
             "items" => {
                 let items: Vec<&RawValue> = serde_json::from_str(value.get())
-                    .map_err(|_| Stop::Opaque(Opaque::Markup(text.offset(range.start))))?;
-                if items.len() > MOST_ITEMS {
-                    return Err(Stop::Opaque(Opaque::TooComplex));
+                    .map_err(|_| SplitError::Opaque(Opaque::Markup(text.offset(range.start))))?;
+                if items.len() > MAX_ITEMS {
+                    return Err(SplitError::Opaque(Opaque::TooComplex));
                 }
-                parsed.slot = Some(text.offset(range.start + 1));
+                parsed.items_offset = Some(text.offset(range.start + 1));
                 for item in items {
                     let range = text.locate(item.get());
                     note_white_space(text, frame_from..range.start, &mut parsed.stamps);
@@ -102,7 +104,7 @@ pub fn split(text: &Text<'_>, ignore: &[String]) -> Result<ParsedFeed, Stop> {
 }
 
 impl Document {
-    /// For a page made from this document: of two members named `next_url`, most readers would take the origin's blank one.
+    /// Removes the origin's blank `next_url` from a page made from this document. Most readers would prefer it to ours.
     pub fn drop_blank_next(&self, bytes: &mut Vec<u8>) {
         let Ok(page) = Self::split(bytes.clone().into(), self.media.clone(), &[]) else { return };
         let links = page.parsed.iter().flat_map(|parsed| &parsed.links);
@@ -117,12 +119,12 @@ fn names(ignore: &[String], name: &str) -> bool {
 }
 
 /// A string's characters. Any other value counts as it is written, so the id `7` is `"7"`.
-fn scalar(text: &Text<'_>, value: &RawValue) -> String {
+fn scalar(text: &ByteView<'_>, value: &RawValue) -> String {
     let written = text.decode(text.locate(value.get()));
     serde_json::from_str::<Option<String>>(&written).map_or_else(|_| written.to_string(), Option::unwrap_or_default)
 }
 
-fn read_item(text: &Text<'_>, raw: &RawValue, ignore: &[String], parsed: &mut ParsedFeed) -> Item {
+fn read_item(text: &ByteView<'_>, raw: &RawValue, ignore: &[String], parsed: &mut ParsedFeed) -> Item {
     let mut fields = Fields::default();
     for (name, value) in serde_json::from_str(raw.get()).map_or_else(|_| Vec::new(), |Members(members)| members) {
         match name.as_str() {
@@ -143,7 +145,7 @@ fn read_item(text: &Text<'_>, raw: &RawValue, ignore: &[String], parsed: &mut Pa
 }
 
 /// Notes the white space outside strings, in a range that starts outside one.
-fn note_white_space(text: &Text<'_>, range: Span, stamps: &mut Vec<Span>) {
+fn note_white_space(text: &ByteView<'_>, range: Span, stamps: &mut Vec<Span>) {
     let (mut quoted, mut escaped) = (false, false);
     for (at, byte) in range.clone().zip(text.view[range].bytes()) {
         if !quoted && byte.is_ascii_whitespace() {

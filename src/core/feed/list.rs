@@ -1,8 +1,8 @@
-//! An OPML list, as far as serving it goes. It is never cut, but it has stamps.
+//! What the proxy needs to know of an OPML list, which is never split but has stamps.
 
 use super::Span;
-use super::text::Text;
-use super::xml::prolog::{self, Search};
+use super::byte_view::ByteView;
+use super::xml::prolog::{self, RootSearch};
 
 /// Exporters write the time of the export into these.
 const STAMPS: [&str; 2] = ["datecreated", "datemodified"];
@@ -10,14 +10,14 @@ const STAMPS: [&str; 2] = ["datecreated", "datemodified"];
 /// Where the root element starts, if it is `opml`.
 pub fn list_root(text: &str) -> Option<usize> {
     match prolog::find_root(text) {
-        Search::Found(prolog) if prolog.is_list => Some(prolog.root),
+        RootSearch::Found(prolog) if prolog.is_list => Some(prolog.root),
         _ => None,
     }
 }
 
 /// The comments around the root and the dates in the head, in order.
-pub(super) fn stamps(text: &Text<'_>) -> Vec<Span> {
-    let Search::Found(prolog) = prolog::find_root(&text.view) else { return Vec::new() };
+pub(super) fn stamps(text: &ByteView<'_>) -> Vec<Span> {
+    let RootSearch::Found(prolog) = prolog::find_root(&text.view) else { return Vec::new() };
     let view = text.view.to_ascii_lowercase();
     let head = &view[..view.find("<outline").unwrap_or(view.len())];
     let dates = STAMPS.iter().filter_map(|name| {

@@ -1,8 +1,9 @@
-//! A feed document, cut into byte spans: items, and the frame around them.
+//! Splitting a feed into byte spans, its items and the frame around them, and assembling documents from those.
 //!
-//! Nothing here repairs or refuses a document. What cannot be cut safely is *opaque*.
+//! Nothing here repairs or refuses a document. A feed that cannot be split safely is *opaque*.
 
 mod assemble;
+mod byte_view;
 mod date;
 mod detached;
 mod flaws;
@@ -13,7 +14,6 @@ pub mod permalink;
 mod polling;
 pub mod redirect;
 mod sniff;
-mod text;
 mod xml;
 
 use std::ops::Range;
@@ -22,28 +22,34 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 pub use assemble::{assemble, assemble_with, compose, with_preface};
+pub use byte_view::{credible_label, encoding_of};
 pub use detached::{DetachedItem, Fitted, Scope};
 pub use flaws::{Flaw, Flaws};
 pub use list::list_root;
-pub use polling::{OwnHints, PushLinks, WeekHour};
+pub use polling::{DAYS, OwnHints, PushLinks, WeekHour};
 pub use sniff::{SNIFF_LIMIT, Sniff, sniff};
-pub use text::{encode, encoding_of};
+pub use xml::syntax::{lenient_reader, push_text, unescape};
 
 use crate::core::digest::{Digest, Hasher};
 use crate::core::http::media::MediaType;
 use crate::core::time::Time;
-use text::Text;
+use byte_view::ByteView;
 
 pub type Span = Range<usize>;
 
-/// Past this, the index of a document would be many times its size.
-const MOST_ITEMS: usize = 500_000;
+/// With more items than this, the index of a document would be many times its size.
+const MAX_ITEMS: usize = 500_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Format {
+    #[default]
+    #[serde(rename = "Rss")]
     Rss,
+    #[serde(rename = "Rdf")]
     Rdf,
+    #[serde(rename = "Atom")]
     Atom,
+    #[serde(rename = "Json")]
     Json,
 }
 
@@ -58,25 +64,30 @@ pub enum Unusable {
     CutShort,
 }
 
-/// Why a feed cannot be cut safely.
+/// Why a feed cannot be split safely.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Opaque {
     #[error("its markup is broken at byte {0}")]
+    #[serde(rename = "Markup")]
     Markup(usize),
     #[error("its character encoding can hide markup, or is not the one declared")]
+    #[serde(rename = "Encoding")]
     Encoding,
     #[error("its items stand in more than one place")]
+    #[serde(rename = "Scattered")]
     Scattered,
     #[error(
         "it is nested too deeply, or has too many items, attributes or namespaces, or an overlong namespace or base"
     )]
+    #[serde(rename = "TooComplex")]
     TooComplex,
     #[error("it is an OPML list of feeds, which `deltafeed opml sync` can follow")]
+    #[serde(rename = "List")]
     List,
 }
 
-/// What ends a splitter's work early.
-enum Stop {
+/// Why a splitter gave up.
+enum SplitError {
     Unusable(Unusable),
     Opaque(Opaque),
 }
@@ -99,15 +110,15 @@ impl ItemId {
 pub struct Item {
     pub span: Span,
     pub id: ItemId,
-    /// The text that `id` is the hash of; `None` where that is the item itself.
+    /// The guid or link that `id` is the hash of. With neither, `id` is the hash of the item's bytes.
     pub name: Option<Box<str>>,
     pub published: Option<Time>,
     pub updated: Option<Time>,
-    /// Title and date together, by which a post is known again under another id.
+    /// A hash of the title and the date, which recognises a post whose id has changed.
     pub likeness: Option<u64>,
     pub flaws: Flaws,
     /// Where the white space before the item starts.
-    lead: usize,
+    space_start: usize,
     /// Which of `ParsedFeed::ignored` lie inside it.
     ignored: Range<usize>,
     /// The name by which `rdf:Seq` lists it.
@@ -141,7 +152,7 @@ impl Fields {
             .filter(|_| !self.title.trim().is_empty())
             .map(|date| Digest::of(self.title.trim().as_bytes()).short() ^ date.0.cast_unsigned());
         Item {
-            lead: span.start,
+            space_start: span.start,
             span,
             id,
             name: name.map(Into::into),
@@ -155,13 +166,13 @@ impl Fields {
     }
 }
 
-/// RSS 1.0's table of contents.
+/// The `rdf:Seq` that lists a feed's items (RSS 1.0 §5.3.5).
 #[derive(Debug, Default)]
-struct Contents {
+struct RdfSeq {
     /// Each `rdf:li`, with the white space before it, and the resource that it names.
     entries: Vec<(Span, String)>,
-    /// The prefix of RDF's names there, colon included, and where a new entry can go.
-    opening: Option<(String, usize)>,
+    /// The prefix of RDF's names, colon included, and the offset at which a new entry can go.
+    insert_at: Option<(String, usize)>,
 }
 
 /// A feed's own Atom link, or a JSON Feed's `next_url`.
@@ -173,42 +184,43 @@ pub struct Link {
 }
 
 impl Link {
-    /// RFC 5005's relations, which say where a document stands among others.
+    /// Whether the relation places the document among pages or archives (RFC 5005 §3 and §4).
     pub fn is_paging(&self) -> bool {
         ["first", "last", "previous", "prev", "next", "prev-archive", "next-archive", "current"]
             .contains(&self.relation.as_str())
     }
 }
 
-/// A tombstone in the document (RFC 6721).
+/// A tombstone in the document (RFC 6721 §3).
 #[derive(Debug)]
 pub struct Deletion {
     pub name: String,
     pub when: Option<Time>,
 }
 
-#[derive(Debug)]
+/// The items of a feed, and the places in its frame that matter.
+#[derive(Debug, Default)]
 pub struct ParsedFeed {
     pub items: Vec<Item>,
     pub scope: Scope,
     pub title: String,
     pub flaws: Flaws,
-    /// Marked `fh:complete`: an item that is absent is deleted.
+    /// The feed has `fh:complete`, so an absent item is deleted (RFC 5005 §2).
     pub complete: bool,
     pub links: Vec<Link>,
     pub deletions: Vec<Deletion>,
     pub own: OwnHints,
     /// `fh:complete` and `fh:archive`, which are true only of this very document.
-    claims: Vec<Span>,
+    history_markers: Vec<Span>,
     /// Where elements about the whole feed can go.
-    head_slot: Option<usize>,
+    head_offset: Option<usize>,
     /// Where items go if there are none.
-    slot: Option<usize>,
-    /// What generators rewrite on every build, in order.
+    items_offset: Option<usize>,
+    /// The parts that generators rewrite on every build, such as `lastBuildDate`, in order.
     stamps: Vec<Span>,
     /// What the operator's `ignore` names, in order.
     ignored: Vec<Span>,
-    contents: Option<Contents>,
+    rdf_seq: Option<RdfSeq>,
 }
 
 impl ParsedFeed {
@@ -217,7 +229,7 @@ impl ParsedFeed {
         self.links.iter().find(|link| link.relation == relation).map(|link| link.target.as_str())
     }
 
-    /// Which end is the old one is read from the items' dates; with none, the bottom.
+    /// The items' dates tell their order. A feed without dates is taken to be newest first.
     pub fn is_oldest_first(&self) -> bool {
         self.rising_dates() > 0
     }
@@ -232,13 +244,17 @@ impl ParsedFeed {
 /// Hashes by which two documents are compared without their bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprints {
-    /// Of the bytes and their media type.
+    /// The hash of the bytes and their media type.
+    #[serde(rename = "exact")]
     pub exact: Digest,
+    #[serde(rename = "without_stamps")]
     pub without_stamps: Digest,
-    /// Also without what `ignore` names.
+    /// This leaves out the stamps and also what `ignore` names.
+    #[serde(rename = "without_ignored")]
     pub without_ignored: Digest,
 }
 
+/// A feed's bytes and the result of splitting them.
 #[derive(Debug)]
 pub struct Document {
     pub bytes: Bytes,
@@ -249,16 +265,16 @@ pub struct Document {
 impl Document {
     /// `ignore` names elements, or JSON members, whose changes don't count.
     pub fn split(bytes: Bytes, media: MediaType, ignore: &[String]) -> Result<Self, Unusable> {
-        let text = Text::of(&bytes, media.charset.as_deref());
+        let text = ByteView::of(&bytes, media.charset.as_deref());
         let parsed = match text.view.trim_start().bytes().next() {
-            None => Err(Stop::Unusable(Unusable::Empty)),
+            None => Err(SplitError::Unusable(Unusable::Empty)),
             Some(b'{') => json::split(&text, ignore),
             Some(_) => xml::split(&text, ignore),
         };
         let parsed = match parsed {
             Ok(parsed) => Ok(parsed),
-            Err(Stop::Opaque(why)) => Err(why),
-            Err(Stop::Unusable(why)) => return Err(why),
+            Err(SplitError::Opaque(why)) => Err(why),
+            Err(SplitError::Unusable(why)) => return Err(why),
         };
         Ok(Self { bytes, media, parsed })
     }
@@ -285,8 +301,8 @@ impl Document {
         let exact = exact_fingerprint(&self.bytes, &self.media);
         let Ok(parsed) = &self.parsed else {
             let rest = if self.is_list() {
-                let stamps = list::stamps(&Text::of(&self.bytes, self.media.charset.as_deref()));
-                typed(&self.media).digest(digest_without(&self.bytes, 0..self.bytes.len(), &stamps)).finish()
+                let stamps = list::stamps(&ByteView::of(&self.bytes, self.media.charset.as_deref()));
+                media_hasher(&self.media).digest(digest_without(&self.bytes, 0..self.bytes.len(), &stamps)).finish()
             } else {
                 exact
             };
@@ -294,7 +310,7 @@ impl Document {
         };
         let mark = |left_out: &[Span]| {
             let rest = digest_without(&self.bytes, 0..self.bytes.len(), left_out);
-            typed(&self.media).number(parsed.flaws.bits().into()).digest(rest).finish()
+            media_hasher(&self.media).number(parsed.flaws.bits().into()).digest(rest).finish()
         };
         let without_stamps = mark(&parsed.stamps);
         let without_ignored = if parsed.ignored.is_empty() {
@@ -310,10 +326,10 @@ impl Document {
 
 /// `Fingerprints::exact`, for a body that has not been split.
 pub fn exact_fingerprint(bytes: &[u8], media: &MediaType) -> Digest {
-    typed(media).digest(Digest::of(bytes)).finish()
+    media_hasher(media).digest(Digest::of(bytes)).finish()
 }
 
-fn typed(media: &MediaType) -> Hasher {
+fn media_hasher(media: &MediaType) -> Hasher {
     let mut hasher = Hasher::default();
     hasher.field(&media.essence).field(media.charset.as_deref().unwrap_or_default());
     hasher

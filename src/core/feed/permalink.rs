@@ -1,8 +1,8 @@
 //! The link of one item, for finding it by the address that people know.
 
-use quick_xml::Reader;
-use quick_xml::escape::unescape;
 use quick_xml::events::Event;
+
+use super::{lenient_reader, unescape};
 
 /// `item` is the bytes of one item, in any encoding that agrees with ASCII. Links in its text don't count.
 pub fn of(item: &[u8]) -> Option<String> {
@@ -11,8 +11,7 @@ pub fn of(item: &[u8]) -> Option<String> {
         let members: serde_json::Value = serde_json::from_str(&item).ok()?;
         return Some(members.get("url")?.as_str()?.trim().to_owned());
     }
-    let mut reader = Reader::from_str(&item);
-    reader.config_mut().allow_dangling_amp = true;
+    let mut reader = lenient_reader(&item);
     reader.read_event().ok()?;
     loop {
         let (tag, content) = match reader.read_event().ok()? {
@@ -36,7 +35,7 @@ fn plain(markup: &str) -> String {
     let markup = markup.trim();
     match markup.strip_prefix("<![CDATA[").and_then(|rest| rest.strip_suffix("]]>")) {
         Some(text) => text.trim().to_owned(),
-        None => unescape(markup).unwrap_or(markup.into()).into_owned(),
+        None => unescape(markup),
     }
 }
 

@@ -1,4 +1,4 @@
-//! What a feed says about polling it: the publisher's own word, and the markup for ours.
+//! Polling hints and WebSub links: those that the publisher wrote, and the markup for those that we add.
 
 use std::time::Duration;
 
@@ -15,47 +15,56 @@ const PERIODS: [(&str, u64); 4] = [
     ("weekly", 7 * DAY.as_secs()),
     ("monthly", 30 * DAY.as_secs()),
 ];
-const DAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
-/// These stay in memory for every feed.
-const LONGEST_URL: usize = 1024;
-const MOST_HUBS: usize = 4;
+/// The values of `skipDays`.
+pub const DAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
+/// The links stay in memory for every feed, so their size and number are bounded.
+const MAX_URL_LEN: usize = 1024;
+const MAX_HUBS: usize = 4;
 
-/// The links of WebSub, from a document or from `Link` headers.
+/// The discovery links of WebSub §4, from a document or from `Link` headers.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PushLinks {
     /// The first `rel=self` that a hub could fetch.
+    #[serde(rename = "topic")]
     pub topic: Option<String>,
-    /// One that is no URL of the web is empty here.
+    /// A hub whose URL is not http or https is an empty string here.
+    #[serde(rename = "hubs")]
     pub hubs: Vec<String>,
 }
 
 impl PushLinks {
     pub fn note(&mut self, relations: &str, target: &str) {
         let is_web = |url: &Url| matches!(url.scheme(), "http" | "https");
-        let url = || Url::parse(target).ok().filter(|url| is_web(url) && target.len() <= LONGEST_URL);
+        let url = || Url::parse(target).ok().filter(|url| is_web(url) && target.len() <= MAX_URL_LEN);
         for relation in relations.split_ascii_whitespace().filter(|_| !target.is_empty()) {
-            if relation.eq_ignore_ascii_case("hub") && self.hubs.len() < MOST_HUBS {
+            if relation.eq_ignore_ascii_case("hub") && self.hubs.len() < MAX_HUBS {
                 self.hubs.push(url().map(String::from).unwrap_or_default());
             } else if relation.eq_ignore_ascii_case("self") && self.topic.is_none() {
-                // As it is written, since hubs match topics by their text.
+                // The URL is not normalised, since hubs match topics by their text.
                 self.topic = url().map(|_| target.to_owned());
             }
         }
     }
 }
 
-/// What the publisher's document says itself.
+/// The hints that the publisher's document already has.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OwnHints {
-    /// It has one of the next two, and `ignore` doesn't name that.
+    /// The feed has a `ttl` or an update period that `ignore` doesn't name.
+    #[serde(rename = "states_interval")]
     pub states_interval: bool,
+    #[serde(rename = "ttl")]
     pub ttl: bool,
     /// `sy:updatePeriod` or `sy:updateFrequency`.
+    #[serde(rename = "period")]
     pub period: bool,
     /// `skipHours` or `skipDays`.
+    #[serde(rename = "skips")]
     pub skips: bool,
     /// A JSON Feed's `hubs`, even if it is empty.
+    #[serde(rename = "hub_list")]
     pub hub_list: bool,
+    #[serde(rename = "push")]
     pub push: PushLinks,
 }
 
@@ -79,7 +88,7 @@ impl ParsedFeed {
         }
         if format != Format::Json && !self.own.period {
             let (name, length) = PERIODS.into_iter().find(|&(_, length)| length >= seconds).unwrap_or(PERIODS[3]);
-            // Rounded so that it never says more than the interval.
+            // The frequency is rounded up, so that readers never wait longer than the interval.
             let times = length.div_ceil(seconds);
             written += &format!(
                 "<sy:updatePeriod {SYNDICATION}>{name}</sy:updatePeriod>\

@@ -1,16 +1,15 @@
 //! The `<redirect>` document, by which a feed says that it has moved or ended.
 
 use quick_xml::Reader;
-use quick_xml::escape::unescape;
-use quick_xml::events::Event;
+use quick_xml::events::{BytesStart, Event};
 use url::Url;
 
-use super::markup;
-use super::text::Text;
+use super::{SNIFF_LIMIT, encoding_of, lenient_reader, markup, push_text};
 use crate::core::http::media::MediaType;
 
 const ROOT_WITHIN: usize = 1024;
 
+/// What a `<redirect>` document announces.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Relocation {
     Ended,
@@ -18,22 +17,9 @@ pub enum Relocation {
 }
 
 impl Relocation {
-    /// `None` for any other document, and for a location that is no web address.
+    /// Returns `None` for any other document, and for a location that is not an absolute http or https URL.
     pub fn read(bytes: &[u8], media: &MediaType) -> Option<Self> {
-        let text = decode(bytes, media);
-        let mut reader = inside_root(&text)?;
-        let written = match next_element(&mut reader)? {
-            Event::Empty(tag) if is_named(tag.local_name().as_ref(), "newLocation") => String::new(),
-            Event::Start(tag) if is_named(tag.local_name().as_ref(), "newLocation") => {
-                let inside = reader.read_to_end(tag.name()).ok()?;
-                text.get(inside.start as usize..inside.end as usize)?.trim().to_owned()
-            }
-            _ => return None,
-        };
-        let location = match written.strip_prefix("<![CDATA[").and_then(|rest| rest.strip_suffix("]]>")) {
-            Some(literal) => literal.trim().into(),
-            None => unescape(&written).unwrap_or(written.as_str().into()),
-        };
+        let location = new_location(bytes, media)?;
         if location.is_empty() {
             return Some(Self::Ended);
         }
@@ -43,7 +29,7 @@ impl Relocation {
 
     /// Whether a body that starts like this is worth reading on.
     pub fn may_follow(start: &[u8], media: &MediaType) -> bool {
-        // Every page passes here, and few need decoding to be ruled out.
+        // The proxy asks this of every page, so most are ruled out without being decoded.
         let is_narrow = !start.iter().take(4).any(|byte| *byte == 0);
         let first = &start[..start.len().min(ROOT_WITHIN)];
         (!is_narrow || memchr::memmem::find(first, b"edirect").is_some())
@@ -59,28 +45,40 @@ impl Relocation {
     }
 }
 
+/// The text of `<redirect><newLocation>`, which may be a relative URL. It is empty if the feed has ended.
+pub fn new_location(bytes: &[u8], media: &MediaType) -> Option<String> {
+    let text = decode(bytes.get(..SNIFF_LIMIT).unwrap_or(bytes), media);
+    let (mut reader, mut location) = (inside_root(&text)?, String::new());
+    while !is_named(&next_element(&mut reader)?, "newLocation") {}
+    loop {
+        match reader.read_event().ok()? {
+            Event::End(_) => return Some(location.trim().to_owned()),
+            Event::Start(_) | Event::Eof => return None,
+            event => push_text(&mut location, &event),
+        }
+    }
+}
+
 fn decode(bytes: &[u8], media: &MediaType) -> String {
-    Text::of(bytes, media.charset.as_deref()).encoding.decode(bytes).0.into_owned()
+    encoding_of(bytes, media.charset.as_deref()).decode(bytes).0.into_owned()
 }
 
 fn inside_root(text: &str) -> Option<Reader<&[u8]>> {
-    let mut reader = Reader::from_str(text);
-    reader.config_mut().allow_dangling_amp = true;
-    let is_root =
-        matches!(next_element(&mut reader)?, Event::Start(tag) if is_named(tag.local_name().as_ref(), "redirect"));
-    is_root.then_some(reader)
+    let mut reader = lenient_reader(text);
+    reader.config_mut().expand_empty_elements = true;
+    is_named(&next_element(&mut reader)?, "redirect").then_some(reader)
 }
 
-fn next_element<'a>(reader: &mut Reader<&'a [u8]>) -> Option<Event<'a>> {
+fn next_element<'a>(reader: &mut Reader<&'a [u8]>) -> Option<BytesStart<'a>> {
     loop {
         match reader.read_event().ok()? {
             Event::Eof => return None,
-            element @ (Event::Start(_) | Event::Empty(_) | Event::End(_)) => return Some(element),
+            Event::Start(tag) => return Some(tag),
             _ => {}
         }
     }
 }
 
-fn is_named(name: impl AsRef<[u8]>, wanted: &str) -> bool {
-    name.as_ref().eq_ignore_ascii_case(wanted.as_bytes())
+fn is_named(tag: &BytesStart<'_>, wanted: &str) -> bool {
+    tag.local_name().into_inner().eq_ignore_ascii_case(wanted)
 }

@@ -1,15 +1,15 @@
 //! Recognising a feed by its first kilobytes.
 
-use super::text::Text;
-use super::xml::prolog::{self, Search};
+use super::byte_view::ByteView;
+use super::xml::prolog::{self, RootSearch};
 use crate::core::http::media::MediaType;
 
-/// The root element, or a JSON Feed's first telling member, must start within this many bytes.
+/// The root element, or a JSON Feed's first characteristic member, must start within this many bytes.
 pub const SNIFF_LIMIT: usize = 16 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sniff {
-    /// Worth reading whole; splitting has the last word.
+    /// The body is worth reading whole. Splitting it decides whether it is a feed.
     Likely,
     No,
     /// More bytes would tell.
@@ -22,7 +22,7 @@ pub fn sniff(start: &[u8], media: &MediaType) -> Sniff {
         return Sniff::Undecided;
     }
     let start = start.get(..SNIFF_LIMIT).unwrap_or(start);
-    let text = Text::of(start, media.charset.as_deref());
+    let text = ByteView::of(start, media.charset.as_deref());
     let view = text.view.trim_start();
     let verdict = match view.bytes().next() {
         // Generators that sort their keys put `version` last.
@@ -35,9 +35,9 @@ pub fn sniff(start: &[u8], media: &MediaType) -> Sniff {
         Some(b'{') => Sniff::Undecided,
         Some(b'[') if media.essence == "application/json" => Sniff::No,
         _ => match prolog::find_root(view) {
-            Search::Found(_) => Sniff::Likely,
-            Search::Absent => Sniff::No,
-            Search::Undecided => Sniff::Undecided,
+            RootSearch::Found(_) => Sniff::Likely,
+            RootSearch::Absent => Sniff::No,
+            RootSearch::Undecided => Sniff::Undecided,
         },
     };
     if verdict == Sniff::Undecided && start.len() == SNIFF_LIMIT { Sniff::No } else { verdict }

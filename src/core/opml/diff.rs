@@ -17,7 +17,7 @@ pub struct Listed {
 }
 
 impl Listed {
-    /// By `identity`. Of a feed's several titles the same one wins in any order.
+    /// Groups subscriptions by `identity`. Which of a feed's titles is kept does not depend on their order.
     pub fn index(subscriptions: &[Subscription]) -> BTreeMap<String, Self> {
         let mut sorted: Vec<&Subscription> = subscriptions.iter().collect();
         sorted.sort_by_key(|&each| (each.title.is_empty(), &each.title, each));
@@ -41,7 +41,7 @@ pub struct Changed {
     pub new: Listed,
 }
 
-/// One feed can be renamed, moved and readdressed at once.
+/// The changes from one list to another. One feed can be renamed, moved and readdressed at once.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Diff {
     pub added: Vec<Listed>,
@@ -52,20 +52,20 @@ pub struct Diff {
 }
 
 type Index = BTreeMap<String, Listed>;
-type Clue = fn(&Listed) -> Option<String>;
+type MatchKey = fn(&Listed) -> Option<String>;
 
-/// What a feed is known again by under another URL, best first.
-const CLUES: [Clue; 3] = [
+/// The keys that recognise a feed whose URL has changed, best first.
+const MATCH_KEYS: [MatchKey; 3] = [
     |each| Some(format!("{} {}", identity(each.site.as_ref()?), each.title)),
     |each| each.site.as_deref().map(identity),
     |each| Some(each.title.to_lowercase()).filter(|title| !title.is_empty()),
 ];
 
-/// Each clue with the feed that has it, or `None` if several do.
-fn by_clue(index: &Index, clue: Clue) -> HashMap<String, Option<&String>> {
+/// Maps each key to the feed that has it, or to `None` if several do.
+fn by_key(index: &Index, key: MatchKey) -> HashMap<String, Option<&String>> {
     let mut found = HashMap::new();
-    for (clue, id) in index.iter().filter_map(|(id, listed)| Some((clue(listed)?, id))) {
-        found.entry(clue).and_modify(|only| *only = None).or_insert(Some(id));
+    for (key, id) in index.iter().filter_map(|(id, listed)| Some((key(listed)?, id))) {
+        found.entry(key).and_modify(|only| *only = None).or_insert(Some(id));
     }
     found
 }
@@ -76,10 +76,10 @@ impl Diff {
         let mut arrived: BTreeSet<&String> = new.keys().filter(|id| !old.contains_key(*id)).collect();
         let mut pairs: BTreeMap<&String, &String> =
             old.keys().filter(|id| new.contains_key(*id)).map(|id| (id, id)).collect();
-        for clue in CLUES {
-            let now = by_clue(&new, clue);
-            for (clue, was) in by_clue(&old, clue) {
-                if let Some((was, is)) = was.zip(now.get(&clue).copied().flatten())
+        for key in MATCH_KEYS {
+            let now = by_key(&new, key);
+            for (key, was) in by_key(&old, key) {
+                if let Some((was, is)) = was.zip(now.get(&key).copied().flatten())
                     && !pairs.contains_key(was)
                     && arrived.remove(is)
                 {

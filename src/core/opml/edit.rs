@@ -6,6 +6,7 @@ use super::scan::Kind;
 use super::tree::{Node, Tree};
 use super::{Error, Listed};
 use crate::core::feed::{Span, markup};
+use crate::core::text::splice;
 
 pub type Edit = (Span, String);
 /// An element, and the folders that it is to stand in.
@@ -49,17 +50,6 @@ pub fn set(node: &Node<'_>, names: &[&str], value: &str) -> Vec<Edit> {
 pub fn remove(text: &str, node: &Node<'_>) -> Vec<Edit> {
     let spans = if node.has_children { vec![node.tag.span.clone(), node.close.clone()] } else { vec![node.span()] };
     spans.into_iter().map(|span| (text[..span.start].trim_end().len()..span.end, String::new())).collect()
-}
-
-pub fn apply(text: &str, mut edits: Vec<Edit>) -> String {
-    edits.sort_by_key(|(span, _)| (span.start, span.end));
-    let (mut edited, mut next) = (String::with_capacity(text.len()), 0);
-    for (span, replacement) in edits {
-        edited.push_str(text.get(next..span.start).unwrap_or_default());
-        edited.push_str(&replacement);
-        next = next.max(span.end);
-    }
-    edited + &text[next..]
 }
 
 #[derive(Default)]
@@ -113,5 +103,5 @@ pub fn insert(text: &str, placed: Vec<Placed>) -> Result<String, Error> {
         }
         edits.push((end..end, inside));
     }
-    Ok(apply(text, edits))
+    Ok(splice(text, edits))
 }

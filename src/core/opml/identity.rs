@@ -19,17 +19,17 @@ pub fn web_link(written: &str) -> Option<Url> {
     Url::parse(&spelled).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
-/// Equal for addresses that differ only in http and https, the host's case, a default port, a trailing slash,
-/// an empty query, a fragment or needless percent-encoding.
+/// A key that is equal for addresses that differ only in http and https, the host's case, a default port,
+/// a trailing slash, an empty query, a fragment or needless percent-encoding.
 pub fn identity(written: &str) -> String {
     let Some(url) = web_link(written) else { return written.trim().to_owned() };
-    let query = url.query().filter(|query| !query.is_empty()).map(|query| format!("?{}", unencoded(query)));
+    let query = url.query().filter(|query| !query.is_empty()).map(|query| format!("?{}", normalize_percent(query)));
     let host = &url[Position::BeforeUsername..Position::AfterPort];
-    format!("//{host}{}{}", unencoded(url.path().trim_end_matches('/')), query.unwrap_or_default())
+    format!("//{host}{}{}", normalize_percent(url.path().trim_end_matches('/')), query.unwrap_or_default())
 }
 
-/// RFC 3986 §6.2.2
-fn unencoded(part: &str) -> String {
+/// Normalises percent-encoding (RFC 3986 §6.2.2.1 and §6.2.2.2).
+fn normalize_percent(part: &str) -> String {
     let mut plain = String::new();
     let mut rest = part;
     while let Some((before, from)) = rest.find('%').map(|at| rest.split_at(at)) {

@@ -2,28 +2,33 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
 use super::edit::{self, Placed};
-use super::text::Decoded;
 use super::tree::Tree;
 use super::{Changed, Diff, Error, List, Listed, Subscription, identity, web_link};
+use crate::core::feed::credible_label;
+use crate::core::text::{self, encode, splice};
 
-const MOST_DECLINED: usize = 100_000;
+const MAX_DECLINED: usize = 100_000;
 
 /// What is remembered of a list between merges. The sets hold identities.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Followed {
+pub struct MergeBase {
+    #[serde(rename = "last_seen")]
     pub last_seen: Vec<Subscription>,
-    /// In the file before the list had them, so not the list's to remove.
+    /// These feeds were in the file before the list had them, so the list cannot remove them.
+    #[serde(rename = "own")]
     own: BTreeSet<String>,
-    /// Taken out of the file by its owner.
+    /// The file's owner removed these feeds, so they are not added again.
+    #[serde(rename = "declined")]
     declined: BTreeSet<String>,
 }
 
 pub struct Merged {
     pub file: Vec<u8>,
-    pub followed: Followed,
+    pub followed: MergeBase,
     /// How the file changed.
     pub diff: Diff,
     /// The list's addresses that are not http or https. Some readers would run them as commands.
@@ -43,7 +48,7 @@ struct Plan {
 }
 
 /// `elsewhere` are the identities on other lists that the file follows.
-pub fn merge(file: &[u8], list: List, mut followed: Followed, elsewhere: &HashSet<String>) -> Result<Merged, Error> {
+pub fn merge(file: &[u8], list: List, mut followed: MergeBase, elsewhere: &HashSet<String>) -> Result<Merged, Error> {
     let before = List::read(file, None)?.subscriptions;
     let (mut theirs, skipped): (Vec<_>, Vec<_>) =
         list.subscriptions.into_iter().partition(|each| web_link(&each.url).is_some());
@@ -52,7 +57,7 @@ pub fn merge(file: &[u8], list: List, mut followed: Followed, elsewhere: &HashSe
 
     followed.declined.extend(base.keys().cloned());
     followed.declined.retain(|id| !mine.contains_key(id));
-    if followed.declined.len() > MOST_DECLINED {
+    if followed.declined.len() > MAX_DECLINED {
         followed.declined.retain(|id| base.contains_key(id));
     }
     // A file that starts as a copy of the list has nothing of its own.
@@ -64,11 +69,14 @@ pub fn merge(file: &[u8], list: List, mut followed: Followed, elsewhere: &HashSe
     followed.own.retain(|id| new.contains_key(id));
     followed.last_seen = theirs;
 
-    let decoded = Decoded::of(file, None);
-    let text = drop_emptied(carry_out(&decoded.text, plan)?, &before, &folder_paths(&base), &folder_paths(&new))?;
-    let file = match text == decoded.text {
+    let encoding = text::encoding(file, credible_label(file, None));
+    let (bom, body) = file.split_at(Encoding::for_bom(file).map_or(0, |(_, length)| length));
+    let decoded = encoding.decode_without_bom_handling(body).0;
+    let text = drop_emptied(apply_plan(&decoded, plan)?, &before, &folder_paths(&base), &folder_paths(&new))?;
+    let file = match text == decoded {
         true => file.to_vec(),
-        false if decoded.encode(&decoded.text) == file => decoded.encode(&text),
+        // Only a file that survives the round trip keeps the bytes of its untouched parts.
+        false if encode(&decoded, encoding) == body => [bom, &encode(&text, encoding)].concat(),
         false => return Err(Error::MixedEncoding),
     };
     let diff = Diff::between(&before, &List::read(&file, None)?.subscriptions);
@@ -98,7 +106,7 @@ fn plan(
     changes: Diff,
     mine: &Index,
     renamed: &Renamed<'_>,
-    followed: &mut Followed,
+    followed: &mut MergeBase,
     elsewhere: &HashSet<String>,
 ) -> Plan {
     let mut plan = Plan::default();
@@ -134,7 +142,7 @@ fn plan(
     plan
 }
 
-fn carry_out(text: &str, mut plan: Plan) -> Result<String, Error> {
+fn apply_plan(text: &str, mut plan: Plan) -> Result<String, Error> {
     let mut edits = Vec::new();
     for (node, ours) in Tree::read(text)?.subscriptions() {
         let id = identity(&ours.url);
@@ -142,9 +150,9 @@ fn carry_out(text: &str, mut plan: Plan) -> Result<String, Error> {
             edits.extend(edit::remove(text, node));
             continue;
         }
-        // A `text` that differs from `title` is the owner's doing too.
+        // A title that the owner has edited is kept, in `text` as well as in `title`.
         if let Some(Changed { old, new }) = plan.rename.get(&id).filter(|change| change.old.title == ours.title) {
-            let is_theirs = |name: &&str| node.says(name).is_none_or(|said| said == old.title);
+            let is_theirs = |name: &&str| node.attribute(name).is_none_or(|said| said == old.title);
             edits.extend(edit::set(
                 node,
                 &["text", "title"].into_iter().filter(is_theirs).collect::<Vec<_>>(),
@@ -152,14 +160,14 @@ fn carry_out(text: &str, mut plan: Plan) -> Result<String, Error> {
             ));
         }
         if let Some(Changed { old, new }) = plan.readdress.get(&id) {
-            let name = if node.says("xmlUrl").is_some() { "xmlUrl" } else { "url" };
+            let name = if node.attribute("xmlUrl").is_some() { "xmlUrl" } else { "url" };
             edits.extend(edit::set(node, &[name], &new.url));
             if let Some(site) = new.site.as_ref().filter(|_| ours.site == old.site) {
                 edits.extend(edit::set(node, &["htmlUrl"], site));
             }
         }
     }
-    let text = edit::apply(text, edits);
+    let text = splice(text, edits);
 
     let (mut edits, mut moving) = (Vec::new(), BTreeMap::new());
     for (node, ours) in Tree::read(&text)?.subscriptions().filter(|(node, _)| !node.has_children) {
@@ -173,10 +181,10 @@ fn carry_out(text: &str, mut plan: Plan) -> Result<String, Error> {
     for (id, element) in moving {
         plan.add.extend(plan.relocate.remove(&id).into_iter().flatten().map(|path| (path, element.to_owned())));
     }
-    edit::insert(&edit::apply(&text, edits), plan.add)
+    edit::insert(&splice(&text, edits), plan.add)
 }
 
-/// Takes out the folders that the list has given up, where the merge left nothing in them.
+/// Takes out the folders that the list no longer has, where the merge left nothing in them.
 fn drop_emptied(
     mut text: String,
     before: &[Subscription],
@@ -197,6 +205,6 @@ fn drop_emptied(
         if edits.is_empty() {
             return Ok(text);
         }
-        text = edit::apply(&text, edits);
+        text = splice(&text, edits);
     }
 }

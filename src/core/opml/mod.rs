@@ -2,12 +2,12 @@
 
 mod diff;
 mod edit;
+mod entities;
 mod identity;
 mod merge;
 mod scan;
 #[cfg(test)]
 mod tests;
-mod text;
 mod tree;
 
 use serde::{Deserialize, Serialize};
@@ -15,10 +15,10 @@ use serde::{Deserialize, Serialize};
 pub use diff::{Changed, Diff, Listed};
 pub use edit::write;
 pub use identity::{identity, web_link};
-pub use merge::{Followed, Merged, merge};
+pub use merge::{MergeBase, Merged, merge};
 
-use crate::core::feed::{SNIFF_LIMIT, list_root};
-use text::Decoded;
+use crate::core::feed::{SNIFF_LIMIT, credible_label, list_root};
+use crate::core::text::decode;
 use tree::Tree;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -43,31 +43,36 @@ pub enum Error {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Subscription {
-    /// As it is written, so it need not be a URL that can be fetched.
+    /// The address is kept as it is written, so it need not be a URL that can be fetched.
+    #[serde(rename = "url")]
     pub url: String,
+    #[serde(rename = "site")]
     pub site: Option<String>,
+    #[serde(rename = "title")]
     pub title: String,
-    /// Outermost first.
+    /// The enclosing folders, outermost first.
+    #[serde(rename = "folders")]
     pub folders: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct List {
     pub title: String,
-    /// In the file's order. A feed that stands in two folders is here twice.
+    /// The feeds in the file's order. A feed that stands in two folders is here twice.
     pub subscriptions: Vec<Subscription>,
 }
 
 impl List {
     /// `charset` is that of the `Content-Type`, if there was one.
     pub fn read(bytes: &[u8], charset: Option<&str>) -> Result<Self, Error> {
-        let decoded = Decoded::of(bytes, charset);
-        let tree = Tree::read(&decoded.text)?;
+        let decoded = decode(bytes, credible_label(bytes, charset));
+        let tree = Tree::read(&decoded)?;
         Ok(Self { subscriptions: tree.subscriptions().map(|(_, each)| each).collect(), title: tree.title })
     }
 }
 
 /// Whether a file that starts like this is meant as OPML.
 pub fn looks_like(bytes: &[u8]) -> bool {
-    list_root(&Decoded::of(bytes.get(..2 * SNIFF_LIMIT).unwrap_or(bytes), None).text).is_some()
+    let start = bytes.get(..2 * SNIFF_LIMIT).unwrap_or(bytes);
+    list_root(&decode(start, credible_label(start, None))).is_some()
 }

@@ -3,8 +3,8 @@
 use super::Error;
 use crate::core::feed::Span;
 
-const MOST_TAGS: usize = 1_000_000;
-const MOST_ATTRIBUTES: usize = 256;
+const MAX_TAGS: usize = 1_000_000;
+const MAX_ATTRIBUTES: usize = 256;
 /// How far past a quote we look to tell whether it ends a value.
 const LOOKAHEAD: usize = 1024;
 
@@ -18,7 +18,7 @@ pub enum Kind {
 pub struct Attribute<'a> {
     pub name: &'a str,
     pub written: &'a str,
-    /// Of the value, with its quotes.
+    /// The span of the value, with its quotes.
     pub span: Span,
 }
 
@@ -39,10 +39,10 @@ impl Tag<'_> {
     }
 }
 
-/// From the root at `at` to its end tag.
+/// The tags from the root element, which starts at `at`, to its end tag.
 pub fn tags(text: &str, mut at: usize) -> Result<Vec<Tag<'_>>, Error> {
     let mut tags = Vec::new();
-    while tags.len() < MOST_TAGS {
+    while tags.len() < MAX_TAGS {
         at += text[at..].find('<').ok_or(Error::CutShort)?;
         let rest = &text[at..];
         let skipped = [("<!--", "-->"), ("<![CDATA[", "]]>"), ("<?", ">")];
@@ -93,7 +93,7 @@ fn tag(text: &str, start: usize) -> Result<Tag<'_>, Error> {
     let closing = text[start..].strip_prefix("</");
     let (name, mut rest) = split_name(closing.unwrap_or(&text[start + 1..]));
     let mut attributes = Vec::new();
-    while attributes.len() <= MOST_ATTRIBUTES {
+    while attributes.len() <= MAX_ATTRIBUTES {
         rest = rest.trim_start();
         if let Some(after) = after_tag_end(rest) {
             let kind = match closing {

@@ -1,13 +1,14 @@
 //! A list's outlines, each with its place in the text.
 
+use super::entities::unescape;
 use super::scan::{self, Kind, Tag};
-use super::text::{collapse, unescape};
 use super::{Error, Subscription};
 use crate::core::feed::{Span, list_root};
+use crate::core::text::collapse;
 
-const DEEPEST: usize = 64;
+const MAX_DEPTH: usize = 64;
 /// Each outline gets a copy of its folders' names. This bounds their sum.
-const MOST_FOLDER_BYTES: usize = 64 << 20;
+const MAX_FOLDER_BYTES: usize = 64 << 20;
 
 pub struct Node<'a> {
     pub tag: Tag<'a>,
@@ -31,11 +32,11 @@ impl<'a> Node<'a> {
     }
 
     /// An attribute's value, unless it is blank.
-    pub fn says(&self, name: &str) -> Option<String> {
+    pub fn attribute(&self, name: &str) -> Option<String> {
         value(&self.tag, name).map(|value| collapse(&value))
     }
 
-    /// The folders of what stands inside it.
+    /// The folder path of this outline's children.
     pub fn path(&self) -> Vec<String> {
         let is_folder = self.url.is_none() && !self.title.is_empty();
         self.folders.iter().chain(is_folder.then_some(&self.title)).cloned().collect()
@@ -64,7 +65,7 @@ fn title(text: &str, tags: &[Tag<'_>]) -> Option<String> {
     Some(collapse(&literal.map_or_else(|| unescape(written), str::to_owned)))
 }
 
-/// Where end tags are missing, it is the feeds that were written without their `/`.
+/// Makes up for missing end tags, by assuming that feeds were written as `<outline>` in place of `<outline/>`.
 fn close_feeds(tags: &mut [Tag<'_>]) {
     let is_open_feed = |tag: &Tag<'_>| tag.kind == Kind::Open && feed_url(tag).is_some();
     let count = |kind| tags.iter().filter(|tag| tag.is("outline") && tag.kind == kind).count();
@@ -100,7 +101,7 @@ impl<'a> Tree<'a> {
                     outlines[parent].path()
                 });
                 folder_bytes += folders.iter().map(|name| size_of::<String>() + name.len()).sum::<usize>();
-                if open.len() > DEEPEST || folder_bytes > MOST_FOLDER_BYTES {
+                if open.len() > MAX_DEPTH || folder_bytes > MAX_FOLDER_BYTES {
                     return Err(Error::TooComplex);
                 }
                 open.extend((tag.kind == Kind::Open).then_some(outlines.len()));

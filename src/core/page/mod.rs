@@ -1,4 +1,4 @@
-//! What a web page says about itself and its feeds.
+//! Reading a web page for its title, its description and its feeds, and choosing one of those feeds.
 
 mod encoding;
 mod rule;
@@ -8,9 +8,12 @@ mod tests;
 
 use url::Url;
 
+pub use crate::core::text::collapse;
 pub use rule::Rule;
+pub use scan::attribute;
 
 use crate::core::http::media::MediaType;
+use crate::core::text::decode;
 
 /// What comes after this many bytes is not read.
 const READ_LIMIT: usize = 4 << 20;
@@ -23,7 +26,7 @@ const FEED_TYPES: [&str; 6] = [
     "application/x.atom+xml",
 ];
 /// Feeds are offered under these too, but so are sitemaps and APIs.
-const VAGUE_TYPES: [&str; 3] = ["application/xml", "text/xml", "application/json"];
+const GENERIC_TYPES: [&str; 3] = ["application/xml", "text/xml", "application/json"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Page {
@@ -40,9 +43,9 @@ pub struct Link {
     pub rel: Option<String>,
     pub media_type: Option<String>,
     pub title: Option<String>,
-    /// As it is written.
+    /// The attribute as it is written.
     pub href: String,
-    /// `None` unless it leads to the web.
+    /// The resolved URL, if it is http or https.
     pub url: Option<Url>,
     pub in_head: bool,
 }
@@ -57,7 +60,8 @@ pub struct Anchor {
 impl Page {
     /// `url` is where the page came from, after redirects.
     pub fn read(bytes: &[u8], media: &MediaType, url: &Url) -> Self {
-        let text = encoding::decode(&bytes[..bytes.len().min(READ_LIMIT)], media);
+        let bytes = &bytes[..bytes.len().min(READ_LIMIT)];
+        let text = decode(bytes, encoding::declared(bytes, media.charset.as_deref()));
         let (mut page, base) = scan::read(&text);
         // The first `<base>` also holds for the links before it.
         let base = base.and_then(|base| resolve(&base, url)).unwrap_or_else(|| url.clone());
@@ -74,18 +78,13 @@ impl Link {
         let is_called_one =
             || names_feed(&self.href) || words(self.title.as_deref().unwrap_or_default()).any(is_feed_word);
         let has_type =
-            FEED_TYPES.contains(&essence.as_str()) || (VAGUE_TYPES.contains(&essence.as_str()) && is_called_one());
+            FEED_TYPES.contains(&essence.as_str()) || (GENERIC_TYPES.contains(&essence.as_str()) && is_called_one());
         // WordPress offers each post's record in its API as an alternate.
         let is_api = self.href.contains("/wp-json/") || self.href.contains("rest_route=");
         !self.href.trim().is_empty()
             && !is_api
             && if has_rel("feed") { has_type || essence.is_empty() } else { has_rel("alternate") && has_type }
     }
-}
-
-/// Each run of white space becomes one space, and none is left at the ends.
-pub fn collapse(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 fn resolve(href: &str, base: &Url) -> Option<Url> {
@@ -98,7 +97,7 @@ fn resolve(href: &str, base: &Url) -> Option<Url> {
     }
     .ok()?;
     url.set_fragment(None);
-    (matches!(url.scheme(), "http" | "https") && url.as_str().len() <= 2 * scan::LONGEST_TEXT).then_some(url)
+    (matches!(url.scheme(), "http" | "https") && url.as_str().len() <= 2 * scan::MAX_TEXT_LEN).then_some(url)
 }
 
 fn words(text: &str) -> impl Iterator<Item = String> {

@@ -8,7 +8,7 @@ use super::{Link, Page, names_feed, words};
 pub enum Rule {
     /// The site's main feed, and failing a `<link>`, an `<a>`.
     Ours,
-    /// RSS Parrot's.
+    /// The feed that RSS Parrot would pick.
     Parrot,
     First,
     SameHost,
@@ -28,7 +28,7 @@ impl Rule {
     }
 }
 
-/// Of equals the first wins. A `<link>` may well lead to another host, but such an `<a>` is often a blogroll's.
+/// The first of the best rank wins. A `<link>` may well lead to another host, but such an `<a>` is often in a blogroll.
 fn ours<'a>(page: &'a Page, page_url: &Url) -> Option<&'a Url> {
     let links = page.links.iter().filter(|link| link.is_feed()).filter_map(|link| {
         let url = link.url.as_ref()?;
@@ -45,7 +45,7 @@ fn site(url: &Url) -> Option<&str> {
     url.host_str().map(|host| host.trim_start_matches("www.").trim_start_matches("feeds."))
 }
 
-/// Not by the word alone, which may be in the name of the site.
+/// Whether this is a feed of comments. The word alone is not enough, as it may be in the name of the site.
 fn is_of_comments(url: &Url, title: &str) -> bool {
     let title = words(title).collect::<Vec<_>>().join(" ");
     let mut parts = url.path().split(['/', '.']).chain(url.query().unwrap_or_default().split(['=', '&', '-']));
@@ -54,7 +54,7 @@ fn is_of_comments(url: &Url, title: &str) -> bool {
         || ["comments feed", "comment feed", "comments rss", "comments atom"].iter().any(|end| title.ends_with(end))
 }
 
-/// It compares attributes exactly, and knows no `<base>`.
+/// RSS Parrot compares attributes exactly, and ignores `<base>`.
 fn parrot(page: &Page, page_url: &Url) -> Option<Url> {
     let first = |wanted: &str| {
         let fits =

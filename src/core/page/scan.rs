@@ -4,17 +4,18 @@ use std::iter;
 
 use html5gum::{StartTag, State, Token, Tokenizer};
 
-use super::{Anchor, Link, Page, collapse, is_feed_word, names_feed, words};
+use super::{Anchor, Link, Page, is_feed_word, names_feed, words};
+use crate::core::text::collapse;
 
-/// Of links, and of anchors.
-pub const MOST: usize = 2000;
-/// In bytes. Longer text is cut, and a longer address is left out.
-pub const LONGEST_TEXT: usize = 4096;
+/// At most this many links are kept, and as many anchors.
+pub const MAX_LINKS: usize = 2000;
+/// Text over this many bytes is truncated, and a longer address is left out.
+pub const MAX_TEXT_LEN: usize = 4096;
 /// Any other element starts the body.
-const OF_THE_HEAD: [&[u8]; 11] =
+const HEAD_ELEMENTS: [&[u8]; 11] =
     [b"html", b"head", b"base", b"basefont", b"link", b"meta", b"noframes", b"noscript", b"script", b"style", b"title"];
 
-/// As a browser without scripts reads them.
+/// The page's tokens, as a browser without scripts reads them.
 pub fn tokens(text: &str) -> impl Iterator<Item = Token> {
     let mut tokenizer = Tokenizer::new(text);
     iter::from_fn(move || {
@@ -44,8 +45,8 @@ pub fn attribute(tag: &StartTag<()>, name: &str) -> Option<String> {
     tag.attributes.get(name.as_bytes()).map(|value| String::from_utf8_lossy(&value.value).into_owned())
 }
 
-fn cut(mut text: String) -> String {
-    text.truncate(text.floor_char_boundary(LONGEST_TEXT));
+fn truncate(mut text: String) -> String {
+    text.truncate(text.floor_char_boundary(MAX_TEXT_LEN));
     text
 }
 
@@ -53,11 +54,11 @@ fn cut(mut text: String) -> String {
 struct Scan {
     page: Page,
     base: Option<String>,
-    shared_description: Option<String>,
+    og_description: Option<String>,
     in_body: bool,
-    templates: usize,
-    drawings: usize,
-    /// Inside an element whose content is not markup, and whether that is the page's title.
+    template_depth: usize,
+    svg_depth: usize,
+    /// This is `Some` inside an element whose content is not markup, and true if that is the page's title.
     raw: Option<bool>,
     anchor: Option<Anchor>,
 }
@@ -67,11 +68,11 @@ pub fn read(text: &str) -> (Page, Option<String>) {
     let mut scan = Scan::default();
     for token in tokens(text) {
         match token {
-            Token::StartTag(tag) if tag.name.as_slice() == b"template" => scan.templates += 1,
+            Token::StartTag(tag) if tag.name.as_slice() == b"template" => scan.template_depth += 1,
             Token::EndTag(tag) if tag.name.as_slice() == b"template" => {
-                scan.templates = scan.templates.saturating_sub(1);
+                scan.template_depth = scan.template_depth.saturating_sub(1);
             }
-            _ if scan.templates > 0 => {}
+            _ if scan.template_depth > 0 => {}
             Token::StartTag(tag) => scan.open(&tag),
             Token::EndTag(tag) => scan.close(&tag.name),
             Token::String(text) => scan.text(&String::from_utf8_lossy(&text.value)),
@@ -79,21 +80,21 @@ pub fn read(text: &str) -> (Page, Option<String>) {
         }
     }
     scan.end_anchor();
-    let tidy = |text: Option<String>| text.map(|text| cut(collapse(&text))).filter(|text| !text.is_empty());
-    let description = tidy(scan.page.description).or_else(|| tidy(scan.shared_description));
+    let tidy = |text: Option<String>| text.map(|text| truncate(collapse(&text))).filter(|text| !text.is_empty());
+    let description = tidy(scan.page.description).or_else(|| tidy(scan.og_description));
     (Page { title: tidy(scan.page.title), description, ..scan.page }, scan.base)
 }
 
 impl Scan {
     fn open(&mut self, tag: &StartTag<()>) {
         let name = tag.name.as_slice();
-        let value = |name| attribute(tag, name).map(cut);
-        let href = || attribute(tag, "href").filter(|href| href.len() <= LONGEST_TEXT);
-        self.in_body |= !OF_THE_HEAD.contains(&name);
+        let value = |name| attribute(tag, name).map(truncate);
+        let href = || attribute(tag, "href").filter(|href| href.len() <= MAX_TEXT_LEN);
+        self.in_body |= !HEAD_ELEMENTS.contains(&name);
         self.raw = content_of(name).filter(|_| !tag.self_closing).map(|_| false);
         match name {
-            b"svg" if !tag.self_closing => self.drawings += 1,
-            b"title" if self.page.title.is_none() && self.drawings == 0 && !tag.self_closing => {
+            b"svg" if !tag.self_closing => self.svg_depth += 1,
+            b"title" if self.page.title.is_none() && self.svg_depth == 0 && !tag.self_closing => {
                 (self.page.title, self.raw) = (Some(String::new()), Some(true));
             }
             b"base" if self.base.is_none() => self.base = href(),
@@ -101,12 +102,12 @@ impl Scan {
                 let slot = match value("name").or_else(|| value("property")).map(|name| name.to_lowercase()).as_deref()
                 {
                     Some("description") => &mut self.page.description,
-                    Some("og:description") => &mut self.shared_description,
+                    Some("og:description") => &mut self.og_description,
                     _ => return,
                 };
                 *slot = slot.take().or_else(|| attribute(tag, "content"));
             }
-            b"link" if self.page.links.len() < MOST => self.page.links.push(Link {
+            b"link" if self.page.links.len() < MAX_LINKS => self.page.links.push(Link {
                 rel: value("rel"),
                 media_type: value("type"),
                 title: value("title"),
@@ -127,7 +128,7 @@ impl Scan {
         self.raw = None;
         match name {
             b"head" => self.in_body = true,
-            b"svg" => self.drawings = self.drawings.saturating_sub(1),
+            b"svg" => self.svg_depth = self.svg_depth.saturating_sub(1),
             b"a" => self.end_anchor(),
             _ => {}
         }
@@ -145,20 +146,24 @@ impl Scan {
     }
 
     fn label(&mut self, text: &str) {
-        if let Some(anchor) = self.anchor.as_mut().filter(|anchor| anchor.text.len() < LONGEST_TEXT) {
+        if let Some(anchor) = self.anchor.as_mut().filter(|anchor| anchor.text.len() < MAX_TEXT_LEN) {
             anchor.text.push_str(text);
         }
     }
 
     fn end_anchor(&mut self) {
-        let Some(anchor) = self.anchor.take().filter(|_| self.page.anchors.len() < MOST) else { return };
+        let Some(anchor) = self.anchor.take().filter(|_| self.page.anchors.len() < MAX_LINKS) else { return };
         // "RSS" and "Subscribe via RSS" are feeds; "Why RSS matters" is a post.
         let is_filler =
             |word: &str| "subscribe via by to the our my with news json xml 0 1 2".split(' ').any(|each| each == word);
         let mut telling = words(&anchor.text).filter(|word| !is_filler(word)).peekable();
         let is_called_one = telling.peek().is_some() && telling.all(is_feed_word) && !anchor.href.starts_with('#');
         if is_called_one || names_feed(&anchor.href) {
-            self.page.anchors.push(Anchor { text: cut(collapse(&anchor.text)), href: anchor.href.clone(), url: None });
+            self.page.anchors.push(Anchor {
+                text: truncate(collapse(&anchor.text)),
+                href: anchor.href.clone(),
+                url: None,
+            });
         }
     }
 }

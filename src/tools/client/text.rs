@@ -1,18 +1,19 @@
 //! Other people's text, made safe to print.
 
-/// Controls, and the characters that break or reorder a line.
-fn acts(character: char) -> bool {
+/// Whether a terminal would act on the character: it is a control, or it breaks or reorders a line.
+fn is_terminal_control(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 pub fn printable(text: &str) -> String {
-    text.chars().map(|each| if acts(each) { each.escape_default().to_string() } else { each.to_string() }).collect()
+    text.chars()
+        .map(|each| if is_terminal_control(each) { each.escape_default().to_string() } else { each.to_string() })
+        .collect()
 }
 
 /// One line of JSON. `serde_json` alone leaves DEL and the C1 controls as they are.
 pub fn inert_json(value: &serde_json::Value) -> String {
-    let escaped = |each: char| if acts(each) { format!("\\u{:04x}", u32::from(each)) } else { each.to_string() };
-    value.to_string().chars().map(escaped).collect()
+    crate::core::text::escaped_json(value, is_terminal_control)
 }
 
 #[cfg(test)]

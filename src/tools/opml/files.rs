@@ -11,21 +11,21 @@ use std::path::{Path, PathBuf};
 
 use super::{Error, read_file};
 
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 pub struct Files {
     list: PathBuf,
     pub state: PathBuf,
     staged_list: PathBuf,
     staged_state: PathBuf,
-    /// Locked, so syncs take turns. The list itself won't do, as it is replaced.
+    /// The folder is locked so that syncs take turns. A lock on the list would be lost when the list is replaced.
     folder: File,
 }
 
-/// Also where the last link leads to nothing yet.
+/// Resolves symbolic links. Unlike `canonicalize`, it allows a last target that does not exist yet.
 fn follow_links(path: &Path) -> io::Result<PathBuf> {
     let mut path = std::path::absolute(path)?;
-    for _ in 0..MOST_LINKS {
+    for _ in 0..MAX_LINKS {
         let Ok(target) = fs::read_link(&path) else { return Ok(path) };
         path.pop();
         path.push(target);

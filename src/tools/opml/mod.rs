@@ -1,4 +1,4 @@
-//! Getting OPML lists, and keeping a file in step with one.
+//! `deltafeed opml`: fetching lists, and keeping a file in step with one. `core::opml` does the merging.
 
 mod files;
 
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::core::http::media::MediaType;
-use crate::core::opml::{self, Diff, Followed, List, Merged, identity};
+use crate::core::opml::{self, Diff, List, MergeBase, Merged, identity};
 use crate::tools::client::{Answer, Client, SIZE_LIMIT, WebError};
 use files::Files;
 
@@ -54,7 +54,7 @@ pub enum Source {
 impl Source {
     pub async fn read(&self, client: &Client) -> Result<List, Error> {
         match self {
-            Self::Web(url) => list_in(&client.get(url, &asking(&Seen::default())).await?),
+            Self::Web(url) => list_in(&client.get(url, &request_headers(&ListState::default())).await?),
             Self::File(path) => {
                 let bytes = read_file(path).map_err(Error::disk(path))?;
                 List::read(&bytes, None).map_err(Error::list(path.display()))
@@ -79,21 +79,26 @@ fn list_in(answer: &Answer) -> Result<List, Error> {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct Seen {
+struct ListState {
+    #[serde(rename = "etag")]
     etag: Option<String>,
+    #[serde(rename = "last_modified")]
     last_modified: Option<String>,
-    followed: Followed,
+    #[serde(rename = "followed")]
+    followed: MergeBase,
 }
 
 /// What is kept beside the file.
 #[derive(Serialize, Deserialize)]
 struct State {
+    #[serde(rename = "format")]
     format: u32,
-    /// By URL.
-    lists: BTreeMap<String, Seen>,
+    /// The followed lists, by URL.
+    #[serde(rename = "lists")]
+    lists: BTreeMap<String, ListState>,
 }
 
-fn asking(seen: &Seen) -> HeaderMap {
+fn request_headers(seen: &ListState) -> HeaderMap {
     let accept = Some("text/x-opml, application/xml;q=0.9, */*;q=0.8");
     [(ACCEPT, accept), (IF_NONE_MATCH, seen.etag.as_deref()), (IF_MODIFIED_SINCE, seen.last_modified.as_deref())]
         .into_iter()
@@ -115,7 +120,7 @@ pub struct Synced {
 pub async fn sync(client: &Client, url: &Url, path: &Path) -> Result<Synced, Error> {
     let files = Files::open(path)?;
     let is_blank = |file: &Vec<u8>| file.trim_ascii().is_empty();
-    // Without the file, what was seen would make every feed look like one that its owner had removed.
+    // Without the file, the old state would make every feed look like one that its owner had removed.
     let mut state = match files.read()?.filter(|file| !is_blank(file)).and(files.read_state()?) {
         Some(bytes) => serde_json::from_slice(&bytes)
             .ok()
@@ -124,13 +129,13 @@ pub async fn sync(client: &Client, url: &Url, path: &Path) -> Result<Synced, Err
         None => State { format: FORMAT, lists: BTreeMap::new() },
     };
     let seen = state.lists.remove(url.as_str()).unwrap_or_default();
-    let answer = client.get(url, &asking(&seen)).await?;
+    let answer = client.get(url, &request_headers(&seen)).await?;
     if answer.status == StatusCode::NOT_MODIFIED && (seen.etag.is_some() || seen.last_modified.is_some()) {
         return Ok(Synced { not_modified: true, moved: answer.moved, ..Synced::default() });
     }
     let list = list_in(&answer)?;
 
-    // Read again, since its owner may have saved it during the fetch.
+    // The file is read again, since its owner may have saved it during the fetch.
     let before = files.read()?;
     let start = before.clone().filter(|file| !is_blank(file)).unwrap_or_else(|| opml::write(&list.title, &[]).into());
     let others = state.lists.values().flat_map(|other| &other.followed.last_seen);
@@ -140,7 +145,7 @@ pub async fn sync(client: &Client, url: &Url, path: &Path) -> Result<Synced, Err
 
     let [etag, last_modified] =
         [ETAG, LAST_MODIFIED].map(|name| crate::core::http::text(&answer.headers, &name).map(str::to_owned));
-    state.lists.insert(url.to_string(), Seen { etag, last_modified, followed });
+    state.lists.insert(url.to_string(), ListState { etag, last_modified, followed });
     let state = serde_json::to_vec(&state).map_err(io::Error::from).map_err(Error::disk(&files.state))?;
     files.commit(before.as_deref(), &file, &state)?;
     Ok(Synced { not_modified: false, diff, skipped, moved: answer.moved })

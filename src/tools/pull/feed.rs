@@ -6,29 +6,29 @@ use http::{HeaderMap, StatusCode};
 
 use super::error::Error;
 use super::merge::Age;
-use super::page::Page;
-use super::poll::{Halt, Poll, linked, refusal};
+use super::page::FeedPage;
+use super::poll::{Abort, Poll, linked, status_error};
 use super::state::Validators;
 use super::views::{is_view_link, second_after};
-use super::{Via, undo};
+use super::{Via, byte_delta};
 use crate::tools::client::Answer;
 
 struct Fetched {
     answer: Answer,
-    page: Page,
+    page: FeedPage,
     /// The kind of byte delta that it came as.
     rebuilt: Option<&'static str>,
 }
 
 impl Poll<'_> {
-    pub async fn by_feed(&mut self, via: Via) -> Result<(), Halt> {
+    pub async fn by_feed(&mut self, via: Via) -> Result<(), Abort> {
         let mut seen = HashSet::from([self.progress().validators.clone()]);
         while let Some(fetched) = self.fetch_feed(matches!(via, Via::Auto | Via::Delta)).await? {
             let Fetched { answer, page, rebuilt } = &fetched;
             let is_whole = answer.status == StatusCode::OK || rebuilt.is_some();
-            self.used(rebuilt.unwrap_or(if is_whole { "get" } else { "delta" }));
+            self.note_means(rebuilt.unwrap_or(if is_whole { "get" } else { "delta" }));
             let document = self.copy.frame(page)?;
-            if page.extras.index.is_empty() || matches!(via, Via::Get | Via::Delta) {
+            if page.metadata.index.is_empty() || matches!(via, Via::Get | Via::Delta) {
                 self.copy.take(page, Age::Newer, false)?;
                 if is_whole && page.parsed.complete {
                     self.copy.unmentioned().iter().for_each(|key| self.copy.remove(key));
@@ -37,10 +37,10 @@ impl Poll<'_> {
                 self.by_index(answer, page, via).await?;
             }
             if is_whole {
-                self.fill_in(&fetched, via).await?;
+                self.catch_up(&fetched, via).await?;
             }
 
-            // Only now is everything in that these validators stand for.
+            // The validators are saved last, so that an interrupted poll is repeated and not answered with a 304.
             let (validators, progress) = (Validators::of(&answer.headers), self.progress());
             (progress.validators, progress.base) = (validators.clone(), is_whole.then_some(document));
             progress.since = progress.since.max(second_after(answer).unwrap_or_default());
@@ -52,12 +52,12 @@ impl Poll<'_> {
         Ok(())
     }
 
-    /// `None` if nothing has changed.
-    async fn fetch_feed(&mut self, deltas: bool) -> Result<Option<Fetched>, Halt> {
+    /// Returns `None` if nothing has changed.
+    async fn fetch_feed(&mut self, deltas: bool) -> Result<Option<Fetched>, Abort> {
         let mut headers = self.progress().validators.conditions();
         let base = self.progress().base.clone().and_then(|base| self.copy.folder.stored(&base));
         if deltas && !headers.is_empty() {
-            undo::offer(&mut headers, base.as_deref());
+            byte_delta::offer(&mut headers, base.as_deref());
         }
         loop {
             let answer = self.get(&self.url.clone(), &headers).await?;
@@ -66,9 +66,9 @@ impl Poll<'_> {
                 StatusCode::NOT_MODIFIED if !headers.is_empty() => return Ok(None),
                 StatusCode::OK | StatusCode::IM_USED => {}
                 StatusCode::GONE => return Err(Error::Gone.into()),
-                _ => return Err(refusal(&answer).into()),
+                _ => return Err(status_error(&answer).into()),
             }
-            match undo::body(&answer, base.as_deref().unwrap_or_default()) {
+            match byte_delta::body(&answer, base.as_deref().unwrap_or_default()) {
                 Ok((body, rebuilt)) => {
                     let page = self.read_feed(&answer, body)?;
                     return Ok(Some(Fetched { answer, page, rebuilt }));
@@ -82,8 +82,8 @@ impl Poll<'_> {
         }
     }
 
-    /// Gets what a whole feed leaves out: whatever scrolled off unseen.
-    async fn fill_in(&mut self, fetched: &Fetched, via: Via) -> Result<(), Halt> {
+    /// Fetches the items that scrolled off between two polls, which a whole feed lacks.
+    async fn catch_up(&mut self, fetched: &Fetched, via: Via) -> Result<(), Abort> {
         let Fetched { answer, page, rebuilt } = fetched;
         if matches!(via, Via::Get | Via::Delta) || page.parsed.complete {
             return Ok(());
@@ -92,15 +92,17 @@ impl Poll<'_> {
         match via {
             Via::Archive if archive.is_none() => {
                 self.report.notes.push("the feed links to no archive".to_owned());
-                // Ours has none until an item scrolls off, and one may be withdrawn before that.
+                // deltafeed has no archive until an item scrolls off, and one may be withdrawn before that.
                 if self.progress().views != Some(false) {
                     self.drop_withdrawn().await?;
                 }
             }
-            Via::Sync if page.extras.sharing.is_none() && page.extras.items.iter().all(|item| item.sync.is_none()) => {
+            Via::Sync
+                if page.metadata.sharing.is_none() && page.metadata.items.iter().all(|item| item.sync.is_none()) =>
+            {
                 return Err(Error::NotOffered("FeedSync").into());
             }
-            Via::Index if page.extras.index.is_empty() => return Err(Error::NotOffered("an index").into()),
+            Via::Index if page.metadata.index.is_empty() => return Err(Error::NotOffered("an index").into()),
             _ => {}
         }
         // A server that knew our base would have preferred a `feed` delta, had we missed anything.

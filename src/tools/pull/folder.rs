@@ -14,7 +14,7 @@ use bytes::Bytes;
 use url::Url;
 
 use super::error::Error;
-use super::page::Page;
+use super::page::FeedPage;
 use super::state::{Key, Progress, State, VERSION, extension};
 use crate::core::feed::compose;
 
@@ -54,6 +54,7 @@ impl Folder {
     fn read_state(&self, url: &Url) -> Result<State, Error> {
         #[derive(serde::Deserialize)]
         struct Versioned {
+            #[serde(rename = "version")]
             version: u64,
         }
         let (path, shown) = (self.root.join(STATE), self.root.display());
@@ -84,7 +85,7 @@ impl Folder {
             .retain(|key, entry| visible.contains(&entry.file(key)) || stored.contains(&staged(key, &entry.content)));
         let lost_frame = state.frame.take_if(|frame| !stored.contains(frame.content.as_str())).is_some();
         if lost_frame || state.items.len() < count {
-            (state.progress, state.polled, state.unpublished) = (Progress::default(), None, true);
+            (state.progress, state.last_poll, state.unpublished) = (Progress::default(), None, true);
         }
         state.unpublished |=
             state.frame.is_some() && !["feed.xml", "feed.json"].iter().any(|name| self.root.join(name).exists());
@@ -108,9 +109,9 @@ impl Folder {
         fs::read(self.root.join(STORE).join(key.as_str())).ok().filter(|bytes| Key::of(bytes) == *key).map(Bytes::from)
     }
 
-    /// For a feed that cannot be cut into items.
+    /// Saves, whole, a feed that cannot be split into items.
     pub fn keep_unsplit(&self, state: &State, bytes: &[u8]) -> Result<(), Error> {
-        // Without a state file, the next run would take this for someone else's.
+        // Without a state file, the next run would refuse the folder for having other files in it.
         if !self.root.join(STATE).exists() {
             self.save(&State { version: VERSION, url: state.url.clone(), ..State::default() })?;
         }
@@ -158,21 +159,23 @@ impl Folder {
     }
 
     fn publish_feed(&self, state: &State) -> Result<usize, Error> {
-        let frame =
-            state.frame.as_ref().and_then(|frame| Page::read(self.stored(&frame.content)?, frame.media.clone()).ok());
+        let frame = state
+            .frame
+            .as_ref()
+            .and_then(|frame| FeedPage::read(self.stored(&frame.content)?, frame.media.clone()).ok());
         let Some(frame) = frame else { return Ok(0) };
         let mut entries: Vec<_> = state.items.iter().collect();
         // Dated items go by date and id alone, so that copies made on any schedule are the same.
         entries.sort_by_key(|(_, entry)| Reverse((entry.date, entry.date.is_none().then_some(entry.rank))));
         let mut fitted = Vec::new();
         for (key, entry) in &entries {
-            let (path, mut loose) = (self.root.join(ITEMS).join(entry.file(key)), entry.loose.clone());
-            loose.bytes = fs::read(&path).map_err(Error::disk(&path))?.into();
+            let (path, mut detached) = (self.root.join(ITEMS).join(entry.file(key)), entry.detached.clone());
+            detached.bytes = fs::read(&path).map_err(Error::disk(&path))?.into();
             // A file that was edited could break the whole feed.
-            fitted.extend(loose.fit(&frame.parsed).filter(|_| Key::of(&loose.bytes) == entry.content));
+            fitted.extend(detached.fit(&frame.parsed).filter(|_| Key::of(&detached.bytes) == entry.content));
         }
         let name = format!("feed.{}", extension(frame.parsed.scope.format));
-        let dated = entries.first().and_then(|(_, entry)| entry.date).or(state.news).unwrap_or_default();
+        let dated = entries.first().and_then(|(_, entry)| entry.date).or(state.last_new_item).unwrap_or_default();
         let merged = compose(&frame.document, &frame.parsed, &frame.parsed.updated(dated), &fitted);
         self.replace(&self.root.join(&name), &merged)?;
         sweep(&self.root, |other| ["feed.xml", "feed.json", UNSPLIT].contains(&other) && other != name)?;
@@ -207,7 +210,7 @@ fn sweep(folder: &Path, unwanted: impl Fn(&str) -> bool) -> Result<(), Error> {
     paths.try_for_each(|path| fs::remove_file(&path).map_err(Error::disk(&path)))
 }
 
-/// Makes renames durable, where the system has a way to.
+/// Makes the renames in a folder durable.
 fn sync_folder(folder: &Path) -> Result<(), Error> {
-    if cfg!(unix) { File::open(folder).and_then(|open| open.sync_all()).map_err(Error::disk(folder)) } else { Ok(()) }
+    File::open(folder).and_then(|open| open.sync_all()).map_err(Error::disk(folder))
 }

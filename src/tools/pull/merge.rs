@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::error::Error;
 use super::folder::{Folder, ITEMS};
-use super::page::Page;
+use super::page::FeedPage;
 use super::state::{Entry, Frame, Key, State};
 use super::{Change, Report};
 use crate::core::feed::{DetachedItem, ItemId};
 
-/// How a page stands to those read before it in this poll.
+/// Whether a page is newer or older than those read before it in this poll.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Age {
     /// It overrides them.
@@ -21,7 +21,7 @@ pub enum Age {
 pub struct Merge<'a> {
     pub folder: &'a Folder,
     pub state: &'a mut State,
-    /// Items that a page has spoken of in this poll.
+    /// The items that a page has listed or deleted in this poll.
     pub settled: HashSet<Key>,
     /// Each touched item as it was before this poll.
     before: BTreeMap<Key, Option<Entry>>,
@@ -40,21 +40,21 @@ impl<'a> Merge<'a> {
     }
 
     /// Whether the copy had one of the page's items before this poll.
-    pub fn overlaps(&self, page: &Page) -> bool {
+    pub fn overlaps(&self, page: &FeedPage) -> bool {
         keys(page).any(|key| self.before.get(&key).map_or_else(|| self.state.items.contains_key(&key), Option::is_some))
     }
 
     /// Makes this page the merged feed's frame, and takes its hints.
-    pub fn frame(&mut self, page: &Page) -> Result<Key, Error> {
+    pub fn frame(&mut self, page: &FeedPage) -> Result<Key, Error> {
         let content = self.folder.store(&page.as_sent)?;
         let frame = Some(Frame { content: content.clone(), media: page.document.media.clone() });
         self.state.unpublished |= self.state.frame != frame;
-        (self.state.frame, self.state.hints, self.state.expired) = (frame, page.extras.hints, page.extras.expired);
+        (self.state.frame, self.state.hints, self.state.expired) = (frame, page.metadata.hints, page.metadata.expired);
         Ok(content)
     }
 
     /// `rising` is for pages that are oldest first whatever their dates say.
-    pub fn take(&mut self, page: &Page, age: Age, rising: bool) -> Result<(), Error> {
+    pub fn take(&mut self, page: &FeedPage, age: Age, rising: bool) -> Result<(), Error> {
         let mut groups: Vec<(Key, Vec<usize>)> = Vec::new();
         let mut places = HashMap::new();
         for (at, key) in keys(page).enumerate() {
@@ -77,7 +77,7 @@ impl<'a> Merge<'a> {
                 dead.insert(key);
             }
         }
-        // Ranks are given outwards from those that the copy has.
+        // New ranks extend the copy's range, so the items nearest to that range must be taken first.
         if (rising || page.parsed.is_oldest_first()) != (age == Age::Newer) {
             groups.reverse();
         }
@@ -89,39 +89,39 @@ impl<'a> Merge<'a> {
         self.settled.insert(key.clone()) || age == Age::Newer
     }
 
-    fn take_item(&mut self, page: &Page, key: &Key, members: &[usize], age: Age) -> Result<(), Error> {
-        let Some(about) = members.first().and_then(|&at| page.extras.items.get(at)) else { return Ok(()) };
+    fn take_item(&mut self, page: &FeedPage, key: &Key, members: &[usize], age: Age) -> Result<(), Error> {
+        let Some(metadata) = members.first().and_then(|&at| page.metadata.items.get(at)) else { return Ok(()) };
         if !self.settle(key, age) {
             return Ok(());
         }
-        if let Some((id, updates)) = &about.sync {
+        if let Some((id, updates)) = &metadata.sync {
             let known = self.by_sync_id.get(id).cloned();
             let held = known.as_ref().and_then(|known| self.state.items.get(known)?.sync.as_ref());
             if held.is_some_and(|(_, held)| held > updates) {
                 return Ok(());
             }
-            // FeedSync's id holds where the item has no other, or has changed it.
+            // FeedSync's id identifies the item even if it has no guid, or its guid has changed.
             if let Some(known) = known.filter(|known| known != key) {
                 self.remove(&known);
             }
             self.by_sync_id.insert(id.clone(), key.clone());
         }
-        if about.deleted {
+        if metadata.deleted {
             self.remove(key);
             return Ok(());
         }
-        let mut family = key.family();
-        for (&at, key) in members.iter().zip(&mut family) {
+        let mut duplicates = key.duplicates();
+        for (&at, key) in members.iter().zip(&mut duplicates) {
             self.put(page, at, key, age)?;
         }
-        family.take(1).for_each(|surplus| self.remove(&surplus));
+        duplicates.take(1).for_each(|surplus| self.remove(&surplus));
         Ok(())
     }
 
-    fn put(&mut self, page: &Page, at: usize, key: Key, age: Age) -> Result<(), Error> {
-        let (item, about) = (&page.parsed.items[at], &page.extras.items[at]);
-        let mut loose = DetachedItem::of(&page.document, &page.parsed, item);
-        let bytes = std::mem::take(&mut loose.bytes);
+    fn put(&mut self, page: &FeedPage, at: usize, key: Key, age: Age) -> Result<(), Error> {
+        let (item, metadata) = (&page.parsed.items[at], &page.metadata.items[at]);
+        let mut detached = DetachedItem::of(&page.document, &page.parsed, item);
+        let bytes = std::mem::take(&mut detached.bytes);
         let (content, held) = (Key::of(&bytes), self.state.items.get(&key));
         if held.is_none_or(|held| held.content != content) {
             self.folder.stage_item(&key, &content, &bytes)?;
@@ -132,24 +132,25 @@ impl<'a> Merge<'a> {
             *end += step;
             *end
         });
-        let (name, title) = (item.name.as_deref().map(str::to_owned), about.title.chars().take(300).collect());
-        let (date, format, sync) = (item.date(), page.parsed.scope.format, about.sync.clone());
-        let old = self.state.items.insert(key.clone(), Entry { name, title, date, rank, format, content, loose, sync });
+        let (name, title) = (item.name.as_deref().map(str::to_owned), metadata.title.chars().take(300).collect());
+        let (date, format, sync) = (item.date(), page.parsed.scope.format, metadata.sync.clone());
+        let old =
+            self.state.items.insert(key.clone(), Entry { name, title, date, rank, format, content, detached, sync });
         self.before.entry(key).or_insert(old);
         Ok(())
     }
 
     pub fn remove(&mut self, key: &Key) {
-        for key in key.family() {
+        for key in key.duplicates() {
             let Some(old) = self.state.items.remove(&key) else { break };
             self.before.entry(key).or_insert(Some(old));
             self.state.unpublished = true;
         }
     }
 
-    /// The items that no page has spoken of in this poll.
+    /// The items that no page has listed or deleted in this poll.
     pub fn unmentioned(&self) -> Vec<Key> {
-        let held = |key: &Key| key.family().take_while(|key| self.state.items.contains_key(key));
+        let held = |key: &Key| key.duplicates().take_while(|key| self.state.items.contains_key(key));
         let mentioned: HashSet<Key> = self.settled.iter().flat_map(held).collect();
         self.state.items.keys().filter(|key| !mentioned.contains(key)).cloned().collect()
     }
@@ -171,6 +172,6 @@ impl<'a> Merge<'a> {
     }
 }
 
-pub fn keys(page: &Page) -> impl Iterator<Item = Key> {
+pub fn keys(page: &FeedPage) -> impl Iterator<Item = Key> {
     page.parsed.items.iter().map(|item| item.id.into())
 }

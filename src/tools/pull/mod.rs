@@ -1,17 +1,19 @@
-//! Keeping a complete copy of a feed in a folder.
+//! `deltafeed pull`: keeping a complete copy of a feed in a folder.
+//!
+//! A [`Poll`] fetches by the means that [`Via`] names, [`Merge`] applies what arrives, and [`Folder`] commits it.
 
+mod archives;
+mod byte_delta;
 mod error;
-mod extras;
 mod feed;
 mod folder;
 mod index;
 mod merge;
-mod older;
-mod pace;
+mod metadata;
 mod page;
 mod poll;
+mod schedule;
 mod state;
-mod undo;
 mod views;
 
 use std::path::Path;
@@ -24,7 +26,7 @@ pub use error::Error;
 
 use crate::core::time::Time;
 use crate::runtime::clock::Clock;
-use crate::tools::client::{Client, Manners, Reach, WebError};
+use crate::tools::client::{AddressGuard, Client, RateLimit, WebError};
 use folder::Folder;
 use merge::Merge;
 use poll::Poll;
@@ -34,18 +36,25 @@ use state::State;
 pub enum Via {
     /// The cheapest means that the server offers
     #[default]
+    #[serde(rename = "Auto")]
     Auto,
     /// Item and byte deltas
+    #[serde(rename = "Delta")]
     Delta,
     /// deltafeed's since pages
+    #[serde(rename = "Since")]
     Since,
     /// Archives (RFC 5005)
+    #[serde(rename = "Archive")]
     Archive,
     /// FeedSync
+    #[serde(rename = "Sync")]
     Sync,
     /// RSS Index; the copy is then the current window
+    #[serde(rename = "Index")]
     Index,
     /// Conditional GET alone
+    #[serde(rename = "Get")]
     Get,
 }
 
@@ -53,7 +62,7 @@ pub enum Via {
 pub struct Options {
     pub via: Via,
     pub allow_private: bool,
-    /// For one poll.
+    /// The most requests that one poll may make.
     pub max_requests: u32,
     /// A fixed pace for `Pull::wait`.
     pub every: Option<Duration>,
@@ -63,7 +72,7 @@ pub struct Options {
 pub struct Change {
     pub id: Option<String>,
     pub title: String,
-    /// Relative to the folder.
+    /// The item's path, relative to the folder.
     pub file: String,
 }
 
@@ -78,7 +87,7 @@ pub struct Report {
     pub requests: u64,
     pub bytes: u64,
     pub moved: Option<String>,
-    /// No poll was made: until when, and what asked for that.
+    /// If the poll was skipped: until when it must wait, and which hint says so.
     pub skipped: Option<(Time, &'static str)>,
     pub notes: Vec<String>,
     /// What ended the poll early. The changes before it are kept.
@@ -98,17 +107,17 @@ pub struct Pull {
 impl Pull {
     /// The folder is locked until this is dropped.
     pub fn open(url: &Url, folder: &Path, options: Options, clock: Clock) -> Result<Self, Error> {
-        let client = Client::new(Reach::new([url], options.allow_private), Manners::ONE_FEED, clock.clone())?;
+        let client = Client::new(AddressGuard::new([url], options.allow_private), RateLimit::ONE_FEED, clock.clone())?;
         Ok(Self { url: url.clone(), folder: Folder::open(folder, url)?, client, clock, options })
     }
 
-    /// Polls once, if that is welcome or `force` is set. It may be dropped at any point.
+    /// Polls once, if the feed's hints allow that or `force` is set. The future may be dropped at any point.
     pub async fn poll(&mut self, force: bool) -> Result<Report, Error> {
         let (mut state, mut report, now) = (self.folder.load(&self.url)?, Report::default(), self.clock.now());
         if !force && state.gone {
             report.error = Some(Error::Gone);
         } else {
-            report.skipped = state.hints.defer(now, state.polled, state.retry_at).filter(|_| !force);
+            report.skipped = state.hints.defer(now, state.last_poll, state.retry_at).filter(|_| !force);
             if report.skipped.is_none() {
                 self.update(&mut state, &mut report).await?;
             }
@@ -125,22 +134,22 @@ impl Pull {
     async fn update(&self, state: &mut State, report: &mut Report) -> Result<(), Error> {
         let (started, (requests, bytes)) = (self.clock.now(), self.client.used());
         let url = state.location.as_ref().and_then(|url| url.parse().ok()).unwrap_or_else(|| self.url.clone());
-        let (copy, most_requests) = (Merge::new(&self.folder, state), self.options.max_requests);
-        let mut poll = Poll { client: &self.client, copy, report, url, most_requests, requests: 0, decoded: 0 };
+        let (copy, max_requests) = (Merge::new(&self.folder, state), self.options.max_requests);
+        let mut poll = Poll { client: &self.client, copy, report, url, max_requests, requests: 0, decoded: 0 };
         let outcome = poll.run(self.options.via).await;
         poll.copy.report(poll.report);
         (report.requests, report.bytes) = (self.client.used().0 - requests, self.client.used().1 - bytes);
 
         state.retry_at = None;
         match &outcome {
-            Ok(()) => (state.polled, state.gone) = (Some(started), false),
+            Ok(()) => (state.last_poll, state.gone) = (Some(started), false),
             Err(Error::Gone) => state.gone = true,
             Err(Error::Web(WebError::Busy { pause, .. })) => state.retry_at = Some(self.clock.now() + *pause),
-            // A `ttl` is no reason to put off the rest of the work.
-            Err(_) => state.polled = None,
+            // Forgetting the last poll lets a failed one be retried before the `ttl` is over.
+            Err(_) => state.last_poll = None,
         }
-        if !report.new.is_empty() || state.news.is_none() {
-            state.news = Some(started);
+        if !report.new.is_empty() || state.last_new_item.is_none() {
+            state.last_new_item = Some(started);
         }
         report.error = outcome.err();
         // A mistyped URL must not claim the folder.
@@ -156,15 +165,18 @@ impl Pull {
     fn next_poll(&self, state: &State) -> Time {
         let now = self.clock.now();
         let dates = state.items.values().filter_map(|entry| entry.date);
-        let due =
-            now + self.options.every.unwrap_or_else(|| pace::interval(dates, now.since(state.news.unwrap_or(now))));
-        state.hints.defer(due, state.polled, state.retry_at).map_or(due, |(until, _)| until)
+        let due = now
+            + self
+                .options
+                .every
+                .unwrap_or_else(|| schedule::interval(dates, now.since(state.last_new_item.unwrap_or(now))));
+        state.hints.defer(due, state.last_poll, state.retry_at).map_or(due, |(until, _)| until)
     }
 
-    /// Returns when the poll after this one is due; at once, with false, if the feed has ended.
+    /// Sleeps until the next poll is due. Returns false at once if the feed has ended.
     pub async fn wait(&self, after: &Report) -> bool {
         let Some(due) = after.next else { return false };
-        // In steps, since a timer stands still while the machine is suspended.
+        // The sleep is in steps, since a timer stands still while the machine is suspended.
         while self.clock.now() < due {
             self.clock.sleep(due.since(self.clock.now()).min(crate::core::time::MINUTE)).await;
         }

@@ -9,24 +9,25 @@ use url::Url;
 use super::error::Error;
 use super::folder::UNSPLIT;
 use super::merge::Merge;
-use super::page::{self, Page, Unreadable};
+use super::page::{FeedPage, Unreadable};
 use super::state::Progress;
 use super::views::without_view;
 use super::{Report, Via};
+use crate::core::feed::redirect::new_location;
 use crate::core::http::media::MediaType;
 use crate::tools::client::{Answer, Client, web_address};
 
-const MOST_MOVES: usize = 5;
-/// Of the documents of one poll together, decoded.
-const MOST_BYTES: usize = 1 << 30;
+const MAX_MOVES: usize = 5;
+/// The limit on the decoded size of all documents of one poll.
+const MAX_BYTES: usize = 1 << 30;
 
-/// What ends a means' work early.
-pub enum Halt {
+/// Why a poll stops early: it has failed, or it must start again at the feed's new URL.
+pub enum Abort {
     Moved(Box<Url>),
     Failed(Error),
 }
 
-impl<E: Into<Error>> From<E> for Halt {
+impl<E: Into<Error>> From<E> for Abort {
     fn from(error: E) -> Self {
         Self::Failed(error.into())
     }
@@ -38,7 +39,7 @@ pub struct Poll<'a> {
     pub report: &'a mut Report,
     /// Where the feed is.
     pub url: Url,
-    pub most_requests: u32,
+    pub max_requests: u32,
     pub requests: u32,
     pub decoded: usize,
 }
@@ -49,79 +50,77 @@ impl Poll<'_> {
             self.start_over(via);
         }
         let start = self.url.clone();
-        for _ in 0..=MOST_MOVES {
+        for _ in 0..=MAX_MOVES {
             let outcome = match via {
                 Via::Since | Via::Sync | Via::Index => self.by_view(via).await,
                 Via::Auto | Via::Delta | Via::Archive | Via::Get => self.by_feed(via).await,
             };
             match outcome {
-                Err(Halt::Moved(to)) => {
+                Err(Abort::Moved(to)) => {
                     self.url = *to;
                     self.start_over(via);
                 }
                 // A move counts once the new place has given us the feed.
-                Err(Halt::Failed(error)) if self.url != start && self.copy.settled.is_empty() => return Err(error),
+                Err(Abort::Failed(error)) if self.url != start && self.copy.settled.is_empty() => return Err(error),
                 done => {
                     if self.url != start {
                         self.copy.state.location = Some(self.url.to_string());
                         self.report.moved = Some(self.url.to_string());
                     }
-                    return if let Err(Halt::Failed(error)) = done { Err(error) } else { Ok(()) };
+                    return if let Err(Abort::Failed(error)) = done { Err(error) } else { Ok(()) };
                 }
             }
         }
-        Err(Error::unusable(&start, format!("it has moved more than {MOST_MOVES} times in a row")))
+        Err(Error::unusable(&start, format!("it has moved more than {MAX_MOVES} times in a row")))
     }
 
-    /// Another server, or another means, counts in its own way.
+    /// Forgets the cursors and FeedSync's counts, which mean nothing to another server or another means.
     fn start_over(&mut self, via: Via) {
         *self.progress() = Progress { via, ..Progress::default() };
-        self.copy
-            .state
-            .items
-            .values_mut()
-            .filter_map(|entry| entry.sync.as_mut())
-            .for_each(|(_, updates)| *updates = 0);
+        for (_, updates) in self.copy.state.items.values_mut().filter_map(|entry| entry.sync.as_mut()) {
+            *updates = 0;
+        }
     }
 
     pub fn progress(&mut self) -> &mut Progress {
         &mut self.copy.state.progress
     }
 
-    pub fn used(&mut self, means: &'static str) {
+    pub fn note_means(&mut self, means: &'static str) {
         if !self.report.means.contains(&means) {
             self.report.means.push(means);
         }
     }
 
     pub async fn get(&mut self, url: &Url, headers: &HeaderMap) -> Result<Answer, Error> {
-        if self.requests >= self.most_requests {
+        if self.requests >= self.max_requests {
             return Err(Error::Limit(format!("{} requests (--max-requests)", self.requests)));
         }
-        if self.decoded >= MOST_BYTES {
-            return Err(Error::Limit(format!("{} MiB", MOST_BYTES >> 20)));
+        if self.decoded >= MAX_BYTES {
+            return Err(Error::Limit(format!("{} MiB", MAX_BYTES >> 20)));
         }
         self.requests += 1;
         Ok(self.client.get(url, headers).await?)
     }
 
     /// Acts on a permanent redirect of the feed, or of one of its views.
-    pub fn follow_move(&self, answer: &Answer) -> Result<(), Halt> {
+    pub fn follow_move(&self, answer: &Answer) -> Result<(), Abort> {
         let arrived = answer.status.is_success() || answer.status == StatusCode::NOT_MODIFIED;
         match answer.moved.as_ref().map(without_view) {
-            Some(to) if arrived && to != self.url => Err(Halt::Moved(to.into())),
+            Some(to) if arrived && to != self.url => Err(Abort::Moved(to.into())),
             _ => Ok(()),
         }
     }
 
     /// Reads the feed's own document, which may say that the feed has moved or ended.
-    pub fn read_feed(&mut self, answer: &Answer, body: Bytes) -> Result<Page, Halt> {
-        match page::redirect(&body).as_deref() {
+    pub fn read_feed(&mut self, answer: &Answer, body: Bytes) -> Result<FeedPage, Abort> {
+        let media = MediaType::of(&answer.headers);
+        match new_location(&body, &media).as_deref() {
             Some("") => return Err(Error::Gone.into()),
-            Some(location) => return Err(Halt::Moved(link(answer, location)?.into())),
+            Some(location) => return Err(Abort::Moved(link(answer, location)?.into())),
             None => self.decoded += body.len(),
         }
-        Page::read(body.clone(), MediaType::of(&answer.headers)).or_else(|why| {
+        FeedPage::read(body.clone(), media).or_else(|why| {
             if !matches!(why, Unreadable::Opaque(_)) {
                 return Err(Error::unusable(&answer.url, why).into());
             }
@@ -130,16 +129,16 @@ impl Poll<'_> {
         })
     }
 
-    pub fn read(&mut self, answer: &Answer) -> Result<Page, Error> {
+    pub fn read(&mut self, answer: &Answer) -> Result<FeedPage, Error> {
         if answer.status != StatusCode::OK {
-            return Err(refusal(answer));
+            return Err(status_error(answer));
         }
         let body = answer.body()?;
         self.decoded += body.len();
-        Page::read(body, MediaType::of(&answer.headers)).map_err(|why| Error::unusable(&answer.url, why))
+        FeedPage::read(body, MediaType::of(&answer.headers)).map_err(|why| Error::unusable(&answer.url, why))
     }
 
-    /// False, with a note, if a chain of links has come back to `url`.
+    /// Returns false, and adds a note, if a chain of links has come back to `url`.
     pub fn is_first_visit(&mut self, visited: &mut HashSet<Url>, url: &Url) -> bool {
         let is_first = visited.insert(url.clone());
         if !is_first {
@@ -149,7 +148,7 @@ impl Poll<'_> {
     }
 }
 
-pub fn refusal(answer: &Answer) -> Error {
+pub fn status_error(answer: &Answer) -> Error {
     Error::Status { url: answer.url.to_string(), status: answer.status }
 }
 
@@ -160,7 +159,7 @@ pub fn link(answer: &Answer, target: &str) -> Result<Url, Error> {
 }
 
 /// The page's link with this relation, from the document or else the `Link` header.
-pub fn linked(answer: &Answer, page: &Page, relation: &str) -> Result<Option<Url>, Error> {
+pub fn linked(answer: &Answer, page: &FeedPage, relation: &str) -> Result<Option<Url>, Error> {
     let names_it = |parameter: &str| {
         let value = parameter.split_once('=').filter(|(name, _)| name.trim().eq_ignore_ascii_case("rel"));
         value.is_some_and(|(_, value)| value.split([' ', '"']).any(|each| each.eq_ignore_ascii_case(relation)))

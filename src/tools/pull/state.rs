@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderValue};
 use serde::{Deserialize, Serialize};
 
 use super::Via;
-use super::pace::Hints;
+use super::schedule::PollHints;
 use crate::core::digest::Digest;
 use crate::core::feed::{DetachedItem, Format, ItemId};
 use crate::core::http::media::MediaType;
@@ -15,7 +15,7 @@ use crate::core::time::Time;
 
 pub const VERSION: u64 = 1;
 
-/// A hash in hexadecimal. Every file that a feed causes is named by one.
+/// A hash in hexadecimal. Files are named by these, so a feed cannot choose a path.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Key(String);
@@ -26,7 +26,7 @@ impl Key {
     }
 
     /// The keys of the first, second and further items that share this id.
-    pub fn family(&self) -> impl Iterator<Item = Self> + use<> {
+    pub fn duplicates(&self) -> impl Iterator<Item = Self> + use<> {
         std::iter::successors(Some(self.clone()), |key| Some(Self::of(format!("\0{}", key.0).as_bytes())))
     }
 
@@ -60,45 +60,68 @@ pub fn extension(format: Format) -> &'static str {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct State {
+    #[serde(rename = "version")]
     pub version: u64,
-    /// As the user first gave it.
+    /// The URL as the user first gave it.
+    #[serde(rename = "url")]
     pub url: String,
     /// Where the feed has moved to.
+    #[serde(rename = "location")]
     pub location: Option<String>,
+    #[serde(rename = "gone")]
     pub gone: bool,
-    /// A JSON Feed's word that it will not change again.
+    /// A JSON Feed has said that it will not change again.
+    #[serde(rename = "expired")]
     pub expired: bool,
     /// The last poll that succeeded.
-    pub polled: Option<Time>,
+    #[serde(rename = "polled")]
+    pub last_poll: Option<Time>,
     /// When a new post was last found.
-    pub news: Option<Time>,
+    #[serde(rename = "news")]
+    pub last_new_item: Option<Time>,
+    #[serde(rename = "retry_at")]
     pub retry_at: Option<Time>,
-    pub hints: Hints,
+    #[serde(rename = "hints")]
+    pub hints: PollHints,
+    #[serde(rename = "frame")]
     pub frame: Option<Frame>,
     /// The visible files may lag behind this state.
+    #[serde(rename = "unpublished")]
     pub unpublished: bool,
+    #[serde(rename = "progress")]
     pub progress: Progress,
+    #[serde(rename = "items")]
     pub items: BTreeMap<Key, Entry>,
 }
 
-/// The latest document, in which the merged feed is set.
+/// The latest document, whose frame the merged feed uses.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Frame {
+    #[serde(rename = "content")]
     pub content: Key,
+    #[serde(rename = "media")]
     pub media: MediaType,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Entry {
+    #[serde(rename = "name")]
     pub name: Option<String>,
+    #[serde(rename = "title")]
     pub title: String,
+    #[serde(rename = "date")]
     pub date: Option<Time>,
     /// Orders items without dates: the higher, the newer.
+    #[serde(rename = "rank")]
     pub rank: i64,
+    #[serde(rename = "format")]
     pub format: Format,
+    #[serde(rename = "content")]
     pub content: Key,
-    pub loose: DetachedItem,
+    #[serde(rename = "loose")]
+    pub detached: DetachedItem,
     /// FeedSync's id and count of updates.
+    #[serde(rename = "sync")]
     pub sync: Option<(String, u64)>,
 }
 
@@ -111,50 +134,71 @@ impl Entry {
 /// How far we have read. Forgetting it costs bytes, and nothing else.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Progress {
+    #[serde(rename = "via")]
     pub via: Via,
+    #[serde(rename = "validators")]
     pub validators: Validators,
     /// The whole document that `validators` name, if we hold it.
+    #[serde(rename = "base")]
     pub base: Option<Key>,
     /// Whether the server has deltafeed's views; `None` until we have asked.
+    #[serde(rename = "views")]
     pub views: Option<bool>,
-    /// We have every change before this second of the server's.
+    /// The copy has every change before this Unix time, by the server's clock.
+    #[serde(rename = "since")]
     pub since: i64,
     /// The page at which a walk through a view was cut short.
+    #[serde(rename = "resume")]
     pub resume: Option<String>,
     /// The last page of a view, which an idle feed is asked for again.
+    #[serde(rename = "last_view")]
     pub last_view: Option<(String, Validators)>,
     /// The page at which a walk through a paged feed was cut short.
+    #[serde(rename = "older")]
     pub older: Option<String>,
     /// Whether such a walk has ever been started.
+    #[serde(rename = "paged")]
     pub paged: bool,
     /// FeedSync's `until`, once we have had the complete feed.
+    #[serde(rename = "synced_until")]
     pub synced_until: Option<String>,
+    #[serde(rename = "archives")]
     pub archives: BTreeMap<String, Archive>,
     /// Items that the archives no longer keep, but that were not withdrawn.
-    pub outlived: BTreeSet<Key>,
-    pub listed: BTreeMap<String, Listed>,
+    #[serde(rename = "outlived")]
+    pub past_retention: BTreeSet<Key>,
+    #[serde(rename = "listed")]
+    pub listed: BTreeMap<String, IndexEntry>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Archive {
-    /// Only for a page that can change, as deltafeed's do.
+    /// Validators are kept only for a page that can change, as deltafeed's do.
+    #[serde(rename = "validators")]
     pub validators: Option<Validators>,
+    #[serde(rename = "previous")]
     pub previous: Option<String>,
+    #[serde(rename = "items")]
     pub items: Vec<Key>,
 }
 
 /// What a reference in an index led to.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Listed {
+pub struct IndexEntry {
+    #[serde(rename = "checksum")]
     pub checksum: String,
+    #[serde(rename = "items")]
     pub items: Vec<Key>,
-    /// The copy did not have it before.
-    pub brought: bool,
+    /// The copy did not have these items before the index listed them.
+    #[serde(rename = "brought")]
+    pub added_by_index: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Validators {
+    #[serde(rename = "tag")]
     tag: Option<String>,
+    #[serde(rename = "date")]
     date: Option<String>,
 }
 
@@ -165,7 +209,7 @@ impl Validators {
     }
 
     pub fn conditions(&self) -> HeaderMap {
-        // A tag overrules a date, and deltafeed leaves `Last-Modified` off for one who already has it.
+        // An ETag overrules a date (RFC 9110 §13.1.3), and deltafeed omits `Last-Modified` for a reader that has it.
         let condition = self.tag.as_ref().map(|tag| (IF_NONE_MATCH, tag));
         let condition = condition.or(self.date.as_ref().map(|date| (IF_MODIFIED_SINCE, date)));
         condition.and_then(|(name, value)| Some((name, HeaderValue::try_from(value).ok()?))).into_iter().collect()

@@ -9,7 +9,7 @@ use url::Url;
 use super::Via;
 use super::error::Error;
 use super::merge::Age;
-use super::poll::{Halt, Poll, linked, refusal};
+use super::poll::{Abort, Poll, linked, status_error};
 use super::state::Validators;
 use crate::core::http::date;
 use crate::tools::client::Answer;
@@ -44,8 +44,8 @@ pub fn second_after(answer: &Answer) -> Option<i64> {
 }
 
 impl Poll<'_> {
-    /// A means that the user chose: as a view, or else as the feed's own form.
-    pub async fn by_view(&mut self, via: Via) -> Result<(), Halt> {
+    /// Polls by the means that the user chose: through deltafeed's view, or else through what the feed itself offers.
+    pub async fn by_view(&mut self, via: Via) -> Result<(), Abort> {
         if self.progress().views != Some(false) {
             if via == Via::Index { self.by_index_view().await? } else { self.by_since(via, None).await? }
         }
@@ -63,15 +63,15 @@ impl Poll<'_> {
         outcome
     }
 
-    /// `None` if the view is unchanged, or if the server has none; `Progress::views` tells which.
+    /// Returns `None` if the view is unchanged, or if the server has none; `Progress::views` tells which.
     /// With the feed's validators, a server that ignores the query need not send the feed again.
-    async fn open_view(&mut self, url: &Url, of_feed: Option<Validators>) -> Result<Option<Answer>, Halt> {
+    async fn open_view(&mut self, url: &Url, of_feed: Option<Validators>) -> Result<Option<Answer>, Abort> {
         let known = self.progress().last_view.clone().filter(|(last, _)| last == url.as_str()).map(|(_, known)| known);
         let (is_known, was_offered) = (known.is_some(), self.progress().views == Some(true));
-        let is_alone = of_feed.is_none();
+        let is_view_only = of_feed.is_none();
         let conditions = known.or(of_feed.filter(|_| !was_offered)).unwrap_or_default().conditions();
         let mut answer = self.get(url, &conditions).await?;
-        if is_alone {
+        if is_view_only {
             self.follow_move(&answer)?;
         }
         if answer.status == StatusCode::NOT_MODIFIED {
@@ -82,9 +82,9 @@ impl Poll<'_> {
                 answer = self.get(url, &Validators::default().conditions()).await?;
             }
         }
-        // Some servers fail at any query; only these statuses surely say nothing about it.
+        // Some servers answer any query with an error, which means "no views". These statuses are a real outage.
         if matches!(answer.status.as_u16(), 408 | 502..=504) || (was_offered && answer.status.is_server_error()) {
-            return Err(refusal(&answer).into());
+            return Err(status_error(&answer).into());
         }
         let is_offered = answer.status == StatusCode::OK && is_view(&answer);
         self.progress().views = Some(is_offered);
@@ -92,21 +92,21 @@ impl Poll<'_> {
     }
 
     /// Reads every change that we lack, oldest first.
-    pub async fn by_since(&mut self, via: Via, of_feed: Option<Validators>) -> Result<(), Halt> {
+    pub async fn by_since(&mut self, via: Via, of_feed: Option<Validators>) -> Result<(), Abort> {
         let (prefix, means) = if via == Via::Sync { ("df-sync&", "sync") } else { ("", "since") };
-        let (since, is_alone) = (self.progress().since, of_feed.is_none());
+        let (since, is_view_only) = (self.progress().since, of_feed.is_none());
         let start = with_view(&self.url, &format!("{prefix}df-since={since}"));
         let mut url = self.progress().resume.clone().and_then(|url| url.parse().ok()).unwrap_or(start.clone());
         let Some(mut answer) = self.open_view(&url, of_feed).await? else {
             self.progress().resume = None;
             return Ok(());
         };
-        self.used(means);
+        self.note_means(means);
         let mut visited = HashSet::from([url.clone()]);
         loop {
             let page = self.read(&answer)?;
             self.copy.take(&page, Age::Newer, true)?;
-            if is_alone {
+            if is_view_only {
                 self.copy.frame(&page)?;
             }
             let Some(next) = linked(&answer, &page, "next")? else { break };
@@ -123,7 +123,7 @@ impl Poll<'_> {
         Ok(())
     }
 
-    async fn by_index_view(&mut self) -> Result<(), Halt> {
+    async fn by_index_view(&mut self) -> Result<(), Abort> {
         let url = with_view(&self.url, "df-index");
         let Some(answer) = self.open_view(&url, None).await? else { return Ok(()) };
         let page = self.read(&answer)?;

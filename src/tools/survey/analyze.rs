@@ -6,21 +6,21 @@ use indicatif::ProgressBar;
 use rusqlite::{OptionalExtension, Row, params};
 use url::Url;
 
-use super::gist::Gist;
+use super::summary::FeedSummary;
 use super::text::tidy;
-use super::{Database, Error, Outcome, feeds, fetch, record};
+use super::{Database, Error, StepOutput, feeds, fetch, record};
 use crate::core::codec::{self, Effort};
 use crate::core::http::coding::Coding;
 use crate::core::http::media::MediaType;
 use crate::core::http::{IM, list};
-use crate::core::page::{Page, Rule};
+use crate::core::page::{Link, Page, Rule};
 
 /// Changes whenever `fetch` or `feeds` has stored something.
 const FETCHED: &str = "
     (SELECT count(*) || ' ' || total(fetched_at) FROM fetch) || ' ' ||
     (SELECT count(*) || ' ' || total(fetched_at) || ' ' || count(again_status) FROM feed_fetch)";
 
-pub fn run(database: &Database, progress: &ProgressBar) -> Result<Outcome, Error> {
+pub fn run(database: &Database, progress: &ProgressBar) -> Result<StepOutput, Error> {
     database.require("fetch")?;
     let transaction = database.sql.unchecked_transaction()?;
     for table in ["page", "page_link", "page_anchor", "meta", "feed", "analysis"] {
@@ -32,15 +32,15 @@ pub fn run(database: &Database, progress: &ProgressBar) -> Result<Outcome, Error
         let Some((page, url)) = record::page(database, site)? else { continue };
         add_page(database, site, &page, &url)?;
         let query = "SELECT * FROM feed_fetch WHERE site_url = ? AND status = 200 AND error IS NULL";
-        let gist = transaction.query_row(query, [site], |row| add_feed(database, row)).optional()?.flatten();
+        let feed = transaction.query_row(query, [site], |row| add_feed(database, row)).optional()?.flatten();
         if is_from_feed(site) {
-            add_meta(database, site, &page, &gist.unwrap_or_default())?;
+            add_meta(database, site, &page, &feed.unwrap_or_default())?;
         }
     }
     transaction.execute(&format!("INSERT INTO analysis SELECT {FETCHED}"), [])?;
     transaction.commit()?;
     let summary = format!("{} pages and {} feeds analyzed", database.count("page")?, database.count("feed")?);
-    Ok(Outcome { summary, warnings: gaps(database)? })
+    Ok(StepOutput { summary, warnings: gaps(database)? })
 }
 
 /// What the analysis does not cover.
@@ -62,17 +62,8 @@ fn add_page(database: &Database, site: &str, page: &Page, url: &Url) -> rusqlite
     let mut insert = database.sql.prepare_cached("INSERT INTO page_link VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
     for (at, link) in (0u32..).zip(&page.links) {
         let (url, is_feed) = (link.url.as_ref().map(Url::as_str), link.is_feed());
-        insert.execute(params![
-            site,
-            at,
-            link.in_head,
-            link.rel,
-            link.media_type,
-            link.title,
-            link.href,
-            url,
-            is_feed
-        ])?;
+        let Link { in_head, rel, media_type, title, href, .. } = link;
+        insert.execute(params![site, at, in_head, rel, media_type, title, href, url, is_feed])?;
     }
     let mut insert = database.sql.prepare_cached("INSERT INTO page_anchor VALUES (?, ?, ?, ?, ?)")?;
     for (at, anchor) in (0u32..).zip(&page.anchors) {
@@ -85,7 +76,7 @@ fn title(page: &Page) -> Option<String> {
     page.title.as_deref().and_then(tidy)
 }
 
-fn add_meta(database: &Database, site: &str, page: &Page, feed: &Gist) -> rusqlite::Result<()> {
+fn add_meta(database: &Database, site: &str, page: &Page, feed: &FeedSummary) -> rusqlite::Result<()> {
     let (title, description) = (title(page), page.description.as_deref().and_then(tidy));
     let is_item = title.as_ref().is_some_and(|title| feed.has_item_in(title));
     let row = params![site, title, description, feed.title, feed.description, is_item];
@@ -93,10 +84,10 @@ fn add_meta(database: &Database, site: &str, page: &Page, feed: &Gist) -> rusqli
 }
 
 /// `fetched` is a row of `feed_fetch`. `None` if its body is no feed.
-fn add_feed(database: &Database, fetched: &Row<'_>) -> rusqlite::Result<Option<Gist>> {
+fn add_feed(database: &Database, fetched: &Row<'_>) -> rusqlite::Result<Option<FeedSummary>> {
     let (first, again) = (record::headers(fetched, "headers")?, record::headers(fetched, "again_headers")?);
     let body: Vec<u8> = fetched.get("body")?;
-    let Some(gist) = Gist::read(&body, &MediaType::of(&first)) else { return Ok(None) };
+    let Some(feed) = FeedSummary::read(&body, &MediaType::of(&first)) else { return Ok(None) };
     let coding = list::members(&first, &CONTENT_ENCODING).map(str::to_ascii_lowercase).find(|it| it != "identity");
     let gzipped = coding.is_none().then(|| codec::compress(&body, Coding::Gzip, Effort::Quick).ok()).flatten();
     let gzip_saves = gzipped.map_or(0, |gzipped| body.len().saturating_sub(gzipped.len()));
@@ -109,21 +100,21 @@ fn add_feed(database: &Database, fetched: &Row<'_>) -> rusqlite::Result<Option<G
         "INSERT OR IGNORE INTO feed VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         params![
             fetched.get::<_, String>("final_url")?,
-            gist.items.len() as i64,
+            feed.items.len() as i64,
             coding,
             fetched.get::<_, i64>("wire_bytes")?,
             gzip_saves as i64,
             fetched.get::<_, Option<i64>>("again_wire_bytes")?.filter(|_| again_status.is_some()),
             again_status.map(|status| status == 304),
             deltas,
-            gist.hints,
+            feed.hints,
             max_age,
         ],
     )?;
-    Ok(Some(gist))
+    Ok(Some(feed))
 }
 
-/// A feed that has not changed has no delta to send, so what its headers say must count.
+/// A feed that has not changed has no delta to send, so its headers count as evidence too.
 fn offers_deltas(headers: &HeaderMap) -> bool {
     list::contains(headers, &IM, "feed") || list::contains(headers, &VARY, "a-im")
 }

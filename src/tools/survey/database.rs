@@ -5,14 +5,21 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::time::Duration;
 
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::Connection;
 
 use super::Error;
+use crate::store::database::{DatabaseError, Schema};
 
-const APPLICATION_ID: [u8; 4] = *b"DLTS";
-const FORMAT: i32 = 1;
+const SCHEMA: Schema = Schema {
+    application_id: *b"DLTS",
+    migrations: &[include_str!("schema.sql")],
+    creation_pragmas: "",
+    connection_pragmas: "PRAGMA synchronous = NORMAL",
+    busy_timeout: Duration::from_secs(10),
+    checked_up_to: 0,
+};
 
-/// Each step, the table that it fills, and what is amiss while that is empty.
+/// Each step, the table that it fills, and what the error says while that is empty.
 const STEPS: [(&str, &str, &str); 4] = [
     ("list", "listing", "no sites are listed"),
     ("sample", "sample", "no sample is drawn"),
@@ -20,6 +27,7 @@ const STEPS: [(&str, &str, &str); 4] = [
     ("analyze", "analysis", "nothing is analyzed"),
 ];
 
+/// An open survey. A step that writes holds its lock.
 pub struct Database {
     pub(super) sql: Connection,
     _lock: Option<File>,
@@ -27,42 +35,30 @@ pub struct Database {
 
 impl Database {
     pub fn create(path: &Path) -> Result<Self, Error> {
-        is_begun(path)?;
-        let sql = connect(path, OpenFlags::SQLITE_OPEN_CREATE)?;
-        let database = Self { _lock: Some(lock(path)?), sql };
-        if database.count("sqlite_schema")? == 0 {
-            // Before WAL mode, so that the marks are in the file's own header from the start.
-            database.sql.execute_batch(&format!(
-                "BEGIN; PRAGMA application_id = {}; PRAGMA user_version = {FORMAT}; {} COMMIT;",
-                i32::from_be_bytes(APPLICATION_ID),
-                include_str!("schema.sql")
-            ))?;
-        }
-        database.checked(path)?.for_writing()
+        exists(path)?;
+        Self::connect(path)?.for_writing(path)
     }
 
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let Self { sql, .. } = Self::read(path)?;
-        Self { _lock: Some(lock(path)?), sql }.for_writing()
+        Self::read(path)?.for_writing(path)
     }
 
-    /// Also while a step runs.
+    /// Takes no lock, so it works while a step runs.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        if !is_begun(path)? {
+        if !exists(path)? {
             return Err(Error::TooEarly(format!("there is no survey in {}", path.display()), "list"));
         }
-        Self { sql: connect(path, OpenFlags::empty())?, _lock: None }.checked(path)
+        Self::connect(path)
     }
 
-    /// The header alone may be behind the log.
-    fn checked(self, path: &Path) -> Result<Self, Error> {
-        check_format(path, self.sql.pragma_query_value(None, "user_version", |row| row.get(0))?)?;
-        Ok(self)
+    fn connect(path: &Path) -> Result<Self, Error> {
+        Ok(Self { sql: with_file(path, Schema::connect)?.0, _lock: None })
     }
 
-    fn for_writing(self) -> Result<Self, Error> {
-        self.sql.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")?;
-        Ok(self)
+    fn for_writing(self, path: &Path) -> Result<Self, Error> {
+        let lock = lock(path)?;
+        self.sql.execute_batch("PRAGMA journal_mode = WAL")?;
+        Ok(Self { _lock: Some(lock), ..self })
     }
 
     /// `rows` is what follows FROM.
@@ -77,9 +73,9 @@ impl Database {
     /// Unless `needed` has run, names the first step that has not.
     pub(super) fn require(&self, needed: &str) -> Result<(), Error> {
         let mut first_missing = None;
-        for (step, table, amiss) in STEPS {
+        for (step, table, message) in STEPS {
             let is_empty = self.count(table)? == 0;
-            first_missing = first_missing.or(is_empty.then(|| Error::TooEarly(amiss.to_owned(), step)));
+            first_missing = first_missing.or(is_empty.then(|| Error::TooEarly(message.to_owned(), step)));
             if step == needed {
                 return first_missing.filter(|_| is_empty).map_or(Ok(()), Err);
             }
@@ -88,34 +84,27 @@ impl Database {
     }
 }
 
-/// Goes by the header, since SQLite may write to a file just by opening it.
-fn is_begun(path: &Path) -> Result<bool, Error> {
-    let mut header = Vec::new();
-    match File::open(path).and_then(|file| file.take(100).read_to_end(&mut header)) {
-        Ok(0) => return Ok(false),
-        Ok(_) => {}
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(false),
-        Err(cause) => return Err(Error::File(path.into(), cause)),
+/// Returns false for a missing or empty file, and refuses any other that is not a survey.
+fn exists(path: &Path) -> Result<bool, Error> {
+    match File::open(path).and_then(|mut file| file.read(&mut [0])) {
+        Ok(0) => Ok(false),
+        Ok(_) => with_file(path, Schema::inspect)?.then_some(true).ok_or_else(|| Error::Foreign(path.into())),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(false),
+        Err(cause) => Err(Error::File(path.into(), cause)),
     }
-    let word = |at: usize| header.get(at..)?.first_chunk::<4>().copied();
-    if !header.starts_with(b"SQLite format 3\0") || word(68) != Some(APPLICATION_ID) {
-        return Err(Error::Foreign(path.into()));
-    }
-    check_format(path, word(60).map_or(0, i32::from_be_bytes)).map(|()| true)
 }
 
-fn check_format(path: &Path, format: i32) -> Result<(), Error> {
-    if format == FORMAT { Ok(()) } else { Err(Error::Format(path.into(), format)) }
-}
-
-fn connect(path: &Path, more: OpenFlags) -> Result<Connection, Error> {
+fn with_file<T>(path: &Path, open: fn(&Schema, &Path) -> Result<T, DatabaseError>) -> Result<T, Error> {
     // SQLite gives some bare names, such as :memory:, another meaning.
-    let sql = Connection::open_with_flags(Path::new(".").join(path), OpenFlags::SQLITE_OPEN_READ_WRITE | more)?;
-    sql.busy_timeout(Duration::from_secs(10))?;
-    Ok(sql)
+    open(&SCHEMA, &Path::new(".").join(path)).map_err(|error| match error {
+        DatabaseError::Foreign | DatabaseError::NotSqlite(_) => Error::Foreign(path.into()),
+        DatabaseError::Format(format) => Error::Format(path.into(), format),
+        DatabaseError::Damaged(cause) => Error::Damaged(cause),
+        DatabaseError::Sql(cause) => cause.into(),
+    })
 }
 
-/// On a file of its own, because on some systems this kind of lock collides with SQLite's.
+/// Locks a file of its own, because on some systems this kind of lock collides with SQLite's.
 fn lock(path: &Path) -> Result<File, Error> {
     let failed = |cause| Error::File(path.into(), cause);
     let mut name = path.canonicalize().map_err(failed)?.into_os_string();

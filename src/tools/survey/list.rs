@@ -9,39 +9,44 @@ use indicatif::ProgressBar;
 use rusqlite::{OptionalExtension, params};
 use url::Url;
 
+use super::crawler::{Crawler, Network};
 use super::parrot::{self, Listing};
 use super::text::{decode, tidy};
-use super::visitor::{Network, Visitor};
-use super::{Database, Error, Outcome};
+use super::{Database, Error, StepOutput};
 use crate::core::http::media::MediaType;
 use crate::core::opml;
 use crate::core::time::SECOND;
-use crate::tools::client::{Manners, Reach, SIZE_LIMIT, web_address};
+use crate::tools::client::{AddressGuard, RateLimit, SIZE_LIMIT, web_address};
 
 pub const PARROT: &str = "https://rss-parrot.net/web/feeds";
-const MOST_PAGES: u32 = 20_000;
-const MOST_WARNINGS: usize = 10;
+const MAX_PAGES: u32 = 20_000;
+const MAX_WARNINGS: usize = 10;
 
 #[derive(Default)]
 pub(super) struct Entry {
     pub handle: Option<String>,
     pub feed_url: Option<String>,
-    /// As it was written, since it matters whether it ends in a slash.
+    /// The URL is kept as it was written, since it matters whether it ends in a slash.
     pub site_url: Option<String>,
     pub title: Option<String>,
 }
 
 /// `from` is a URL or a file's name.
-pub async fn run(database: &Database, from: &str, network: &Network, progress: &ProgressBar) -> Result<Outcome, Error> {
+pub async fn run(
+    database: &Database,
+    from: &str,
+    network: &Network,
+    progress: &ProgressBar,
+) -> Result<StepOutput, Error> {
     let before = database.count("listing")?;
     let mut warnings = if from.contains("://") {
-        let url = web_address(from, None).map_err(|cause| unlisted(from, cause))?;
+        let url = web_address(from, None).map_err(|cause| source_error(from, cause))?;
         download(database, &url, network, progress).await?
     } else {
         let mut bytes = Vec::new();
         let read = File::open(from).and_then(|file| file.take(SIZE_LIMIT as u64 + 1).read_to_end(&mut bytes));
-        if read.map_err(|cause| unlisted(from, cause))? > SIZE_LIMIT {
-            return Err(unlisted(from, format!("it is over {} MiB; list it in parts", SIZE_LIMIT >> 20)));
+        if read.map_err(|cause| source_error(from, cause))? > SIZE_LIMIT {
+            return Err(source_error(from, format!("it is over {} MiB; list it in parts", SIZE_LIMIT >> 20)));
         }
         add_document(database, from, &bytes, None)?
     };
@@ -49,10 +54,13 @@ pub async fn run(database: &Database, from: &str, network: &Network, progress: &
     if all > before && database.count("sample")? > 0 {
         warnings.push("the sample is already drawn, and stays as it is".to_owned());
     }
-    Ok(Outcome { summary: format!("{all} listed, {} of them new; {siteless} without a site", all - before), warnings })
+    Ok(StepOutput {
+        summary: format!("{all} listed, {} of them new; {siteless} without a site", all - before),
+        warnings,
+    })
 }
 
-fn unlisted(from: impl Display, cause: impl Display) -> Error {
+fn source_error(from: impl Display, cause: impl Display) -> Error {
     Error::Source { from: from.to_string(), cause: cause.to_string() }
 }
 
@@ -68,17 +76,20 @@ async fn download(
         Some(Some(next)) => parrot::page_url(source, next),
         Some(None) => return Ok(Vec::new()),
     };
-    let manners = Manners { pause: SECOND, ..network.manners };
-    let visitor = Visitor::arrive(database, Reach::new([source], network.allow_private), manners).await?;
+    let rate_limit = RateLimit { pause: SECOND, ..network.rate_limit };
+    let crawler = Crawler::start(database, AddressGuard::new([source], network.allow_private), rate_limit).await?;
     loop {
-        let answer = visitor.get_list(&url).await?.map_err(|cause| unlisted(source, cause))?;
+        let answer = crawler.get_list(&url).await.map_err(|error| match error {
+            Error::Site(..) | Error::Deferred(_) => source_error(source, error),
+            other => other,
+        })?;
         if answer.status != StatusCode::OK {
-            return Err(unlisted(source, format!("{} answers {}", answer.url, answer.status)));
+            return Err(source_error(source, format!("{} answers {}", answer.url, answer.status)));
         }
         let (bytes, charset) = (answer.body()?, MediaType::of(&answer.headers).charset);
         let Some(listing) = Listing::read(&decode(&bytes, charset.as_deref()), &answer.url) else {
             if url != *source {
-                return Err(unlisted(source, format!("{url} is not a page of the listing")));
+                return Err(source_error(source, format!("{url} is not a page of the listing")));
             }
             return add_document(database, source.as_str(), &bytes, charset.as_deref());
         };
@@ -92,16 +103,16 @@ async fn download(
         progress.set_position(u64::from(page) + 1);
         match next {
             None => return Ok(Vec::new()),
-            Some(MOST_PAGES..) => return Err(unlisted(source, format!("it has over {MOST_PAGES} pages"))),
+            Some(MAX_PAGES..) => return Err(source_error(source, format!("it has over {MAX_PAGES} pages"))),
             Some(next) => url = parrot::page_url(source, next),
         }
     }
 }
 
-/// Returns warnings.
+/// Adds the sites of an OPML list or a list of URLs, and returns warnings.
 fn add_document(database: &Database, from: &str, bytes: &[u8], charset: Option<&str>) -> Result<Vec<String>, Error> {
     let (entries, mut skipped) = if opml::looks_like(bytes) {
-        let list = opml::List::read(bytes, charset).map_err(|cause| unlisted(from, cause))?;
+        let list = opml::List::read(bytes, charset).map_err(|cause| source_error(from, cause))?;
         let entry = |each: &opml::Subscription| Entry {
             handle: None,
             feed_url: tidy(&each.url),
@@ -112,20 +123,20 @@ fn add_document(database: &Database, from: &str, bytes: &[u8], charset: Option<&
     } else {
         match decode(bytes, charset) {
             text if text.trim_start().starts_with("<!") || text.trim_start().starts_with("<?") => {
-                return Err(unlisted(from, "it is markup, but neither OPML nor a listing like RSS Parrot's"));
+                return Err(source_error(from, "it is markup, but neither OPML nor a listing like RSS Parrot's"));
             }
             text => lines(&text),
         }
     };
     if entries.is_empty() {
         let example = skipped.first().map(|first| format!(" ({first})")).unwrap_or_default();
-        return Err(unlisted(from, format!("it has no subscriptions in OPML, and no URL on a line{example}")));
+        return Err(source_error(from, format!("it has no subscriptions in OPML, and no URL on a line{example}")));
     }
     let transaction = database.sql.unchecked_transaction()?;
     add(database, &entries)?;
     transaction.commit()?;
-    if skipped.len() > MOST_WARNINGS {
-        let more = skipped.split_off(MOST_WARNINGS).len();
+    if skipped.len() > MAX_WARNINGS {
+        let more = skipped.split_off(MAX_WARNINGS).len();
         skipped.push(format!("and {more} more"));
     }
     Ok(skipped.into_iter().map(|line| format!("skipped in {from}: {line}")).collect())

@@ -1,26 +1,27 @@
-//! A study of how sites name and serve their feeds, in one SQLite file. A file per step, and what they share.
+//! `deltafeed survey`: a study of how sites name and serve their feeds, kept in one SQLite file.
+//! Each public module is one step.
 
 pub mod analyze;
+mod crawler;
 mod database;
 mod error;
 pub mod feeds;
 pub mod fetch;
-mod gist;
 pub mod list;
 mod parrot;
 mod record;
 pub mod report;
 pub mod sample;
+mod summary;
 mod text;
-mod visitor;
 
+pub use crawler::Network;
 pub use database::Database;
 pub use error::Error;
-pub use visitor::Network;
 
-/// What a step has to tell. It may quote other people's text.
+/// What a step prints when it ends. It may quote other people's text.
 #[derive(Default)]
-pub struct Outcome {
+pub struct StepOutput {
     pub summary: String,
     pub warnings: Vec<String>,
 }

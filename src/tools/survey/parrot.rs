@@ -5,11 +5,12 @@ use url::Url;
 
 use super::list::Entry;
 use super::text::tidy;
+use crate::core::page::attribute;
 
 #[derive(Default)]
 pub struct Listing {
     pub entries: Vec<Entry>,
-    /// The highest that the pager links; `None` without a pager.
+    /// The highest page number that the pager links to; `None` without a pager.
     pub last_page: Option<u32>,
 }
 
@@ -81,10 +82,6 @@ fn fill(entry: &mut Entry, tag: &StartTag<()>, text: Option<String>) {
         (_, Some(text)) if text.starts_with('@') => entry.handle = text.strip_prefix('@').map(str::to_owned),
         _ => {}
     }
-}
-
-fn attribute(tag: &StartTag<()>, name: &str) -> Option<String> {
-    tag.attributes.get(name.as_bytes()).map(|value| String::from_utf8_lossy(value).into_owned())
 }
 
 fn has_class(tag: &StartTag<()>, class: &str) -> bool {

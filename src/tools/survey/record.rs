@@ -7,11 +7,9 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use rusqlite::{Row, params};
 use url::Url;
 
-use super::visitor::Miss;
 use super::{Database, Error};
 use crate::core::http::media::MediaType;
 use crate::core::page::Page;
-use crate::core::time::Time;
 use crate::runtime::clock::Clock;
 use crate::tools::client::{Answer, WebError};
 
@@ -24,20 +22,17 @@ pub struct Record {
     pub error: Option<String>,
     pub headers: Option<String>,
     pub wire_bytes: Option<u32>,
-    is_cut: Option<bool>,
+    is_truncated: Option<bool>,
     body: Option<Bytes>,
 }
 
 impl Record {
-    /// The error is when to try again.
-    pub fn of(visit: Result<Answer, Miss>) -> Result<Self, Time> {
-        let answer = match visit {
-            Ok(answer) => answer,
-            Err(Miss::Later(until)) => return Err(until),
-            Err(Miss::Failed(status, error)) => {
-                return Ok(Self { status: status.map(|it| it.as_u16()), error: Some(error), ..Self::default() });
-            }
-        };
+    /// A site's failure makes a record too. Any other error is passed on.
+    pub fn of(result: Result<Answer, Error>) -> Result<Self, Error> {
+        if let Err(Error::Site(status, error)) = result {
+            return Ok(Self { status: status.map(|it| it.as_u16()), error: Some(error), ..Self::default() });
+        }
+        let answer = result?;
         let body = decoded(&answer);
         Ok(Self {
             status: Some(answer.status.as_u16()),
@@ -45,25 +40,25 @@ impl Record {
             error: body.as_ref().err().map(ToString::to_string),
             headers: Some(headers_as_json(&answer.headers)),
             wire_bytes: answer.size().try_into().ok(),
-            is_cut: Some(answer.is_cut || body.as_ref().is_ok_and(|body| body.len() > BODY_LIMIT)),
+            is_truncated: Some(answer.is_cut || body.as_ref().is_ok_and(|body| body.len() > BODY_LIMIT)),
             body: body.ok().map(|body| body.slice(..body.len().min(BODY_LIMIT))),
         })
     }
 
     pub fn insert(&self, database: &Database, table: &'static str, site: &str) -> Result<(), Error> {
-        let Self { status, final_url, error, headers, wire_bytes, is_cut, body } = self;
+        let Self { status, final_url, error, headers, wire_bytes, is_truncated, body } = self;
         let insert = format!(
             "INSERT INTO {table} (site_url, fetched_at, status, final_url, error, headers, wire_bytes, is_cut, body)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
         );
         let now = Clock::System.now().seconds();
-        let row = params![site, now, status, final_url, error, headers, wire_bytes, is_cut, body.as_deref()];
+        let row = params![site, now, status, final_url, error, headers, wire_bytes, is_truncated, body.as_deref()];
         database.sql.execute(&insert, row)?;
         Ok(())
     }
 }
 
-/// One byte past the limit, if there is more.
+/// Decodes the body, up to one byte past the limit so that truncation shows.
 fn decoded(answer: &Answer) -> Result<Bytes, WebError> {
     if answer.coded.is_empty() {
         return Ok(Bytes::new());
@@ -81,7 +76,7 @@ fn headers_as_json(headers: &HeaderMap) -> String {
     headers.keys().map(|name| (name.as_str(), joined(name))).collect::<serde_json::Value>().to_string()
 }
 
-/// Those in this column; none for NULL.
+/// The headers stored in this column. NULL gives none.
 pub fn headers(row: &Row<'_>, column: &str) -> rusqlite::Result<HeaderMap> {
     let json = row.get::<_, Option<String>>(column)?.unwrap_or_default();
     let fields: BTreeMap<String, String> = serde_json::from_str(&json).unwrap_or_default();

@@ -4,21 +4,21 @@ use indicatif::ProgressBar;
 use rusqlite::params;
 use url::{Position, Url};
 
-use super::{Database, Error, Outcome};
+use super::{Database, Error, StepOutput};
 use crate::tools::client::web_address;
 
-pub const USUAL_SIZE: u32 = 1000;
+pub const DEFAULT_SIZE: u32 = 1000;
 /// How much more a piece of the host counts than one of the path. Else the random ids in one
 /// platform's paths would pass for variety.
 const HOST_WEIGHT: i64 = 8;
 
-pub fn run(database: &Database, size: Option<u32>, progress: &ProgressBar) -> Result<Outcome, Error> {
+pub fn run(database: &Database, size: Option<u32>, progress: &ProgressBar) -> Result<StepOutput, Error> {
     let drawn = database.count("sample")?;
     if drawn > 0 {
         let is_other = size.is_some_and(|size| i64::from(size) != drawn);
         let warnings = is_other.then(|| "-n has no effect now; for another sample, start another file".to_owned());
         let summary = format!("the sample of {drawn} is already drawn");
-        return Ok(Outcome { summary, warnings: warnings.into_iter().collect() });
+        return Ok(StepOutput { summary, warnings: warnings.into_iter().collect() });
     }
     database.require("list")?;
     if let Some(source) = database.texts("SELECT url FROM source WHERE next_page IS NOT NULL")?.first() {
@@ -30,7 +30,7 @@ pub fn run(database: &Database, size: Option<u32>, progress: &ProgressBar) -> Re
     if candidates.is_empty() {
         return Err(Error::TooEarly("nothing that is listed has a site's URL".to_owned(), "list"));
     }
-    let size = candidates.len().min(size.unwrap_or(USUAL_SIZE) as usize);
+    let size = candidates.len().min(size.unwrap_or(DEFAULT_SIZE) as usize);
     progress.set_length(size as u64);
 
     let transaction = database.sql.unchecked_transaction()?;
@@ -44,10 +44,10 @@ pub fn run(database: &Database, size: Option<u32>, progress: &ProgressBar) -> Re
     let unfit = listed - candidates.len();
     let warnings = (unfit > 0).then(|| format!("left out, as their URLs cannot be fetched: {unfit}"));
     let summary = format!("{size} of {} sites drawn", candidates.len());
-    Ok(Outcome { summary, warnings: warnings.into_iter().collect() })
+    Ok(StepOutput { summary, warnings: warnings.into_iter().collect() })
 }
 
-/// Sorted, so that the listing's order has no say.
+/// The result is sorted, so that the sample does not depend on the listing's order.
 fn fingerprints(sites: Vec<String>) -> Vec<(u64, String)> {
     let fingerprint = |site: String| Some((simhash(&web_address(&site, None).ok()?), site));
     let mut all: Vec<_> = sites.into_iter().filter_map(fingerprint).collect();
@@ -71,7 +71,7 @@ fn farthest_first(candidates: &[(u64, String)]) -> impl Iterator<Item = (usize, 
     })
 }
 
-/// Over every three bytes in a row, of the host and of the rest.
+/// The SimHash of the three-byte windows of the host and of the rest of the URL.
 fn simhash(url: &Url) -> u64 {
     let host = format!("^{}$", url.host_str().unwrap_or_default().trim_start_matches("www."));
     let mut votes = [0i64; 64];

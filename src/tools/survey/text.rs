@@ -2,16 +2,14 @@
 
 use std::borrow::Cow;
 
-use encoding_rs::{UTF_8, WINDOWS_1252};
 use html5gum::{Token, Tokenizer};
 
-use crate::core::feed::encoding_of;
+use crate::core::feed::credible_label;
+use crate::core::text::{self, collapse};
 
-/// Bytes that have no other label and are not UTF-8 are taken for Windows-1252.
+/// The text of a feed or a list, which may declare its own encoding.
 pub fn decode<'a>(bytes: &'a [u8], charset: Option<&str>) -> Cow<'a, str> {
-    let labelled = encoding_of(bytes, charset);
-    let is_western = labelled == UTF_8 && bytes.utf8_chunks().all(|chunk| chunk.valid().is_ascii());
-    if is_western { WINDOWS_1252 } else { labelled }.decode(bytes).0
+    text::decode(bytes, credible_label(bytes, charset))
 }
 
 pub fn without_markup(html: &str) -> String {
@@ -22,7 +20,7 @@ pub fn without_markup(html: &str) -> String {
     Tokenizer::new(html).flatten().filter_map(text).collect()
 }
 
-/// White space collapsed, and nothing for an empty text.
+/// Collapses white space. Returns `None` if nothing is left.
 pub fn tidy(text: &str) -> Option<String> {
-    Some(crate::core::page::collapse(text)).filter(|text| !text.is_empty())
+    Some(collapse(text)).filter(|text| !text.is_empty())
 }

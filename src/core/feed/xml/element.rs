@@ -4,14 +4,14 @@ use quick_xml::events::BytesStart;
 
 use super::prolog::is_space;
 use super::syntax;
-use crate::core::feed::text::Text;
+use crate::core::feed::byte_view::ByteView;
 use crate::core::feed::{Flaw, Flaws, Opaque, Span};
 
-/// Each is searched linearly, so these limits keep the time for a document linear too.
-const MOST_ATTRIBUTES: usize = 256;
-const MOST_BINDINGS: usize = 256;
+/// Attributes and bindings are searched linearly, so these limits keep the time for a document linear too.
+const MAX_ATTRIBUTES: usize = 256;
+const MAX_BINDINGS: usize = 256;
 /// What items inherit is compared for each element, and copied for each item that scrolls off.
-pub const LONGEST_INHERITED: usize = 1024;
+pub const MAX_INHERITED_LEN: usize = 1024;
 
 /// The namespaces that mean something to us.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +19,7 @@ pub enum Namespace {
     None,
     Atom,
     Rdf,
-    /// Of RSS 1.0 and 0.90.
+    /// The namespace of RSS 1.0 and 0.90.
     RdfSite,
     DublinCore,
     Admin,
@@ -66,13 +66,13 @@ pub struct Name<'a> {
 
 /// The namespaces in force, and the attributes of the latest start tag.
 pub struct Tags<'a> {
-    text: &'a Text<'a>,
+    text: &'a ByteView<'a>,
     bindings: Vec<Binding<'a>>,
     attributes: Vec<(&'a str, &'a str)>,
 }
 
 impl<'a> Tags<'a> {
-    pub fn new(text: &'a Text<'a>) -> Self {
+    pub fn new(text: &'a ByteView<'a>) -> Self {
         Self { text, bindings: Vec::new(), attributes: Vec::new() }
     }
 
@@ -97,13 +97,13 @@ impl<'a> Tags<'a> {
             flaws |= syntax::value_flaws(value);
             self.attributes.push((key, value));
             if let Some(prefix) = key.strip_prefix("xmlns:").or((key == "xmlns").then_some("")) {
-                if prefix.len() + value.len() > LONGEST_INHERITED {
+                if prefix.len() + value.len() > MAX_INHERITED_LEN {
                     return Err(Opaque::TooComplex);
                 }
                 flaws |= syntax::binding_flaws(prefix, value);
                 self.bindings.push(Binding { prefix, uri: value, namespace: Namespace::of(value), depth });
             }
-            if self.attributes.len() > MOST_ATTRIBUTES || self.bindings.len() > MOST_BINDINGS {
+            if self.attributes.len() > MAX_ATTRIBUTES || self.bindings.len() > MAX_BINDINGS {
                 return Err(Opaque::TooComplex);
             }
         }
@@ -114,7 +114,7 @@ impl<'a> Tags<'a> {
         Ok((self.resolve(written), flaws | Flaws::when(unknown, Flaw::UnknownPrefix)))
     }
 
-    /// Two prefixes can stand for one namespace.
+    /// Two prefixes can stand for one namespace, and so repeat an attribute (Namespaces in XML §6.3).
     fn repeats_attribute(&self) -> bool {
         let prefixed = || self.attributes.iter().filter(|(key, _)| key.contains(':'));
         if prefixed().nth(1).is_none() {

@@ -3,7 +3,7 @@
 use super::syntax;
 use crate::core::feed::{Flaw, Flaws, SNIFF_LIMIT, Span};
 
-pub enum Search {
+pub enum RootSearch {
     Found(Prolog),
     Absent,
     Undecided,
@@ -37,7 +37,7 @@ fn stamp_flaws(stamp: &str) -> Flaws {
     syntax::comment_flaws(comment)
 }
 
-/// Up to the `>` that ends a DOCTYPE, past quotes, comments and the internal subset.
+/// The length of a DOCTYPE (XML 1.0 §2.8). Its `>` comes after any quotes, comments and the internal subset.
 fn doctype_length(rest: &str) -> Option<usize> {
     let (mut at, mut in_subset) = (0, false);
     loop {
@@ -70,9 +70,9 @@ fn starts_with_any_case(text: &str, prefix: &str) -> bool {
     text.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
 }
 
-pub fn find_root(view: &str) -> Search {
+pub fn find_root(view: &str) -> RootSearch {
     let mut prolog = Prolog::default();
-    // Elements of the junk that are still open: a feed inside another document is not a feed.
+    // This counts the elements still open before the root, since a feed inside another document is not a feed.
     let mut open = 0_usize;
     let mut at = 0;
     while at < view.len().min(SNIFF_LIMIT) {
@@ -93,21 +93,25 @@ pub fn find_root(view: &str) -> Search {
             prolog.flaws |= Flaw::Markup;
             rest.find('>').map(|end| end + 1)
         } else if starts_with_any_case(rest, "<!doctype html") {
-            return Search::Absent;
+            return RootSearch::Absent;
         } else if starts_with_any_case(rest, "<!doctype") {
             prolog.flaws |= Flaws::when(prolog.doctype.is_some() || !rest.starts_with("<!DOCTYPE"), Flaw::Markup);
             doctype_length(rest).inspect(|length| prolog.doctype = Some(at..at + length))
         } else if let Some(tag) = rest.strip_prefix('<') {
-            let Some(name) = name_of(tag) else { return Search::Undecided };
+            let Some(name) = name_of(tag) else { return RootSearch::Undecided };
             let is = |names: &[&str]| names.iter().any(|each| name.eq_ignore_ascii_case(each));
             let is_list = is(&["opml"]);
             if is_list || (matches!(name.rsplit(':').next(), Some("rss" | "feed" | "RDF")) && !name.starts_with('/')) {
-                return if open == 0 { Search::Found(Prolog { root: at, is_list, ..prolog }) } else { Search::Absent };
+                return if open == 0 {
+                    RootSearch::Found(Prolog { root: at, is_list, ..prolog })
+                } else {
+                    RootSearch::Absent
+                };
             }
             let is_warning_markup =
                 is(&["br", "hr", "p", "b", "i", "strong", "font", "pre", "div", "span", "table", "script", "style"]);
             if open == 0 && !is_warning_markup && name.starts_with(char::is_alphabetic) {
-                return Search::Absent;
+                return RootSearch::Absent;
             }
             prolog.flaws |= Flaw::JunkBefore;
             if name.starts_with('/') {
@@ -119,15 +123,15 @@ pub fn find_root(view: &str) -> Search {
         } else {
             let junk = rest.split('<').next().unwrap_or(rest);
             if junk.contains('\0') {
-                return Search::Absent;
+                return RootSearch::Absent;
             }
             prolog.flaws |= Flaw::JunkBefore;
             Some(junk.len())
         };
-        let Some(length) = length else { return Search::Undecided };
+        let Some(length) = length else { return RootSearch::Undecided };
         at += length;
     }
-    if at < SNIFF_LIMIT { Search::Undecided } else { Search::Absent }
+    if at < SNIFF_LIMIT { RootSearch::Undecided } else { RootSearch::Absent }
 }
 
 fn opens_item(tag: &str) -> bool {

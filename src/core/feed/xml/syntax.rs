@@ -1,9 +1,18 @@
 //! The rules of well-formedness that quick-xml leaves to its caller.
 
 use memchr::memmem;
+use quick_xml::Reader;
+use quick_xml::events::Event;
 
 use super::prolog::is_space;
 use crate::core::feed::{Flaw, Flaws};
+
+/// A reader that accepts a bare `&`, as feed readers do.
+pub fn lenient_reader(text: &str) -> Reader<&[u8]> {
+    let mut reader = Reader::from_str(text);
+    reader.config_mut().allow_dangling_amp = true;
+    reader
+}
 
 /// XML 1.0 §2.2
 pub fn has_illegal_character(text: &str) -> bool {
@@ -49,29 +58,26 @@ pub fn resolve(name: &str) -> Result<char, Flaw> {
         .ok_or(Flaw::ControlCharacter)
 }
 
-/// Each `&` in an attribute's value, resolved, with the text that follows.
-fn references(value: &str) -> impl Iterator<Item = Result<(char, &str), (Flaw, &str)>> {
-    value.split('&').skip(1).map(|piece| {
-        let (name, after) = piece.split_once(';').ok_or((Flaw::BareAmpersand, piece))?;
-        resolve(name).map(|character| (character, after)).map_err(|flaw| (flaw, piece))
-    })
-}
-
+/// The flaws of an attribute's value (XML 1.0 §3.1).
 pub fn value_flaws(value: &str) -> Flaws {
-    references(value)
-        .filter_map(Result::err)
-        .fold(Flaws::when(value.contains('<'), Flaw::Markup), |flaws, (flaw, _)| flaws | flaw.into())
+    let flaw = |piece: &str| piece.split_once(';').map_or(Some(Flaw::BareAmpersand), |(name, _)| resolve(name).err());
+    let of_references = value.split('&').skip(1).filter_map(flaw);
+    of_references.fold(Flaws::when(value.contains('<'), Flaw::Markup), |flaws, flaw| flaws | flaw.into())
 }
 
-/// An attribute's value as a lenient reader sees it.
+/// Resolves XML's own references and leaves the rest. Stored item ids are hashes of its result, so it must not change.
 pub fn unescape(value: &str) -> String {
-    let mut plain = value.split('&').next().unwrap_or_default().to_owned();
-    for reference in references(value) {
-        let (character, after) = reference.unwrap_or_else(|(_, piece)| ('&', piece));
-        plain.push(character);
-        plain.push_str(after);
+    crate::core::text::unescape(value, |name| Some(resolve(name).ok()?.encode_utf16(&mut [0; 2]).to_vec()))
+}
+
+/// Appends the characters that a text, CDATA or reference event stands for.
+pub fn push_text(text: &mut String, event: &Event<'_>) {
+    match event {
+        Event::Text(content) => text.push_str(content),
+        Event::CData(content) => text.push_str(content),
+        Event::GeneralRef(name) => text.push_str(&unescape(&format!("&{};", &**name))),
+        _ => {}
     }
-    plain
 }
 
 pub fn text_flaws(text: &str) -> Flaws {

@@ -3,14 +3,14 @@ use std::collections::HashSet;
 use encoding_rs::{UTF_16LE, WINDOWS_1252};
 
 use super::*;
-use crate::core::feed::encode;
+use crate::core::text::encode;
 
-fn merged(file: &[u8], theirs: &str, followed: Followed) -> Result<Merged, Error> {
+fn merged(file: &[u8], theirs: &str, followed: MergeBase) -> Result<Merged, Error> {
     merge(file, List::read(theirs.as_bytes(), None).unwrap(), followed, &HashSet::new())
 }
 
-fn following(base: &str) -> Followed {
-    merged(sketch("").as_bytes(), &sketch(base), Followed::default()).unwrap().followed
+fn following(base: &str) -> MergeBase {
+    merged(sketch("").as_bytes(), &sketch(base), MergeBase::default()).unwrap().followed
 }
 
 #[track_caller]
@@ -70,7 +70,7 @@ fn a_folder_that_the_list_renames_leaves_no_empty_one() {
 #[test]
 fn empty_elements_are_opened_for_what_goes_into_them() {
     for mine in ["<opml><body/></opml>", &list("<outline text='X' />")] {
-        let file = merged(mine.as_bytes(), &sketch("X/a b"), Followed::default()).unwrap().file;
+        let file = merged(mine.as_bytes(), &sketch("X/a b"), MergeBase::default()).unwrap().file;
         roxmltree::Document::parse(str::from_utf8(&file).unwrap()).unwrap();
         assert_holds(&file, "X/a b");
     }
@@ -79,7 +79,7 @@ fn empty_elements_are_opened_for_what_goes_into_them() {
 #[test]
 fn an_address_that_is_not_on_the_web_never_enters_the_file() {
     let theirs = list("<outline xmlUrl='exec:date'/><outline text='a' xmlUrl='https://a/' htmlUrl='javascript:1'/>");
-    let merged = merged(sketch("").as_bytes(), &theirs, Followed::default()).unwrap();
+    let merged = merged(sketch("").as_bytes(), &theirs, MergeBase::default()).unwrap();
     assert_holds(&merged.file, "a");
     assert_eq!(merged.skipped, ["exec:date"]);
 }

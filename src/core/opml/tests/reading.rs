@@ -1,7 +1,7 @@
 use encoding_rs::{SHIFT_JIS, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 use super::*;
-use crate::core::feed::encode;
+use crate::core::text::encode;
 
 #[test]
 fn titles_are_read_however_badly_they_are_escaped() {

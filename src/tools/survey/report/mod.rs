@@ -24,7 +24,7 @@ struct Section {
     shares: Vec<Share>,
 }
 
-/// Of a count or of bytes.
+/// One line of a section: a count or a number of bytes, and its part of the whole.
 struct Share {
     label: String,
     amount: String,
@@ -32,29 +32,23 @@ struct Share {
     part: Option<f64>,
 }
 
-struct Tally<'a>(&'a Database);
-
-impl Tally<'_> {
-    fn sum(&self, table: &str, value: &str) -> Result<f64, Error> {
-        Ok(self.0.sql.query_row(&format!("SELECT total({value}) FROM {table}"), [], |row| row.get(0))?)
+/// `whole` and each line's second half are SQL expressions, which are summed over `table`.
+fn section(
+    database: &Database,
+    title: &str,
+    (table, whole): (&str, &str),
+    show: fn(f64) -> String,
+    lines: &[(impl AsRef<str>, impl AsRef<str>)],
+) -> Result<Section, Error> {
+    let sum =
+        |value: &str| database.sql.query_row(&format!("SELECT total({value}) FROM {table}"), [], |row| row.get(0));
+    let (whole, mut shares): (f64, _) = (sum(whole)?, Vec::new());
+    for (label, value) in lines {
+        let amount = sum(value.as_ref())?;
+        let part = (whole > 0.0).then(|| amount / whole);
+        shares.push(Share { label: label.as_ref().to_owned(), amount: show(amount), part });
     }
-
-    /// `whole` and each line's second half are SQL, summed over `table`.
-    fn section(
-        &self,
-        title: &str,
-        (table, whole): (&str, &str),
-        show: fn(f64) -> String,
-        lines: &[(impl AsRef<str>, impl AsRef<str>)],
-    ) -> Result<Section, Error> {
-        let (whole, mut shares) = (self.sum(table, whole)?, Vec::new());
-        for (label, value) in lines {
-            let amount = self.sum(table, value.as_ref())?;
-            let part = (whole > 0.0).then(|| amount / whole);
-            shares.push(Share { label: label.as_ref().to_owned(), amount: show(amount), part });
-        }
-        Ok(Section { title: format!("{title}: {}", show(whole)), shares })
-    }
+    Ok(Section { title: format!("{title}: {}", show(whole)), shares })
 }
 
 const SITES: [(&str, &str); 5] = [
@@ -83,7 +77,7 @@ const SECOND_POLL: [(&str, &str); 1] = [("from feeds that do not answer 304", "a
 const DISAGREE: &str = "feed_ours IS NOT feed_parrot OR feed_ours IS NOT feed_first OR feed_ours IS NOT feed_same_host";
 
 pub fn run(database: &Database) -> Result<Report, Error> {
-    // One snapshot, though another step may be writing.
+    // The transaction gives every query the same snapshot, though another step may be writing.
     let _snapshot = database.sql.unchecked_transaction()?;
     database.require("analyze")?;
     let (count, bytes) = (|count: f64| count.to_string(), |bytes: f64| DecimalBytes(bytes as u64).to_string());
@@ -96,16 +90,15 @@ pub fn run(database: &Database) -> Result<Report, Error> {
     let with_feed = ("page", "coalesce(feed_ours, feed_parrot, feed_first, feed_same_host) IS NOT NULL");
     let picks = [("gave a feed", "final_url IN (SELECT final_url FROM feed)")];
     let titles = [("has the feed's title", "page_title = feed_title"), ("is one of its items", "page_is_item")];
-    let tally = Tally(database);
     let sections = vec![
-        tally.section("Sites sampled", ("sample LEFT JOIN fetch USING (site_url)", "1"), count, &SITES)?,
-        tally.section("Pages read", ("page", "1"), count, &found)?,
-        tally.section("Where rules disagree, of the pages on which any finds a feed", with_feed, count, &pairs)?,
-        tally.section("Our picks that were fetched", ("feed_fetch", "1"), count, &picks)?,
-        tally.section("Site URLs that end in /", ("meta", "1"), count, &titles)?,
-        tally.section("Different feeds", ("feed", "1"), count, &FEEDS)?,
-        tally.section("Bytes of a first poll of each", ("feed", "wire_bytes"), bytes, &FIRST_POLL)?,
-        tally.section("Bytes of a second poll, seconds later", ("feed", "again_wire_bytes"), bytes, &SECOND_POLL)?,
+        section(database, "Sites sampled", ("sample LEFT JOIN fetch USING (site_url)", "1"), count, &SITES)?,
+        section(database, "Pages read", ("page", "1"), count, &found)?,
+        section(database, "Where rules disagree, of the pages on which any finds a feed", with_feed, count, &pairs)?,
+        section(database, "Our picks that were fetched", ("feed_fetch", "1"), count, &picks)?,
+        section(database, "Site URLs that end in /", ("meta", "1"), count, &titles)?,
+        section(database, "Different feeds", ("feed", "1"), count, &FEEDS)?,
+        section(database, "Bytes of a first poll of each", ("feed", "wire_bytes"), bytes, &FIRST_POLL)?,
+        section(database, "Bytes of a second poll, seconds later", ("feed", "again_wire_bytes"), bytes, &SECOND_POLL)?,
     ];
     Ok(Report { warnings: analyze::gaps(database)?, sections, examples: examples(database)? })
 }

@@ -1,4 +1,4 @@
-//! Following a feed's links to its past: archives and pages (RFC 5005), and FeedSync's complete feed.
+//! Following a feed's links to its past: archives and pages (RFC 5005 §4 and §3), and FeedSync's complete feed.
 
 use std::collections::HashSet;
 
@@ -7,8 +7,8 @@ use url::Url;
 
 use super::error::Error;
 use super::merge::{Age, keys};
-use super::page::Page;
-use super::poll::{Poll, link, linked, refusal};
+use super::page::FeedPage;
+use super::poll::{Poll, link, linked, status_error};
 use super::state::{Archive, Key, Validators};
 use super::views::{is_view, with_view};
 use crate::tools::client::Answer;
@@ -27,7 +27,7 @@ impl Poll<'_> {
         if is_deltafeeds { self.drop_withdrawn().await } else { Ok(()) }
     }
 
-    /// `None` past the end of what the server keeps.
+    /// Returns `None` past the end of what the server keeps.
     async fn archive(&mut self, url: &Url) -> Result<Option<Archive>, Error> {
         let known = self.progress().archives.get(url.as_str()).cloned();
         let conditions = match known.as_ref().map(|known| &known.validators) {
@@ -49,28 +49,28 @@ impl Poll<'_> {
     pub async fn drop_withdrawn(&mut self) -> Result<(), Error> {
         let absent: Vec<Key> = self.copy.unmentioned();
         for key in absent {
-            if self.progress().outlived.contains(&key) {
+            if self.progress().past_retention.contains(&key) {
                 continue;
             }
             let url = with_view(&self.url, &format!("df-item={:016x}", key.id().short()));
             let answer = self.get(&url, &HeaderMap::new()).await?;
             match answer.status {
                 StatusCode::GONE => self.copy.remove(&key),
-                StatusCode::NOT_FOUND => drop(self.progress().outlived.insert(key)),
+                StatusCode::NOT_FOUND => drop(self.progress().past_retention.insert(key)),
                 StatusCode::OK if is_view(&answer) => {}
                 StatusCode::OK => {
                     self.progress().views = Some(false);
                     break;
                 }
-                // A 503 for an item in doubt too: a failed poll keeps no validators, so the next asks again.
-                _ => return Err(refusal(&answer)),
+                // An undecided removal gives 503. A failed poll saves no validators, so the next one asks again.
+                _ => return Err(status_error(&answer)),
             }
         }
         Ok(())
     }
 
     /// Follows `next` links until they reach what the copy had, and then goes on with an unfinished walk.
-    pub async fn by_pages(&mut self, answer: &Answer, page: &Page) -> Result<(), Error> {
+    pub async fn by_pages(&mut self, answer: &Answer, page: &FeedPage) -> Result<(), Error> {
         let unfinished = self.progress().older.clone().and_then(|url| url.parse().ok());
         let has_gap = !self.copy.overlaps(page) || !self.progress().paged;
         let first = linked(answer, page, "next")?.filter(|_| has_gap);
@@ -89,8 +89,8 @@ impl Poll<'_> {
     }
 
     /// Fetches another server's complete feed, unless its partial one reaches back to where we were.
-    pub async fn complete_sync(&mut self, answer: &Answer, page: &Page) -> Result<(), Error> {
-        let Some(sharing) = &page.extras.sharing else { return Ok(()) };
+    pub async fn complete_sync(&mut self, answer: &Answer, page: &FeedPage) -> Result<(), Error> {
+        let Some(sharing) = &page.metadata.sharing else { return Ok(()) };
         let joins = self.progress().synced_until.as_ref().is_some_and(|until| sharing.since.as_ref() <= Some(until));
         let complete = sharing.complete.as_ref().filter(|_| !joins).map(|target| link(answer, target)).transpose()?;
         if let Some(url) = complete.filter(|url| *url != answer.url) {
@@ -101,13 +101,13 @@ impl Poll<'_> {
         Ok(())
     }
 
-    fn read_older(&mut self, answer: &Answer, means: &'static str) -> Result<Option<Page>, Error> {
+    fn read_older(&mut self, answer: &Answer, means: &'static str) -> Result<Option<FeedPage>, Error> {
         if matches!(answer.status, StatusCode::NOT_FOUND | StatusCode::GONE) {
-            self.report.notes.push(format!("the history ends here: {}", refusal(answer)));
+            self.report.notes.push(format!("the history ends here: {}", status_error(answer)));
             return Ok(None);
         }
         let page = self.read(answer)?;
-        self.used(means);
+        self.note_means(means);
         self.copy.take(&page, Age::Older, false)?;
         Ok(Some(page))
     }

@@ -1,28 +1,27 @@
-//! What an XML document says beyond its items: hints, FeedSync, an index, a redirect.
+//! What an XML feed says beyond the bytes of its items: polling hints, FeedSync data and an RSS Index.
 
 use std::ops::Range;
 
 use quick_xml::NsReader;
-use quick_xml::escape::unescape;
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::name::ResolveResult;
 
-use super::pace::Hints;
-use crate::core::feed::{Format, Scope};
+use super::schedule::PollHints;
+use crate::core::feed::{Format, Scope, push_text, unescape};
 
-/// The second is from when it was called Simple Sharing Extensions.
+/// FeedSync's namespaces. The second dates from when it was called Simple Sharing Extensions.
 const FEEDSYNC: [&str; 2] = ["http://feedsync.org/2007/feedsync", "http://www.microsoft.com/schemas/sse"];
 const TOMBSTONES: &str = "http://purl.org/atompub/tombstones/1.0";
 
 #[derive(Default)]
-pub struct Extras {
-    pub hints: Hints,
+pub struct Metadata {
+    pub hints: PollHints,
     pub expired: bool,
     pub sharing: Option<Sharing>,
     /// Each post's reference and checksum.
     pub index: Vec<(String, String)>,
-    /// One for each item, in order.
-    pub items: Vec<About>,
+    /// There is one entry for each item, in order.
+    pub items: Vec<ItemMetadata>,
     /// The elements that belong to the transfer and not to the feed, in order.
     pub transport: Vec<Range<usize>>,
 }
@@ -35,7 +34,7 @@ pub struct Sharing {
 }
 
 #[derive(Default)]
-pub struct About {
+pub struct ItemMetadata {
     pub title: String,
     /// FeedSync's id and count of updates.
     pub sync: Option<(String, u64)>,
@@ -57,9 +56,9 @@ enum Role {
     Other,
 }
 
-impl Extras {
+impl Metadata {
     pub fn read(text: &str, scope: &Scope) -> Self {
-        let (mut extras, mut path, mut captured) = (Self::default(), Vec::new(), String::new());
+        let (mut metadata, mut path, mut captured) = (Self::default(), Vec::new(), String::new());
         // Positions count from the reader's start, and it would skip a byte order mark unseen.
         let skipped = text.find('<').unwrap_or_default();
         let mut reader = NsReader::from_str(&text[skipped..]);
@@ -74,7 +73,7 @@ impl Extras {
                         ResolveResult::Unbound => "",
                         ResolveResult::Unknown(prefix) => prefix,
                     };
-                    let role = extras.open(path.last().map(|&(role, _)| role), uri, &tag, scope);
+                    let role = metadata.open(path.last().map(|&(role, _)| role), uri, &tag, scope);
                     if matches!(role, Role::Title | Role::Ttl | Role::Hour | Role::Day) {
                         captured.clear();
                     }
@@ -82,7 +81,7 @@ impl Extras {
                 }
                 Ok((_, Event::End(_))) => {
                     let Some((role, start)) = path.pop() else { break };
-                    extras.close(role, captured.trim(), start..skipped + reader.buffer_position() as usize);
+                    metadata.close(role, captured.trim(), start..skipped + reader.buffer_position() as usize);
                     if path.is_empty() && role != Role::Other {
                         break;
                     }
@@ -91,11 +90,11 @@ impl Extras {
                 Ok((_, event)) => push_text(&mut captured, &event),
             }
         }
-        extras
+        metadata
     }
 
     fn open(&mut self, parent: Option<Role>, uri: &str, tag: &BytesStart<'_>, scope: &Scope) -> Role {
-        let (own, syncs, format) = (uri == scope.dialect, FEEDSYNC.contains(&uri), scope.format);
+        let (own, syncs, format) = (uri == scope.item_namespace, FEEDSYNC.contains(&uri), scope.format);
         let get = |name| attribute(tag, name);
         match (parent, tag.local_name().into_inner()) {
             (None, "feed") => Role::Channel,
@@ -135,7 +134,7 @@ impl Extras {
     }
 
     fn open_item(&mut self) -> Role {
-        self.items.push(About::default());
+        self.items.push(ItemMetadata::default());
         Role::Item
     }
 
@@ -151,43 +150,6 @@ impl Extras {
     }
 }
 
-/// Where `<redirect><newLocation>` points; empty if the feed has ended.
-pub fn redirect(text: &str) -> Option<String> {
-    let (mut reader, mut path, mut location) = (NsReader::from_str(text), Vec::new(), String::new());
-    reader.config_mut().allow_dangling_amp = true;
-    reader.config_mut().expand_empty_elements = true;
-    loop {
-        match reader.read_event().ok()? {
-            Event::Start(tag) if path.is_empty() && tag.local_name().into_inner() != "redirect" => return None,
-            Event::Start(tag) => {
-                path.push(tag.local_name().into_inner() == "newLocation");
-                location.clear();
-            }
-            Event::End(_) => {
-                if path.pop()? {
-                    return Some(location.trim().to_owned());
-                }
-            }
-            Event::Eof => return None,
-            event => push_text(&mut location, &event),
-        }
-    }
-}
-
-fn push_text(text: &mut String, event: &Event<'_>) {
-    match event {
-        Event::Text(content) => text.push_str(content),
-        Event::CData(content) => text.push_str(content),
-        Event::GeneralRef(name) => text.push_str(&resolved(&format!("&{};", &**name))),
-        _ => {}
-    }
-}
-
 fn attribute(tag: &BytesStart<'_>, name: &str) -> Option<String> {
-    Some(resolved(tag.try_get_attribute(name).ok()??.value.trim()))
-}
-
-/// A bare `&` or an unknown entity stays as it is written.
-fn resolved(text: &str) -> String {
-    unescape(text).map_or_else(|_| text.to_owned(), Into::into)
+    Some(unescape(tag.try_get_attribute(name).ok()??.value.trim()))
 }

@@ -4,17 +4,17 @@ use std::mem;
 
 use quick_xml::events::BytesStart;
 
-use super::element::{LONGEST_INHERITED, Name, Namespace, Tags};
+use super::element::{MAX_INHERITED_LEN, Name, Namespace, Tags};
 use super::prolog::{self, Prolog, is_space};
 use super::syntax::has_illegal_character;
 use crate::core::digest::Digest;
-use crate::core::feed::text::Text;
+use crate::core::feed::byte_view::ByteView;
 use crate::core::feed::{
-    Contents, Deletion, Fields, Flaw, Flaws, Format, Link, MOST_ITEMS, Opaque, ParsedFeed, Scope, Span, Stop, Unusable,
-    date,
+    Deletion, Fields, Flaw, Flaws, Format, Link, MAX_ITEMS, Opaque, ParsedFeed, RdfSeq, Scope, Span, SplitError,
+    Unusable, date,
 };
 
-const MOST_DEPTH: usize = 512;
+const MAX_DEPTH: usize = 512;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Field {
@@ -37,7 +37,7 @@ enum Role {
     /// Children of the channel: an Atom link, a tombstone, and `fh:complete` or `fh:archive`.
     Link,
     Deletion,
-    Claim,
+    HistoryMarker,
     /// RSS 1.0's `items`, the `rdf:Seq` in it, and an `rdf:li` in that.
     Listing,
     Sequence,
@@ -51,8 +51,8 @@ struct Open<'a> {
     start: usize,
 }
 
-pub struct Outline<'a> {
-    text: &'a Text<'a>,
+pub struct Splitter<'a> {
+    text: &'a ByteView<'a>,
     ignore: &'a [String],
     tags: Tags<'a>,
     path: Vec<Open<'a>>,
@@ -69,13 +69,13 @@ pub struct Outline<'a> {
     resource: Option<String>,
     /// The text of the open field.
     captured: Option<String>,
-    /// Inside a stamp or an ignored element, which is noted as a whole.
+    /// The reader is inside a stamp or an ignored element, which is noted as a whole.
     skipping: bool,
     has_illegal_character: bool,
 }
 
-impl<'a> Outline<'a> {
-    pub fn new(text: &'a Text<'a>, ignore: &'a [String], prolog: Prolog) -> Self {
+impl<'a> Splitter<'a> {
+    pub fn new(text: &'a ByteView<'a>, ignore: &'a [String], prolog: Prolog) -> Self {
         let mut parsed = ParsedFeed::empty(Format::Rss, text);
         let has_illegal_character = has_illegal_character(&text.view);
         parsed.flaws |= prolog.flaws | Flaws::when(has_illegal_character, Flaw::ControlCharacter);
@@ -109,13 +109,13 @@ impl<'a> Outline<'a> {
         }
     }
 
-    pub fn open(&mut self, tag: &BytesStart<'_>, range: Span) -> Result<(), Stop> {
-        if self.path.len() == MOST_DEPTH
-            || self.parsed.items.len() + self.parsed.links.len() + self.parsed.deletions.len() > MOST_ITEMS
+    pub fn open(&mut self, tag: &BytesStart<'_>, range: Span) -> Result<(), SplitError> {
+        if self.path.len() == MAX_DEPTH
+            || self.parsed.items.len() + self.parsed.links.len() + self.parsed.deletions.len() > MAX_ITEMS
         {
-            return Err(Stop::Opaque(Opaque::TooComplex));
+            return Err(SplitError::Opaque(Opaque::TooComplex));
         }
-        let (name, flaws) = self.tags.open(tag, self.path.len()).map_err(Stop::Opaque)?;
+        let (name, flaws) = self.tags.open(tag, self.path.len()).map_err(SplitError::Opaque)?;
         let role = match self.path.last() {
             None => self.open_root(name)?,
             Some(parent) => self.role_of(name, parent.role),
@@ -126,7 +126,7 @@ impl<'a> Outline<'a> {
         match role {
             Role::Channel => {
                 self.open_channel(name)?;
-                self.parsed.head_slot =
+                self.parsed.head_offset =
                     (!self.text.view[range.clone()].ends_with("/>")).then(|| self.text.offset(range.end));
             }
             Role::Item => self.open_item()?,
@@ -138,7 +138,7 @@ impl<'a> Outline<'a> {
             }
             Role::Field(_) => self.captured = Some(String::new()),
             Role::Stamp | Role::Ignored => self.skipping = true,
-            Role::Sequence => self.parsed.contents = Some(Contents::default()),
+            Role::Sequence => self.parsed.rdf_seq = Some(RdfSeq::default()),
             Role::Entry => self.resource = self.tags.rdf_attribute("resource"),
             Role::Link => self.parsed.links.push(Link {
                 relation: self.tags.attribute("rel").unwrap_or_default().trim().to_ascii_lowercase(),
@@ -149,7 +149,7 @@ impl<'a> Outline<'a> {
                 name: name.trim().to_owned(),
                 when: self.tags.attribute("when").as_deref().and_then(date::parse),
             })),
-            Role::Root | Role::Claim | Role::Listing | Role::Other => {}
+            Role::Root | Role::HistoryMarker | Role::Listing | Role::Other => {}
         }
         self.parsed.complete |= self.item.is_none() && (name.namespace, name.local) == (Namespace::History, "complete");
         self.note(flaws);
@@ -159,7 +159,7 @@ impl<'a> Outline<'a> {
 
     fn note_hint(&mut self, name: Name<'a>, role: Role) {
         let (own, is_native) = (&mut self.parsed.own, self.own_uri == Some(name.uri));
-        // Readers take `sy:` at its word where it is undeclared or misdeclared.
+        // Readers honour the prefix `sy:` even where it is undeclared or bound to another URI.
         let is_sy = name.namespace == Namespace::Syndication || name.written.starts_with("sy:");
         match name.local {
             "ttl" if is_native => own.ttl = true,
@@ -169,22 +169,22 @@ impl<'a> Outline<'a> {
         own.states_interval |= role != Role::Ignored;
     }
 
-    fn open_root(&mut self, name: Name<'a>) -> Result<Role, Stop> {
+    fn open_root(&mut self, name: Name<'a>) -> Result<Role, SplitError> {
         self.parsed.scope.format = match (name.local, name.namespace) {
             ("rss", _) => Format::Rss,
             ("feed", Namespace::Atom | Namespace::None) => Format::Atom,
             ("RDF", Namespace::Rdf) => Format::Rdf,
-            _ => return Err(Stop::Unusable(Unusable::NotFeed)),
+            _ => return Err(SplitError::Unusable(Unusable::NotFeed)),
         };
         self.inherit()?;
         Ok(if self.parsed.scope.format == Format::Atom { Role::Channel } else { Role::Root })
     }
 
-    fn open_channel(&mut self, name: Name<'a>) -> Result<(), Stop> {
+    fn open_channel(&mut self, name: Name<'a>) -> Result<(), SplitError> {
         if self.own_uri.replace(name.uri).is_some() {
-            return Err(Stop::Opaque(Opaque::Scattered));
+            return Err(SplitError::Opaque(Opaque::Scattered));
         }
-        self.parsed.scope.dialect = name.uri.to_owned();
+        self.parsed.scope.item_namespace = name.uri.to_owned();
         if self.parsed.scope.format == Format::Rss {
             self.root_scope = Some(self.parsed.scope.clone());
             self.inherit()?;
@@ -193,21 +193,21 @@ impl<'a> Outline<'a> {
     }
 
     /// Notes what the element just opened passes on to its children.
-    fn inherit(&mut self) -> Result<(), Stop> {
+    fn inherit(&mut self) -> Result<(), SplitError> {
         let scope = &mut self.parsed.scope;
         scope.namespaces = self.tags.bound_at(self.path.len()).collect();
         scope.bases.extend(self.tags.attribute("xml:base"));
         scope.language = self.tags.attribute("xml:lang").or(scope.language.take());
-        let too_long = scope.bases.iter().chain(&scope.language).any(|value| value.len() > LONGEST_INHERITED);
-        if too_long { Err(Stop::Opaque(Opaque::TooComplex)) } else { Ok(()) }
+        let too_long = scope.bases.iter().chain(&scope.language).any(|value| value.len() > MAX_INHERITED_LEN);
+        if too_long { Err(SplitError::Opaque(Opaque::TooComplex)) } else { Ok(()) }
     }
 
-    fn open_item(&mut self) -> Result<(), Stop> {
+    fn open_item(&mut self) -> Result<(), SplitError> {
         let parent = self.path.last().map(|parent| (parent.start, parent.role));
         if mem::replace(&mut self.parent, parent.map(|(start, _)| start))
             .is_some_and(|earlier| Some(earlier) != self.parent)
         {
-            return Err(Stop::Opaque(Opaque::Scattered));
+            return Err(SplitError::Opaque(Opaque::Scattered));
         }
         if let Some(scope) = self.root_scope.take_if(|_| parent.is_some_and(|(_, role)| role == Role::Root)) {
             self.parsed.scope = scope;
@@ -235,10 +235,10 @@ impl<'a> Outline<'a> {
             (Role::Channel, "generatorAgent") if name.namespace == Namespace::Admin => Role::Stamp,
             (Role::Channel, "link") if (own && format == Atom) || name.namespace == Namespace::Atom => Role::Link,
             (Role::Channel, "deleted-entry") if name.namespace == Namespace::Tombstones => Role::Deletion,
-            (Role::Channel, "complete" | "archive") if name.namespace == Namespace::History => Role::Claim,
+            (Role::Channel, "complete" | "archive") if name.namespace == Namespace::History => Role::HistoryMarker,
             (Role::Channel, "title") if own => Role::Field(Field::FeedTitle),
             (Role::Channel, "items") if own && format == Rdf => Role::Listing,
-            (Role::Listing, "Seq") if name.namespace == Namespace::Rdf && self.parsed.contents.is_none() => {
+            (Role::Listing, "Seq") if name.namespace == Namespace::Rdf && self.parsed.rdf_seq.is_none() => {
                 Role::Sequence
             }
             (Role::Sequence, "li") => Role::Entry,
@@ -256,7 +256,7 @@ impl<'a> Outline<'a> {
     }
 
     /// `range` is the end tag, and empty for `<element/>`.
-    pub fn close(&mut self, range: Span) -> Result<(), Stop> {
+    pub fn close(&mut self, range: Span) -> Result<(), SplitError> {
         let Some(open) = self.path.pop() else { return Ok(()) };
         self.tags.close(self.path.len());
         let whole = open.start..range.end;
@@ -270,9 +270,9 @@ impl<'a> Outline<'a> {
                 spans.push(self.text.span(whole));
             }
             Role::Entry => {
-                let span = self.text.span(self.lead_of(whole.start)..whole.end);
-                if let Some(contents) = &mut self.parsed.contents {
-                    contents.entries.extend(self.resource.take().map(|resource| (span, resource)));
+                let span = self.text.span(self.space_before(whole.start)..whole.end);
+                if let Some(rdf_seq) = &mut self.parsed.rdf_seq {
+                    rdf_seq.entries.extend(self.resource.take().map(|resource| (span, resource)));
                 }
             }
             Role::Link => {
@@ -281,22 +281,22 @@ impl<'a> Outline<'a> {
                     self.parsed.own.push.note(&link.relation, &link.target);
                 }
             }
-            Role::Claim => self.parsed.claims.push(self.text.span(whole)),
+            Role::HistoryMarker => self.parsed.history_markers.push(self.text.span(whole)),
             Role::Sequence => {
                 let prefix = open.name.written.strip_suffix("Seq").unwrap_or_default().to_owned();
-                if let Some(contents) = &mut self.parsed.contents {
-                    contents.opening = inner_end.map(|end| (prefix, end));
+                if let Some(rdf_seq) = &mut self.parsed.rdf_seq {
+                    rdf_seq.insert_at = inner_end.map(|end| (prefix, end));
                 }
             }
-            Role::Channel if self.parsed.scope.format != Format::Rdf => self.parsed.slot = inner_end,
-            Role::Root if self.own_uri.is_none() => return Err(Stop::Unusable(Unusable::NotFeed)),
-            Role::Root if self.parsed.scope.format == Format::Rdf => self.parsed.slot = inner_end,
+            Role::Channel if self.parsed.scope.format != Format::Rdf => self.parsed.items_offset = inner_end,
+            Role::Root if self.own_uri.is_none() => return Err(SplitError::Unusable(Unusable::NotFeed)),
+            Role::Root if self.parsed.scope.format == Format::Rdf => self.parsed.items_offset = inner_end,
             Role::Root | Role::Channel | Role::Deletion | Role::Listing | Role::Other => {}
         }
         Ok(())
     }
 
-    fn lead_of(&self, start: usize) -> usize {
+    fn space_before(&self, start: usize) -> usize {
         self.text.view[..start].trim_end_matches(is_space).len()
     }
 
@@ -313,7 +313,7 @@ impl<'a> Outline<'a> {
             .then(|| self.resource.take().unwrap_or_else(|| fields.link.trim().to_owned()));
         let mut item = fields.into_item(self.text.bytes, span, &self.parsed.ignored);
         item.flaws = flaws;
-        item.lead = self.text.offset(self.lead_of(range.start));
+        item.space_start = self.text.offset(self.space_before(range.start));
         item.about = listed_as.filter(|name| !name.is_empty()).map(Into::into);
         self.parsed.items.push(item);
     }
@@ -328,7 +328,7 @@ impl<'a> Outline<'a> {
             (Field::Published, Some((fields, _))) => &mut fields.published,
             (Field::Updated, Some((fields, _))) => &mut fields.updated,
         };
-        // Trimmed once, not at each of a field's repeats.
+        // The first value wins. It is stored trimmed, so that a repeated field does not trim it again.
         if target.is_empty() {
             captured.trim().clone_into(target);
         }
@@ -364,10 +364,10 @@ impl<'a> Outline<'a> {
     }
 
     /// `end` is where the root element ends.
-    pub fn finish(mut self, end: usize) -> Result<ParsedFeed, Stop> {
+    pub fn finish(mut self, end: usize) -> Result<ParsedFeed, SplitError> {
         let text = self.text;
         let flaws = prolog::read_epilog(&text.view, end, |stamp| self.parsed.stamps.push(text.span(stamp)));
-        self.parsed.flaws |= flaws.ok_or(Stop::Opaque(Opaque::Scattered))?;
+        self.parsed.flaws |= flaws.ok_or(SplitError::Opaque(Opaque::Scattered))?;
         Ok(self.parsed)
     }
 }

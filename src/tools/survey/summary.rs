@@ -1,23 +1,22 @@
-//! The titles and hints of a feed, as far as it can be read. Unlike `feed::Document`, it takes one that is cut.
+//! The titles and hints of a feed, as far as it can be read. Unlike `feed::Document`, it accepts a truncated one.
 
-use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 use serde_json::Value;
 
 use super::text::{decode, tidy, without_markup};
-use crate::core::feed::{Sniff, sniff};
+use crate::core::feed::{Sniff, lenient_reader, push_text, sniff};
 use crate::core::http::media::MediaType;
 
 /// A shorter title could be part of a page's title by chance.
-const SHORTEST_TITLE: usize = 6;
+const MIN_TITLE_LEN: usize = 6;
 
 #[derive(Default)]
-pub struct Gist {
+pub struct FeedSummary {
     pub title: Option<String>,
     pub description: Option<String>,
     /// Each item's title.
     pub items: Vec<Option<String>>,
-    /// It says how often or when to poll.
+    /// The feed says how often or when to poll.
     pub hints: bool,
 }
 
@@ -28,8 +27,8 @@ struct Field {
     text: String,
 }
 
-impl Gist {
-    /// `None` if it is no feed.
+impl FeedSummary {
+    /// Returns `None` if the body is not a feed.
     pub fn read(bytes: &[u8], media: &MediaType) -> Option<Self> {
         let text = decode(bytes, media.charset.as_deref());
         if text.trim_start().starts_with('{') {
@@ -40,7 +39,7 @@ impl Gist {
 
     pub fn has_item_in(&self, page_title: &str) -> bool {
         let mut titles = self.items.iter().flatten().filter(|&title| Some(title) != self.title.as_ref());
-        titles.any(|title| title.chars().count() >= SHORTEST_TITLE && page_title.contains(title))
+        titles.any(|title| title.chars().count() >= MIN_TITLE_LEN && page_title.contains(title))
     }
 
     fn of_json(text: &str) -> Option<Self> {
@@ -51,10 +50,10 @@ impl Gist {
     }
 
     fn of_xml(text: &str) -> Self {
-        let (mut gist, mut path, mut field) = (Self::default(), Vec::<String>::new(), None::<Field>);
-        let mut reader = Reader::from_str(text);
+        let (mut feed, mut path, mut field) = (Self::default(), Vec::<String>::new(), None::<Field>);
+        let mut reader = lenient_reader(text);
         let config = reader.config_mut();
-        (config.allow_dangling_amp, config.expand_empty_elements, config.check_end_names) = (true, true, false);
+        (config.expand_empty_elements, config.check_end_names) = (true, false);
         // The prefix of the root, by which Atom's own elements are known if it has one.
         let mut own = String::new();
         loop {
@@ -65,9 +64,9 @@ impl Gist {
                         own = name.strip_suffix("feed").unwrap_or_default().to_owned();
                     }
                     let name = name.strip_prefix(&own).unwrap_or(name);
-                    gist.open(&path, name);
+                    feed.open(&path, name);
                     path.push(name.to_owned());
-                    if field.is_none() && gist.slot(&path).is_some() {
+                    if field.is_none() && feed.slot(&path).is_some() {
                         field = Some(Field { depth: path.len(), is_html: is_html(&tag), text: String::new() });
                     }
                 }
@@ -78,16 +77,15 @@ impl Gist {
                     let Some(back) = path.iter().rev().take(16).position(|open| open == name) else { continue };
                     path.truncate(path.len() - back);
                     if let Some(Field { is_html, text, .. }) = field.take_if(|field| field.depth >= path.len())
-                        && let Some(slot @ None) = gist.slot(&path)
+                        && let Some(slot @ None) = feed.slot(&path)
                     {
                         *slot = tidy(&if is_html { without_markup(&text) } else { text });
                     }
                     path.pop();
                 }
-                (Ok(Event::Text(text)), Some(field)) => field.text += &text,
-                (Ok(Event::CData(text)), Some(field)) => field.text += &text,
                 (Ok(Event::GeneralRef(name)), Some(field)) => field.text += &without_markup(&format!("&{};", &*name)),
-                (Ok(Event::Eof) | Err(_), _) => return gist,
+                (Ok(Event::Eof) | Err(_), _) => return feed,
+                (Ok(event), Some(field)) => push_text(&mut field.text, &event),
                 _ => {}
             }
         }
@@ -119,7 +117,7 @@ fn is_html(tag: &BytesStart<'_>) -> bool {
     tag.try_get_attribute("type").ok().flatten().is_some_and(|kind| matches!(&*kind.value, "html" | "text/html"))
 }
 
-/// JSON that is cut, up to its last whole member of the feed or of an item, with its brackets closed.
+/// Truncated JSON, up to its last whole member of the feed or of an item, with its brackets closed.
 fn closed(text: &str) -> String {
     let (mut closers, mut last) = (Vec::new(), (0, Vec::new()));
     let (mut in_string, mut escaped) = (false, false);
@@ -158,16 +156,16 @@ mod tests {
     #[test]
     fn a_feed_that_is_cut_gives_its_titles_in_every_format() {
         for feed in FEEDS {
-            let gist = Gist::read(feed.as_bytes(), &MediaType::default()).expect(feed);
-            assert_eq!((gist.title.as_deref(), gist.description.as_deref()), (Some("Tom & Jerry"), Some("Cats")));
-            assert_eq!(gist.items.iter().flatten().collect::<Vec<_>>(), ["First post"], "{feed}");
+            let summary = FeedSummary::read(feed.as_bytes(), &MediaType::default()).expect(feed);
+            assert_eq!((summary.title.as_deref(), summary.description.as_deref()), (Some("Tom & Jerry"), Some("Cats")));
+            assert_eq!(summary.items.iter().flatten().collect::<Vec<_>>(), ["First post"], "{feed}");
         }
     }
 
     #[test]
     fn only_a_title_of_six_characters_that_is_not_the_feeds_own_makes_a_page_an_item() {
         let items = ["My blog", "héllo", "héllo!"].map(|title| Some(title.to_owned())).into();
-        let gist = Gist { title: Some("My blog".to_owned()), items, ..Gist::default() };
-        assert!(gist.has_item_in("héllo! | My blog") && !gist.has_item_in("héllo | My blog"));
+        let summary = FeedSummary { title: Some("My blog".to_owned()), items, ..FeedSummary::default() };
+        assert!(summary.has_item_in("héllo! | My blog") && !summary.has_item_in("héllo | My blog"));
     }
 }

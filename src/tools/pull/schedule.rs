@@ -4,19 +4,23 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::core::feed::DAYS;
 use crate::core::time::{DAY, HOUR, MINUTE, Time};
 
 const MONTH: Duration = Duration::from_secs(30 * 86_400);
-const DAYS: [&str; 7] = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 
+/// A feed's `ttl`, `skipHours` and `skipDays`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Hints {
+pub struct PollHints {
+    #[serde(rename = "ttl_minutes")]
     pub ttl_minutes: u32,
+    #[serde(rename = "hours")]
     hours: [bool; 24],
+    #[serde(rename = "days")]
     days: [bool; 7],
 }
 
-impl Hints {
+impl PollHints {
     pub fn skip_hour(&mut self, text: &str) {
         if let Ok(hour @ 0..=24) = text.parse::<usize>() {
             self.hours[hour % 24] = true;
@@ -38,11 +42,12 @@ impl Hints {
         by_day.or(listed(&self.hours, hour).then_some("skipHours"))
     }
 
-    /// If a poll at `time` is unwelcome: the first moment that isn't, and what says so.
-    pub fn defer(&self, time: Time, polled: Option<Time>, retry_at: Option<Time>) -> Option<(Time, &'static str)> {
+    /// If the hints forbid a poll at `time`, returns the first time that they allow and the name of the hint.
+    pub fn defer(&self, time: Time, last_poll: Option<Time>, retry_at: Option<Time>) -> Option<(Time, &'static str)> {
         let ttl = (MINUTE * self.ttl_minutes).min(MONTH);
         // A clock that was set back must not stop polling.
-        let fresh = polled.filter(|&polled| time.is_within(ttl, polled)).map(|polled| (polled + ttl, "ttl"));
+        let fresh =
+            last_poll.filter(|&last_poll| time.is_within(ttl, last_poll)).map(|last_poll| (last_poll + ttl, "ttl"));
         let asked = retry_at.filter(|&at| time < at && at <= time + MONTH).map(|at| (at, "Retry-After"));
         let mut deferred = fresh.max(asked);
         loop {
@@ -62,7 +67,7 @@ pub fn interval(dates: impl Iterator<Item = Time>, quiet: Duration) -> Duration 
     let mut gaps: Vec<Duration> = dates.windows(2).rev().take(20).map(|pair| pair[1].since(pair[0])).collect();
     gaps.sort_unstable();
     let normal = gaps.get(gaps.len() / 2).map_or(HOUR, |usual| (*usual / 4).clamp(15 * MINUTE, DAY));
-    // So each fruitless poll adds at most a tenth to the wait.
+    // Each poll that finds nothing adds at most a tenth to the wait.
     (quiet / 10).clamp(normal, MONTH)
 }
 
@@ -98,7 +103,7 @@ mod tests {
 
     #[test]
     fn hints_add_up() {
-        let mut hints = Hints { ttl_minutes: 90, ..Hints::default() };
+        let mut hints = PollHints { ttl_minutes: 90, ..PollHints::default() };
         assert_eq!(hints.defer(START, None, None), None);
         assert_eq!(hints.defer(START, Some(START + DAY), None), None);
         assert_eq!(hints.defer(START, Some(START), None), Some((START + 90 * MINUTE, "ttl")));
@@ -111,7 +116,7 @@ mod tests {
 
     #[test]
     fn skipping_every_day_is_ignored() {
-        let mut hints = Hints::default();
+        let mut hints = PollHints::default();
         DAYS.iter().for_each(|day| hints.skip_day(day));
         assert_eq!(hints.defer(START, None, None), None);
     }

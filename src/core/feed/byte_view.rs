@@ -1,4 +1,4 @@
-//! A document in any encoding, as text that a UTF-8 parser can scan.
+//! The splitter's view of a document in any encoding, which a UTF-8 parser can scan.
 //!
 //! The *view* has one byte for each code unit of the original, with all but ASCII masked unless the
 //! original is UTF-8. So a position in the view is a position in the original, which alone is served.
@@ -14,12 +14,12 @@ use super::{Flaw, Flaws, Span};
 
 const MASK: char = '_';
 
-pub struct Text<'a> {
+pub struct ByteView<'a> {
     pub bytes: &'a [u8],
     pub view: Cow<'a, str>,
     pub encoding: &'static Encoding,
-    /// What the XML declaration says, where that differs. Some readers go by it.
-    pub rival: Option<&'static Encoding>,
+    /// The XML declaration's encoding, if it differs from `encoding`. Some readers go by it.
+    pub conflicting: Option<&'static Encoding>,
     /// Markup in the view may not be markup in the document.
     pub is_ambiguous: bool,
     /// A label is unknown, or cannot be true.
@@ -27,8 +27,9 @@ pub struct Text<'a> {
     bom: usize,
 }
 
-impl<'a> Text<'a> {
+impl<'a> ByteView<'a> {
     pub fn of(bytes: &'a [u8], charset: Option<&str>) -> Self {
+        // UTF-16 without a byte order mark shows in the first characters (XML 1.0 Appendix F.1).
         let marked = Encoding::for_bom(bytes).or(match bytes {
             [1..=0x7f, 0, 1..=0x7f, 0, ..] => Some((UTF_16LE, 0)),
             [0, 1..=0x7f, 0, 1..=0x7f, ..] => Some((UTF_16BE, 0)),
@@ -36,25 +37,33 @@ impl<'a> Text<'a> {
         });
         let bom = marked.map_or(0, |(_, length)| length);
         let body = &bytes[bom..];
-        if let Some((encoding, _)) = marked.filter(|(encoding, _)| is_wide(encoding)) {
+        if let Some((encoding, _)) = marked.filter(|(encoding, _)| is_utf16(encoding)) {
             let view = narrow(body, encoding);
             let mislabelled =
-                declared_label(view.as_bytes()).is_some_and(|label| !Encoding::for_label(label).is_some_and(is_wide));
-            return Self { bytes, view: view.into(), encoding, rival: None, is_ambiguous: false, mislabelled, bom };
+                declared_label(view.as_bytes()).is_some_and(|label| !Encoding::for_label(label).is_some_and(is_utf16));
+            return Self {
+                bytes,
+                view: view.into(),
+                encoding,
+                conflicting: None,
+                is_ambiguous: false,
+                mislabelled,
+                bom,
+            };
         }
 
         let labels = [charset.map(str::as_bytes), declared_label(body)];
         let [served, declared] =
-            labels.map(|label| label.and_then(Encoding::for_label).filter(|found| !is_wide(found)));
-        // RFC 7303 §3.2
+            labels.map(|label| label.and_then(Encoding::for_label).filter(|found| !is_utf16(found)));
+        // The byte order mark overrules the charset, and that the declaration (RFC 7303 §3.2).
         let encoding = marked.map(|(encoding, _)| encoding).or(served).or(declared).unwrap_or(UTF_8);
-        let rival = declared.filter(|&declared| declared != encoding);
+        let conflicting = declared.filter(|&declared| declared != encoding);
         let says_ascii = labels.into_iter().flatten().any(|label| label.eq_ignore_ascii_case(b"us-ascii"));
         let mislabelled = labels[0].is_some() != served.is_some()
             || labels[1].is_some() != declared.is_some()
             || (says_ascii && !body.is_ascii());
 
-        let mut candidates = [Some(encoding), rival].into_iter().flatten();
+        let mut candidates = [Some(encoding), conflicting].into_iter().flatten();
         let shifts_state = candidates.clone().any(|each| each == ISO_2022_JP || each == REPLACEMENT);
         let double_byte = candidates.find(|each| [SHIFT_JIS, GBK, GB18030, BIG5, EUC_KR].contains(each));
         let (view, is_ambiguous) = match (str::from_utf8(body), double_byte) {
@@ -62,12 +71,12 @@ impl<'a> Text<'a> {
             (Ok(view), _) => (Cow::Borrowed(view), false),
             (Err(_), double) => (mask(body, None).into(), double.is_some()),
         };
-        Self { bytes, view, encoding, rival, is_ambiguous: is_ambiguous || shifts_state, mislabelled, bom }
+        Self { bytes, view, encoding, conflicting, is_ambiguous: is_ambiguous || shifts_state, mislabelled, bom }
     }
 
-    /// The place in the document of a place in the view.
+    /// Converts a position in the view to a byte offset in the document.
     pub fn offset(&self, position: usize) -> usize {
-        self.bom + position * if is_wide(self.encoding) { 2 } else { 1 }
+        self.bom + position * if is_utf16(self.encoding) { 2 } else { 1 }
     }
 
     pub fn span(&self, range: Span) -> Span {
@@ -86,7 +95,8 @@ impl<'a> Text<'a> {
     }
 
     pub fn encoding_flaws(&self) -> Flaws {
-        let checked_already = self.encoding == UTF_8 && self.rival.is_none() && matches!(self.view, Cow::Borrowed(_));
+        let checked_already =
+            self.encoding == UTF_8 && self.conflicting.is_none() && matches!(self.view, Cow::Borrowed(_));
         let flaws = if checked_already { Flaws::default() } else { self.encoding_flaws_in(self.bom..self.bytes.len()) };
         flaws | Flaws::when(self.mislabelled, Flaw::Encoding)
     }
@@ -94,30 +104,30 @@ impl<'a> Text<'a> {
     pub fn encoding_flaws_in(&self, span: Span) -> Flaws {
         let bytes = self.bytes.get(span).unwrap_or_default();
         Flaws::when(
-            [Some(self.encoding), self.rival].into_iter().flatten().any(|each| !is_valid(bytes, each)),
+            [Some(self.encoding), self.conflicting].into_iter().flatten().any(|each| !is_valid(bytes, each)),
             Flaw::Encoding,
         )
     }
 }
 
-/// By its byte order mark, else `charset`, else its declaration.
+/// The encoding of an XML document by its byte order mark, else `charset`, else its declaration, else UTF-8.
 pub fn encoding_of(bytes: &[u8], charset: Option<&str>) -> &'static Encoding {
-    Text::of(bytes.get(..super::SNIFF_LIMIT).unwrap_or(bytes), charset).encoding
+    ByteView::of(bytes.get(..super::SNIFF_LIMIT).unwrap_or(bytes), charset).encoding
 }
 
-pub fn is_wide(encoding: &'static Encoding) -> bool {
+/// The name of [`encoding_of`], unless the bytes contradict it: an editor that converts a file to or from UTF-8 leaves
+/// its declaration as it was.
+pub fn credible_label(bytes: &[u8], charset: Option<&str>) -> Option<&'static str> {
+    let is_credible = |&encoding: &&'static Encoding| match encoding {
+        _ if bytes.is_ascii() || !encoding.is_ascii_compatible() => true,
+        _ if encoding == UTF_8 => bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii()),
+        _ => str::from_utf8(bytes).is_err(),
+    };
+    [charset, None].into_iter().map(|charset| encoding_of(bytes, charset)).find(is_credible).map(Encoding::name)
+}
+
+pub fn is_utf16(encoding: &'static Encoding) -> bool {
     encoding == UTF_16LE || encoding == UTF_16BE
-}
-
-/// Markup of our own, in a document's encoding. What the encoding lacks becomes a character reference.
-pub fn encode(markup: &str, encoding: &'static Encoding) -> Vec<u8> {
-    if encoding == UTF_16LE {
-        markup.encode_utf16().flat_map(u16::to_le_bytes).collect()
-    } else if encoding == UTF_16BE {
-        markup.encode_utf16().flat_map(u16::to_be_bytes).collect()
-    } else {
-        encoding.encode(markup).0.into_owned()
-    }
 }
 
 fn is_valid(bytes: &[u8], encoding: &'static Encoding) -> bool {
@@ -128,7 +138,7 @@ fn declared_label(body: &[u8]) -> Option<&[u8]> {
     let start = body.get(..super::SNIFF_LIMIT).unwrap_or(body);
     let declares = |&at: &usize| start.get(at + 5).is_some_and(u8::is_ascii_whitespace);
     let (before, declaration) = start.split_at(memmem::find_iter(start, b"<?xml").find(declares)?);
-    // A post may quote one. Only junk and whole comments can stand before the document's own.
+    // A post may quote a declaration. Only junk and whole comments can stand before the document's own.
     if memmem::find(before, b"<![CDATA[").is_some() || memmem::rfind(before, b"<!--") > memmem::rfind(before, b"-->") {
         return None;
     }
@@ -141,7 +151,7 @@ fn narrow(body: &[u8], encoding: &'static Encoding) -> String {
     let read = if encoding == UTF_16LE { u16::from_le_bytes } else { u16::from_be_bytes };
     let narrowed = |unit| match unit {
         0..0x80 => char::from(unit as u8),
-        // As illegal in XML as a control character.
+        // U+FFFE and U+FFFF are as illegal in XML as a control character.
         0xfffe.. => '\u{1}',
         _ => MASK,
     };

@@ -17,7 +17,7 @@ use crate::net::body::BoxError;
 use crate::tools::client::Answer;
 use crate::tools::client::SIZE_LIMIT;
 
-/// Asks for every kind of delta that we could use. `base` is the last whole document.
+/// Asks for every usable kind of delta (RFC 3229 §10.5.3, RFC 9842 §2.2). `base` is the last whole document.
 pub fn offer(headers: &mut HeaderMap, base: Option<&[u8]>) {
     let held = base.and_then(|base| HeaderValue::try_from(format!(":{}:", STANDARD.encode(sha256(base).0))).ok());
     headers.insert(A_IM, HeaderValue::from_static(if held.is_some() { "feed, vcdiff, gzip" } else { "feed" }));
@@ -56,7 +56,7 @@ fn dcz(base: &[u8], coded: &[u8]) -> io::Result<Vec<u8>> {
     Ok(plain)
 }
 
-/// A window at a time, since a few bytes can ask for any amount.
+/// Decodes a window at a time (RFC 3284 §4.2), since a few bytes can ask for any amount of output.
 fn vcdiff(mut base: &[u8], delta: &[u8]) -> io::Result<Vec<u8>> {
     let (mut decoder, mut plain) = (DeltaDecoder::new(delta), Vec::new());
     while decoder.decode_window_to(&mut base, &mut plain).map_err(io::Error::other)?.is_some() {
