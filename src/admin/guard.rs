@@ -1,4 +1,4 @@
-//! Who may use the admin port. A web page that the operator happens to have open must not.
+//! Access control for the admin port: the token, and defences against DNS rebinding and cross-site requests.
 
 use std::net::IpAddr;
 
@@ -16,11 +16,11 @@ use crate::core::http::text;
 pub fn admit(request: &Parts, token: Option<&Token>) -> Result<(), Refusal> {
     let headers = &request.headers;
     let host = text(headers, &HOST).filter(|_| headers.get_all(HOST).iter().count() == 1).unwrap_or_default();
-    // A page can point a name of its own at 127.0.0.1, but it cannot make the browser send another `Host`.
+    // In DNS rebinding a page points a name of its own at 127.0.0.1, but the browser still sends that name in `Host`.
     if token.is_none() && !is_loopback(host) {
         return Err(Refusal::ForeignHost);
     }
-    // Before the token, so that another site cannot even raise the password prompt.
+    // This is checked before the token, so that another site cannot even raise the password prompt.
     if is_from_another_site(headers, host) && !is_navigation(request) {
         return Err(Refusal::ForeignPage);
     }
@@ -36,13 +36,13 @@ fn is_loopback(host: &str) -> bool {
     let name = authority.host().to_ascii_lowercase();
     match name.trim_matches(['[', ']']).parse::<IpAddr>() {
         Ok(address) => address.to_canonical().is_loopback(),
-        // RFC 6761 §6.3.
+        // Every name under `localhost` is a loopback name (RFC 6761 §6.3).
         Err(_) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
     }
 }
 
 fn is_from_another_site(headers: &HeaderMap, host: &str) -> bool {
-    // Either scheme, since something in front of us may add TLS.
+    // `Origin` (RFC 6454 §7) may have either scheme, since a proxy in front may add TLS.
     let is_ours = |origin: &str| {
         let authority = origin.strip_prefix("http://").or(origin.strip_prefix("https://"));
         authority.is_some_and(|authority| authority.eq_ignore_ascii_case(host))
@@ -52,12 +52,13 @@ fn is_from_another_site(headers: &HeaderMap, host: &str) -> bool {
         || headers.get_all("sec-fetch-site").iter().any(|site| site != "same-origin" && site != "none")
 }
 
-/// A link that was followed. The page that had it sees nothing of the answer.
+/// Returns whether the user followed a link. That is safe, since the linking page can't read the response.
 fn is_navigation(request: &Parts) -> bool {
     let has = |name: &str, value: &str| request.headers.get(name).is_some_and(|found| found == value);
     request.method == Method::GET && has("sec-fetch-mode", "navigate") && has("sec-fetch-dest", "document")
 }
 
+/// Returns the bearer token (RFC 6750 §2.1), or the password of Basic authentication (RFC 7617 §2).
 fn offered_token(headers: &HeaderMap) -> Option<Vec<u8>> {
     let (scheme, credentials) = text(headers, &AUTHORIZATION)?.split_once(' ')?;
     match scheme.to_ascii_lowercase().as_str() {

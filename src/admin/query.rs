@@ -16,7 +16,7 @@ impl<'a> Query<'a> {
         Self(uri.query().unwrap_or_default())
     }
 
-    /// An empty value counts as none, as a form sends it.
+    /// Returns a parameter's value. An empty one counts as absent, since a form sends its blank fields too.
     pub fn text(self, name: &str) -> Option<String> {
         let (_, value) = url::form_urlencoded::parse(self.0.as_bytes()).find(|(each, _)| each == name)?;
         (!value.is_empty()).then(|| value.into_owned())
@@ -28,7 +28,7 @@ impl<'a> Query<'a> {
     }
 
     pub fn duration(self, name: &str) -> Result<Option<Duration>, Refusal> {
-        let parse = |text: &str| config::duration(text).ok().filter(|span| !span.is_zero());
+        let parse = |text: &str| config::duration(text).ok().filter(|length| !length.is_zero());
         self.parsed(name, "a length of time up to 100y, such as 1h, 7d or 1y", parse)
     }
 

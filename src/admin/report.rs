@@ -1,4 +1,4 @@
-//! The JSON under `/api/` that needs more than the ledger. Times are Unix seconds.
+//! The JSON under `/api/` that needs more than the statistics. Times are Unix seconds.
 
 use serde::Serialize;
 
@@ -12,7 +12,7 @@ pub struct FeedDetail {
     pub feed: FeedRow,
     /// The interval that readers are told to poll at, in seconds.
     pub hint: Option<u64>,
-    /// The latest, newest first.
+    /// The latest versions, newest first.
     pub versions: Vec<VersionRow>,
     pub advice: Vec<Advice>,
 }
@@ -51,7 +51,7 @@ pub struct Advice {
     pub remedy: String,
     /// Lines to paste into the configuration, where any would help.
     pub config: Option<String>,
-    /// Bytes in 30 days.
+    /// The estimated bytes saved in 30 days.
     pub saving: u64,
     /// What that figure takes for granted.
     pub assumes: String,

@@ -8,7 +8,7 @@ pub enum Failure {
     /// Wrong arguments, or a bad configuration.
     Usage(String),
     Work(String),
-    /// Whoever read our output has seen enough, as `head` does.
+    /// The reader of standard output closed the pipe, as `head` does. This counts as success.
     OutputClosed,
 }
 
@@ -43,7 +43,7 @@ impl Failure {
     }
 }
 
-/// `println!`, but for its panic when standard output is closed.
+/// Prints a line. Unlike `println!`, it doesn't panic when standard output is closed.
 pub fn say(line: impl Display) -> Result<(), Failure> {
     writeln!(io::stdout(), "{line}").map_err(|error| match error.kind() {
         io::ErrorKind::BrokenPipe => Failure::OutputClosed,

@@ -40,7 +40,7 @@ pub fn completions(args: &Completions) -> Result<(), Failure> {
     })
 }
 
-/// By way of memory, since the generators panic at a closed pipe.
+/// Generates the text in memory and then prints it, since the generators panic at a closed pipe.
 fn print(generate: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
     let mut text = Vec::new();
     generate(&mut text).map_err(Failure::work)?;

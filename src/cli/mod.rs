@@ -1,4 +1,4 @@
-//! The command line: a file per command, with all printing and exit codes.
+//! The command line. It has a file for each command, and owns all printing and exit codes.
 
 mod bench;
 mod check;

@@ -10,14 +10,14 @@ use http::{HeaderValue, Method, StatusCode, Version};
 use ipnet::IpNet;
 use serde_json::json;
 
-use super::sink::Sink;
+use super::writer::LogWriter;
 use crate::config::{Addresses, Log, LogFormat};
 use crate::core::policy::answer::NoDelta;
 use crate::core::policy::redact;
 use crate::stats::RequestSample;
 
-/// So that the lines that wait for the disk take bounded room.
-const LONGEST_FIELD: usize = 1024;
+/// Fields are cut to this many bytes, so that the queue of unwritten lines takes bounded memory.
+const MAX_FIELD_LENGTH: usize = 1024;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot open the access log {file}: {cause}")]
@@ -26,7 +26,7 @@ pub struct AccessLogError {
     cause: io::Error,
 }
 
-/// What the log wants of a request, beyond what the statistics do.
+/// The fields of a log line that a `RequestSample` lacks. Tokens in its URLs are redacted.
 pub struct Asked {
     method: Method,
     version: Version,
@@ -52,7 +52,7 @@ impl Asked {
 }
 
 fn field(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes.get(..LONGEST_FIELD).unwrap_or(bytes)).into_owned()
+    String::from_utf8_lossy(bytes.get(..MAX_FIELD_LENGTH).unwrap_or(bytes)).into_owned()
 }
 
 fn header(value: &HeaderValue) -> String {
@@ -60,7 +60,7 @@ fn header(value: &HeaderValue) -> String {
 }
 
 pub struct AccessLog {
-    sink: Sink,
+    writer: LogWriter,
     format: LogFormat,
     addresses: Addresses,
 }
@@ -68,24 +68,25 @@ pub struct AccessLog {
 impl AccessLog {
     pub fn open(log: &Log) -> Result<Option<Self>, AccessLogError> {
         let Some(path) = &log.access else { return Ok(None) };
-        let sink = Sink::open(path).map_err(|cause| AccessLogError { file: path.display().to_string(), cause })?;
-        Ok(Some(Self { sink, format: log.format, addresses: log.addresses }))
+        let writer =
+            LogWriter::open(path).map_err(|cause| AccessLogError { file: path.display().to_string(), cause })?;
+        Ok(Some(Self { writer, format: log.format, addresses: log.addresses }))
     }
 
     pub async fn reopen(&self) {
-        self.sink.reopen().await;
+        self.writer.reopen().await;
     }
 
-    pub fn write(&self, asked: &Asked, entry: &RequestSample, body: u64) {
+    pub fn write(&self, asked: &Asked, sample: &RequestSample, body: u64) {
         let Asked { method, version, host, target, referer, status } = asked;
-        let (address, agent) = (self.shown(entry.client.address), entry.client.agent.as_ref().map(header));
-        let time = jiff::Timestamp::from_millisecond(entry.time.0).unwrap_or_default();
-        let (status, outcome) = (status.as_u16(), entry.outcome.name());
-        let reason = if entry.would_throttle { Some("would_throttle") } else { entry.no_delta.map(NoDelta::name) };
+        let (address, agent) = (self.anonymized(sample.client.address), sample.client.agent.as_ref().map(header));
+        let time = jiff::Timestamp::from_millisecond(sample.time.0).unwrap_or_default();
+        let (status, outcome) = (status.as_u16(), sample.outcome.name());
+        let reason = if sample.would_throttle { Some("would_throttle") } else { sample.no_delta.map(NoDelta::name) };
         let mut line = match self.format {
             LogFormat::Combined => format!(
                 "{} - - [{}] \"{method} {} {version:?}\" {status} {body} \"{}\" \"{}\" \"{}\" {outcome} {}",
-                // Programs that read this format want an address here.
+                // Parsers of the combined format need an address here.
                 address.unwrap_or(IpAddr::from([0; 4])),
                 time.strftime("%d/%b/%Y:%H:%M:%S +0000"),
                 escaped(Some(target)),
@@ -96,16 +97,16 @@ impl AccessLog {
             ),
             LogFormat::Json => json!({
                 "time": time.to_string(), "address": address, "method": method.as_str(), "host": host, "target": target,
-                "protocol": format!("{version:?}"), "status": status, "sent": entry.sent, "body": body,
+                "protocol": format!("{version:?}"), "status": status, "sent": sample.sent, "body": body,
                 "referer": referer, "agent": agent, "outcome": outcome, "reason": reason,
             })
             .to_string(),
         };
         line.push('\n');
-        self.sink.write(line);
+        self.writer.write(line);
     }
 
-    fn shown(&self, address: IpAddr) -> Option<IpAddr> {
+    fn anonymized(&self, address: IpAddr) -> Option<IpAddr> {
         match self.addresses {
             Addresses::None => None,
             Addresses::Network => Some(IpNet::new(address, if address.is_ipv4() { 24 } else { 48 }).ok()?.network()),
@@ -114,15 +115,15 @@ impl AccessLog {
     }
 }
 
-/// As nginx writes it: nothing in it can end the field, start a line, or drive a terminal.
+/// Escapes a field of the combined format as nginx does, so that it can't end the field or line, or drive a terminal.
 fn escaped(text: Option<&String>) -> String {
-    let mut shown = String::new();
+    let mut escaped = String::new();
     for byte in text.map_or("-", String::as_str).bytes() {
         if matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\') {
-            shown.push(byte.into());
+            escaped.push(byte.into());
         } else {
-            write!(shown, "\\x{byte:02X}").unwrap_or_default();
+            write!(escaped, "\\x{byte:02X}").unwrap_or_default();
         }
     }
-    shown
+    escaped
 }

@@ -1,7 +1,7 @@
-//! The log, on standard error.
+//! Logging: the diagnostic log on standard error, and the access log.
 
 pub mod access;
-mod sink;
+mod writer;
 
 use std::env;
 use std::io::{IsTerminal, stderr};
@@ -11,7 +11,7 @@ use tracing_subscriber::filter::LevelFilter;
 
 const VARIABLE: &str = "DELTAFEED_LOG";
 
-/// `DELTAFEED_LOG` overrides `level`, with another level or with filters such as `warn,deltafeed::store=debug`.
+/// Starts the diagnostic log. `DELTAFEED_LOG` overrides `level`, and takes filters like `warn,deltafeed::store=debug`.
 pub fn start_log(level: LevelFilter) {
     let wanted = env::var(VARIABLE).unwrap_or_default();
     let filter = filter(level, &wanted);

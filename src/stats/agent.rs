@@ -1,4 +1,4 @@
-//! What is kept of a `User-Agent`: the reader's name, and the subscribers that it reports.
+//! Parses `User-Agent` (RFC 9110 §10.1.5). Only the reader's name and the subscribers that it reports are kept.
 
 use std::sync::LazyLock;
 
@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::core::digest::Digest;
 
 const NAME_LENGTH: usize = 24;
-/// Nothing that tells comes later than this.
-const READ_UP_TO: usize = 512;
-const MOST_SUBSCRIBERS: u32 = 10_000_000;
+/// Only this many bytes of the header are parsed. Real readers name themselves well before that.
+const MAX_PARSED: usize = 512;
+const MAX_SUBSCRIBERS: u32 = 10_000_000;
 
 /// Services that poll once for all their users, from many addresses. Each is known by its name without spaces.
 const HOSTED: &str = "Feedly,Inoreader,NewsBlur,Feedbin,The Old Reader,BazQux,Feedspot,Netvibes,Bloglovin,\
@@ -19,30 +19,27 @@ const PROGRAMS: &str = "deltafeed,FreshRSS,Miniflux,Tiny Tiny RSS,NetNewsWire,Ne
     Akregator,QuiteRSS,RSS Guard,Reeder,ReadKit,Vienna,NewsFlash,Thunderbird,Selfoss,rss2email,Elfeed,AntennaPod,\
     Podcast Addict,gPodder,iTunes,Spotify,Slackbot,Googlebot,bingbot,WordPress,python-reader,SimplePie,feedparser,\
     Gofeed,python-requests,python-httpx,aiohttp,Python-urllib,Go-http-client,okhttp,node-fetch,axios,Guzzle,Wget,curl";
-/// Each also carries the marks of those after it.
+/// The order matters, since a browser's header may also hold the tokens of those after it.
 const BROWSERS: [(&str, &str); 5] =
     [("edg/", "Edge"), ("opr/", "Opera"), ("firefox/", "Firefox"), ("chrome/", "Chrome"), ("safari/", "Safari")];
 
-/// Each name, after the mark that gives it away.
-type Signs = LazyLock<Vec<(String, &'static str)>>;
-static HOSTED_MARKS: Signs = LazyLock::new(|| marks(HOSTED));
-static PROGRAM_MARKS: Signs = LazyLock::new(|| marks(PROGRAMS));
+/// The known readers, hosted ones first, each with the lower-case token that identifies it.
+static KNOWN: LazyLock<Vec<(String, &str)>> = LazyLock::new(|| {
+    let names = HOSTED.split(',').chain(PROGRAMS.split(','));
+    names.map(|name| (name.replace(' ', "").to_ascii_lowercase(), name)).collect()
+});
 
-fn marks(names: &'static str) -> Vec<(String, &'static str)> {
-    names.split(',').map(|name| (name.replace(' ', "").to_ascii_lowercase(), name)).collect()
-}
-
-/// A reader program. It is ASCII, and copied without allocating.
+/// The name of a reader program. It is ASCII and held inline, so that a copy doesn't allocate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
-pub struct Name {
+pub struct ReaderName {
     text: [u8; NAME_LENGTH],
-    /// It is on our lists, so no number of made-up names displaces it.
+    /// The name is on the lists above, so no flood of made-up names displaces it.
     pub is_known: bool,
 }
 
-impl Name {
-    /// The readers for which the chart has no room.
+impl ReaderName {
+    /// This name stands for all readers for which the table has no room.
     pub const OTHERS: Self = Self::new("(others)", true);
     const UNNAMED: Self = Self::new("(unnamed)", true);
 
@@ -56,26 +53,26 @@ impl Name {
     }
 }
 
-impl From<String> for Name {
+impl From<String> for ReaderName {
     fn from(text: String) -> Self {
-        let listed = HOSTED_MARKS.iter().chain(&*PROGRAM_MARKS).map(|(_, name)| *name);
-        let mut listed = listed.chain(BROWSERS.map(|(_, name)| name));
+        let mut listed = KNOWN.iter().map(|(_, name)| *name).chain(BROWSERS.map(|(_, name)| name));
         Self::new(&text, text.starts_with('(') || listed.any(|name| name == text))
     }
 }
 
-impl From<Name> for String {
-    fn from(name: Name) -> Self {
+impl From<ReaderName> for String {
+    fn from(name: ReaderName) -> Self {
         String::from_utf8_lossy(&name.text).trim_end_matches('\0').to_owned()
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Agent {
-    pub name: Name,
+pub struct UserAgent {
+    pub name: ReaderName,
     pub hosted: Option<Hosted>,
 }
 
+/// What a hosted service, which polls once for all its users, reports about them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Hosted {
     pub subscribers: u32,
@@ -83,22 +80,22 @@ pub struct Hosted {
     pub listing: u32,
 }
 
-impl Agent {
+impl UserAgent {
     pub fn of(header: &[u8]) -> Self {
-        let text = String::from_utf8_lossy(&header[..header.len().min(READ_UP_TO)]);
+        let text = String::from_utf8_lossy(&header[..header.len().min(MAX_PARSED)]);
         let lower = text.to_ascii_lowercase();
         let mut own = String::with_capacity(lower.len());
         own.extend(lower.split_ascii_whitespace().filter(|word| !is_address(word)));
-        // "like FeedFetcher-Google" is said by those that aren't.
+        // Other readers describe themselves as "like FeedFetcher-Google".
         let own = own.split_once("likefeedfetcher").map_or(&*own, |(own, _)| own);
-        let among = |marks: &Signs| marks.iter().find(|(mark, _)| own.contains(mark)).map(|(_, name)| *name);
-        let service = among(&HOSTED_MARKS);
-        let known = |name| Name::new(name, true);
-        let browser = || BROWSERS.iter().find(|(mark, _)| lower.contains(mark)).map(|(_, name)| known(name));
-        let name = service.or_else(|| among(&PROGRAM_MARKS)).map(known).or_else(|| product(&text)).or_else(browser);
-        let subscribers = reported(&lower).or(service.map(|_| 1));
+        let listed = KNOWN.iter().find(|(token, _)| own.contains(token)).map(|(_, name)| *name);
+        let known = |name| ReaderName::new(name, true);
+        let browser = || BROWSERS.iter().find(|(token, _)| lower.contains(token)).map(|(_, name)| known(name));
+        let name = listed.map(known).or_else(|| product(&text)).or_else(browser);
+        let is_hosted = listed.is_some_and(|name| HOSTED.split(',').any(|hosted| hosted == name));
+        let subscribers = reported(&lower).or(is_hosted.then_some(1));
         Self {
-            name: name.unwrap_or(Name::UNNAMED),
+            name: name.unwrap_or(ReaderName::UNNAMED),
             hosted: subscribers.map(|subscribers| Hosted { subscribers, listing: listing(&lower) }),
         }
     }
@@ -108,20 +105,20 @@ fn is_address(word: &str) -> bool {
     word.contains("://") || word.contains('@')
 }
 
-/// The first product's name; in a browser's disguise, the one after `compatible;`.
-fn product(text: &str) -> Option<Name> {
+/// Returns the first product's name or, if the header imitates a browser's, the name after `compatible;`.
+fn product(text: &str) -> Option<ReaderName> {
     let text = if text.starts_with("Mozilla") { text.split_once("compatible;")?.1 } else { text };
     let word = text.split_whitespace().next().filter(|word| !is_address(word))?;
     let name = word.split(|letter: char| !letter.is_ascii_alphanumeric() && !"-_.".contains(letter)).next()?;
     let is_plain = name.starts_with(|first: char| first.is_ascii_alphabetic())
         && crate::core::policy::redact::target(name) == name;
-    is_plain.then(|| Name::from(name.to_owned()))
+    is_plain.then(|| ReaderName::from(name.to_owned()))
 }
 
 fn reported(lower: &str) -> Option<u32> {
     let count_before = |word| {
         let (before, _) = lower.split_once(word)?;
-        before.rsplit([' ', ';', '(']).next()?.parse().ok().filter(|&count| count <= MOST_SUBSCRIBERS)
+        before.rsplit([' ', ';', '(']).next()?.parse().ok().filter(|&count| count <= MAX_SUBSCRIBERS)
     };
     count_before(" subscriber").or_else(|| count_before(" reader"))
 }
@@ -138,8 +135,8 @@ mod tests {
     use super::*;
 
     fn read(header: &str) -> (String, Option<u32>) {
-        let agent = Agent::of(header.as_bytes());
-        assert_eq!(Name::from(String::from(agent.name)), agent.name);
+        let agent = UserAgent::of(header.as_bytes());
+        assert_eq!(ReaderName::from(String::from(agent.name)), agent.name);
         (agent.name.into(), agent.hosted.map(|hosted| hosted.subscribers))
     }
 

@@ -1,53 +1,53 @@
-//! Figures that add up.
+//! Counters that can be merged, so that memory, the file and several processes can each hold a part of a figure.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::book::Poll;
-use super::report::{Saved, Share, Tally};
+use super::aggregates::AnonymousSample;
+use super::report::{Saved, Share, Traffic};
 use crate::core::policy::answer::NoDelta;
 use crate::core::policy::answer_kind::AnswerKind;
 
-pub trait Absorb {
-    fn absorb(&mut self, other: &Self);
+pub trait Merge {
+    fn merge_from(&mut self, other: &Self);
 }
 
-impl Absorb for u64 {
-    fn absorb(&mut self, other: &Self) {
+impl Merge for u64 {
+    fn merge_from(&mut self, other: &Self) {
         *self = self.saturating_add(*other);
     }
 }
 
-impl Absorb for i64 {
-    fn absorb(&mut self, other: &Self) {
+impl Merge for i64 {
+    fn merge_from(&mut self, other: &Self) {
         *self = self.saturating_add(*other);
     }
 }
 
-impl<K: Ord + Copy, V: Absorb + Default> Absorb for BTreeMap<K, V> {
-    fn absorb(&mut self, other: &Self) {
+impl<K: Ord + Copy, V: Merge + Default> Merge for BTreeMap<K, V> {
+    fn merge_from(&mut self, other: &Self) {
         for (key, value) in other {
-            self.entry(*key).or_default().absorb(value);
+            self.entry(*key).or_default().merge_from(value);
         }
     }
 }
 
-/// It doesn't compile if a field is left out.
-macro_rules! absorb_fields {
+/// Implements `Merge` field by field. It fails to compile if a field is left out.
+macro_rules! merge_fields {
     ($type:ty: $($field:ident),*) => {
-        impl $crate::stats::counts::Absorb for $type {
-            fn absorb(&mut self, other: &Self) {
+        impl $crate::stats::counts::Merge for $type {
+            fn merge_from(&mut self, other: &Self) {
                 let Self { $($field),* } = other;
-                $(self.$field.absorb($field);)*
+                $(self.$field.merge_from($field);)*
             }
         }
     };
 }
-pub(super) use absorb_fields;
+pub(super) use merge_fields;
 
-absorb_fields!(Saved: not_modified, delta, compression, refusal);
-absorb_fields!(Tally: requests, sent, alone, saved, would_throttle, would_throttle_sent);
+merge_fields!(Saved: not_modified, delta, compression, refusal);
+merge_fields!(Traffic: requests, sent, baseline, saved, would_throttle, would_throttle_sent);
 
 impl Saved {
     fn by(&mut self, outcome: AnswerKind) -> &mut i64 {
@@ -62,34 +62,37 @@ impl Saved {
     }
 }
 
-impl Tally {
-    pub(super) fn count(&mut self, poll: &Poll) {
+impl Traffic {
+    pub(super) fn count(&mut self, sample: &AnonymousSample) {
         self.requests += 1;
-        self.sent.absorb(&poll.sent);
-        self.alone.absorb(&poll.sent.saturating_add_signed(poll.saved));
-        self.saved.by(poll.outcome).absorb(&poll.saved);
-        if poll.would_throttle {
+        self.sent.merge_from(&sample.sent);
+        self.baseline.merge_from(&sample.sent.saturating_add_signed(sample.saved));
+        self.saved.by(sample.outcome).merge_from(&sample.saved);
+        if sample.would_throttle {
             self.would_throttle += 1;
-            self.would_throttle_sent.absorb(&poll.sent);
+            self.would_throttle_sent.merge_from(&sample.sent);
         }
     }
 }
 
-/// How many, and their sum.
+/// A number of values, and their sum.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Sum {
+    #[serde(rename = "count")]
     pub count: u64,
+    #[serde(rename = "total")]
     pub total: u64,
 }
 
-absorb_fields!(Sum: count, total);
+merge_fields!(Sum: count, total);
 
 impl Sum {
     pub fn add(&mut self, total: u64) {
-        self.absorb(&Self { count: 1, total });
+        self.merge_from(&Self { count: 1, total });
     }
 }
 
+/// An enum by whose variants responses are counted. `name` is stored, and is the value of a Prometheus label.
 pub trait Label: Copy + PartialEq + 'static {
     const ALL: &[Self];
     fn name(self) -> &'static str;
@@ -134,18 +137,18 @@ impl Label for AnswerKind {
     }
 }
 
-/// Answers and their bytes, for the labels that occurred. It is stored by name, so labels can come and go.
+/// Responses and their bytes, for each label that occurred. It is stored by name, so labels can come and go.
 #[derive(Clone, Debug)]
-pub struct Shares<L>(Vec<(L, Sum)>);
+pub struct Breakdown<L>(Vec<(L, Sum)>);
 
-impl<L> Default for Shares<L> {
+impl<L> Default for Breakdown<L> {
     fn default() -> Self {
         Self(Vec::new())
     }
 }
 
-/// The member that `is` picks, which is added if need be. Such lists are many and short, so none has spare room.
-pub fn member<T>(list: &mut Vec<T>, is: impl Fn(&T) -> bool, new: impl FnOnce() -> T) -> &mut T {
+/// Returns the element that `is` picks, adding it if need be. Each feed has such lists, so they keep no spare capacity.
+pub fn find_or_insert<T>(list: &mut Vec<T>, is: impl Fn(&T) -> bool, new: impl FnOnce() -> T) -> &mut T {
     let at = list.iter().position(is).unwrap_or_else(|| {
         list.reserve_exact(1);
         list.push(new());
@@ -154,9 +157,9 @@ pub fn member<T>(list: &mut Vec<T>, is: impl Fn(&T) -> bool, new: impl FnOnce() 
     &mut list[at]
 }
 
-impl<L: Label> Shares<L> {
+impl<L: Label> Breakdown<L> {
     fn sum(&mut self, label: L) -> &mut Sum {
-        &mut member(&mut self.0, |(each, _)| *each == label, || (label, Sum::default())).1
+        &mut find_or_insert(&mut self.0, |(each, _)| *each == label, || (label, Sum::default())).1
     }
 
     pub fn count(&mut self, label: L, sent: u64) {
@@ -167,7 +170,7 @@ impl<L: Label> Shares<L> {
         self.0.iter().find(|(each, _)| *each == label).map(|(_, sum)| *sum).unwrap_or_default()
     }
 
-    /// The costliest first.
+    /// Lists the labels, the costliest first.
     pub fn report(&self) -> Vec<Share> {
         let share = |&(label, sum): &(L, Sum)| Share {
             name: label.name(),
@@ -181,49 +184,55 @@ impl<L: Label> Shares<L> {
     }
 }
 
-impl<L: Label> Absorb for Shares<L> {
-    fn absorb(&mut self, other: &Self) {
+impl<L: Label> Merge for Breakdown<L> {
+    fn merge_from(&mut self, other: &Self) {
         for (label, sum) in &other.0 {
-            self.sum(*label).absorb(sum);
+            self.sum(*label).merge_from(sum);
         }
     }
 }
 
-impl<L: Label> Serialize for Shares<L> {
+impl<L: Label> Serialize for Breakdown<L> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         out.collect_map(self.0.iter().map(|(label, sum)| (label.name(), sum)))
     }
 }
 
-impl<'de, L: Label> Deserialize<'de> for Shares<L> {
+impl<'de, L: Label> Deserialize<'de> for Breakdown<L> {
     fn deserialize<D: Deserializer<'de>>(stored: D) -> Result<Self, D::Error> {
         let sums = BTreeMap::<&str, Sum>::deserialize(stored)?;
         Ok(Self(L::ALL.iter().filter_map(|&label| Some((label, *sums.get(label.name())?))).collect()))
     }
 }
 
-/// The whole site's figures, over some time.
+/// The whole site's figures for one row of the time series.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Counts {
-    pub tally: Tally,
-    /// By how much the answers that were larger than the origin's were so. `tally.saved` is net of it.
+pub struct SiteCounts {
+    #[serde(rename = "tally")]
+    pub traffic: Traffic,
+    /// The excess bytes of the responses that were larger than the origin's. `traffic.saved` is net of them.
+    #[serde(rename = "added")]
     pub added: Saved,
-    pub outcomes: Shares<AnswerKind>,
-    pub no_delta: Shares<NoDelta>,
+    #[serde(rename = "outcomes")]
+    pub outcomes: Breakdown<AnswerKind>,
+    #[serde(rename = "no_delta")]
+    pub no_delta: Breakdown<NoDelta>,
+    #[serde(rename = "fetches")]
     pub fetches: u64,
+    #[serde(rename = "forwarded")]
     pub forwarded: u64,
 }
 
-absorb_fields!(Counts: tally, added, outcomes, no_delta, fetches, forwarded);
+merge_fields!(SiteCounts: traffic, added, outcomes, no_delta, fetches, forwarded);
 
-impl Counts {
-    pub fn count_for_feed(&mut self, poll: &Poll) {
-        self.tally.count(poll);
-        self.added.by(poll.outcome).absorb(&poll.saved.min(0).saturating_neg());
-        self.forwarded += u64::from(poll.forwarded);
-        if let Some(reason) = poll.whole_because() {
-            self.no_delta.count(reason, poll.sent);
+impl SiteCounts {
+    pub fn count_for_feed(&mut self, sample: &AnonymousSample) {
+        self.traffic.count(sample);
+        self.added.by(sample.outcome).merge_from(&sample.saved.min(0).saturating_neg());
+        self.forwarded += u64::from(sample.forwarded);
+        if let Some(reason) = sample.whole_feed_reason() {
+            self.no_delta.count(reason, sample.sent);
         }
     }
 

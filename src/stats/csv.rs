@@ -1,51 +1,15 @@
-//! The tables of readers and feeds, for spreadsheets. Columns are named as in the JSON.
+//! The tables of readers and feeds as CSV (RFC 4180). Each column is the JSON member of the same name.
+
+use serde::Serialize;
+use serde_json::Value;
 
 use super::report::{FeedRow, ReaderRow};
 
-type Column<Row> = (&'static str, fn(&Row) -> String);
-
-const READERS: &[Column<ReaderRow>] = &[
-    ("reader", |row| text(Some(&row.reader))),
-    ("requests", |row| row.requests.to_string()),
-    ("sent", |row| row.sent.to_string()),
-    ("validators", |row| share(row.validators)),
-    ("etag", |row| share(row.etag)),
-    ("date", |row| share(row.date)),
-    ("a_im", |row| share(row.a_im)),
-    ("gzip", |row| share(row.gzip)),
-    ("br", |row| share(row.br)),
-    ("zstd", |row| share(row.zstd)),
-    ("interval", |row| row.interval.map(|seconds| seconds.to_string()).unwrap_or_default()),
-    ("obeys_hints", |row| row.obeys_hints.map(share).unwrap_or_default()),
-    ("obeys_410", |row| row.obeys_410.map(share).unwrap_or_default()),
-    ("obeys_429", |row| row.obeys_429.map(share).unwrap_or_default()),
-    ("monthly_cost", |row| row.monthly_cost.map(|bytes| bytes.to_string()).unwrap_or_default()),
-];
-
-const FEEDS: &[Column<FeedRow>] = &[
-    ("id", |row| text(Some(&row.id))),
-    ("address", |row| text(Some(&row.address))),
-    ("title", |row| text(row.title.as_deref())),
-    ("since", |row| row.since.to_string()),
-    ("requests", |row| row.tally.requests.to_string()),
-    ("sent", |row| row.tally.sent.to_string()),
-    ("alone", |row| row.tally.alone.to_string()),
-    ("saved_not_modified", |row| row.tally.saved.not_modified.to_string()),
-    ("saved_delta", |row| row.tally.saved.delta.to_string()),
-    ("saved_compression", |row| row.tally.saved.compression.to_string()),
-    ("saved_refusal", |row| row.tally.saved.refusal.to_string()),
-    ("would_throttle", |row| row.tally.would_throttle.to_string()),
-    ("would_throttle_sent", |row| row.tally.would_throttle_sent.to_string()),
-    ("unconditional", |row| row.unconditional.to_string()),
-    ("unconditional_sent", |row| row.unconditional_sent.to_string()),
-    ("subscribers", |row| row.subscribers.to_string()),
-    ("size", |row| row.size.to_string()),
-    ("version", |row| row.version.to_string()),
-    ("last_post", |row| row.last_post.to_string()),
-    ("whole_only", |row| text(row.whole_only.as_deref())),
-    ("trouble", |row| text(row.trouble.as_deref())),
-    ("suspended", |row| text(row.suspended.as_deref())),
-];
+const READERS: &str = "reader,requests,sent,validators,etag,date,a_im,gzip,br,zstd,interval,obeys_hints,obeys_410,\
+    obeys_429,monthly_cost";
+const FEEDS: &str = "id,address,title,since,requests,sent,alone,saved_not_modified,saved_delta,saved_compression,\
+    saved_refusal,would_throttle,would_throttle_sent,unconditional,unconditional_sent,subscribers,size,version,\
+    last_post,whole_only,trouble,suspended";
 
 pub fn readers_csv(rows: &[ReaderRow]) -> String {
     table(READERS, rows)
@@ -55,27 +19,33 @@ pub fn feeds_csv(rows: &[FeedRow]) -> String {
     table(FEEDS, rows)
 }
 
-fn table<Row>(columns: &[Column<Row>], rows: &[Row]) -> String {
+fn table(columns: &str, rows: &[impl Serialize]) -> String {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    // Rows of one length, written to memory, can't fail.
-    let _ = writer.write_record(columns.iter().map(|(name, _)| name));
+    // Nothing here can fail: the rows are plain data of one length, and are written to memory.
+    let _ = writer.write_record(columns.split(','));
     for row in rows {
-        let _ = writer.write_record(columns.iter().map(|(_, cell)| cell(row)));
+        let row = serde_json::to_value(row).unwrap_or_default();
+        let _ = writer.write_record(columns.split(',').map(|column| cell(&row, column)));
     }
     String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into_owned()
 }
 
-fn share(share: f64) -> String {
-    format!("{share:.3}")
+fn cell(row: &Value, column: &str) -> String {
+    match column.strip_prefix("saved_").map_or(&row[column], |cause| &row["saved"][cause]) {
+        Value::Null => String::new(),
+        Value::String(text) => escape_formulas(text),
+        share if share.is_f64() => format!("{:.3}", share.as_f64().unwrap_or_default()),
+        number => number.to_string(),
+    }
 }
 
-/// With an apostrophe before what a spreadsheet would run: at the start, and after a semicolon, where spreadsheets
-/// of many countries start a new cell.
-fn text(text: Option<&str>) -> String {
+/// Puts an apostrophe before what a spreadsheet would run as a formula: at the start, and after a semicolon, where
+/// spreadsheets in many locales start a new cell.
+fn escape_formulas(text: &str) -> String {
     let guard = |part: &str| {
         let start = part.trim_start_matches(|letter: char| letter.is_whitespace() || letter == '"');
         let is_formula = start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
         [if is_formula { "'" } else { "" }, part].concat()
     };
-    text.unwrap_or_default().replace(char::is_control, " ").split_inclusive(';').map(guard).collect()
+    text.replace(char::is_control, " ").split_inclusive(';').map(guard).collect()
 }

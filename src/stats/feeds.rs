@@ -1,30 +1,31 @@
-//! The roll of noted feeds. Memory holds what ranks them and what isn't saved; the rest is in the file.
+//! The table of registered feeds. Memory holds what ranks them and what is not yet flushed; the rest is in the file.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use ahash::AHashMap;
 
 use super::FeedReport;
-use super::book::Poll;
-use super::counts::Absorb;
-use super::crowd::Crowd;
-use super::report::FeedRow;
+use super::aggregates::AnonymousSample;
+use super::counts::Merge;
+use super::distinct::DistinctCounter;
+use super::report::{FeedRow, OriginRow};
 use super::usage::{self, Cost, Usage};
 use crate::core::policy::key::{FeedId, Key};
 use crate::core::time::Time;
 
-const MOST_FEEDS: usize = 2_000_000;
+const MAX_FEEDS: usize = 2_000_000;
 const KEPT_DAYS: i32 = 120;
 const TEXT_LENGTH: usize = 300;
 
-/// A `FeedReport`, as it is kept.
+/// What is stored of a `FeedReport`.
 #[derive(Clone, Debug)]
-pub struct Description {
+pub struct FeedMetadata {
     pub key: Key,
     pub title: Option<String>,
     pub origin: String,
-    pub first_noted: Time,
-    /// When it was last noted.
+    pub first_seen: Time,
+    /// The day of the last report, counted from 1970.
     pub day: i32,
     pub size: u64,
     pub version: u64,
@@ -35,34 +36,35 @@ pub struct Description {
     pub suspended: Option<String>,
 }
 
-impl Description {
-    pub fn of(standing: &FeedReport) -> Self {
+impl FeedMetadata {
+    pub fn of(report: &FeedReport) -> Self {
         let cut = |text: &Option<String>| text.as_ref().map(|text| text.chars().take(TEXT_LENGTH).collect());
         Self {
-            key: standing.key.clone(),
-            title: cut(&standing.title),
-            origin: standing.origin.clone(),
-            first_noted: standing.time,
-            day: usage::day(standing.time),
-            size: standing.alone.plain,
-            version: standing.version,
-            last_post: standing.last_post,
-            whole_only: standing.whole_only.map(|reason| reason.to_string()),
-            trouble: cut(&standing.trouble),
-            trouble_since: standing.trouble.as_ref().map(|_| standing.time),
-            suspended: cut(&standing.suspended),
+            key: report.key.clone(),
+            title: cut(&report.title),
+            origin: report.origin.clone(),
+            first_seen: report.time,
+            day: usage::day(report.time),
+            size: report.alone.plain,
+            version: report.version,
+            last_post: report.last_post,
+            whole_only: report.whole_only.map(|reason| reason.to_string()),
+            trouble: cut(&report.trouble),
+            trouble_since: report.trouble.as_ref().map(|_| report.time),
+            suspended: cut(&report.suspended),
         }
     }
 
+    /// Keeps what an earlier report knew and this one doesn't.
     pub fn after(mut self, earlier: Option<Self>) -> Self {
         if let Some(earlier) = earlier {
             self.title = self.title.or(earlier.title);
-            self.first_noted = self.first_noted.min(earlier.first_noted);
+            self.first_seen = self.first_seen.min(earlier.first_seen);
         }
         self
     }
 
-    /// What a search looks at.
+    /// Returns the text that a search looks in. `Key` displays without its tokens, so a search can't reveal them.
     pub fn searchable(&self) -> String {
         format!("{}\n{}", self.key, self.title.as_deref().unwrap_or_default()).to_lowercase()
     }
@@ -74,8 +76,8 @@ impl Description {
             id: self.key.id().to_string(),
             address: self.key.to_string(),
             title: self.title,
-            since: self.first_noted.max(usage::window_start(now)).min(now).seconds(),
-            tally: total.tally,
+            since: self.first_seen.max(usage::window_start(now)).min(now).seconds(),
+            traffic: total.traffic,
             unconditional: total.unconditional.count,
             unconditional_sent: total.unconditional.total,
             subscribers: u64::from(total.clients) + reported.iter().map(|each| each.subscribers).sum::<u64>(),
@@ -92,45 +94,38 @@ impl Description {
 }
 
 #[derive(Default)]
-struct Feed {
-    /// When it was last asked for or noted, which is also the day that `crowd` is of.
+struct FeedEntry {
+    /// The day of the last request or report. `clients` counts that day's clients.
     day: i32,
+    /// The origin's number in `FeedTable::origins`.
     origin: u32,
     saved_cost: Cost,
-    crowd: Crowd,
+    clients: DistinctCounter,
     unsaved: Option<Box<Usage>>,
 }
 
-impl Feed {
-    fn see(&mut self, day: i32) {
-        // Entries from just before midnight may come after the first from the next day.
+impl FeedEntry {
+    fn touch(&mut self, day: i32) {
+        // Samples from just before midnight may come after the first from the next day.
         if day > self.day || day < self.day.saturating_sub(1) {
-            (self.day, self.crowd) = (day, Crowd::default());
+            (self.day, self.clients) = (day, DistinctCounter::default());
         }
     }
 }
 
-/// An origin with feeds in trouble.
-pub struct Troubled {
-    pub origin: String,
-    pub feeds: u64,
-    /// The longest in trouble first.
-    pub failing: Vec<(Time, FeedId)>,
-}
-
 #[derive(Default)]
-pub struct Roll {
-    feeds: AHashMap<FeedId, Feed>,
+pub struct FeedTable {
+    feeds: AHashMap<FeedId, FeedEntry>,
     origins: AHashMap<String, u32>,
     trouble_since: AHashMap<FeedId, Time>,
-    /// Those that aren't saved.
-    pub descriptions: AHashMap<FeedId, Description>,
+    /// The metadata that is not yet flushed.
+    pub unsaved_metadata: AHashMap<FeedId, FeedMetadata>,
     /// The feeds with unsaved usage. They are saved in the file's own order, which dirties fewer pages.
-    waiting: BTreeSet<FeedId>,
+    dirty: BTreeSet<FeedId>,
     last_taken: u64,
 }
 
-impl Roll {
+impl FeedTable {
     pub fn size(&self) -> u64 {
         self.feeds.len() as u64
     }
@@ -143,11 +138,11 @@ impl Roll {
         self.feeds.contains_key(&id)
     }
 
-    /// Unless it is on the roll already.
-    pub fn enrol(&mut self, id: FeedId, origin: &str, day: i32, trouble_since: Option<Time>) {
+    /// Adds a feed that was read from the file, unless it is in the table already.
+    pub fn restore(&mut self, id: FeedId, origin: &str, day: i32, trouble_since: Option<Time>) {
         if !self.has(id) {
             let origin = self.number_of(origin);
-            self.feeds.insert(id, Feed { day, origin, ..Feed::default() });
+            self.feeds.insert(id, FeedEntry { day, origin, ..FeedEntry::default() });
             self.trouble_since.extend(trouble_since.map(|since| (id, since)));
         }
     }
@@ -157,32 +152,32 @@ impl Roll {
         self.origins.get(origin).copied().unwrap_or_else(|| *self.origins.entry(origin.to_owned()).or_insert(next))
     }
 
-    pub fn note(&mut self, id: FeedId, mut description: Description) {
-        if self.feeds.len() >= MOST_FEEDS && !self.has(id) {
+    pub fn register(&mut self, id: FeedId, mut metadata: FeedMetadata) {
+        if self.feeds.len() >= MAX_FEEDS && !self.has(id) {
             return;
         }
-        let origin = self.number_of(&description.origin);
+        let origin = self.number_of(&metadata.origin);
         let feed = self.feeds.entry(id).or_default();
         feed.origin = origin;
-        feed.see(description.day);
-        match &mut description.trouble_since {
+        feed.touch(metadata.day);
+        match &mut metadata.trouble_since {
             Some(since) => *since = *self.trouble_since.entry(id).or_insert(*since),
             None => drop(self.trouble_since.remove(&id)),
         }
-        let description = description.after(self.descriptions.remove(&id));
-        self.descriptions.insert(id, description);
+        let metadata = metadata.after(self.unsaved_metadata.remove(&id));
+        self.unsaved_metadata.insert(id, metadata);
     }
 
-    /// Whether the poll was for a noted feed.
-    pub fn count(&mut self, poll: &Poll) -> bool {
-        let Some((id, feed)) = poll.feed.and_then(|id| Some((id, self.feeds.get_mut(&id)?))) else { return false };
-        feed.see(usage::day(poll.time));
-        let is_new_client = poll.agent.hosted.is_none() && feed.crowd.add(poll.subscription);
+    /// Counts a request, and returns whether it was for a registered feed.
+    pub fn count(&mut self, sample: &AnonymousSample) -> bool {
+        let Some((id, feed)) = sample.feed.and_then(|id| Some((id, self.feeds.get_mut(&id)?))) else { return false };
+        feed.touch(usage::day(sample.time));
+        let is_new_client = sample.agent.hosted.is_none() && feed.clients.add(sample.subscription);
         let usage = feed.unsaved.get_or_insert_with(|| {
-            self.waiting.insert(id);
+            self.dirty.insert(id);
             Box::default()
         });
-        usage.count(poll, is_new_client.then(|| feed.crowd.size()));
+        usage.count(sample, is_new_client.then(|| feed.clients.size()));
         true
     }
 
@@ -190,12 +185,12 @@ impl Roll {
         self.feeds.get(&id)?.unsaved.as_deref()
     }
 
-    /// The unsaved usage of the feeds whose turn it is, each with the day that it was last seen.
+    /// Takes the unsaved usage of the next `most` feeds, round-robin, each with the day on which it was last seen.
     pub fn take(&mut self, most: usize) -> Vec<(FeedId, i32, Box<Usage>)> {
         let last = FeedId(self.last_taken);
-        let ids: Vec<_> = self.waiting.range(last..).chain(self.waiting.range(..last)).take(most).copied().collect();
+        let ids: Vec<_> = self.dirty.range(last..).chain(self.dirty.range(..last)).take(most).copied().collect();
         let take = |id: FeedId| {
-            self.waiting.remove(&id);
+            self.dirty.remove(&id);
             self.last_taken = id.0.wrapping_add(1);
             let feed = self.feeds.get_mut(&id)?;
             Some((id, feed.day, feed.unsaved.take()?))
@@ -205,9 +200,9 @@ impl Roll {
 
     pub fn put_back(&mut self, id: FeedId, mut usage: Box<Usage>) {
         if let Some(feed) = self.feeds.get_mut(&id) {
-            feed.unsaved.iter().for_each(|later| usage.absorb(later));
+            feed.unsaved.iter().for_each(|later| usage.merge_from(later));
             feed.unsaved = Some(usage);
-            self.waiting.insert(id);
+            self.dirty.insert(id);
         }
     }
 
@@ -215,10 +210,10 @@ impl Roll {
         self.feeds.entry(id).and_modify(|feed| feed.saved_cost = cost);
     }
 
-    /// Of the feeds named, or of all.
+    /// Returns the bytes recently sent for each feed in `among`, or for every feed.
     pub fn costs(&self, among: Option<&[FeedId]>, now: Time) -> Vec<(f32, FeedId)> {
-        let oldest = usage::oldest_span(now);
-        let cost = |(&id, feed): (&FeedId, &Feed)| {
+        let oldest = usage::oldest_bucket(now);
+        let cost = |(&id, feed): (&FeedId, &FeedEntry)| {
             let unsaved = feed.unsaved.as_ref().map_or(0.0, |usage| usage.cost().since(oldest));
             (feed.saved_cost.since(oldest) + unsaved, id)
         };
@@ -228,19 +223,24 @@ impl Roll {
         }
     }
 
-    pub fn troubled(&self) -> Vec<Troubled> {
-        let mut all: Vec<_> = self.origins.iter().collect();
-        all.sort_by_key(|(_, number)| **number);
-        let empty = |(origin, _): (&String, _)| Troubled { origin: origin.clone(), feeds: 0, failing: Vec::new() };
-        let mut all: Vec<_> = all.into_iter().map(empty).collect();
+    /// Lists the origins with failing feeds, those with the most first. Each comes with these feeds, the oldest
+    /// failure first, from which the caller fills in `examples`.
+    pub fn failing_origins(&self, now: Time) -> Vec<(OriginRow, Vec<(Time, FeedId)>)> {
+        let mut by_number = vec![(0, Vec::new()); self.origins.len()];
         for (id, feed) in &self.feeds {
-            let origin = &mut all[feed.origin as usize];
-            origin.feeds += 1;
-            origin.failing.extend(self.trouble_since.get(id).map(|&since| (since, *id)));
+            let (feeds, failing) = &mut by_number[feed.origin as usize];
+            *feeds += 1;
+            failing.extend(self.trouble_since.get(id).map(|&since| (since, *id)));
         }
-        all.retain(|origin| !origin.failing.is_empty());
-        all.iter_mut().for_each(|origin| origin.failing.sort_unstable());
-        all
+        let mut origins: Vec<_> = self.origins.iter().collect();
+        origins.sort_by_key(|&(_, &number)| (Reverse(by_number[number as usize].1.len()), number));
+        let row = |(origin, &number): (&String, &u32)| {
+            let (feeds, mut failing) = std::mem::take(&mut by_number[number as usize]);
+            failing.sort_unstable();
+            let (since, in_trouble) = (now.min(failing.first()?.0).seconds(), failing.len() as u64);
+            Some((OriginRow { origin: origin.clone(), feeds, in_trouble, since, examples: Vec::new() }, failing))
+        };
+        origins.into_iter().filter_map(row).collect()
     }
 
     pub fn expired(&self, now: Time) -> Vec<FeedId> {
@@ -251,7 +251,7 @@ impl Roll {
     pub fn remove(&mut self, id: FeedId) {
         self.feeds.remove(&id);
         self.trouble_since.remove(&id);
-        self.descriptions.remove(&id);
-        self.waiting.remove(&id);
+        self.unsaved_metadata.remove(&id);
+        self.dirty.remove(&id);
     }
 }

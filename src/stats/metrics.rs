@@ -1,18 +1,13 @@
-//! The figures for Prometheus. Labels come from fixed lists only.
+//! The Prometheus metrics. Labels come from fixed lists only, which bounds the number of series.
 
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 
-use super::counts::{Counts, Label, Shares, Sum};
+use super::counts::{Breakdown, Label, SiteCounts, Sum};
+use super::feeds::FeedTable;
 use super::report::Saved;
-
-pub struct Gauges {
-    pub feeds: u64,
-    pub in_trouble: u64,
-    pub is_saving: bool,
-}
 
 type Labelled = Family<[(&'static str, &'static str); 1], Counter>;
 
@@ -24,11 +19,11 @@ fn family(label: &'static str, values: impl IntoIterator<Item = (&'static str, u
     family
 }
 
-fn shares<L: Label>(label: &'static str, shares: &Shares<L>, part: fn(Sum) -> u64) -> Labelled {
+fn shares<L: Label>(label: &'static str, shares: &Breakdown<L>, part: fn(Sum) -> u64) -> Labelled {
     family(label, L::ALL.iter().map(|&each| (each.name(), part(shares.of(each)))))
 }
 
-/// The sums of `parts`, by cause.
+/// Sums `parts` for each cause of a saving.
 fn causes(parts: &[Saved]) -> Labelled {
     let sum = |cause: fn(&Saved) -> i64| parts.iter().map(cause).fold(0, i64::saturating_add).max(0).cast_unsigned();
     let sums = [
@@ -40,35 +35,39 @@ fn causes(parts: &[Saved]) -> Labelled {
     family("cause", sums)
 }
 
-pub fn text(ever: &Counts, gauges: &Gauges) -> Result<String, std::fmt::Error> {
+pub fn text(all_time: &SiteCounts, feeds: &FeedTable, is_saving: bool) -> Result<String, std::fmt::Error> {
     let mut registry = Registry::with_prefix("deltafeed");
     let (requests, bytes) = (|sum: Sum| sum.count, |sum: Sum| sum.total);
-    let tally = &ever.tally;
+    let traffic = &all_time.traffic;
     for (name, help, family) in [
-        ("requests", "Answers, for feeds and the rest of the site", shares("outcome", &ever.outcomes, requests)),
-        ("sent_bytes", "HTTP bytes of all answers, heads included", shares("outcome", &ever.outcomes, bytes)),
-        ("no_delta_requests", "Whole feeds sent", shares("reason", &ever.no_delta, requests)),
-        ("no_delta_sent_bytes", "Bytes of whole feeds sent", shares("reason", &ever.no_delta, bytes)),
+        ("requests", "Answers, for feeds and the rest of the site", shares("outcome", &all_time.outcomes, requests)),
+        ("sent_bytes", "HTTP bytes of all answers, heads included", shares("outcome", &all_time.outcomes, bytes)),
+        ("no_delta_requests", "Whole feeds sent", shares("reason", &all_time.no_delta, requests)),
+        ("no_delta_sent_bytes", "Bytes of whole feeds sent", shares("reason", &all_time.no_delta, bytes)),
         // A counter can't fall, so gains and losses are counted apart.
-        ("saved_bytes", "Bytes by which answers were smaller than the origin's", causes(&[tally.saved, ever.added])),
-        ("added_bytes", "Bytes by which answers were larger than the origin's", causes(&[ever.added])),
+        (
+            "saved_bytes",
+            "Bytes by which answers were smaller than the origin's",
+            causes(&[traffic.saved, all_time.added]),
+        ),
+        ("added_bytes", "Bytes by which answers were larger than the origin's", causes(&[all_time.added])),
     ] {
         registry.register(name, help, family);
     }
     for (name, help, value) in [
-        ("feed_requests", "Answers for feeds", tally.requests),
-        ("feed_sent_bytes", "Bytes of the answers for feeds", tally.sent),
-        ("feed_origin_alone_bytes", "Bytes that the origin alone would have sent for feeds", tally.alone),
-        ("origin_requests", "Requests for feeds that reached an origin, our own included", ever.origin_requests()),
-        ("would_throttle_requests", "Requests that a dry run would have refused", tally.would_throttle),
-        ("would_throttle_sent_bytes", "Bytes that a dry run would have refused", tally.would_throttle_sent),
+        ("feed_requests", "Answers for feeds", traffic.requests),
+        ("feed_sent_bytes", "Bytes of the answers for feeds", traffic.sent),
+        ("feed_origin_alone_bytes", "Bytes that the origin alone would have sent for feeds", traffic.baseline),
+        ("origin_requests", "Requests for feeds that reached an origin, our own included", all_time.origin_requests()),
+        ("would_throttle_requests", "Requests that a dry run would have refused", traffic.would_throttle),
+        ("would_throttle_sent_bytes", "Bytes that a dry run would have refused", traffic.would_throttle_sent),
     ] {
         registry.register(name, help, ConstCounter::new(value));
     }
     for (name, help, value) in [
-        ("feeds", "Feeds with figures of their own", gauges.feeds),
-        ("feeds_in_trouble", "Feeds whose last fetch failed", gauges.in_trouble),
-        ("statistics_saving", "1 while the statistics can be saved, else 0", gauges.is_saving.into()),
+        ("feeds", "Feeds with figures of their own", feeds.size()),
+        ("feeds_in_trouble", "Feeds whose last fetch failed", feeds.in_trouble()),
+        ("statistics_saving", "1 while the statistics can be saved, else 0", is_saving.into()),
     ] {
         registry.register(name, help, ConstGauge::new(value.cast_signed()));
     }

@@ -1,43 +1,44 @@
-//! Where the bandwidth goes: counts of answers by time, feed and reader, kept across restarts.
+//! Traffic statistics: requests and bytes by time, feed and reader program, kept across restarts.
 //!
-//! An entry waits in its thread's `inbox`, is added to the `book` in memory, and moves from there to the `file`.
-//! Each figure is in one of the three, so a report is the sum of them.
+//! A [`RequestSample`] waits in its thread's shard, is added to the aggregates in memory, and is then flushed to a
+//! SQLite file. A report empties the shards, and adds the aggregates to what the file holds.
 
 mod agent;
-mod book;
+mod aggregates;
 mod counts;
-mod crowd;
 mod csv;
-mod entry;
+mod distinct;
 mod feeds;
 mod file;
-mod habits;
-mod inbox;
-mod keeper;
+mod flusher;
+mod input;
 mod metrics;
+mod readers;
 pub mod report;
 mod series;
+mod shards;
+mod tracker;
 mod usage;
-mod watch;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::csv::{feeds_csv, readers_csv};
-use book::Book;
-pub use entry::{ClientInfo, FeedReport, RequestSample};
-use inbox::Inbox;
-use keeper::{Keeper, Reach};
+use aggregates::Aggregates;
+use file::{read, write};
+use flusher::{FEEDS_PER_FLUSH, Flusher};
+pub use input::{ClientInfo, FeedReport, RequestSample};
 use parking_lot::Mutex;
 use report::{FeedRow, Feeds, OriginRow, ReaderRow, Summary};
+use shards::Shards;
 use tokio::sync::OwnedMutexGuard;
 
 use crate::core::policy::key::{FeedId, Key};
 use crate::core::time::Time;
 
-/// How long to wait for the file, before the disk is taken to hang.
-const CALL_LIMIT: Duration = Duration::from_secs(30);
+/// A call that waits this long for the flusher fails, on the assumption that the disk hangs.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("the statistics in {file} are unavailable: {cause}")]
@@ -46,120 +47,124 @@ pub struct StatsError {
     cause: String,
 }
 
-/// Every report takes in all that was recorded before it was asked for.
+/// The handle that records requests and reports on them. A report includes everything recorded before the call.
 pub struct Stats {
     file: String,
-    inbox: Inbox,
-    book: Arc<Mutex<Book>>,
-    /// Held by each save and each report, so that no report misses what is on its way to the file.
-    keeper: Arc<tokio::sync::Mutex<Keeper>>,
+    shards: Shards,
+    aggregates: Arc<Mutex<Aggregates>>,
+    /// Flushes and reports both hold this lock, so that no report misses figures that are on their way to the file.
+    flusher: Arc<tokio::sync::Mutex<Flusher>>,
 }
 
 impl Stats {
     /// A file that can't be used is named in the log and left alone, and counting goes on without it.
     pub fn open(file: &Path, now: Time) -> Self {
-        let book = Arc::new(Mutex::new(Book::new(now)));
-        let keeper = Arc::new(Keeper::open(file, book.clone(), now).into());
-        Self { file: file.display().to_string(), inbox: Inbox::new(), book, keeper }
+        let aggregates = Arc::new(Mutex::new(Aggregates::new(now)));
+        let flusher = Arc::new(Flusher::open(file, aggregates.clone(), now).into());
+        Self { file: file.display().to_string(), shards: Shards::new(), aggregates, flusher }
     }
 
-    /// On the path of every request.
-    pub fn record(&self, entry: RequestSample) {
-        self.inbox.put(&entry, &self.book);
+    /// Counts a response. This runs for every request, so it does no I/O and rarely takes a shared lock.
+    pub fn record(&self, request: RequestSample) {
+        self.shards.put(&request, &self.aggregates);
     }
 
-    /// For each request of our own to an origin.
+    /// Counts a request that the proxy itself made to an origin.
     pub fn count_fetch(&self, now: Time) {
-        self.book.lock().series.at(now).fetches += 1;
+        self.aggregates.lock().series.at(now).fetches += 1;
     }
 
-    /// Only a feed that was noted here gets figures of its own, so made-up URLs get none.
-    pub fn note(&self, standing: FeedReport) {
-        let description = feeds::Description::of(&standing);
-        self.book.lock().feeds.note(standing.key.id(), description);
+    /// Registers or updates a feed. Only registered feeds get figures of their own, so made-up URLs take no memory.
+    pub fn note(&self, report: FeedReport) {
+        let metadata = feeds::FeedMetadata::of(&report);
+        self.aggregates.lock().feeds.register(report.key.id(), metadata);
     }
 
-    /// Called every second. Saves, when it is time to.
+    /// Empties the shards, and flushes if that is due. The background loop calls this every second.
     pub async fn turn(&self, now: Time) {
-        self.inbox.empty_into(&self.book);
-        if let Some(keeper) = self.keeper.clone().try_lock_owned().ok().filter(|keeper| keeper.is_due(now)) {
-            // The keeper logs its failures.
-            let _ = off_thread(keeper, move |keeper| keeper.save(Reach::Share, now)).await;
+        self.shards.drain_into(&self.aggregates);
+        if let Some(flusher) = self.flusher.clone().try_lock_owned().ok().filter(|flusher| flusher.is_due(now)) {
+            // A failure or panic has been logged already.
+            let _ = run_blocking(flusher, move |flusher| flusher.flush(FEEDS_PER_FLUSH, now)).await;
         }
     }
 
     pub async fn close(&self, now: Time) {
-        if let Err(error) = self.with_keeper(move |keeper| keeper.close(now)).await {
+        if let Err(error) = self.with_flusher(move |flusher| flusher.close(now)).await {
             tracing::error!("{error}; the latest figures are lost");
         }
     }
 
-    /// Erases feeds, with their addresses and titles, and says how many. The site's totals stay.
+    /// Erases the matching feeds, with their addresses and titles, and returns their number. The site's totals stay.
     pub async fn forget(&self, matches: impl Fn(&Key) -> bool) -> Result<usize, StatsError> {
-        let mut keys = self.with_keeper(|keeper| Ok(keeper.unsaved_keys())).await?;
-        let (mut doomed, mut after) = (Vec::new(), None);
-        loop {
-            doomed.extend(keys.iter().filter(|key| matches(key)).map(Key::id));
-            (keys, after) = self.with_keeper(move |keeper| keeper.saved_keys(after)).await?;
-            if keys.is_empty() {
-                return self.with_keeper(move |keeper| keeper.erase(doomed)).await;
-            }
+        let unsaved = self.with_flusher(|flusher| Ok(flusher.unsaved_keys())).await?;
+        let mut ids: Vec<_> = unsaved.iter().filter(|key| matches(key)).map(Key::id).collect();
+        let mut next_row = Some(i64::MIN);
+        while let Some(first) = next_row {
+            let page = self.with_flusher(move |flusher| flusher.file.read(|file| read::keys(file, first))).await?;
+            ids.extend(page.iter().filter(|(_, key)| matches(key)).map(|(_, key)| key.id()));
+            next_row = page.last().and_then(|(row, _)| row.checked_add(1));
         }
+        self.with_flusher(move |flusher| flusher.erase(ids)).await
     }
 
-    /// The stamp of the last notice of an erasure that was carried out, or 0.
+    /// Returns the stamp of the store's last erasure notice that was applied to the statistics, or 0.
     pub async fn heeded(&self) -> Result<i64, StatsError> {
-        self.with_keeper(Keeper::heeded).await
+        self.with_flusher(|flusher| flusher.file.read(read::last_notice)).await
     }
 
     pub async fn set_heeded(&self, stamp: i64) -> Result<(), StatsError> {
-        self.with_keeper(move |keeper| keeper.set_heeded(stamp)).await
+        self.with_flusher(move |flusher| flusher.file.write(|file| write::last_notice(file, stamp))).await
     }
 
     pub async fn summary(&self, period: Duration, now: Time) -> Result<Summary, StatsError> {
-        self.with_keeper(move |keeper| keeper.summary(period, now)).await
+        self.with_flusher(move |flusher| flusher.summary(period, now)).await
     }
 
-    /// `search` is a part of the shown address or the title, in any letter case.
+    /// Lists the feeds whose redacted address or title contains `search`, in any letter case, the costliest first.
     pub async fn feeds(&self, search: &str, offset: usize, limit: usize, now: Time) -> Result<Feeds, StatsError> {
         let search = search.trim().to_lowercase();
-        self.with_keeper(move |keeper| keeper.feeds(&search, offset, limit, now)).await
+        self.with_flusher(move |flusher| flusher.feeds(&search, offset, limit, now)).await
     }
 
     pub async fn feed(&self, id: FeedId, now: Time) -> Result<Option<(Key, FeedRow)>, StatsError> {
-        self.with_keeper(move |keeper| keeper.feed(id, now)).await
+        self.with_flusher(move |flusher| flusher.feed(id, now)).await
     }
 
-    /// The costliest first.
+    /// Lists the reader programs, the costliest first.
     pub async fn readers(&self, now: Time) -> Result<Vec<ReaderRow>, StatsError> {
-        self.with_keeper(move |keeper| keeper.readers(now)).await
+        self.with_flusher(move |flusher| flusher.readers(now)).await
     }
 
     pub async fn origins_in_trouble(&self, now: Time) -> Result<Vec<OriginRow>, StatsError> {
-        self.with_keeper(move |keeper| keeper.origins_in_trouble(now)).await
+        self.with_flusher(move |flusher| flusher.origins_in_trouble(now)).await
     }
 
-    /// In Prometheus's text format: `text/plain; version=0.0.4`.
+    /// Renders the metrics in Prometheus's text format: `text/plain; version=0.0.4`.
     pub async fn metrics(&self, _now: Time) -> Result<String, StatsError> {
-        self.with_keeper(Keeper::metrics).await
+        self.with_flusher(Flusher::metrics).await
     }
 
-    async fn with_keeper<T: Send + 'static>(
+    async fn with_flusher<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Keeper) -> Result<T, file::Fault> + Send + 'static,
+        work: impl FnOnce(&mut Flusher) -> Result<T, file::Fault> + Send + 'static,
     ) -> Result<T, StatsError> {
-        self.inbox.empty_into(&self.book);
-        let result = match tokio::time::timeout(CALL_LIMIT, self.keeper.clone().lock_owned()).await {
-            Ok(keeper) => off_thread(keeper, work).await.and_then(|done| done.map_err(|fault| fault.to_string())),
+        self.shards.drain_into(&self.aggregates);
+        let result = match tokio::time::timeout(LOCK_TIMEOUT, self.flusher.clone().lock_owned()).await {
+            Ok(flusher) => run_blocking(flusher, work).await.and_then(|done| done.map_err(|error| error.to_string())),
             Err(_) => Err("the disk doesn't answer".to_owned()),
         };
         result.map_err(|cause| StatsError { file: self.file.clone(), cause })
     }
 }
 
-async fn off_thread<T: Send + 'static>(
-    mut keeper: OwnedMutexGuard<Keeper>,
-    work: impl FnOnce(&mut Keeper) -> T + Send + 'static,
+async fn run_blocking<T: Send + 'static>(
+    mut flusher: OwnedMutexGuard<Flusher>,
+    work: impl FnOnce(&mut Flusher) -> T + Send + 'static,
 ) -> Result<T, String> {
-    tokio::task::spawn_blocking(move || work(&mut keeper)).await.map_err(|error| error.to_string())
+    let result = tokio::task::spawn_blocking(move || work(&mut flusher)).await;
+    if let Some(error) = result.as_ref().err().filter(|error| error.is_panic()) {
+        tracing::error!("work on the statistics failed: {error}");
+    }
+    result.map_err(|error| error.to_string())
 }

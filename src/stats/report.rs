@@ -1,40 +1,50 @@
-//! What the ledger tells: the JSON under `/api/`. Times are Unix seconds, and sizes are bytes.
+//! The reports, which are the JSON under `/api/`. Times are Unix seconds, and sizes are bytes.
 
 use serde::{Deserialize, Serialize};
 
-/// The figures of the answers for feeds, over some time.
+/// The requests for feeds and their bytes, over some time. It is also stored in the file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Tally {
+pub struct Traffic {
+    #[serde(rename = "requests")]
     pub requests: u64,
+    #[serde(rename = "sent")]
     pub sent: u64,
-    /// What the origin alone would have sent: `sent` plus all of `saved`.
-    pub alone: u64,
+    /// What the origin would have sent without the proxy: `sent` plus all of `saved`.
+    #[serde(rename = "alone")]
+    pub baseline: u64,
+    #[serde(rename = "saved")]
     pub saved: Saved,
     /// Requests that a dry run would have refused, and the bytes that they got.
+    #[serde(rename = "would_throttle")]
     pub would_throttle: u64,
+    #[serde(rename = "would_throttle_sent")]
     pub would_throttle_sent: u64,
 }
 
-/// By the kind of answer that saved it. Where ours was the larger, it is negative.
+/// Bytes saved, by the kind of response. A figure is negative if the proxy sent more than the origin would have.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Saved {
+    #[serde(rename = "not_modified")]
     pub not_modified: i64,
+    #[serde(rename = "delta")]
     pub delta: i64,
-    /// On whole feeds.
+    /// Saved on whole feeds.
+    #[serde(rename = "compression")]
     pub compression: i64,
-    /// 301, 404, 410 and 429.
+    /// Saved by answering 301, 404, 410 or 429.
+    #[serde(rename = "refusal")]
     pub refusal: i64,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Summary {
-    /// The period, cut to when counting began.
+    /// The start of the period, or when counting began if that is later.
     pub since: i64,
     pub until: i64,
     pub feeds: u64,
-    pub total: Tally,
+    pub total: Traffic,
     /// Our own fetches, and requests for feeds that went to the origin as they came.
     pub origin_requests: u64,
     /// Requests for feeds, less `origin_requests`.
@@ -45,7 +55,7 @@ pub struct Summary {
     pub no_delta: Vec<Share>,
     /// The length of each point, in seconds.
     pub step: u64,
-    /// Without gaps, oldest first.
+    /// The points, oldest first and without gaps.
     pub series: Vec<Point>,
 }
 
@@ -63,18 +73,18 @@ pub struct Share {
 pub struct Point {
     pub time: i64,
     #[serde(flatten)]
-    pub tally: Tally,
+    pub traffic: Traffic,
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Feeds {
     /// How many match the search.
     pub matching: u64,
-    /// The costliest first.
+    /// One page of the matches, the costliest first.
     pub feeds: Vec<FeedRow>,
 }
 
-/// Its figures are those of the last 30 days or so: from `since` on.
+/// One feed, with its figures from `since` on, which covers at most the last 40 days.
 #[derive(Clone, Debug, Serialize)]
 pub struct FeedRow {
     pub id: String,
@@ -83,20 +93,20 @@ pub struct FeedRow {
     pub title: Option<String>,
     pub since: i64,
     #[serde(flatten)]
-    pub tally: Tally,
-    /// Full answers to requests that named no version.
+    pub traffic: Traffic,
+    /// Whole feeds sent for requests without a validator.
     pub unconditional: u64,
     pub unconditional_sent: u64,
-    /// Estimated: distinct clients, and what hosted readers report.
+    /// An estimate: the distinct clients, plus the subscribers that hosted readers report.
     pub subscribers: u64,
     pub reported: Vec<Reported>,
-    /// The document, uncompressed.
+    /// The size of the uncompressed document.
     pub size: u64,
     pub version: u64,
     pub last_post: i64,
     /// Why whole feeds went out, the costliest reason first.
     pub no_delta: Vec<Share>,
-    /// Why it gives no reader a delta.
+    /// Why no reader of this feed can get a delta.
     pub whole_only: Option<String>,
     pub trouble: Option<String>,
     pub suspended: Option<String>,
@@ -115,7 +125,7 @@ pub struct ReaderRow {
     pub reader: String,
     pub requests: u64,
     pub sent: u64,
-    /// Either of the next two.
+    /// The share of requests with `If-None-Match` (`etag`), `If-Modified-Since` (`date`), or both.
     pub validators: f64,
     pub etag: f64,
     pub date: f64,
@@ -140,6 +150,6 @@ pub struct OriginRow {
     pub feeds: u64,
     pub in_trouble: u64,
     pub since: i64,
-    /// A few of them.
+    /// The few feeds that have been failing longest.
     pub examples: Vec<FeedRow>,
 }

@@ -1,9 +1,10 @@
-//! The site's figures over time.
+//! The whole site's figures as a time series, at several resolutions.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::counts::{Absorb, Counts};
+use super::counts::{Merge, SiteCounts};
 use super::report::{Point, Summary};
 use crate::core::time::Time;
 
@@ -11,108 +12,96 @@ const MINUTE: i64 = 60;
 const HOUR: i64 = 60 * MINUTE;
 const DAY: i64 = 24 * HOUR;
 /// One row of this length holds all that was ever counted.
-pub const EVER: i64 = 1 << 40;
-/// The lengths of rows, in seconds. Every answer counts in one row of each.
-pub const GRAINS: [i64; 4] = [MINUTE, HOUR, DAY, EVER];
-/// For each grain, those nearest in time: so a wrong clock deletes no more than a right one.
+pub const ALL_TIME: i64 = 1 << 40;
+/// The lengths of rows, in seconds. Every response counts in one row of each length.
+pub const RESOLUTIONS: [i64; 4] = [MINUTE, HOUR, DAY, ALL_TIME];
+/// Each resolution keeps this many rows, the nearest in time. Pruning by age would let a wrong clock delete them all.
 pub const ROWS_KEPT: usize = 1500;
 const POINTS: i64 = 120;
 const STEPS: [i64; 10] =
     [MINUTE, 2 * MINUTE, 5 * MINUTE, 10 * MINUTE, 15 * MINUTE, HOUR, 2 * HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR];
 
-/// By the second at which each starts.
-pub type Rows = BTreeMap<i64, Counts>;
+/// The rows of one resolution, by the Unix second at which each starts.
+pub type Rows = BTreeMap<i64, SiteCounts>;
 
 fn floor(second: i64, step: i64) -> i64 {
     second - second.rem_euclid(step)
 }
 
-/// What isn't saved yet.
+/// The rows that are not yet flushed. Requests count in `latest`, which is merged into them when `minute` changes.
+#[derive(Default)]
 pub struct Series {
     /// When counting began.
     pub began: Time,
     minute: i64,
-    latest: Option<Counts>,
-    by_grain: BTreeMap<i64, Rows>,
+    latest: Option<SiteCounts>,
+    by_resolution: BTreeMap<i64, Rows>,
 }
 
 impl Series {
     pub fn new(now: Time) -> Self {
-        Self { began: now, minute: 0, latest: None, by_grain: BTreeMap::new() }
+        Self { began: now, ..Self::default() }
     }
 
-    pub fn at(&mut self, time: Time) -> &mut Counts {
+    pub fn at(&mut self, time: Time) -> &mut SiteCounts {
         self.began = self.began.min(time);
         let minute = floor(time.seconds(), MINUTE);
         if minute != self.minute {
-            self.by_grain();
+            self.by_resolution();
             self.minute = minute;
         }
         self.latest.get_or_insert_default()
     }
 
-    pub fn by_grain(&mut self) -> &mut BTreeMap<i64, Rows> {
+    pub fn by_resolution(&mut self) -> &mut BTreeMap<i64, Rows> {
         if let Some(latest) = self.latest.take() {
-            for grain in GRAINS {
-                let rows = self.by_grain.entry(grain).or_default();
-                rows.entry(floor(self.minute, grain)).or_default().absorb(&latest);
+            for resolution in RESOLUTIONS {
+                let rows = self.by_resolution.entry(resolution).or_default();
+                rows.entry(floor(self.minute, resolution)).or_default().merge_from(&latest);
                 if rows.len() > ROWS_KEPT {
                     let ends = rows.keys().next().into_iter().chain(rows.keys().next_back()).copied();
                     ends.max_by_key(|start| start.abs_diff(self.minute)).and_then(|farthest| rows.remove(&farthest));
                 }
             }
         }
-        &mut self.by_grain
+        &mut self.by_resolution
     }
 }
 
-/// The points that show a period.
-pub struct Frame {
-    began: i64,
-    first: i64,
-    until: i64,
-    step: i64,
-    /// Rows up to here were counted before the clock was set back, and go in the last point.
-    horizon: i64,
-}
+/// Sums up the last `period` in about `POINTS` points. `load` gives the rows of a resolution that start in a range.
+pub fn summary<E>(
+    period: Duration,
+    began: Time,
+    now: Time,
+    load: impl FnOnce(i64, RangeInclusive<i64>) -> Result<Rows, E>,
+) -> Result<Summary, E> {
+    let period = period.min(Duration::from_secs(ROWS_KEPT as u64 * DAY as u64));
+    let (began, until) = (began.min(now).seconds(), now.seconds());
+    let since = (now - period).seconds().max(began);
+    let fits = |step: &i64| until - since <= step * POINTS;
+    let step = STEPS.into_iter().chain((1..).map(|days| days * DAY)).find(fits).unwrap_or(DAY);
+    let resolution = RESOLUTIONS.into_iter().rfind(|resolution| step % resolution == 0).unwrap_or(MINUTE);
+    let first = floor(since, step);
+    // Rows in the future were counted before the clock was set back. They go in the last point.
+    let starts = first..=(now + period).seconds();
 
-impl Frame {
-    pub fn new(period: Duration, began: Time, now: Time) -> Self {
-        let period = period.min(Duration::from_secs(ROWS_KEPT as u64 * DAY as u64));
-        let (began, until) = (began.min(now).seconds(), now.seconds());
-        let since = (now - period).seconds().max(began);
-        let fits = |step: &i64| until - since <= step * POINTS;
-        let step = STEPS.into_iter().chain((1..).map(|days| days * DAY)).find(fits).unwrap_or(DAY);
-        Self { began, first: floor(since, step), until, step, horizon: (now + period).seconds() }
+    let times = (first..=until).step_by(step as usize);
+    let mut series: Vec<_> = times.map(|time| Point { time, traffic: Default::default() }).collect();
+    let mut all = SiteCounts::default();
+    for (&start, counts) in load(resolution, starts.clone())?.range(starts) {
+        all.merge_from(counts);
+        series[((start.min(until) - first) / step) as usize].traffic.merge_from(&counts.traffic);
     }
-
-    pub fn grain(&self) -> i64 {
-        GRAINS.into_iter().rfind(|grain| self.step % grain == 0).unwrap_or(MINUTE)
-    }
-
-    pub fn starts(&self) -> std::ops::RangeInclusive<i64> {
-        self.first..=self.horizon
-    }
-
-    pub fn summary(&self, rows: &Rows, feeds: u64) -> Summary {
-        let times = (self.first..=self.until).step_by(self.step as usize);
-        let mut series: Vec<_> = times.map(|time| Point { time, tally: Default::default() }).collect();
-        let mut all = Counts::default();
-        for (&start, counts) in rows.range(self.starts()) {
-            all.absorb(counts);
-            series[((start.min(self.until) - self.first) / self.step) as usize].tally.absorb(&counts.tally);
-        }
-        Summary {
-            since: self.first.max(self.began),
-            until: self.until,
-            feeds,
-            total: all.tally,
-            origin_requests: all.origin_requests(),
-            origin_requests_spared: all.tally.requests.checked_signed_diff(all.origin_requests()).unwrap_or(0),
-            outcomes: all.outcomes.report(),
-            no_delta: all.no_delta.report(),
-            step: self.step as u64,
-            series,
-        }
-    }
+    Ok(Summary {
+        since: first.max(began),
+        until,
+        total: all.traffic,
+        origin_requests: all.origin_requests(),
+        origin_requests_spared: all.traffic.requests.checked_signed_diff(all.origin_requests()).unwrap_or(0),
+        outcomes: all.outcomes.report(),
+        no_delta: all.no_delta.report(),
+        step: step as u64,
+        series,
+        ..Summary::default()
+    })
 }

@@ -5,141 +5,148 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::agent::Name;
-use super::book::Poll;
-use super::counts::{Absorb, Shares, Sum, member};
-use super::report::{Reported, Tally};
+use super::agent::{Hosted, ReaderName};
+use super::aggregates::AnonymousSample;
+use super::counts::{Breakdown, Merge, Sum, find_or_insert};
+use super::report::{Reported, Traffic};
 use crate::core::policy::answer::NoDelta;
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::time::{DAY, Time};
 
-/// Figures of feeds and readers are kept by spans of this many days: the current one, and the three before.
-const SPAN_DAYS: i32 = 10;
-pub const SPANS: usize = 4;
-const MOST_CLAIMS: usize = 24;
-const MOST_CLAIMS_OF_ONE_READER: usize = 4;
+/// Figures of feeds and readers are kept in buckets of this many days: the current bucket and the three before it.
+const BUCKET_DAYS: i32 = 10;
+pub const BUCKETS: usize = 4;
+const MAX_COUNTS: usize = 24;
+const MAX_COUNTS_PER_READER: usize = 4;
 
 pub fn day(time: Time) -> i32 {
     time.seconds().div_euclid(DAY.as_secs() as i64) as i32
 }
 
-pub fn span(day: i32) -> i32 {
-    day.div_euclid(SPAN_DAYS)
+pub fn bucket(day: i32) -> i32 {
+    day.div_euclid(BUCKET_DAYS)
 }
 
-pub fn oldest_span(now: Time) -> i32 {
-    span(day(now)) - (SPANS as i32 - 1)
+pub fn oldest_bucket(now: Time) -> i32 {
+    bucket(day(now)) - (BUCKETS as i32 - 1)
 }
 
 pub fn window_start(now: Time) -> Time {
-    Time::from_seconds(i64::from(oldest_span(now)) * i64::from(SPAN_DAYS) * DAY.as_secs() as i64)
+    Time::from_seconds(i64::from(oldest_bucket(now)) * i64::from(BUCKET_DAYS) * DAY.as_secs() as i64)
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Span {
+pub struct Bucket {
+    /// The bucket's first day since 1970, divided by `BUCKET_DAYS`.
+    #[serde(rename = "number")]
     number: i32,
-    /// The distinct clients of its busiest day.
+    /// The number of distinct clients on the bucket's busiest day.
+    #[serde(rename = "clients")]
     pub clients: u32,
-    pub tally: Tally,
+    #[serde(rename = "tally")]
+    pub traffic: Traffic,
+    #[serde(rename = "unconditional")]
     pub unconditional: Sum,
-    pub no_delta: Shares<NoDelta>,
+    #[serde(rename = "no_delta")]
+    pub no_delta: Breakdown<NoDelta>,
 }
 
-impl Absorb for Span {
-    fn absorb(&mut self, other: &Self) {
+impl Merge for Bucket {
+    fn merge_from(&mut self, other: &Self) {
         self.clients = self.clients.max(other.clients);
-        self.tally.absorb(&other.tally);
-        self.unconditional.absorb(&other.unconditional);
-        self.no_delta.absorb(&other.no_delta);
+        self.traffic.merge_from(&other.traffic);
+        self.unconditional.merge_from(&other.unconditional);
+        self.no_delta.merge_from(&other.no_delta);
     }
 }
 
-/// The most that a hosted reader reported, on the last day that it came.
+/// The highest subscriber count that a hosted reader reported on the last day that it polled.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-struct Claim {
-    reader: Name,
+struct SubscriberCount {
+    #[serde(rename = "reader")]
+    reader: ReaderName,
+    #[serde(rename = "listing")]
     listing: u32,
+    #[serde(rename = "day")]
     day: i32,
+    #[serde(rename = "subscribers")]
     subscribers: u32,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Usage {
-    spans: Vec<Span>,
-    claims: Vec<Claim>,
+    #[serde(rename = "spans")]
+    buckets: Vec<Bucket>,
+    #[serde(rename = "claims")]
+    subscriber_counts: Vec<SubscriberCount>,
 }
 
 impl Usage {
-    fn span(&mut self, number: i32) -> &mut Span {
-        member(&mut self.spans, |span| span.number == number, || Span { number, ..Span::default() })
+    fn bucket(&mut self, number: i32) -> &mut Bucket {
+        find_or_insert(&mut self.buckets, |bucket| bucket.number == number, || Bucket { number, ..Bucket::default() })
     }
 
-    /// `clients` is the day's count so far, where it has changed.
-    pub fn count(&mut self, poll: &Poll, clients: Option<u32>) {
-        let day = day(poll.time);
-        if self.spans.len() > SPANS {
-            self.expire(poll.time);
+    /// Counts a request. `clients` is the day's number of distinct clients, if this request changed it.
+    pub fn count(&mut self, sample: &AnonymousSample, clients: Option<u32>) {
+        let day = day(sample.time);
+        if self.buckets.len() > BUCKETS {
+            self.expire(sample.time);
         }
-        let span = self.span(span(day));
-        span.tally.count(poll);
-        span.clients = span.clients.max(clients.unwrap_or(0));
-        if poll.outcome == AnswerKind::Whole && !poll.sent_tag && !poll.sent_date {
-            span.unconditional.add(poll.sent);
+        let bucket = self.bucket(bucket(day));
+        bucket.traffic.count(sample);
+        bucket.clients = bucket.clients.max(clients.unwrap_or(0));
+        if sample.outcome == AnswerKind::Whole && !sample.sent_tag && !sample.sent_date {
+            bucket.unconditional.add(sample.sent);
         }
-        if let Some(reason) = poll.whole_because() {
-            span.no_delta.count(reason, poll.sent);
+        if let Some(reason) = sample.whole_feed_reason() {
+            bucket.no_delta.count(reason, sample.sent);
         }
-        if let Some(hosted) = poll.agent.hosted {
-            self.claim(Claim {
-                reader: poll.agent.name,
-                listing: hosted.listing,
-                day,
-                subscribers: hosted.subscribers,
-            });
+        if let Some(Hosted { listing, subscribers }) = sample.agent.hosted {
+            self.report_subscribers(SubscriberCount { reader: sample.agent.name, listing, day, subscribers });
         }
     }
 
-    /// When there is no room, readers that we know take it from those that we don't.
-    fn claim(&mut self, new: Claim) {
-        let is_same = |old: &Claim| (old.reader, old.listing) == (new.reader, new.listing);
-        if !self.claims.iter().any(is_same) {
-            if self.claims.iter().filter(|old| old.reader == new.reader).count() >= MOST_CLAIMS_OF_ONE_READER {
+    /// Records a subscriber count. If the list is full, a known reader evicts an unknown one.
+    fn report_subscribers(&mut self, new: SubscriberCount) {
+        let is_same = |old: &SubscriberCount| (old.reader, old.listing) == (new.reader, new.listing);
+        if !self.subscriber_counts.iter().any(is_same) {
+            if self.subscriber_counts.iter().filter(|old| old.reader == new.reader).count() >= MAX_COUNTS_PER_READER {
                 return;
             }
-            if self.claims.len() >= MOST_CLAIMS {
-                let weaker = self.claims.iter().rposition(|old| new.reader.is_known && !old.reader.is_known);
+            if self.subscriber_counts.len() >= MAX_COUNTS {
+                let weaker = self.subscriber_counts.iter().rposition(|old| new.reader.is_known && !old.reader.is_known);
                 let Some(weaker) = weaker else { return };
-                self.claims.remove(weaker);
+                self.subscriber_counts.remove(weaker);
             }
         }
-        let old = member(&mut self.claims, is_same, || new);
+        let old = find_or_insert(&mut self.subscriber_counts, is_same, || new);
         if new.day != old.day || new.subscribers > old.subscribers {
             *old = new;
         }
     }
 
     pub fn expire(&mut self, now: Time) {
-        let oldest = oldest_span(now);
-        self.claims.retain(|claim| span(claim.day) >= oldest);
-        self.spans.retain(|span| span.number >= oldest);
-        // There are more only after the clock was set back.
-        self.spans.sort_by_key(|span| span.number);
-        self.spans.truncate(2 * SPANS);
+        let oldest = oldest_bucket(now);
+        self.subscriber_counts.retain(|count| bucket(count.day) >= oldest);
+        self.buckets.retain(|bucket| bucket.number >= oldest);
+        // More buckets than this remain only after the clock was set back.
+        self.buckets.sort_by_key(|bucket| bucket.number);
+        self.buckets.truncate(2 * BUCKETS);
     }
 
-    pub fn total(&self) -> Span {
-        let mut total = Span::default();
-        self.spans.iter().for_each(|span| total.absorb(span));
+    pub fn total(&self) -> Bucket {
+        let mut total = Bucket::default();
+        self.buckets.iter().for_each(|bucket| total.merge_from(bucket));
         total
     }
 
-    /// The largest first.
+    /// Sums the reported subscribers for each reader, the largest sum first.
     pub fn reported(&self) -> Vec<Reported> {
-        let mut sums = BTreeMap::<Name, u64>::new();
-        for claim in &self.claims {
-            *sums.entry(claim.reader).or_default() += u64::from(claim.subscribers);
+        let mut sums = BTreeMap::<ReaderName, u64>::new();
+        for count in &self.subscriber_counts {
+            *sums.entry(count.reader).or_default() += u64::from(count.subscribers);
         }
         let reported = sums.into_iter().map(|(reader, subscribers)| Reported { reader: reader.into(), subscribers });
         let mut reported: Vec<_> = reported.collect();
@@ -148,32 +155,32 @@ impl Usage {
     }
 
     pub fn cost(&self) -> Cost {
-        let newest = self.spans.iter().map(|span| span.number).max().unwrap_or(0);
-        let mut sent = [0.0; SPANS];
-        for span in &self.spans {
-            sent[(newest.abs_diff(span.number) as usize).min(SPANS - 1)] += span.tally.sent as f32;
+        let newest = self.buckets.iter().map(|bucket| bucket.number).max().unwrap_or(0);
+        let mut sent = [0.0; BUCKETS];
+        for bucket in &self.buckets {
+            sent[(newest.abs_diff(bucket.number) as usize).min(BUCKETS - 1)] += bucket.traffic.sent as f32;
         }
         Cost { newest, sent }
     }
 }
 
-impl Absorb for Usage {
-    fn absorb(&mut self, later: &Self) {
-        later.spans.iter().for_each(|span| self.span(span.number).absorb(span));
-        later.claims.iter().for_each(|claim| self.claim(*claim));
+impl Merge for Usage {
+    fn merge_from(&mut self, later: &Self) {
+        later.buckets.iter().for_each(|bucket| self.bucket(bucket.number).merge_from(bucket));
+        later.subscriber_counts.iter().for_each(|count| self.report_subscribers(*count));
     }
 }
 
-/// Just enough of a `Usage` to rank feeds by.
+/// The bytes sent for a feed, which is all of its `Usage` that must stay in memory to rank the feeds.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cost {
     pub newest: i32,
-    /// By span, from `newest` backwards.
-    pub sent: [f32; SPANS],
+    /// The bytes in each bucket, from bucket number `newest` backwards.
+    pub sent: [f32; BUCKETS],
 }
 
 impl Cost {
-    pub fn since(self, oldest_span: i32) -> f32 {
-        self.sent.iter().zip((oldest_span..=self.newest).rev()).fold(0.0, |sum, (sent, _)| sum + sent)
+    pub fn since(self, oldest_bucket: i32) -> f32 {
+        self.sent.iter().zip((oldest_bucket..=self.newest).rev()).fold(0.0, |sum, (sent, _)| sum + sent)
     }
 }

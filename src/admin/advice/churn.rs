@@ -1,4 +1,4 @@
-//! Feeds that change without saying anything new: a counter in each item, or a stamp that we don't know.
+//! Finds feeds that change without saying anything new, such as by a counter or timestamp in each item.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +6,7 @@ use bytes::Bytes;
 use quick_xml::events::Event;
 use serde_json::Value;
 
-use super::facts::{BARE_ANSWER, Facts};
+use super::facts::{BODILESS_BYTES, Facts};
 use super::{Finding, snippet, words};
 use crate::core::digest::{Digest, Hasher};
 use crate::core::feed::Document;
@@ -16,36 +16,37 @@ use crate::store::Revision;
 
 /// How many steps from one version to the next are looked at.
 pub const STEPS: usize = 5;
-/// One change is an edit.
-const FEWEST_STEPS: usize = 2;
-const MOST_NAMES: usize = 8;
-/// What a post says, or is known by. A change in these is an edit however often it comes.
-const SUBSTANCE: &str = "title link guid id url description summary content content:encoded content_html content_text \
-    enclosure item entry items channel feed rss";
+/// A single change is an ordinary edit, so churn takes at least this many.
+const MIN_STEPS: usize = 2;
+const MAX_NAMES: usize = 8;
+/// These elements hold a post's content or identity, so a change in them is an edit however often it comes.
+const CONTENT_NAMES: &str = "title link guid id url description summary content content:encoded content_html \
+    content_text enclosure item entry items channel feed rss";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Churn {
+    /// The elements or JSON members to ignore.
     names: Vec<String>,
-    /// Of `steps`, how many changed nothing but `names`.
+    /// How many of the `steps` from one version to the next changed nothing but `names`.
     idle: usize,
     steps: usize,
-    /// How often readers would still have caught up with them in that time.
+    /// How many new versions those steps would still have made, since ignored changes are published once a day.
     renewals: f64,
-    /// The most items that changed in one idle step, and how many there are.
+    /// The most items that one idle step changed, out of `items`.
     edited: usize,
     items: usize,
 }
 
-/// Whether the documents are worth comparing.
+/// Returns whether enough versions brought no new item that their documents are worth comparing.
 pub fn is_suspected(versions: &[Revision]) -> bool {
     let steps = versions.windows(2).take(STEPS);
-    steps.filter(|step| step[0].summary.arrived == 0).count() >= FEWEST_STEPS
+    steps.filter(|step| step[0].summary.arrived == 0).count() >= MIN_STEPS
 }
 
-/// `documents` and `versions` start with the same one, and go back.
+/// Finds the names to ignore. `documents` and `versions` both start at the current version and go back in time.
 pub fn find(documents: &[Bytes], versions: &[Revision], media: &MediaType, ignored: &[String]) -> Option<Churn> {
     let steps = documents.len().min(versions.len()).checked_sub(1)?;
-    // By the same test that decides whether a fetched document is a new version.
+    // This uses the same fingerprint that decides whether a fetched document is a new version.
     let idle_steps = |names: &[String]| -> Vec<usize> {
         let ignore = [ignored, names].concat();
         let mark = |bytes: &Bytes| {
@@ -64,7 +65,7 @@ pub fn find(documents: &[Bytes], versions: &[Revision], media: &MediaType, ignor
     }
     let idle_already = idle_steps(&[]);
     let idle: Vec<_> = idle_steps(&names).into_iter().filter(|at| !idle_already.contains(at)).collect();
-    (idle.len() >= FEWEST_STEPS).then(|| Churn {
+    (idle.len() >= MIN_STEPS).then(|| Churn {
         names,
         idle: idle.len(),
         steps,
@@ -74,7 +75,7 @@ pub fn find(documents: &[Bytes], versions: &[Revision], media: &MediaType, ignor
     })
 }
 
-/// The names whose values changed again and again while no item arrived.
+/// Lists the names whose values changed again and again while no item arrived.
 fn suspects(documents: &[Bytes], versions: &[Revision]) -> Vec<String> {
     let values: Vec<_> = documents.iter().map(|document| values(document)).collect();
     let changes = |name: &String| {
@@ -82,16 +83,16 @@ fn suspects(documents: &[Bytes], versions: &[Revision]) -> Vec<String> {
         steps.filter(|(pair, _)| pair[0].get(name) != pair[1].get(name)).count()
     };
     let names: BTreeSet<_> = values.iter().flat_map(BTreeMap::keys).filter(|name| may_be_ignored(name)).collect();
-    names.into_iter().filter(|name| changes(name) >= FEWEST_STEPS).take(MOST_NAMES).cloned().collect()
+    names.into_iter().filter(|name| changes(name) >= MIN_STEPS).take(MAX_NAMES).cloned().collect()
 }
 
 fn may_be_ignored(name: &str) -> bool {
     (1..=64).contains(&name.len())
         && name.chars().all(|c| c.is_alphanumeric() || ":_-.".contains(c))
-        && !SUBSTANCE.split(' ').any(|each| each.eq_ignore_ascii_case(name))
+        && !CONTENT_NAMES.split(' ').any(|each| each.eq_ignore_ascii_case(name))
 }
 
-/// For each name, a hash of all that stands directly in the elements or members of that name.
+/// Hashes, for each name, the direct content of all elements or JSON members of that name.
 fn values(document: &[u8]) -> BTreeMap<String, Digest> {
     let mut values = BTreeMap::<String, Digest>::new();
     let mut note = |name: &str, value: &[u8]| {
@@ -143,8 +144,8 @@ pub(super) fn advise(facts: &Facts<'_>) -> Option<Finding> {
     let shown: Vec<_> = churn.names.iter().map(|name| format!("`{name}`")).collect();
     // A rule's list replaces the one in force.
     let listed: Vec<_> = facts.settings.ignore.iter().chain(&churn.names).map(|name| snippet::string(name)).collect();
-    let conditional = row.tally.requests.saturating_sub(row.unconditional) as f64;
-    let for_changes = row.tally.sent.saturating_sub(row.unconditional_sent) as f64 - conditional * BARE_ANSWER;
+    let conditional = row.traffic.requests.saturating_sub(row.unconditional) as f64;
+    let for_changes = row.traffic.sent.saturating_sub(row.unconditional_sent) as f64 - conditional * BODILESS_BYTES;
     let spared = (churn.idle as f64 - churn.renewals).max(0.0) / churn.steps as f64;
     Some(Finding {
         kind: "churn",

@@ -1,13 +1,13 @@
-//! Whole or uncompressed feeds that could have been smaller.
+//! Advice on feeds that were sent whole or uncompressed, and could have been smaller.
 
-use super::facts::{BARE_ANSWER, Facts};
+use super::facts::{BODILESS_BYTES, Facts};
 use super::{Finding, words};
 use crate::core::policy::answer::NoDelta;
 
-/// Of a feed whose items we cannot count.
+/// A feed whose items can't be counted is assumed to have this many.
 pub const USUAL_ITEMS: usize = 10;
 
-/// What deltas would save on whole feeds of `bytes`, and the assumption behind that.
+/// Estimates what deltas would save on `bytes` of whole feeds, and states the assumption behind that.
 pub fn by_deltas(bytes: f64, items: usize) -> (f64, String) {
     let saving = bytes * (1.0 - 1.0 / items.max(1) as f64);
     (saving, format!("each delta holds one item of {items}"))
@@ -27,7 +27,7 @@ pub fn switched_off(facts: &Facts<'_>) -> Option<Finding> {
 
 pub fn uncompressed(facts: &Facts<'_>) -> Option<Finding> {
     let left = facts.compresses_to.filter(|_| !facts.settings.compress)?;
-    let bodies = facts.row.no_delta.iter().map(|share| share.sent as f64 - share.requests as f64 * BARE_ANSWER);
+    let bodies = facts.row.no_delta.iter().map(|share| share.sent as f64 - share.requests as f64 * BODILESS_BYTES);
     let (taking, takers) = words::obedience(facts.habits.takes_compression, "take compression");
     Some(Finding {
         kind: "compression_off",

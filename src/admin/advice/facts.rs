@@ -1,4 +1,4 @@
-//! What the rules have to go by.
+//! The inputs of the advice rules.
 
 use std::time::Duration;
 
@@ -11,10 +11,10 @@ use crate::core::time::{DAY, Time};
 use crate::stats::report::{FeedRow, ReaderRow};
 
 const MONTH: Duration = Duration::from_secs(30 * DAY.as_secs());
-/// About what a 304, 404 or 429 costs.
-pub const BARE_ANSWER: f64 = 250.0;
+/// A 304, 404 or 429 takes about this many bytes.
+pub const BODILESS_BYTES: f64 = 250.0;
 
-/// One of the configuration's upstreams.
+/// An upstream, with its position in the configuration.
 #[derive(Clone, Copy)]
 pub struct Place<'a> {
     pub index: usize,
@@ -28,7 +28,7 @@ impl<'a> Place<'a> {
     }
 }
 
-/// What this site's readers do, as shares of their requests. `None` until that has been seen.
+/// How this site's readers behave, as shares of their requests. A share is `None` until it has been observed.
 #[derive(Clone, Copy)]
 pub struct Habits {
     pub obeys_hints: Option<f64>,
@@ -51,6 +51,7 @@ impl Habits {
     }
 }
 
+/// Everything that the rules know about one feed.
 pub struct Facts<'a> {
     pub now: Time,
     pub key: &'a Key,
@@ -58,45 +59,45 @@ pub struct Facts<'a> {
     pub upstream: Place<'a>,
     pub settings: &'a Settings,
     pub habits: Habits,
-    /// Its answers name an interval already.
+    /// The feed's responses already name a polling interval.
     pub has_hint: bool,
     pub items: usize,
     /// How many versions came since `row.since`.
     pub versions: f64,
     pub opaque: Option<Opaque>,
     pub churn: Option<Churn>,
-    /// With compression off: the share of its size that gzip would leave.
+    /// If compression is off, this is the share of the feed's size that gzip would leave.
     pub compresses_to: Option<f64>,
-    /// For a removed feed: a rule for its path might catch another feed too.
+    /// The origin has removed the feed, and a rule for its path might match another feed too.
     pub shares_path: bool,
 }
 
 impl Facts<'_> {
-    pub fn watched(&self) -> Duration {
-        watched(self.row.since, self.now)
+    pub fn observed(&self) -> Duration {
+        observed(self.row.since, self.now)
     }
 
     pub fn monthly(&self, amount: f64) -> f64 {
-        monthly(amount, self.watched())
+        monthly(amount, self.observed())
     }
 
-    /// A hosted reader polls once for all its subscribers.
+    /// Estimates how many clients poll the feed. A hosted reader counts once, whatever its subscribers.
     pub fn pollers(&self) -> f64 {
         let behind_others: u64 = self.row.reported.iter().map(|each| each.subscribers.saturating_sub(1)).sum();
         self.row.subscribers.saturating_sub(behind_others).max(1) as f64
     }
 
-    /// The bytes of the whole feeds that went out for this reason.
+    /// Sums the bytes of the whole feeds that went out for this reason.
     pub fn sent_for(&self, reason: NoDelta) -> f64 {
         self.row.no_delta.iter().filter(|share| share.name == reason.name()).map(|share| share.sent as f64).sum()
     }
 }
 
-/// At least a day, so that a few minutes' traffic is not blown up into a month's.
-pub fn watched(since: i64, now: Time) -> Duration {
+/// Returns how long traffic was observed, but at least a day, so that a few minutes are not scaled up to a month.
+pub fn observed(since: i64, now: Time) -> Duration {
     now.since(Time::from_seconds(since)).max(DAY)
 }
 
-pub fn monthly(amount: f64, watched: Duration) -> f64 {
-    amount * MONTH.div_duration_f64(watched)
+pub fn monthly(amount: f64, observed: Duration) -> f64 {
+    amount * MONTH.div_duration_f64(observed)
 }

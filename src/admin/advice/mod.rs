@@ -1,4 +1,4 @@
-//! What an operator could change, and what that would save. Nothing here has I/O or a clock.
+//! The rules that advise an operator what to change, and estimate the saving. Nothing here has I/O or a clock.
 
 pub mod churn;
 mod deltas;
@@ -10,6 +10,7 @@ mod snippet;
 mod words;
 
 use std::cmp::Reverse;
+use std::time::Duration;
 
 use super::report::Advice;
 use facts::Facts;
@@ -19,18 +20,27 @@ struct Finding {
     kind: &'static str,
     finding: String,
     remedy: String,
-    /// Keys for an `[[upstream.feed]]` table, a line each; none if no setting helps.
+    /// The keys for an `[[upstream.feed]]` table, one on each line. It is empty if no setting helps.
     keys: String,
-    /// Bytes in 30 days.
+    /// The estimated bytes saved in 30 days.
     saving: f64,
     /// A clause to follow "Assumes that".
     assumes: String,
 }
 
+impl Finding {
+    /// Turns the finding into advice that names no feed. `observed` is how long the traffic was observed.
+    fn into_advice(self, config: Option<String>, observed: Duration) -> Advice {
+        let Self { kind, finding, remedy, .. } = self;
+        let (saving, assumes) = (self.saving as u64, words::assumption(&self.assumes, observed));
+        Advice { kind, feed: None, address: None, finding, remedy, config, saving, assumes }
+    }
+}
+
 type Rule = fn(&Facts<'_>) -> Option<Finding>;
 
 const FOR_LIVE_FEEDS: [Rule; 6] =
-    [polling::silent, polling::wasteful, churn::advise, deltas::switched_off, deltas::uncompressed, deltas::opaque];
+    [polling::inactive, polling::wasteful, churn::advise, deltas::switched_off, deltas::uncompressed, deltas::opaque];
 
 fn findings(facts: &Facts<'_>) -> impl Iterator<Item = Finding> {
     let rules: &[Rule] = match facts.row.suspended {
@@ -42,28 +52,14 @@ fn findings(facts: &Facts<'_>) -> impl Iterator<Item = Finding> {
 }
 
 pub fn for_feed(facts: &Facts<'_>) -> Vec<Advice> {
-    let advise = |found: Finding| {
+    let advise = |mut found: Finding| {
         let table = (!found.keys.is_empty()).then(|| snippet::for_feed(facts.key, facts.upstream, &found.keys));
-        let remedy = match &table {
-            Some(Err(why_not)) => {
-                format!(
-                    "{} {why_not}; the keys for one of your own are `{}`.",
-                    found.remedy,
-                    found.keys.replace('\n', "`, `")
-                )
-            }
-            _ => found.remedy,
-        };
-        Advice {
-            kind: found.kind,
-            feed: Some(facts.row.id.clone()),
-            address: Some(facts.row.address.clone()),
-            finding: found.finding,
-            remedy,
-            config: table.and_then(Result::ok),
-            saving: found.saving as u64,
-            assumes: words::assumption(&found.assumes, facts.watched()),
+        if let Some(Err(why_not)) = table {
+            let keys = found.keys.replace('\n', "`, `");
+            found.remedy += &format!(" {why_not}; the keys for one of your own are `{keys}`.");
         }
+        let advice = found.into_advice(table.and_then(Result::ok), facts.observed());
+        Advice { feed: Some(facts.row.id.clone()), address: Some(facts.row.address.clone()), ..advice }
     };
     largest_first(findings(facts).map(advise).collect())
 }

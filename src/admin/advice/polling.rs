@@ -1,8 +1,8 @@
-//! Feeds that are polled more than they change.
+//! Advice on feeds that are polled more than they change.
 
 use std::time::Duration;
 
-use super::facts::{BARE_ANSWER, Facts};
+use super::facts::{BODILESS_BYTES, Facts};
 use super::{Finding, words};
 use crate::config::{Hints, Throttle};
 use crate::core::time::{DAY, Time};
@@ -15,19 +15,19 @@ const QUIET_AFTER: Duration = Duration::from_secs(30 * DAY.as_secs());
 const YEAR: Duration = Duration::from_secs(365 * DAY.as_secs());
 const WEEK: Duration = Duration::from_secs(7 * DAY.as_secs());
 
-pub fn silent(facts: &Facts<'_>) -> Option<Finding> {
+pub fn inactive(facts: &Facts<'_>) -> Option<Finding> {
     let (settings, silence) = (facts.settings, facts.now.since(Time::from_seconds(facts.row.last_post)));
     let lacks_hints = settings.hints == Hints::Off && !facts.has_hint;
     let (obeying, assumes) = words::obedience(facts.habits.obeys_hints, "obey hints");
     let saving = |interval| {
-        let polls_left = facts.pollers() * facts.watched().div_duration_f64(interval);
-        let spared = 1.0 - polls_left / facts.row.tally.requests.max(1) as f64;
-        facts.monthly(facts.row.tally.sent as f64) * spared * obeying
+        let polls_left = facts.pollers() * facts.observed().div_duration_f64(interval);
+        let spared = 1.0 - polls_left / facts.row.traffic.requests.max(1) as f64;
+        facts.monthly(facts.row.traffic.sent as f64) * spared * obeying
     };
     if silence >= YEAR && settings.dormant_after == Duration::MAX {
         return Some(Finding {
             kind: "dormant",
-            finding: format!("Dormant for {}", words::span(silence)),
+            finding: format!("Dormant for {}", words::duration(silence)),
             remedy: "Ask readers to come once a week. If the feed wakes, its first post may reach them a week late."
                 .to_owned(),
             keys: if lacks_hints {
@@ -41,7 +41,7 @@ pub fn silent(facts: &Facts<'_>) -> Option<Finding> {
     }
     (silence >= QUIET_AFTER && lacks_hints).then(|| Finding {
         kind: "quiet",
-        finding: format!("No new post for {}", words::span(silence)),
+        finding: format!("No new post for {}", words::duration(silence)),
         remedy:
             "Tell readers to poll less often while it is quiet. Its next post may reach them up to `max_interval` late."
                 .to_owned(),
@@ -56,15 +56,15 @@ pub fn wasteful(facts: &Facts<'_>) -> Option<Finding> {
     let (refused, bytes, finding, assumes) = match settings.throttle {
         Throttle::On => return None,
         Throttle::DryRun => (
-            row.tally.would_throttle as f64,
-            row.tally.would_throttle_sent as f64,
-            format!("The dry run would have refused {} needless downloads", row.tally.would_throttle),
+            row.traffic.would_throttle as f64,
+            row.traffic.would_throttle_sent as f64,
+            format!("The dry run would have refused {} needless downloads", row.traffic.would_throttle),
             "the requests that the dry run counted are refused",
         ),
         Throttle::Off => {
             let downloads = row.unconditional as f64;
-            let clients = (facts.pollers() * downloads / row.tally.requests.max(1) as f64).ceil();
-            let refills = facts.watched().div_duration_f64(settings.throttle_interval);
+            let clients = (facts.pollers() * downloads / row.traffic.requests.max(1) as f64).ceil();
+            let refills = facts.observed().div_duration_f64(settings.throttle_interval);
             let refused = downloads - clients * (settings.throttle_burst as f64 + facts.versions + refills);
             (
                 refused,
@@ -80,7 +80,7 @@ pub fn wasteful(facts: &Facts<'_>) -> Option<Finding> {
         remedy: "Answer 429 to clients that download the unchanged feed again and again. Some readers show that as an error."
             .to_owned(),
         keys: THROTTLE.to_owned(),
-        saving: facts.monthly(bytes - refused * BARE_ANSWER),
+        saving: facts.monthly(bytes - refused * BODILESS_BYTES),
         assumes: assumes.to_owned(),
     })
 }

@@ -1,6 +1,6 @@
-//! Feeds that the origin no longer has, and readers still ask for.
+//! Advice on feeds that the origin no longer has, and readers still ask for.
 
-use super::facts::{BARE_ANSWER, Facts};
+use super::facts::{BODILESS_BYTES, Facts};
 use super::{Finding, words};
 use crate::stats::report::{FeedRow, Feeds};
 
@@ -8,12 +8,13 @@ pub fn is_removed(row: &FeedRow) -> bool {
     row.suspended.as_ref().is_some_and(|cause| cause.ends_with("answered 404"))
 }
 
-/// What a rule for this feed would match: the path, and the query if it has one.
+/// Returns what a rule for this feed would match: the path, and the query if it has one.
 pub fn pattern(row: &FeedRow) -> &str {
     row.address.find('/').map_or("/", |start| &row.address[start..])
 }
 
-/// `found` is what a search for `pattern` gave. A rule holds for every host, and for any query unless it names one.
+/// Returns whether a rule for this feed might match a live one. `found` is the result of a search for `pattern`. A rule
+/// holds for every host, and for any query unless it names one.
 pub fn shares_path(row: &FeedRow, found: &Feeds) -> bool {
     let is_caught = |other: &FeedRow| {
         pattern(other).strip_prefix(pattern(row)).is_some_and(|rest| rest.is_empty() || rest.starts_with('?'))
@@ -34,7 +35,7 @@ pub(super) fn advise(facts: &Facts<'_>) -> Option<Finding> {
         finding: "The origin answers 404, but readers still ask for it".to_owned(),
         remedy,
         keys: if facts.shares_path { "" } else { "gone = true" }.to_owned(),
-        saving: facts.monthly(facts.row.tally.requests as f64 * BARE_ANSWER) * leaving,
-        assumes: format!("each 404 costs {BARE_ANSWER} bytes, and that {assumes}"),
+        saving: facts.monthly(facts.row.traffic.requests as f64 * BODILESS_BYTES) * leaving,
+        assumes: format!("each 404 costs {BODILESS_BYTES} bytes, and that {assumes}"),
     })
 }

@@ -13,21 +13,23 @@ use crate::stats::report::Summary;
 /// From this many feeds on, one rule for all is easier than one for each.
 const MANY: usize = 3;
 
-/// Remedies that judge each feed or client for itself, and so are safe to set for all.
+/// The remedies of these kinds adapt to each feed or client, and so are safe to set for all feeds.
 const GENERAL: [(&str, &str); 3] =
     [("dormant", "are dormant"), ("quiet", "have gone quiet"), ("wasteful", "are downloaded needlessly")];
 
+/// Advises one rule for a whole upstream, where several of its feeds have the same finding.
 pub fn in_common(feeds: &[Facts<'_>], config: &Config) -> Vec<Advice> {
     let found: Vec<(&Facts<'_>, Finding)> =
         feeds.iter().flat_map(|facts| findings(facts).map(move |found| (facts, found))).collect();
     let mut advice = Vec::new();
     for (index, upstream) in config.upstreams.iter().enumerate() {
-        // A feed with a rule of its own might not follow one for all.
+        // A feed with a rule of its own might not follow the rule for all feeds, so it is left out.
         let general = upstream.settings("*", None);
         let is_plain = |facts: &Facts<'_>| facts.upstream.index == index && polls_alike(facts.settings, &general);
         for (kind, state) in GENERAL {
             let alike: Vec<_> = found.iter().filter(|(facts, found)| found.kind == kind && is_plain(facts)).collect();
             let Some((facts, first)) = alike.first().filter(|_| alike.len() >= MANY) else { continue };
+            let assumption = words::assumption(&first.assumes, facts.observed());
             advice.push(Advice {
                 kind,
                 feed: None,
@@ -36,10 +38,7 @@ pub fn in_common(feeds: &[Facts<'_>], config: &Config) -> Vec<Advice> {
                 remedy: format!("One rule covers every feed there, each by its own history. {}", first.remedy),
                 config: Some(snippet::table(Place { index, upstream }, "*", &first.keys)),
                 saving: alike.iter().map(|(_, found)| found.saving as u64).sum(),
-                assumes: format!(
-                    "The sum for those feeds alone. {}",
-                    words::assumption(&first.assumes, facts.watched())
-                ),
+                assumes: format!("The sum for those feeds alone. {assumption}"),
             });
         }
     }
@@ -51,32 +50,31 @@ fn polls_alike(one: &Settings, other: &Settings) -> bool {
     polling(one) == polling(other)
 }
 
-/// `lately` is of the last day, so that the advice ends soon after its cause.
+/// Advises on deltas lost to a cache in front. `lately` covers one day, so that the advice ends soon after its cause.
 pub fn via_cache(lately: &Summary, feeds: &[Facts<'_>], now: Time) -> Option<Advice> {
     let share = lately.no_delta.iter().find(|share| share.name == NoDelta::ViaCache.name() && share.sent > 0)?;
     // The setting is a risk, so it is offered only where it is seen to matter.
-    let wary =
+    let affected =
         feeds.iter().filter(|facts| !facts.settings.deltas_via_caches && facts.sent_for(NoDelta::ViaCache) > 0.0);
-    let places: BTreeMap<_, _> = wary.map(|facts| (facts.upstream.index, facts.upstream)).collect();
+    let places: BTreeMap<_, _> = affected.map(|facts| (facts.upstream.index, facts.upstream)).collect();
     let keys =
         "# Only if nothing in front puts its own If-None-Match in place of a reader's.\ndeltas_via_caches = true";
     let tables: Vec<_> = places.into_values().map(|place| snippet::table(place, "*", keys)).collect();
-    let watched = facts::watched(lately.since, now);
-    let (saving, assumes) = deltas::by_deltas(facts::monthly(share.sent as f64, watched), deltas::USUAL_ITEMS);
-    (!tables.is_empty()).then(|| Advice {
+    let observed = facts::observed(lately.since, now);
+    let (saving, assumes) = deltas::by_deltas(facts::monthly(share.sent as f64, observed), deltas::USUAL_ITEMS);
+    let requests = share.requests;
+    let found = Finding {
         kind: "via_cache",
-        feed: None,
-        address: None,
         finding: format!(
-            "Requests come through a cache or an unlisted proxy, so deltas are off: {} in the last day",
-            share.requests
+            "Requests come through a cache or an unlisted proxy, so deltas are off: {requests} in the last day"
         ),
         remedy: "If it is a plain proxy of yours, list its address in `trusted_proxies` and have it speak HTTP/1.1. If it \
             is a cache, make it pass requests with `A-IM` on untouched, and only then paste this: otherwise readers can \
             miss items."
             .to_owned(),
-        config: Some(tables.join("\n")),
-        saving: saving as u64,
-        assumes: words::assumption(&assumes, watched),
-    })
+        keys: keys.to_owned(),
+        saving,
+        assumes,
+    };
+    (!tables.is_empty()).then(|| found.into_advice(Some(tables.join("\n")), observed))
 }

@@ -6,13 +6,13 @@ use super::facts::Place;
 use crate::core::policy::key::Key;
 use crate::core::policy::redact;
 
-/// A table that sets `keys` for one feed, or why there can be none.
+/// Returns a TOML table that sets `keys` for one feed, or the reason why there can be none.
 pub fn for_feed(key: &Key, place: Place<'_>, keys: &str) -> Result<String, &'static str> {
     let (_, _, target) = key.url();
     if redact::target(target) != target {
         return Err("No rule is shown, since the feed's address may hold a secret");
     }
-    // Patterns are percent-decoded too, so nothing stands for a plain `*`.
+    // Patterns are percent-decoded too, so there is no way to write a literal `*`.
     if percent_decode_str(target).any(|byte| byte == b'*') {
         return Err("No rule is shown, since the `*` in the feed's address would match others too");
     }

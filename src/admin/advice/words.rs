@@ -1,4 +1,4 @@
-//! Numbers as a sentence has them.
+//! Formats numbers and assumptions for the sentences of the advice.
 
 use std::time::Duration;
 
@@ -6,9 +6,9 @@ use crate::core::time::DAY;
 
 const NUMBERS: [&str; 10] = ["no", "a", "two", "three", "four", "five", "six", "seven", "eight", "nine"];
 
-/// "a year", "three months", "12 days": rounded down.
-pub fn span(span: Duration) -> String {
-    let days = span.as_secs() / DAY.as_secs();
+/// Spells out a duration, rounded down: "a year", "three months", "12 days".
+pub fn duration(duration: Duration) -> String {
+    let days = duration.as_secs() / DAY.as_secs();
     let (count, unit) = match days {
         365.. => (days / 365, "year"),
         60.. => (days / 30, "month"),
@@ -22,7 +22,7 @@ pub fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
 }
 
-/// The share of readers that do `what`, and a clause that says where it comes from.
+/// Returns the share of readers that do `what`, and a clause that says where that figure comes from.
 pub fn obedience(seen: Option<f64>, what: &str) -> (f64, String) {
     match seen {
         Some(share) => {
@@ -32,6 +32,6 @@ pub fn obedience(seen: Option<f64>, what: &str) -> (f64, String) {
     }
 }
 
-pub fn assumption(clause: &str, watched: Duration) -> String {
-    format!("Assumes that {clause}. Scaled to 30 days from the traffic of {}.", span(watched))
+pub fn assumption(clause: &str, observed: Duration) -> String {
+    format!("Assumes that {clause}. Scaled to 30 days from the traffic of {}.", duration(observed))
 }

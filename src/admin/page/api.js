@@ -1,14 +1,14 @@
-// The admin port's JSON, as `ledger/report.rs` and `admin/report.rs` define it.
+// The admin port's JSON, as `stats/report.rs` and `admin/report.rs` define it.
 
 /**
  * @typedef {{not_modified: number, delta: number, compression: number, refusal: number}} Saved
  * @typedef {{requests: number, sent: number, alone: number, saved: Saved, would_throttle: number,
- *   would_throttle_sent: number}} Tally
- * @typedef {Tally & {time: number}} Point
+ *   would_throttle_sent: number}} Traffic
+ * @typedef {Traffic & {time: number}} Point
  * @typedef {{name: string, meaning: string, requests: number, sent: number}} Share
- * @typedef {{since: number, until: number, feeds: number, total: Tally, origin_requests: number,
+ * @typedef {{since: number, until: number, feeds: number, total: Traffic, origin_requests: number,
  *   origin_requests_spared: number, outcomes: Share[], no_delta: Share[], step: number, series: Point[]}} Summary
- * @typedef {Tally & {id: string, address: string, title: string | null, since: number, unconditional: number,
+ * @typedef {Traffic & {id: string, address: string, title: string | null, since: number, unconditional: number,
  *   unconditional_sent: number, subscribers: number, reported: {reader: string, subscribers: number}[], size: number,
  *   version: number, last_post: number, no_delta: Share[], whole_only: string | null, trouble: string | null,
  *   suspended: string | null}} Feed

@@ -9,7 +9,7 @@ import { LAYERS, plot } from "./plot.js";
 
 /** Narrower bars would hide their patterns. */
 const BAR_WIDTH = 14;
-const ALONE = { id: "alone", title: "Origin alone", of: (/** @type {{alone: number}} */ tally) => tally.alone };
+const BASELINE = { id: "alone", title: "Origin alone", of: (/** @type {{alone: number}} */ traffic) => traffic.alone };
 
 /** The time of the bar that the keyboard is on. It outlasts a redraw. */
 let chosen = Number.POSITIVE_INFINITY;
@@ -43,7 +43,7 @@ function coarsen({ series, step }, most) {
 /** @param {string} id */
 function swatch(id) {
   const shape =
-    id === ALONE.id
+    id === BASELINE.id
       ? svg("path", { class: "alone", d: "M0 7h14" })
       : svg("rect", { width: 14, height: 14, rx: 2, fill: `url(#${id})` });
   return svg("svg", { width: 14, height: 14, "aria-hidden": "true" }, shape);
@@ -56,7 +56,7 @@ function swatch(id) {
 export function chart(summary, width) {
   const { points, step } = coarsen(summary, Math.max(width / BAR_WIDTH, 1));
   const drawing = plot(points, step, width);
-  const layers = [...LAYERS.filter((layer) => layer.id !== "refusal" || layer.of(summary.total)), ALONE];
+  const layers = [...LAYERS.filter((layer) => layer.id !== "refusal" || layer.of(summary.total)), BASELINE];
   const last = points.length - 1;
   const [caption, legend] = [note(), html("dl", { class: "legend" })];
   const range = { role: "slider", "aria-label": "Bytes over time", "aria-valuemin": 0, "aria-valuemax": last };
@@ -66,13 +66,13 @@ export function chart(summary, width) {
 
   /** @param {number | null} index `null` for the whole period */
   function show(index) {
-    const tally = index === null ? summary.total : points[index];
+    const traffic = index === null ? summary.total : points[index];
     caption.textContent =
       index === null
         ? `${moment(summary.since)} to ${moment(summary.until)}, ${span(step)} to a bar`
         : `${span(step)} from ${moment(points[index].time)}`;
     const entries = layers.map(({ id, title, of }) =>
-      html("div", {}, html("dt", {}, swatch(id), title), html("dd", {}, size(of(tally)))),
+      html("div", {}, html("dt", {}, swatch(id), title), html("dd", {}, size(of(traffic)))),
     );
     legend.replaceChildren(...entries);
     drawing.mark(index);

@@ -66,7 +66,7 @@ function goTo(element) {
 /** @param {string} hashBefore */
 async function route(hashBefore) {
   const [hash, isFeed, wasFeed] = [location.hash, Boolean(feedId()), !byId("feed").hidden];
-  // From section to section the browser finds its own way.
+  // The browser itself scrolls between the sections of the overview.
   if (!isFeed && !wasFeed && hash !== hashBefore) return;
   if (isFeed && !wasFeed) left = { hash: hashBefore, link: document.activeElement };
   byId("overview").hidden = isFeed;
@@ -75,7 +75,7 @@ async function route(hashBefore) {
   if (isFeed) feedPanel.clear();
   goTo(isFeed ? byId("feed") : link);
   await load();
-  // Only now do the sections above it have their height.
+  // The sections above the target have their final height only once they are loaded.
   if (!isFeed && !link && hash && hash === location.hash) goTo(document.getElementById(hash.slice(1)));
 }
 

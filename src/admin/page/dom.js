@@ -1,4 +1,4 @@
-// Building elements. A string only ever becomes a text node, so others' text stays text.
+// Building elements. A string only ever becomes a text node, so untrusted text can't become markup.
 
 /**
  * @typedef {Node | string | null | false} Child
@@ -45,7 +45,7 @@ export function byId(id) {
 }
 
 /**
- * Says it to a screen reader.
+ * Has a screen reader say the text.
  * @param {string} text
  */
 export function announce(text) {

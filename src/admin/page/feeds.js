@@ -37,7 +37,7 @@ function turnTo(first) {
 }
 
 /**
- * It is never `disabled`, which would take the focus from it.
+ * Builds a paging button. It is never `disabled`, which would take the focus from it.
  * @param {string} label
  * @param {number} first
  * @param {boolean} leadsSomewhere

@@ -37,7 +37,7 @@ export function bytes(size) {
 }
 
 /**
- * Never rounds to all or to nothing what isn't.
+ * Shows 0% or 100% only for a share that is exactly that.
  * @param {number} share from 0 to 1
  */
 export function percent(share) {

@@ -15,7 +15,7 @@ const FILES: &[(&str, &str, &str)] = files! {
         "format.js" "origins.js" "panel.js" "parts.js" "plot.js" "readers.js" "summary.js";
 };
 
-/// The media type and text of the file at `path`.
+/// Returns the media type and text of the file at `path`.
 pub fn asset(path: &str) -> Option<(&'static str, &'static str)> {
     let wanted = if path == "/" { "index.html" } else { path.strip_prefix('/')? };
     FILES.iter().find(|(name, ..)| *name == wanted).map(|&(_, media, text)| (media, text))

@@ -28,7 +28,7 @@ export class Panel {
   async load() {
     const [turn, path] = [++this.#turn, this.#path()];
     const answer = await get(path).catch((/** @type {Error} */ error) => error);
-    // A slow answer must not replace that to a later question.
+    // A slow response must not replace the response to a later request.
     if (turn !== this.#turn) return;
     if (answer instanceof Error) return this.#fail(path, answer);
     this.#error.textContent = "";

@@ -3,7 +3,7 @@
 import { html, svg } from "./dom.js";
 import { bytes, capital, count, percent, plural } from "./format.js";
 
-/** @import { Feed, Share, Tally } from "./api.js" */
+/** @import { Feed, Share, Traffic } from "./api.js" */
 /** @import { Child } from "./dom.js" */
 
 /**
@@ -23,7 +23,7 @@ export function note(...children) {
 }
 
 /**
- * A rounded size that holds the exact one.
+ * Shows a rounded size, in an element that also carries the exact one.
  * @param {number} value
  */
 export function size(value) {
@@ -40,7 +40,7 @@ export function meter(label, share) {
   return html("span", { class: "meter" }, label, bar);
 }
 
-/** @param {Tally} tally */
+/** @param {Traffic} traffic */
 export function savedShare({ alone, sent }) {
   return alone ? percent((alone - sent) / alone) : "–";
 }
@@ -81,7 +81,7 @@ export function feedName(feed) {
 }
 
 /**
- * It scrolls by itself where it is wider than the page.
+ * Builds a table, which scrolls sideways where it is wider than the page.
  * @template T
  * @param {string} name
  * @param {Column<T>[]} columns
@@ -130,7 +130,7 @@ export function fold(title, ...children) {
   return html("details", { "data-key": `fold ${title}` }, html("summary", { "data-key": title }, title), ...children);
 }
 
-/** @param {Tally} tally */
+/** @param {Traffic} traffic */
 export function dryRun({ would_throttle, would_throttle_sent }) {
   const refused = `${plural(would_throttle, "request")}, which got ${bytes(would_throttle_sent)}`;
   return would_throttle > 0 && note(`Dry run: throttling would have refused ${refused}.`);

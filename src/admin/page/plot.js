@@ -3,18 +3,18 @@
 import { svg } from "./dom.js";
 import { bytes, clock, DAY, day } from "./format.js";
 
-/** @import { Point, Tally } from "./api.js" */
+/** @import { Point, Traffic } from "./api.js" */
 
 /**
  * From the bottom up. Each `id` is that of a pattern in the page.
- * @type {{id: string, title: string, of: (tally: Tally) => number}[]}
+ * @type {{id: string, title: string, of: (traffic: Traffic) => number}[]}
  */
 export const LAYERS = [
-  { id: "sent", title: "Sent", of: (tally) => tally.sent },
-  { id: "compression", title: "Saved by compression", of: (tally) => tally.saved.compression },
-  { id: "delta", title: "Saved by deltas", of: (tally) => tally.saved.delta },
-  { id: "not_modified", title: "Saved by 304", of: (tally) => tally.saved.not_modified },
-  { id: "refusal", title: "Saved by refusals", of: (tally) => tally.saved.refusal },
+  { id: "sent", title: "Sent", of: (traffic) => traffic.sent },
+  { id: "compression", title: "Saved by compression", of: (traffic) => traffic.saved.compression },
+  { id: "delta", title: "Saved by deltas", of: (traffic) => traffic.saved.delta },
+  { id: "not_modified", title: "Saved by 304", of: (traffic) => traffic.saved.not_modified },
+  { id: "refusal", title: "Saved by refusals", of: (traffic) => traffic.saved.refusal },
 ];
 
 const [LEFT, TOP, BOTTOM, HEIGHT] = [56, 10, 214, 238];

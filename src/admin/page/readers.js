@@ -1,4 +1,4 @@
-// The chart of readers against methods.
+// The table of reader programs, and the ways of saving bandwidth that each supports.
 
 import { html } from "./dom.js";
 import { count, percent, span } from "./format.js";

@@ -62,8 +62,8 @@ impl File {
     pub fn open(&mut self, load: impl FnOnce(&Connection) -> Result<(), Fault>) -> Result<(), Fault> {
         if let Err(Fault::Unavailable(_)) = self.connection {
             self.connection = inspect(&self.path).and_then(|()| connect(&self.path));
-            if let Err(fault) = self.using(|connection| load(connection)) {
-                self.connection = Err(fault);
+            if let Err(error) = self.using(|connection| load(connection)) {
+                self.connection = Err(error);
             }
         }
         self.connection.as_ref().map(drop).map_err(Fault::clone)
@@ -98,11 +98,11 @@ impl File {
     }
 
     fn using<T>(&mut self, work: impl FnOnce(&mut Connection) -> Result<T, Fault>) -> Result<T, Fault> {
-        let connection = self.connection.as_mut().map_err(|fault| fault.clone())?;
+        let connection = self.connection.as_mut().map_err(|error| error.clone())?;
         let result = work(connection);
-        if let Err(fault @ Fault::Refused(_)) = &result {
+        if let Err(error @ Fault::Refused(_)) = &result {
             let _ = connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
-            self.connection = Err(fault.clone());
+            self.connection = Err(error.clone());
         }
         result
     }

@@ -1,8 +1,8 @@
--- Times are Unix seconds unless named otherwise. A day counts from 1970, and a span is ten days.
+-- Times are Unix seconds unless named otherwise. A `day` counts from 1970, and a `span` numbers a bucket of ten days.
 
 CREATE TABLE beginning (only INTEGER PRIMARY KEY CHECK (only = 0), millisecond INTEGER NOT NULL) STRICT;
 
--- The stamp of the store's last notice of an erasure that was carried out here.
+-- The stamp of the store's last erasure notice that was applied to this file.
 CREATE TABLE heeded (only INTEGER PRIMARY KEY CHECK (only = 0), stamp INTEGER NOT NULL) STRICT;
 
 -- The site's figures, in rows that are `grain` seconds long.
@@ -15,7 +15,7 @@ CREATE TABLE series (
 
 CREATE TABLE readers (span INTEGER PRIMARY KEY, json TEXT NOT NULL) STRICT;
 
--- All that is read of a feed at the start. `sent_N` is the bytes of N spans before `span`.
+-- The part of each feed that is loaded at the start. `sent_N` is the bytes sent in the Nth bucket before `span`.
 CREATE TABLE roll (
     id INTEGER PRIMARY KEY,
     origin TEXT NOT NULL,

@@ -1,16 +1,16 @@
-//! What the file is told. Figures are added to those in it, so that a process that is draining and its successor
-//! can share it.
+//! Writes to the statistics file. Figures are added to the stored ones, so that a process that is draining and its
+//! successor can share the file.
 
 use rusqlite::{Connection, params};
 
 use super::{Fault, read};
 use crate::core::policy::key::FeedId;
 use crate::core::time::Time;
-use crate::stats::counts::{Absorb, Counts};
-use crate::stats::feeds::Description;
-use crate::stats::habits::Chart;
+use crate::stats::counts::{Merge, SiteCounts};
+use crate::stats::feeds::FeedMetadata;
+use crate::stats::readers::ReaderTable;
 use crate::stats::series::{ROWS_KEPT, Rows};
-use crate::stats::usage::{Cost, SPANS, Usage};
+use crate::stats::usage::{BUCKETS, Cost, Usage};
 
 fn run(file: &Connection, statement: &str, params: impl rusqlite::Params) -> Result<(), Fault> {
     file.prepare_cached(statement)?.execute(params)?;
@@ -23,29 +23,29 @@ pub fn beginning(file: &Connection, began: Time) -> Result<(), Fault> {
     run(file, statement, [began.0])
 }
 
-pub fn series(file: &Connection, grain: i64, rows: &Rows, now: Time) -> Result<(), Fault> {
+pub fn series(file: &Connection, resolution: i64, rows: &Rows, now: Time) -> Result<(), Fault> {
     for (start, unsaved) in rows {
-        let mut counts: Counts =
-            read::sum(file, "SELECT json FROM series WHERE grain = ? AND start = ?", (grain, start))?;
-        counts.absorb(unsaved);
-        run(file, "REPLACE INTO series VALUES (?, ?, ?)", (grain, start, serde_json::to_string(&counts)?))?;
+        let mut counts: SiteCounts =
+            read::sum(file, "SELECT json FROM series WHERE grain = ? AND start = ?", (resolution, start))?;
+        counts.merge_from(unsaved);
+        run(file, "REPLACE INTO series VALUES (?, ?, ?)", (resolution, start, serde_json::to_string(&counts)?))?;
     }
     let prune = "DELETE FROM series WHERE rowid IN
         (SELECT rowid FROM series WHERE grain = ? ORDER BY abs(start - ?) LIMIT -1 OFFSET ?)";
-    run(file, prune, (grain, now.seconds(), ROWS_KEPT as i64))
+    run(file, prune, (resolution, now.seconds(), ROWS_KEPT as i64))
 }
 
-pub fn chart(file: &Connection, span: i32, unsaved: &Chart) -> Result<(), Fault> {
-    let mut chart = read::chart(file, span..=span)?;
-    chart.absorb(unsaved);
-    chart.trim();
-    run(file, "REPLACE INTO readers VALUES (?, ?)", (span, serde_json::to_string(&chart)?))?;
+pub fn reader_table(file: &Connection, bucket: i32, unsaved: &ReaderTable) -> Result<(), Fault> {
+    let mut reader_table = read::reader_table(file, bucket..=bucket)?;
+    reader_table.merge_from(unsaved);
+    reader_table.trim();
+    run(file, "REPLACE INTO readers VALUES (?, ?)", (bucket, serde_json::to_string(&reader_table)?))?;
     let prune = "DELETE FROM readers WHERE span IN (SELECT span FROM readers ORDER BY abs(span - ?) LIMIT -1 OFFSET ?)";
-    run(file, prune, (span, 2 * SPANS as i64))
+    run(file, prune, (bucket, 2 * BUCKETS as i64))
 }
 
-pub fn description(file: &Connection, id: FeedId, unsaved: &Description) -> Result<(), Fault> {
-    let feed = unsaved.clone().after(read::description(file, id)?);
+pub fn metadata(file: &Connection, id: FeedId, unsaved: &FeedMetadata) -> Result<(), Fault> {
+    let feed = unsaved.clone().after(read::metadata(file, id)?);
     let id = id.0.cast_signed();
     // An update, unlike a replacement, writes no page where nothing has changed.
     let statement = "INSERT INTO feeds VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11) ON CONFLICT DO UPDATE SET
@@ -56,7 +56,7 @@ pub fn description(file: &Connection, id: FeedId, unsaved: &Description) -> Resu
         feed.searchable(),
         feed.key.as_str(),
         feed.title,
-        feed.first_noted.seconds(),
+        feed.first_seen.seconds(),
         feed.size.cast_signed(),
         feed.version.cast_signed(),
         feed.last_post.seconds(),
@@ -70,10 +70,10 @@ pub fn description(file: &Connection, id: FeedId, unsaved: &Description) -> Resu
     run(file, statement, (id, &feed.origin, feed.day, feed.trouble_since.map(Time::seconds)))
 }
 
-/// Gives the cost of all that is now saved of the feed.
+/// Adds to a feed's stored usage, and returns the cost of the sum.
 pub fn usage(file: &Connection, id: FeedId, day: i32, unsaved: &Usage, now: Time) -> Result<Cost, Fault> {
     let mut usage = read::usage(file, id)?;
-    usage.absorb(unsaved);
+    usage.merge_from(unsaved);
     usage.expire(now);
     let (id, cost) = (id.0.cast_signed(), usage.cost());
     // Another process may have erased the feed.
@@ -93,6 +93,6 @@ pub fn erase(file: &Connection, ids: &[FeedId]) -> Result<(), Fault> {
     Ok(())
 }
 
-pub fn heeded(file: &Connection, stamp: i64) -> Result<(), Fault> {
+pub fn last_notice(file: &Connection, stamp: i64) -> Result<(), Fault> {
     run(file, "REPLACE INTO heeded VALUES (0, ?)", [stamp])
 }

@@ -1,4 +1,4 @@
-//! The ledger's file: crashes, faults and erasing.
+//! The statistics file: crashes, faults and erasing.
 
 use std::fs;
 use std::path::Path;
@@ -7,31 +7,32 @@ use rusqlite::Connection;
 
 use super::*;
 
-fn holds(books: &Books, text: &str) -> bool {
-    let mut files = fs::read_dir(books.folder.path()).unwrap().map(|file| fs::read(file.unwrap().path()).unwrap());
+fn holds(fixture: &Fixture, text: &str) -> bool {
+    let mut files = fs::read_dir(fixture.folder.path()).unwrap().map(|file| fs::read(file.unwrap().path()).unwrap());
     files.any(|bytes| memchr::memmem::find(&bytes, text.as_bytes()).is_some())
 }
 
-async fn is_saving(books: &Books) -> bool {
-    books.ledger.metrics(books.now).await.unwrap().contains("\ndeltafeed_statistics_saving 1\n")
+async fn is_saving(fixture: &Fixture) -> bool {
+    fixture.stats.metrics(fixture.now).await.unwrap().contains("\ndeltafeed_statistics_saving 1\n")
 }
 
 #[tokio::test]
 async fn a_crash_loses_only_what_came_after_the_last_save() {
-    let mut books = Books::new();
-    books.note("/feed", "Blog");
-    books.poll("/feed", 1, "a");
-    books.pass(10 * SECOND).await;
-    books.poll("/feed", 1, "a");
-    let killed = std::mem::replace(&mut books.ledger, Stats::open(&books.folder.path().join("statistics"), books.now));
-    assert_eq!(books.summary().await.total.requests, 1);
+    let mut fixture = Fixture::new();
+    fixture.note("/feed", "Blog");
+    fixture.poll("/feed", 1, "a");
+    fixture.advance(10 * SECOND).await;
+    fixture.poll("/feed", 1, "a");
+    let killed =
+        std::mem::replace(&mut fixture.stats, Stats::open(&fixture.folder.path().join("statistics"), fixture.now));
+    assert_eq!(fixture.summary().await.total.requests, 1);
 
     // Had it been draining instead, its figures would join its successor's.
-    books.poll("/feed", 1, "a");
-    books.pass(10 * SECOND).await;
-    killed.close(books.now).await;
-    assert_eq!(books.summary().await.total.requests, 3);
-    assert_eq!(books.feed("/feed").await.unwrap().tally.requests, 3);
+    fixture.poll("/feed", 1, "a");
+    fixture.advance(10 * SECOND).await;
+    killed.close(fixture.now).await;
+    assert_eq!(fixture.summary().await.total.requests, 3);
+    assert_eq!(fixture.feed("/feed").await.unwrap().traffic.requests, 3);
 }
 
 #[tokio::test]
@@ -47,20 +48,20 @@ async fn a_damaged_newer_or_foreign_file_is_left_alone_and_counting_goes_on() {
         |file| run(file, "INSERT INTO series VALUES (1 << 40, 0, '{')"),
     ];
     for spoil in spoilers {
-        let mut books = Books::new();
-        books.ledger.close(START).await;
-        spoil(&books.file());
-        let before = fs::read(books.file()).unwrap();
-        books.ledger = Stats::open(&books.file(), START);
-        books.note("/feed", "Blog");
-        books.poll("/feed", 1, "a");
-        books.pass(MINUTE).await;
-        assert_eq!(books.summary().await.total.sent, 1000);
-        assert_eq!(books.found("blog").await, ["blog/feed"]);
-        assert!(!is_saving(&books).await);
-        assert!(books.ledger.forget(|_| true).await.is_err());
-        books.ledger.close(books.now).await;
-        assert!(fs::read(books.file()).unwrap() == before);
+        let mut fixture = Fixture::new();
+        fixture.stats.close(START).await;
+        spoil(&fixture.file());
+        let before = fs::read(fixture.file()).unwrap();
+        fixture.stats = Stats::open(&fixture.file(), START);
+        fixture.note("/feed", "Blog");
+        fixture.poll("/feed", 1, "a");
+        fixture.advance(MINUTE).await;
+        assert_eq!(fixture.summary().await.total.sent, 1000);
+        assert_eq!(fixture.found("blog").await, ["blog/feed"]);
+        assert!(!is_saving(&fixture).await);
+        assert!(fixture.stats.forget(|_| true).await.is_err());
+        fixture.stats.close(fixture.now).await;
+        assert!(fs::read(fixture.file()).unwrap() == before);
     }
 }
 
@@ -68,55 +69,55 @@ async fn a_damaged_newer_or_foreign_file_is_left_alone_and_counting_goes_on() {
 async fn what_could_not_be_saved_is_saved_later_and_once() {
     // A trigger stands in for a full disk, in each of a save's two transactions.
     for table in ["readers", "usage"] {
-        let mut books = Books::new();
-        let other = Connection::open(books.file()).unwrap();
+        let mut fixture = Fixture::new();
+        let other = Connection::open(fixture.file()).unwrap();
         let fail = format!("CREATE TRIGGER no_room BEFORE INSERT ON {table} BEGIN SELECT raise(ABORT, 'full'); END");
         other.execute_batch(&fail).unwrap();
-        books.note("/feed", "Blog");
+        fixture.note("/feed", "Blog");
         for polls in 1..=2 {
-            books.poll("/feed", 1, "a");
-            books.pass(MINUTE).await;
-            assert_eq!(books.summary().await.total.requests, polls);
-            assert!(!is_saving(&books).await);
+            fixture.poll("/feed", 1, "a");
+            fixture.advance(MINUTE).await;
+            assert_eq!(fixture.summary().await.total.requests, polls);
+            assert!(!is_saving(&fixture).await);
         }
         other.execute_batch("DROP TRIGGER no_room").unwrap();
-        books.pass(MINUTE).await;
-        assert!(is_saving(&books).await);
-        books.restart().await;
-        assert_eq!(books.summary().await.total.requests, 2);
-        assert_eq!(books.feed("/feed").await.unwrap().tally.requests, 2);
-        assert_eq!(books.ledger.readers(books.now).await.unwrap()[0].requests, 2);
+        fixture.advance(MINUTE).await;
+        assert!(is_saving(&fixture).await);
+        fixture.restart().await;
+        assert_eq!(fixture.summary().await.total.requests, 2);
+        assert_eq!(fixture.feed("/feed").await.unwrap().traffic.requests, 2);
+        assert_eq!(fixture.stats.readers(fixture.now).await.unwrap()[0].requests, 2);
     }
 }
 
 #[tokio::test]
 async fn a_file_that_cannot_be_made_at_first_is_tried_again() {
-    let mut books = Books::new();
-    let obstacle = books.folder.path().join("folder");
+    let mut fixture = Fixture::new();
+    let obstacle = fixture.folder.path().join("folder");
     fs::write(&obstacle, "").unwrap();
-    books.ledger = Stats::open(&obstacle.join("statistics"), START);
-    books.poll("/feed", 1, "a");
-    books.pass(MINUTE).await;
-    assert!(!is_saving(&books).await);
+    fixture.stats = Stats::open(&obstacle.join("statistics"), START);
+    fixture.poll("/feed", 1, "a");
+    fixture.advance(MINUTE).await;
+    assert!(!is_saving(&fixture).await);
     fs::remove_file(&obstacle).unwrap();
-    books.pass(MINUTE).await;
-    books.ledger = Stats::open(&obstacle.join("statistics"), books.now);
-    assert_eq!(books.summary().await.total.requests, 1);
+    fixture.advance(MINUTE).await;
+    fixture.stats = Stats::open(&obstacle.join("statistics"), fixture.now);
+    assert_eq!(fixture.summary().await.total.requests, 1);
 }
 
 #[tokio::test]
 async fn a_forgotten_feed_leaves_no_trace_in_the_files() {
-    let mut books = Books::new();
-    books.note("/leaver/saved", "Farewell");
-    books.note("/stays", "Stays");
-    books.poll("/leaver/saved", 1, "Mine/1 (hush)");
-    books.pass(MINUTE).await;
-    books.note("/leaver/unsaved", "Farewell");
-    assert!(holds(&books, "leaver") && holds(&books, "Farewell") && !holds(&books, "hush"));
+    let mut fixture = Fixture::new();
+    fixture.note("/leaver/saved", "Farewell");
+    fixture.note("/stays", "Stays");
+    fixture.poll("/leaver/saved", 1, "Mine/1 (hush)");
+    fixture.advance(MINUTE).await;
+    fixture.note("/leaver/unsaved", "Farewell");
+    assert!(holds(&fixture, "leaver") && holds(&fixture, "Farewell") && !holds(&fixture, "hush"));
 
-    assert_eq!(books.ledger.forget(|key| key.as_str().contains("leaver")).await.unwrap(), 2);
-    books.pass(MINUTE).await;
-    assert!(!holds(&books, "leaver") && !holds(&books, "arewell"));
-    assert_eq!(books.found("").await, ["blog/stays"]);
-    assert_eq!(books.summary().await.total.requests, 1);
+    assert_eq!(fixture.stats.forget(|key| key.as_str().contains("leaver")).await.unwrap(), 2);
+    fixture.advance(MINUTE).await;
+    assert!(!holds(&fixture, "leaver") && !holds(&fixture, "arewell"));
+    assert_eq!(fixture.found("").await, ["blog/stays"]);
+    assert_eq!(fixture.summary().await.total.requests, 1);
 }

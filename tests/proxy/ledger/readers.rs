@@ -1,52 +1,52 @@
-//! Subscribers, and the chart of readers.
+//! Subscribers, and the table of readers.
 
 use deltafeed::internals::stats::readers_csv;
 use deltafeed::internals::stats::report::ReaderRow;
 
 use super::*;
 
-async fn reader(books: &Books, name: &str) -> ReaderRow {
-    books.ledger.readers(books.now).await.unwrap().into_iter().find(|row| row.reader == name).unwrap()
+async fn reader(fixture: &Fixture, name: &str) -> ReaderRow {
+    fixture.stats.readers(fixture.now).await.unwrap().into_iter().find(|row| row.reader == name).unwrap()
 }
 
 #[tokio::test]
 async fn subscribers_are_a_days_clients_and_what_hosted_readers_report() {
-    let mut books = Books::new();
-    books.note("/feed", "Blog");
+    let mut fixture = Fixture::new();
+    fixture.note("/feed", "Blog");
     for day in 0..3 {
         for client in (0..20).chain(0..20).map(|client| client + 100 * day) {
-            books.poll("/feed", client, "Newsboat/2");
-            books.poll("/feed", client, &format!("Feedly/1.0 ({} subscribers)", 50 - day));
-            books.poll("/feed", client, "Feedbin feed-id:1 - 3 subscribers");
-            books.poll("/feed", client, "Feedbin feed-id:2 - 4 subscribers");
+            fixture.poll("/feed", client, "Newsboat/2");
+            fixture.poll("/feed", client, &format!("Feedly/1.0 ({} subscribers)", 50 - day));
+            fixture.poll("/feed", client, "Feedbin feed-id:1 - 3 subscribers");
+            fixture.poll("/feed", client, "Feedbin feed-id:2 - 4 subscribers");
         }
-        books.restart().await;
-        books.poll("/feed", 100 * day, "Newsboat/2");
-        books.pass(DAY).await;
+        fixture.restart().await;
+        fixture.poll("/feed", 100 * day, "Newsboat/2");
+        fixture.advance(DAY).await;
     }
-    let feed = books.feed("/feed").await.unwrap();
+    let feed = fixture.feed("/feed").await.unwrap();
     let reported: Vec<_> = feed.reported.iter().map(|each| (&*each.reader, each.subscribers)).collect();
     assert_eq!((feed.subscribers, reported), (75, vec![("Feedly", 48), ("Feedbin", 7)]));
 }
 
 #[tokio::test]
-async fn the_chart_shows_what_each_reader_sends_and_how_often() {
-    let mut books = Books::new();
+async fn the_table_shows_what_each_reader_sends_and_how_often() {
+    let mut fixture = Fixture::new();
     for hour in 0..8 {
-        let mut entry = RequestSample { hint: Some(2 * HOUR), ..books.entry("/feed", 1, "Eager/1") };
-        entry.client.sent_tag = hour % 4 > 0;
-        books.ledger.record(entry);
+        let mut sample = RequestSample { hint: Some(2 * HOUR), ..fixture.sample("/feed", 1, "Eager/1") };
+        sample.client.sent_tag = hour % 4 > 0;
+        fixture.stats.record(sample);
         if hour % 2 == 0 {
-            books.ledger.record(RequestSample { hint: Some(2 * HOUR), ..books.entry("/feed", 1, "Polite/1") });
-            books.poll("/feed", 1, "Untold/1");
+            fixture.stats.record(RequestSample { hint: Some(2 * HOUR), ..fixture.sample("/feed", 1, "Polite/1") });
+            fixture.poll("/feed", 1, "Untold/1");
         }
-        books.pass(HOUR).await;
+        fixture.advance(HOUR).await;
     }
-    books.ledger.record(RequestSample { hint: Some(HOUR), ..books.entry("/feed", 1, "Once/1") });
-    books.pass(3 * DAY).await;
-    books.restart().await;
+    fixture.stats.record(RequestSample { hint: Some(HOUR), ..fixture.sample("/feed", 1, "Once/1") });
+    fixture.advance(3 * DAY).await;
+    fixture.restart().await;
     assert_eq!(
-        readers_csv(&books.ledger.readers(books.now).await.unwrap()),
+        readers_csv(&fixture.stats.readers(fixture.now).await.unwrap()),
         "reader,requests,sent,validators,etag,date,a_im,gzip,br,zstd,interval,obeys_hints,obeys_410,obeys_429,\
          monthly_cost\n\
          Eager,8,8000,0.750,0.750,0.000,0.000,0.000,0.000,0.000,3600,0.000,,,720000\n\
@@ -58,44 +58,44 @@ async fn the_chart_shows_what_each_reader_sends_and_how_often() {
 
 #[tokio::test]
 async fn refusals_are_judged_only_when_there_was_time_to_see() {
-    for (outcome, patience) in [(AnswerKind::Gone, 2 * DAY), (AnswerKind::Throttled, 3 * HOUR)] {
-        let mut books = Books::new();
-        let refuse = |books: &Books, agent| {
-            books.ledger.record(RequestSample { outcome, hint: Some(3 * HOUR), ..books.entry("/feed", 1, agent) });
+    for (outcome, wait) in [(AnswerKind::Gone, 2 * DAY), (AnswerKind::Throttled, 3 * HOUR)] {
+        let mut fixture = Fixture::new();
+        let refuse = |fixture: &Fixture, agent| {
+            fixture.stats.record(RequestSample { outcome, hint: Some(3 * HOUR), ..fixture.sample("/feed", 1, agent) });
         };
         let obeys = |row: ReaderRow| if outcome == AnswerKind::Gone { row.obeys_410 } else { row.obeys_429 };
-        ["Polite", "Deaf"].iter().for_each(|agent| books.poll("/feed", 1, agent));
-        books.pass(HOUR).await;
-        ["Polite", "Deaf", "Passing"].iter().for_each(|agent| refuse(&books, agent));
-        books.pass(HOUR).await;
-        books.poll("/feed", 1, "Deaf");
-        assert_eq!(obeys(reader(&books, "Polite").await), None);
-        books.pass(patience).await;
+        ["Polite", "Deaf"].iter().for_each(|agent| fixture.poll("/feed", 1, agent));
+        fixture.advance(HOUR).await;
+        ["Polite", "Deaf", "Passing"].iter().for_each(|agent| refuse(&fixture, agent));
+        fixture.advance(HOUR).await;
+        fixture.poll("/feed", 1, "Deaf");
+        assert_eq!(obeys(reader(&fixture, "Polite").await), None);
+        fixture.advance(wait).await;
         for (name, expected) in [("Polite", Some(1.0)), ("Deaf", Some(0.0)), ("Passing", None)] {
-            assert_eq!(obeys(reader(&books, name).await), expected, "{name}");
+            assert_eq!(obeys(reader(&fixture, name).await), expected, "{name}");
         }
     }
 }
 
 #[tokio::test]
 async fn a_flood_of_made_up_readers_displaces_no_real_one() {
-    let mut books = Books::new();
-    books.note("/feed", "Blog");
+    let mut fixture = Fixture::new();
+    fixture.note("/feed", "Blog");
     for _ in 0..2 {
-        books.poll("/feed", 1, "Rare/1");
-        books.pass(HOUR).await;
+        fixture.poll("/feed", 1, "Rare/1");
+        fixture.advance(HOUR).await;
     }
     for n in 0..40_000 {
-        books.poll(if n % 2 == 0 { "/feed" } else { "/made-up" }, n, &format!("Fake-{n}/1 (1 subscriber)"));
+        fixture.poll(if n % 2 == 0 { "/feed" } else { "/made-up" }, n, &format!("Fake-{n}/1 (1 subscriber)"));
     }
-    books.ledger.record(RequestSample { outcome: AnswerKind::Gone, ..books.entry("/feed", 1, "Rare/1") });
-    books.poll("/feed", 2, "Feedly/1.0 (9 subscribers)");
-    books.pass(3 * DAY).await;
-    books.restart().await;
+    fixture.stats.record(RequestSample { outcome: AnswerKind::Gone, ..fixture.sample("/feed", 1, "Rare/1") });
+    fixture.poll("/feed", 2, "Feedly/1.0 (9 subscribers)");
+    fixture.advance(3 * DAY).await;
+    fixture.restart().await;
 
-    let rows = books.ledger.readers(books.now).await.unwrap();
+    let rows = fixture.stats.readers(fixture.now).await.unwrap();
     assert_eq!((rows.len(), rows.iter().map(|row| row.requests).sum()), (102, 40_004));
-    assert_eq!(reader(&books, "Rare").await.obeys_410, Some(1.0));
-    assert_eq!(books.feed("/feed").await.unwrap().reported[0].reader, "Feedly");
-    assert!(books.file().metadata().unwrap().len() < 200_000);
+    assert_eq!(reader(&fixture, "Rare").await.obeys_410, Some(1.0));
+    assert_eq!(fixture.feed("/feed").await.unwrap().reported[0].reader, "Feedly");
+    assert!(fixture.file().metadata().unwrap().len() < 200_000);
 }

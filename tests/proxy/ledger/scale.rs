@@ -1,4 +1,4 @@
-//! Time and memory with many feeds. It prints figures for docs/statistics.md.
+//! Time and memory with many feeds. It prints the figures that the manual gives.
 
 use std::time::Instant;
 
@@ -28,40 +28,40 @@ async fn timed<T>(what: &str, work: impl Future<Output = T>) -> T {
 #[tokio::test]
 #[ignore = "a measurement"]
 async fn a_hundred_thousand_feeds() {
-    let mut books = Books::new();
+    let mut fixture = Fixture::new();
     let target = |feed: u32| format!("-{feed}.example.com/feed/");
     for feed in 0..FEEDS {
-        books.note(&target(feed), &format!("The blog with the number {feed}"));
+        fixture.note(&target(feed), &format!("The blog with the number {feed}"));
         if feed % 5000 == 0 {
-            books.pass(10 * SECOND).await;
+            fixture.advance(10 * SECOND).await;
         }
     }
     let ids: Vec<_> = (0..FEEDS).map(|feed| key(&target(feed)).id()).collect();
-    let usual = books.entry("/", 0, "FreshRSS/1.24.3 (Linux; https://freshrss.org)");
+    let usual = fixture.sample("/", 0, "FreshRSS/1.24.3 (Linux; https://freshrss.org)");
     for (what, feeds) in [("a million polls of one feed", 1), ("a million polls, spread evenly", FEEDS)] {
         let polls = async {
             for n in 0..1_000_000 {
-                let mut entry =
-                    RequestSample { feed: Some(ids[(n % feeds) as usize]), time: books.now, ..usual.clone() };
-                entry.client.address = Ipv4Addr::from_bits(n / FEEDS).into();
-                books.ledger.record(entry);
+                let mut sample =
+                    RequestSample { feed: Some(ids[(n % feeds) as usize]), time: fixture.now, ..usual.clone() };
+                sample.client.address = Ipv4Addr::from_bits(n / FEEDS).into();
+                fixture.stats.record(sample);
             }
         };
         timed(what, polls).await;
     }
-    timed("one save", books.pass(10 * SECOND)).await;
-    let flood = async { (0..1_000_000).for_each(|n| books.poll(&format!("/{n}"), n, &format!("Fake-{n}/1"))) };
+    timed("one save", fixture.advance(10 * SECOND)).await;
+    let flood = async { (0..1_000_000).for_each(|n| fixture.poll(&format!("/{n}"), n, &format!("Fake-{n}/1"))) };
     timed("a million made-up readers and feeds", flood).await;
     let hosted = async {
-        (0..FEEDS).for_each(|n| books.poll("/", n, &format!("Feedbin feed-id:{n} - 2 subscribers")));
+        (0..FEEDS).for_each(|n| fixture.poll("/", n, &format!("Feedbin feed-id:{n} - 2 subscribers")));
     };
     timed("100,000 polls, each with a hosted reader's header of its own", hosted).await;
     for (search, matching) in [("", FEEDS), ("example", FEEDS), ("number 4242", 11)] {
-        let found = timed(&format!("search {search:?}"), books.ledger.feeds(search, 0, 50, books.now)).await;
+        let found = timed(&format!("search {search:?}"), fixture.stats.feeds(search, 0, 50, fixture.now)).await;
         assert_eq!(found.unwrap().matching, u64::from(matching));
     }
-    timed("close", books.ledger.close(books.now)).await;
-    books.ledger = timed("start", async { Stats::open(&books.file(), books.now) }).await;
-    assert_eq!(books.summary().await.total.requests, 3_100_000);
-    println!("file: {} MB", books.file().metadata().unwrap().len() / 1_000_000);
+    timed("close", fixture.stats.close(fixture.now)).await;
+    fixture.stats = timed("start", async { Stats::open(&fixture.file(), fixture.now) }).await;
+    assert_eq!(fixture.summary().await.total.requests, 3_100_000);
+    println!("file: {} MB", fixture.file().metadata().unwrap().len() / 1_000_000);
 }

@@ -1,4 +1,4 @@
-//! Lines on their way to a file. A slow or full disk costs lines, never a request's time.
+//! Writes log lines on a thread of its own. A slow or full disk loses lines, and never delays a request.
 
 use std::fs::OpenOptions;
 use std::io::{self, BufWriter, Write};
@@ -9,44 +9,49 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 
-const MOST_WAITING: usize = 1 << 15;
-/// Lines gather for this long, so that each does not cost a wake-up and a write.
-const GATHER: Duration = Duration::from_millis(20);
+const QUEUE_LENGTH: usize = 1 << 15;
+/// The thread sleeps this long between batches, so that not every line costs a wake-up and a write.
+const BATCH_DELAY: Duration = Duration::from_millis(20);
 /// A pipe that nobody reads must not keep the process from ending.
-const PATIENCE: Duration = Duration::from_secs(2);
+const REOPEN_TIMEOUT: Duration = Duration::from_secs(2);
 
 type Output = BufWriter<Box<dyn Write + Send>>;
 
-enum Order {
+enum Message {
     Line(String),
     Reopen(oneshot::Sender<()>),
 }
 
-pub struct Sink {
-    orders: mpsc::Sender<Order>,
+pub struct LogWriter {
+    messages: mpsc::Sender<Message>,
     dropped: Arc<AtomicU64>,
 }
 
-impl Sink {
+impl LogWriter {
     pub fn open(path: &Path) -> io::Result<Self> {
-        let (orders, inbox) = mpsc::channel(MOST_WAITING);
+        let (messages, queue) = mpsc::channel(QUEUE_LENGTH);
         let dropped = Arc::<AtomicU64>::default();
-        let writer = Writer { output: open(path)?, path: path.to_owned(), dropped: Arc::clone(&dropped), fails: false };
-        std::thread::Builder::new().name("access log".to_owned()).spawn(|| writer.run(inbox))?;
-        Ok(Self { orders, dropped })
+        let writer = WriterThread {
+            output: open(path)?,
+            path: path.to_owned(),
+            dropped: Arc::clone(&dropped),
+            is_failing: false,
+        };
+        std::thread::Builder::new().name("access log".to_owned()).spawn(|| writer.run(queue))?;
+        Ok(Self { messages, dropped })
     }
 
     pub fn write(&self, line: String) {
-        if self.orders.try_send(Order::Line(line)).is_err() {
+        if self.messages.try_send(Message::Line(line)).is_err() {
             self.dropped.fetch_add(1, Ordering::Relaxed);
         }
     }
 
-    /// Writes out what waits, and goes on in whatever file has the name now.
+    /// Writes out the queued lines and opens the path again, as log rotation needs.
     pub async fn reopen(&self) {
         let (done, reopened) = oneshot::channel();
-        let reopen = async { self.orders.send(Order::Reopen(done)).await.is_ok() && reopened.await.is_ok() };
-        if tokio::time::timeout(PATIENCE, reopen).await != Ok(true) {
+        let reopen = async { self.messages.send(Message::Reopen(done)).await.is_ok() && reopened.await.is_ok() };
+        if tokio::time::timeout(REOPEN_TIMEOUT, reopen).await != Ok(true) {
             tracing::warn!("the access log takes no lines just now");
         }
     }
@@ -61,28 +66,28 @@ fn open(path: &Path) -> io::Result<Output> {
     Ok(BufWriter::with_capacity(64 << 10, output))
 }
 
-struct Writer {
+struct WriterThread {
     output: Output,
     path: PathBuf,
     dropped: Arc<AtomicU64>,
-    fails: bool,
+    is_failing: bool,
 }
 
-impl Writer {
-    fn run(mut self, mut inbox: mpsc::Receiver<Order>) {
-        let mut orders = Vec::new();
-        while inbox.blocking_recv_many(&mut orders, MOST_WAITING) > 0 {
-            let carried_out = orders.drain(..).map(|order| self.carry_out(order)).fold(Ok(()), Result::and);
-            let outcome = carried_out.and(self.output.flush());
+impl WriterThread {
+    fn run(mut self, mut queue: mpsc::Receiver<Message>) {
+        let mut messages = Vec::new();
+        while queue.blocking_recv_many(&mut messages, QUEUE_LENGTH) > 0 {
+            let handled = messages.drain(..).map(|message| self.handle(message)).fold(Ok(()), Result::and);
+            let outcome = handled.and(self.output.flush());
             self.report(outcome);
-            std::thread::sleep(GATHER);
+            std::thread::sleep(BATCH_DELAY);
         }
     }
 
-    fn carry_out(&mut self, order: Order) -> io::Result<()> {
-        match order {
-            Order::Line(line) => self.output.write_all(line.as_bytes()),
-            Order::Reopen(done) => {
+    fn handle(&mut self, message: Message) -> io::Result<()> {
+        match message {
+            Message::Line(line) => self.output.write_all(line.as_bytes()),
+            Message::Reopen(done) => {
                 let reopened = self.output.flush().and(open(&self.path).map(|output| self.output = output));
                 done.send(()).unwrap_or_default();
                 reopened
@@ -92,7 +97,7 @@ impl Writer {
 
     fn report(&mut self, outcome: io::Result<()>) {
         let (file, dropped) = (self.path.display(), self.dropped.swap(0, Ordering::Relaxed));
-        match (&outcome, self.fails) {
+        match (&outcome, self.is_failing) {
             (Err(error), false) => tracing::error!("cannot write the access log {file}: {error}; lines are lost"),
             (Ok(()), true) => tracing::info!("the access log {file} is written again"),
             _ => {}
@@ -100,6 +105,6 @@ impl Writer {
         if dropped > 0 {
             tracing::warn!("the access log {file} fell behind, and lacks {dropped} lines");
         }
-        self.fails = outcome.is_err();
+        self.is_failing = outcome.is_err();
     }
 }

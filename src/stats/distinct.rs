@@ -1,13 +1,13 @@
-//! Counting distinct clients from the smallest of their hashes.
+//! Counts distinct clients in bounded memory, with a k-minimum-values sketch of their hashes.
 
 /// Up to this many are counted exactly. Beyond, the standard error is 1/√(KEPT − 2), or 13 %.
 const KEPT: usize = 64;
 
 #[derive(Default)]
-pub struct Crowd(Vec<u32>);
+pub struct DistinctCounter(Vec<u32>);
 
-impl Crowd {
-    /// Whether the estimate changed.
+impl DistinctCounter {
+    /// Adds a client, and returns whether the estimate changed.
     pub fn add(&mut self, hash: u64) -> bool {
         let hash = (hash >> 32) as u32;
         let Err(at @ ..KEPT) = self.0.binary_search(&hash) else { return false };
@@ -28,11 +28,11 @@ mod tests {
     use crate::core::digest::Digest;
 
     fn estimate(seed: u32, clients: u32) -> u32 {
-        let mut crowd = Crowd::default();
+        let mut counter = DistinctCounter::default();
         for client in (0..clients).chain(0..clients) {
-            crowd.add(Digest::of(format!("{seed} {client}").as_bytes()).short());
+            counter.add(Digest::of(format!("{seed} {client}").as_bytes()).short());
         }
-        crowd.size()
+        counter.size()
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! What the ledger is told.
+//! The inputs of the statistics.
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -12,21 +12,21 @@ use crate::core::policy::baseline::OriginBaseline;
 use crate::core::policy::key::{FeedId, Key};
 use crate::core::time::Time;
 
-/// One answer, once it has been written.
+/// One request and its response, recorded once the response has been written.
 #[derive(Clone, Debug)]
 pub struct RequestSample {
     pub time: Time,
     pub outcome: AnswerKind,
     pub no_delta: Option<NoDelta>,
-    /// `None` for private feeds and the rest of the site. It may name a feed that was never fetched.
+    /// This is `None` for private feeds and the rest of the site. It may name a feed that was never fetched.
     pub feed: Option<FeedId>,
-    /// HTTP bytes, head included.
+    /// The size of the HTTP response, headers included.
     pub sent: u64,
-    /// What the origin alone would have sent. `None`: the same.
+    /// The bytes that the origin would have sent without the proxy. `None` means the same as `sent`.
     pub alone: Option<u64>,
     /// The request itself went to the origin.
     pub forwarded: bool,
-    /// A dry run let it pass.
+    /// The request would have got a 429, but throttling is in dry-run mode.
     pub would_throttle: bool,
     /// The interval that the answer told the reader to poll at; for a 429, its `Retry-After`.
     pub hint: Option<Duration>,
@@ -35,7 +35,7 @@ pub struct RequestSample {
 
 #[derive(Clone, Debug)]
 pub struct ClientInfo {
-    /// Only ever hashed, with a secret salt.
+    /// The statistics keep only a hash of the address, with a secret salt.
     pub address: IpAddr,
     pub agent: Option<HeaderValue>,
     pub sent_tag: bool,
@@ -44,24 +44,24 @@ pub struct ClientInfo {
     pub codings: Offer,
 }
 
-/// A feed as one of our fetches left it.
+/// The state of a feed after a fetch from its origin.
 #[derive(Clone, Debug)]
 pub struct FeedReport {
     pub time: Time,
     pub key: Key,
     /// The upstream's address.
     pub origin: String,
-    /// `None` where the fetch didn't show it.
+    /// `None` keeps the title that is already known.
     pub title: Option<String>,
     pub alone: OriginBaseline,
-    /// The number of the version in service.
+    /// The number of the version being served.
     pub version: u64,
     /// When its newest item was posted, or first seen.
     pub last_post: Time,
-    /// Why it gives no reader a delta.
+    /// Why no reader of this feed can get a delta.
     pub whole_only: Option<NoDelta>,
-    /// Why readers get the last good version.
+    /// Why the fetch failed, so that readers get a stale version.
     pub trouble: Option<String>,
-    /// Why requests pass through.
+    /// Why caching is suspended, so that requests pass through to the origin.
     pub suspended: Option<String>,
 }
