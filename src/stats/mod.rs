@@ -147,7 +147,7 @@ impl Stats {
 
     async fn with_flusher<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Flusher) -> Result<T, file::Fault> + Send + 'static,
+        work: impl FnOnce(&mut Flusher) -> Result<T, file::FileError> + Send + 'static,
     ) -> Result<T, StatsError> {
         self.shards.drain_into(&self.aggregates);
         let result = match tokio::time::timeout(LOCK_TIMEOUT, self.flusher.clone().lock_owned()).await {

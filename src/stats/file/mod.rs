@@ -1,4 +1,4 @@
-//! The ledger's SQLite file: opening it, and keeping away from one that isn't fit to write to.
+//! The statistics' SQLite file. One that is damaged, foreign or of a newer format is never written to.
 
 pub mod read;
 pub mod write;
@@ -7,19 +7,23 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
+use rusqlite::{Connection, Transaction, TransactionBehavior};
 
-/// "DLTS"
-const APPLICATION_ID: i32 = 0x444c_5453;
-const FORMAT: i32 = 1;
-/// Checking a larger file would hold up the start. Damage there is found when it is read.
-const CHECKED_UP_TO: u64 = 16 << 20;
-const BUSY_WAIT: Duration = Duration::from_millis(500);
+use crate::store::database::{self, DatabaseError, Schema};
+
+const SCHEMA: Schema = Schema {
+    application_id: *b"DLTS",
+    migrations: &[include_str!("schema.sql")],
+    creation_pragmas: "PRAGMA journal_mode = WAL",
+    connection_pragmas: "PRAGMA secure_delete = ON; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 16777216",
+    busy_timeout: Duration::from_millis(500),
+    // Checking a larger file would hold up the start.
+    checked_up_to: 16 << 20,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
-    /// It may pass.
+pub enum FileError {
+    /// The failure may pass, as a lock or a full disk does, so the next flush tries again.
     #[error("{0}")]
     Unavailable(String),
     /// The file is not used again.
@@ -27,62 +31,71 @@ pub enum Fault {
     Refused(String),
 }
 
-fn damaged(how: impl std::fmt::Display) -> Fault {
-    Fault::Refused(format!("is damaged ({how})"))
+fn damaged(how: impl std::fmt::Display) -> FileError {
+    FileError::Refused(format!("is damaged ({how})"))
 }
 
-impl From<rusqlite::Error> for Fault {
-    fn from(error: rusqlite::Error) -> Self {
-        match error.sqlite_error_code() {
-            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) | None => damaged(error),
-            Some(_) => Self::Unavailable(error.to_string()),
+impl From<DatabaseError> for FileError {
+    fn from(error: DatabaseError) -> Self {
+        let ours = SCHEMA.format();
+        match error {
+            DatabaseError::Format(format) if format > ours => {
+                Self::Refused(format!("has format {format}, from a newer deltafeed; this one reads format {ours}"))
+            }
+            DatabaseError::Foreign | DatabaseError::Format(_) => {
+                Self::Refused("does not hold deltafeed's statistics".to_owned())
+            }
+            DatabaseError::NotSqlite(how) | DatabaseError::Damaged(how) => damaged(how),
+            // An error without a code comes from a stored value of the wrong type or range.
+            DatabaseError::Sql(error) if error.sqlite_error_code().is_none() => damaged(error),
+            DatabaseError::Sql(error) => Self::Unavailable(error.to_string()),
         }
     }
 }
 
-impl From<serde_json::Error> for Fault {
-    fn from(error: serde_json::Error) -> Self {
-        damaged(error)
+impl From<rusqlite::Error> for FileError {
+    fn from(error: rusqlite::Error) -> Self {
+        DatabaseError::from(error).into()
     }
 }
 
-pub struct File {
+pub struct StatsFile {
     pub path: PathBuf,
-    /// Or why there is none.
-    connection: Result<Connection, Fault>,
+    /// The connection, or the reason why there is none.
+    connection: Result<Connection, FileError>,
 }
 
-impl File {
-    /// Touches nothing.
+impl StatsFile {
+    /// Names the file, without opening it.
     pub fn at(path: &Path) -> Self {
-        Self { path: path.to_owned(), connection: Err(Fault::Unavailable("the file isn't open".to_owned())) }
+        Self { path: path.to_owned(), connection: Err(FileError::Unavailable("the file isn't open".to_owned())) }
     }
 
-    /// Unless it is open or refused. It counts as open only once `load` has succeeded.
-    pub fn open(&mut self, load: impl FnOnce(&Connection) -> Result<(), Fault>) -> Result<(), Fault> {
-        if let Err(Fault::Unavailable(_)) = self.connection {
-            self.connection = inspect(&self.path).and_then(|()| connect(&self.path));
-            if let Err(error) = self.using(|connection| load(connection)) {
+    /// Opens the file, unless it is open or refused already. It counts as open only once `load` has succeeded.
+    pub fn open(&mut self, load: impl FnOnce(&Connection) -> Result<(), FileError>) -> Result<(), FileError> {
+        if let Err(FileError::Unavailable(_)) = self.connection {
+            self.connection = connect(&self.path);
+            if let Err(error) = self.with_connection(|connection| load(connection)) {
                 self.connection = Err(error);
             }
         }
-        self.connection.as_ref().map(drop).map_err(Fault::clone)
+        self.connection.as_ref().map(drop).map_err(FileError::clone)
     }
 
     pub fn close(&mut self) {
-        self.connection = Err(Fault::Refused("is closed".to_owned()));
+        self.connection = Err(FileError::Refused("is closed".to_owned()));
     }
 
-    /// A file that isn't in use holds nothing.
-    pub fn read<T: Default>(&mut self, work: impl FnOnce(&Connection) -> Result<T, Fault>) -> Result<T, Fault> {
-        match self.using(|connection| work(connection)) {
+    /// Runs a query. A file that isn't open reads as empty, so that reports still show the figures in memory.
+    pub fn read<T: Default>(&mut self, work: impl FnOnce(&Connection) -> Result<T, FileError>) -> Result<T, FileError> {
+        match self.with_connection(|connection| work(connection)) {
             Err(_) if self.connection.is_err() => Ok(T::default()),
             result => result,
         }
     }
 
-    pub fn write<T>(&mut self, work: impl FnOnce(&Transaction<'_>) -> Result<T, Fault>) -> Result<T, Fault> {
-        self.using(|connection| {
+    pub fn write<T>(&mut self, work: impl FnOnce(&Transaction<'_>) -> Result<T, FileError>) -> Result<T, FileError> {
+        self.with_connection(|connection| {
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let result = work(&transaction)?;
             transaction.commit()?;
@@ -91,72 +104,30 @@ impl File {
     }
 
     /// Empties the write-ahead log, which holds earlier states of the pages.
-    pub fn scrub(&mut self) -> Result<(), Fault> {
-        let checkpoint = "PRAGMA wal_checkpoint(TRUNCATE)";
-        let is_busy: bool = self.using(|connection| Ok(connection.query_row(checkpoint, [], |row| row.get(0))?))?;
-        if is_busy { Err(Fault::Unavailable("another program is reading the file".to_owned())) } else { Ok(()) }
+    pub fn truncate_log(&mut self) -> Result<(), FileError> {
+        let is_empty = self.with_connection(|connection| Ok(database::truncate_log(connection)?))?;
+        if is_empty { Ok(()) } else { Err(FileError::Unavailable("another program is reading the file".to_owned())) }
     }
 
-    fn using<T>(&mut self, work: impl FnOnce(&mut Connection) -> Result<T, Fault>) -> Result<T, Fault> {
+    fn with_connection<T>(
+        &mut self,
+        work: impl FnOnce(&mut Connection) -> Result<T, FileError>,
+    ) -> Result<T, FileError> {
         let connection = self.connection.as_mut().map_err(|error| error.clone())?;
         let result = work(connection);
-        if let Err(error @ Fault::Refused(_)) = &result {
-            let _ = connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
+        if let Err(error @ FileError::Refused(_)) = &result {
+            database::leave_untouched(connection);
             self.connection = Err(error.clone());
         }
         result
     }
 }
 
-fn is_set_up(connection: &Connection) -> Result<bool, Fault> {
-    let number = |pragma| connection.pragma_query_value(None, pragma, |row| row.get::<_, i32>(0));
-    let tables: i64 = connection.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0))?;
-    match (number("application_id")?, number("user_version")?) {
-        (0, 0) if tables == 0 => Ok(false),
-        (APPLICATION_ID, FORMAT) => Ok(true),
-        (APPLICATION_ID, format) if format > FORMAT => {
-            Err(Fault::Refused(format!("has format {format}, from a newer deltafeed; this one reads format {FORMAT}")))
-        }
-        _ => Err(Fault::Refused("does not hold deltafeed's statistics".to_owned())),
-    }
-}
-
-/// Looks at an existing file without writing: even closing a writable connection can change it.
-fn inspect(path: &Path) -> Result<(), Fault> {
-    let Some(size) = path.metadata().ok().map(|metadata| metadata.len()).filter(|&size| size > 0) else {
-        return Ok(());
-    };
-    let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-    connection.busy_timeout(BUSY_WAIT)?;
-    if is_set_up(&connection)? && size <= CHECKED_UP_TO {
-        let verdict: String = connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
-        if verdict != "ok" {
-            return Err(damaged(verdict.replace('\n', " ")));
-        }
-    }
-    Ok(())
-}
-
-fn connect(path: &Path) -> Result<Connection, Fault> {
-    // If these fail, opening fails too, and says so. Feeds' full addresses are for the owner's eyes only.
+fn connect(path: &Path) -> Result<Connection, FileError> {
+    SCHEMA.inspect(path)?;
+    // If these fail, connecting fails too, and says why. The file is private, since feeds' URLs may hold tokens.
     let _ = path.parent().map(std::fs::create_dir_all);
     let _ = std::fs::File::options().write(true).create_new(true).mode(0o600).open(path);
-    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let mut connection = Connection::open_with_flags(path, flags)?;
-    connection.busy_timeout(BUSY_WAIT)?;
-    connection.set_prepared_statement_cache_capacity(32);
-    connection.execute_batch(
-        "PRAGMA secure_delete = ON; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 16777216",
-    )?;
-    if !is_set_up(&connection)? {
-        connection.execute_batch("PRAGMA journal_mode = WAL")?;
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        if !is_set_up(&transaction)? {
-            transaction.execute_batch(include_str!("schema.sql"))?;
-            transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-            transaction.pragma_update(None, "user_version", FORMAT)?;
-        }
-        transaction.commit()?;
-    }
+    let (connection, _) = SCHEMA.connect(path)?;
     Ok(connection)
 }

@@ -3,7 +3,7 @@
 
 use rusqlite::{Connection, params};
 
-use super::{Fault, read};
+use super::{FileError, damaged, read};
 use crate::core::policy::key::FeedId;
 use crate::core::time::Time;
 use crate::stats::counts::{Merge, SiteCounts};
@@ -12,39 +12,43 @@ use crate::stats::readers::ReaderTable;
 use crate::stats::series::{ROWS_KEPT, Rows};
 use crate::stats::usage::{BUCKETS, Cost, Usage};
 
-fn run(file: &Connection, statement: &str, params: impl rusqlite::Params) -> Result<(), Fault> {
+fn run(file: &Connection, statement: &str, params: impl rusqlite::Params) -> Result<(), FileError> {
     file.prepare_cached(statement)?.execute(params)?;
     Ok(())
 }
 
-pub fn beginning(file: &Connection, began: Time) -> Result<(), Fault> {
+pub fn beginning(file: &Connection, began: Time) -> Result<(), FileError> {
     let statement =
         "INSERT INTO beginning VALUES (0, ?1) ON CONFLICT DO UPDATE SET millisecond = ?1 WHERE ?1 < millisecond";
     run(file, statement, [began.0])
 }
 
-pub fn series(file: &Connection, resolution: i64, rows: &Rows, now: Time) -> Result<(), Fault> {
+pub fn series(file: &Connection, resolution: i64, rows: &Rows, now: Time) -> Result<(), FileError> {
     for (start, unsaved) in rows {
         let mut counts: SiteCounts =
             read::sum(file, "SELECT json FROM series WHERE grain = ? AND start = ?", (resolution, start))?;
         counts.merge_from(unsaved);
-        run(file, "REPLACE INTO series VALUES (?, ?, ?)", (resolution, start, serde_json::to_string(&counts)?))?;
+        run(
+            file,
+            "REPLACE INTO series VALUES (?, ?, ?)",
+            (resolution, start, serde_json::to_string(&counts).map_err(damaged)?),
+        )?;
     }
     let prune = "DELETE FROM series WHERE rowid IN
         (SELECT rowid FROM series WHERE grain = ? ORDER BY abs(start - ?) LIMIT -1 OFFSET ?)";
     run(file, prune, (resolution, now.seconds(), ROWS_KEPT as i64))
 }
 
-pub fn reader_table(file: &Connection, bucket: i32, unsaved: &ReaderTable) -> Result<(), Fault> {
+pub fn reader_table(file: &Connection, bucket: i32, unsaved: &ReaderTable) -> Result<(), FileError> {
     let mut reader_table = read::reader_table(file, bucket..=bucket)?;
     reader_table.merge_from(unsaved);
     reader_table.trim();
-    run(file, "REPLACE INTO readers VALUES (?, ?)", (bucket, serde_json::to_string(&reader_table)?))?;
+    run(file, "REPLACE INTO readers VALUES (?, ?)", (bucket, serde_json::to_string(&reader_table).map_err(damaged)?))?;
     let prune = "DELETE FROM readers WHERE span IN (SELECT span FROM readers ORDER BY abs(span - ?) LIMIT -1 OFFSET ?)";
     run(file, prune, (bucket, 2 * BUCKETS as i64))
 }
 
-pub fn metadata(file: &Connection, id: FeedId, unsaved: &FeedMetadata) -> Result<(), Fault> {
+pub fn metadata(file: &Connection, id: FeedId, unsaved: &FeedMetadata) -> Result<(), FileError> {
     let feed = unsaved.clone().after(read::metadata(file, id)?);
     let id = id.0.cast_signed();
     // An update, unlike a replacement, writes no page where nothing has changed.
@@ -71,21 +75,21 @@ pub fn metadata(file: &Connection, id: FeedId, unsaved: &FeedMetadata) -> Result
 }
 
 /// Adds to a feed's stored usage, and returns the cost of the sum.
-pub fn usage(file: &Connection, id: FeedId, day: i32, unsaved: &Usage, now: Time) -> Result<Cost, Fault> {
+pub fn usage(file: &Connection, id: FeedId, day: i32, unsaved: &Usage, now: Time) -> Result<Cost, FileError> {
     let mut usage = read::usage(file, id)?;
     usage.merge_from(unsaved);
     usage.expire(now);
     let (id, cost) = (id.0.cast_signed(), usage.cost());
     // Another process may have erased the feed.
     let statement = "INSERT INTO usage SELECT id, ?2 FROM roll WHERE id = ?1 ON CONFLICT DO UPDATE SET json = ?2";
-    run(file, statement, (id, serde_json::to_string(&usage)?))?;
+    run(file, statement, (id, serde_json::to_string(&usage).map_err(damaged)?))?;
     let [a, b, c, d] = cost.sent;
     let statement = "UPDATE roll SET (day, span, sent_0, sent_1, sent_2, sent_3) = (?, ?, ?, ?, ?, ?) WHERE id = ?";
     run(file, statement, (day, cost.newest, a, b, c, d, id))?;
     Ok(cost)
 }
 
-pub fn erase(file: &Connection, ids: &[FeedId]) -> Result<(), Fault> {
+pub fn erase(file: &Connection, ids: &[FeedId]) -> Result<(), FileError> {
     for table in ["feeds", "roll", "usage"] {
         let statement = format!("DELETE FROM {table} WHERE id = ?");
         ids.iter().try_for_each(|id| run(file, &statement, [id.0.cast_signed()]))?;
@@ -93,6 +97,6 @@ pub fn erase(file: &Connection, ids: &[FeedId]) -> Result<(), Fault> {
     Ok(())
 }
 
-pub fn last_notice(file: &Connection, stamp: i64) -> Result<(), Fault> {
+pub fn last_notice(file: &Connection, stamp: i64) -> Result<(), FileError> {
     run(file, "REPLACE INTO heeded VALUES (0, ?)", [stamp])
 }

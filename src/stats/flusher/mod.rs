@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::aggregates::Aggregates;
 use super::counts::Merge;
-use super::file::{Fault, File, read, write};
+use super::file::{FileError, StatsFile, read, write};
 use super::usage;
 use crate::core::policy::key::{FeedId, Key};
 use crate::core::time::Time;
@@ -23,23 +23,24 @@ pub const FEEDS_PER_FLUSH: usize = 2500;
 /// The owner of the file. If a write fails, it puts the figures back into the aggregates for the next flush.
 pub struct Flusher {
     aggregates: Arc<Mutex<Aggregates>>,
-    pub file: File,
+    pub file: StatsFile,
     last_flush: Time,
     /// The day on which feeds last expired.
     expired_on: Option<i32>,
     /// The error that was last logged, so that a lasting one is logged once.
-    error: Option<Fault>,
+    error: Option<FileError>,
 }
 
 impl Flusher {
     pub fn open(path: &Path, aggregates: Arc<Mutex<Aggregates>>, now: Time) -> Self {
-        let mut flusher = Self { aggregates, file: File::at(path), last_flush: now, expired_on: None, error: None };
+        let mut flusher =
+            Self { aggregates, file: StatsFile::at(path), last_flush: now, expired_on: None, error: None };
         let opened = flusher.file.open(|file| read::load(file, &flusher.aggregates));
         flusher.log(opened.err());
         flusher
     }
 
-    fn log(&mut self, error: Option<Fault>) {
+    fn log(&mut self, error: Option<FileError>) {
         let file = self.file.path.display();
         match &error {
             _ if error == self.error => {}
@@ -62,10 +63,10 @@ impl Flusher {
         self.log(saved.and(expired).err());
     }
 
-    pub fn close(&mut self, now: Time) -> Result<(), Fault> {
+    pub fn close(&mut self, now: Time) -> Result<(), FileError> {
         self.flush(usize::MAX, now);
         self.file.close();
-        self.error.replace(Fault::Refused("is closed".to_owned())).map_or(Ok(()), Err)
+        self.error.replace(FileError::Refused("is closed".to_owned())).map_or(Ok(()), Err)
     }
 
     fn review(&self, now: Time) {
@@ -74,7 +75,7 @@ impl Flusher {
         aggregates.readers.0.retain(|&bucket, _| bucket >= usage::oldest_bucket(now));
     }
 
-    fn expire(&mut self, now: Time) -> Result<(), Fault> {
+    fn expire(&mut self, now: Time) -> Result<(), FileError> {
         if self.expired_on.replace(usage::day(now)) == self.expired_on {
             return Ok(());
         }
@@ -82,7 +83,7 @@ impl Flusher {
         self.remove(&expired)
     }
 
-    fn flush_site(&mut self, now: Time) -> Result<(), Fault> {
+    fn flush_site(&mut self, now: Time) -> Result<(), FileError> {
         let (began, mut series, mut readers) = {
             let mut aggregates = self.aggregates.lock();
             (aggregates.series.began, take(aggregates.series.by_resolution()), take(&mut aggregates.readers.0))
@@ -101,7 +102,7 @@ impl Flusher {
         saved
     }
 
-    fn flush_feeds(&mut self, max_feeds: usize, now: Time) -> Result<(), Fault> {
+    fn flush_feeds(&mut self, max_feeds: usize, now: Time) -> Result<(), FileError> {
         let (unsaved_metadata, usages) = {
             let feeds = &mut self.aggregates.lock().feeds;
             (take(&mut feeds.unsaved_metadata), feeds.take(max_feeds))
@@ -111,7 +112,7 @@ impl Flusher {
         let costs = self.file.write(|file| {
             in_order.into_iter().try_for_each(|(id, metadata)| write::metadata(file, *id, metadata))?;
             let costs = usages.iter().map(|(id, day, usage)| Ok((*id, write::usage(file, *id, *day, usage, now)?)));
-            costs.collect::<Result<Vec<_>, Fault>>()
+            costs.collect::<Result<Vec<_>, FileError>>()
         });
         let feeds = &mut self.aggregates.lock().feeds;
         if costs.is_err() {
@@ -129,15 +130,15 @@ impl Flusher {
     }
 
     /// Erases the feeds, and fails if the file or its write-ahead log may still hold traces of them.
-    pub fn erase(&mut self, mut ids: Vec<FeedId>) -> Result<usize, Fault> {
+    pub fn erase(&mut self, mut ids: Vec<FeedId>) -> Result<usize, FileError> {
         ids.sort_unstable();
         ids.dedup();
         self.remove(&ids)?;
-        self.file.scrub()?;
+        self.file.truncate_log()?;
         Ok(ids.len())
     }
 
-    fn remove(&mut self, ids: &[FeedId]) -> Result<(), Fault> {
+    fn remove(&mut self, ids: &[FeedId]) -> Result<(), FileError> {
         let mut aggregates = self.aggregates.lock();
         ids.iter().for_each(|&id| aggregates.feeds.remove(id));
         drop(aggregates);
