@@ -3,16 +3,17 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use tokio::signal::unix::SignalKind;
 use tracing::level_filters::LevelFilter;
 
 use super::config_file;
 use super::failure::Failure;
-use super::signals::{Order, Orders, Signals};
+use super::signals::{Signals, catch};
 use crate::config::{Config, Storage, listen_address};
 use crate::logging;
 use crate::runtime::clock::Clock;
 use crate::runtime::threads;
-use crate::server::{self, Running, system};
+use crate::server::{self, Mode, Running, system};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,13 +37,15 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<(), Failure> {
     let config = configure(args)?;
     logging::start_log(LevelFilter::INFO);
-    let handed = system::handed_sockets().map_err(Failure::because("cannot use a socket that was handed over"))?;
-    system::make_room_for(config.limits.connections);
+    let inherited =
+        system::inherited_sockets().map_err(Failure::because("cannot use a socket that was handed over"))?;
+    system::raise_file_limit(config.limits.connections);
     let mut shared = tokio::runtime::Builder::new_multi_thread();
     shared.on_thread_start(threads::lower_priority);
     super::run_on(shared, async {
-        let (mut signals, mut orders) = (Signals::catch()?, Orders::catch()?);
-        let proxy = server::start_on(handed, config, Clock::System).await.map_err(Failure::work)?;
+        let mut signals = Signals::catch()?;
+        let (mut hangup, mut usr1) = (catch(SignalKind::hangup())?, catch(SignalKind::user_defined1())?);
+        let proxy = server::start_as(Mode::Live, config, Clock::System, inherited).await.map_err(Failure::work)?;
         if let Some(address) = proxy.admin_address() {
             tracing::info!("dashboard at http://{address}/");
         }
@@ -54,7 +57,8 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         loop {
             tokio::select! {
                 () = signals.next() => break,
-                order = orders.next() => obey(order, args, &proxy).await,
+                _ = hangup.recv() => reload(args, &proxy).await,
+                _ = usr1.recv() => proxy.reopen_log().await,
             }
         }
         tracing::info!("stopping");
@@ -64,19 +68,11 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     })
 }
 
-async fn obey(order: Order, args: &Args, proxy: &Running) {
-    if matches!(order, Order::Reload) {
-        let reloaded = match configure(args) {
-            Ok(config) => proxy.reload(config).await.map_err(Failure::work),
-            Err(failure) => Err(failure),
-        };
-        match reloaded {
-            Ok(()) => return tracing::info!("reloaded the configuration"),
-            Err(failure) => {
-                tracing::error!("the new configuration is refused, and the old one stays: {}", failure.message())
-            }
-        }
-    }
+/// A reload reopens the access log, even if the configuration is refused.
+async fn reload(args: &Args, proxy: &Running) {
+    let reloading = async { proxy.reload(configure(args)?).await.map_err(Failure::work) };
+    let Err(failure) = reloading.await else { return tracing::info!("reloaded the configuration") };
+    tracing::error!("the new configuration is refused, and the old one stays: {}", failure.message());
     proxy.reopen_log().await;
 }
 

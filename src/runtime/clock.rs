@@ -1,6 +1,5 @@
-//! The time of day, and waiting. Tests and replays bring their own.
+//! The time of day and timers, from the system or from a manual clock that tests and replays move.
 
-use std::future::Future;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -38,7 +37,7 @@ impl Clock {
         }
     }
 
-    /// `None` if `work` takes longer than `limit`.
+    /// Returns `None` if `work` takes longer than `limit`.
     pub async fn within<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
         let expiry = self.sleep(limit);
         tokio::select! {

@@ -10,50 +10,47 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 thread_local! {
-    /// On a thread for connections: its number, from 1, and the shared runtime.
-    static PLACE: OnceCell<(usize, Handle)> = const { OnceCell::new() };
+    /// A connection thread holds its number, from 1, and the shared runtime.
+    static CONNECTION_THREAD: OnceCell<(usize, Handle)> = const { OnceCell::new() };
 }
 
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, NonZero::get)
 }
 
-/// 0 on any thread that is not for connections.
+/// Gives the number of this connection thread, or 0 on any other thread.
 pub fn number() -> usize {
-    PLACE.with(|place| place.get().map_or(0, |(number, _)| *number))
+    CONNECTION_THREAD.with(|cell| cell.get().map_or(0, |(number, _)| *number))
 }
 
-/// Starts a task where it holds up no connection.
+fn shared_runtime() -> Handle {
+    CONNECTION_THREAD.with(|cell| cell.get().map_or_else(Handle::current, |(_, shared)| shared.clone()))
+}
+
+/// Starts a task on the shared runtime, where it holds up no connection.
 pub fn spawn_shared<T: Send + 'static>(task: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
-    PLACE.with(|place| match place.get() {
-        Some((_, shared)) => shared.spawn(task),
-        None => tokio::spawn(task),
-    })
+    shared_runtime().spawn(task)
 }
 
-/// Likewise, for work that blocks.
 pub fn spawn_shared_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
-    PLACE.with(|place| match place.get() {
-        Some((_, shared)) => shared.spawn_blocking(work),
-        None => tokio::task::spawn_blocking(work),
-    })
+    shared_runtime().spawn_blocking(work)
 }
 
-/// The runtimes for connections. Dropping it ends them.
-pub struct Threads {
+/// The threads that serve readers' connections, which end when this is dropped.
+pub struct ConnectionThreads {
     pub runtimes: Vec<Handle>,
     _running: watch::Sender<()>,
 }
 
-impl Threads {
-    /// With none, connections share the caller's runtime.
+impl ConnectionThreads {
+    /// With a `count` of 0, connections share the caller's runtime.
     pub fn start(count: usize) -> io::Result<Self> {
         let (running, ended) = watch::channel(());
         let start = |number| {
             let runtime = Builder::new_current_thread().enable_all().build()?;
             let (handle, shared, mut ended) = (runtime.handle().clone(), Handle::current(), ended.clone());
             std::thread::Builder::new().name("connections".to_owned()).spawn(move || {
-                PLACE.with(|place| place.get_or_init(|| (number, shared)).0);
+                CONNECTION_THREAD.with(|cell| cell.get_or_init(|| (number, shared)).0);
                 runtime.block_on(ended.changed()).unwrap_or_default();
                 runtime.shutdown_background();
             })?;
@@ -70,7 +67,7 @@ pub fn lower_priority() {
     set_niceness(10);
 }
 
-/// Lets every other thread go before this one, for good.
+/// Lets every other thread go before this one. That cannot be undone.
 pub fn lowest_priority() {
     set_niceness(19);
 }

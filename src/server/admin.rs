@@ -11,21 +11,20 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::wire::Wire;
+use super::tcp::LazyStream;
 use crate::admin;
 use crate::proxy::Proxy;
 
-pub const MOST_CONNECTIONS: usize = 64;
-/// For the head of a request, and so also for an idle connection.
+pub const MAX_CONNECTIONS: usize = 64;
+/// The time allowed for the head of a request, which also limits an idle connection.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
-/// Also the limit on the head of a request.
+/// The read buffer's size also limits the head of a request.
 const BUFFER: usize = 32 << 10;
-/// A connection takes requests for this long, and then has as long again to take its last answer.
-/// So a client that stops reading cannot keep its place.
-const TURN: Duration = Duration::from_secs(60);
+/// A connection takes requests for this long, and has as long again for its last response, even if nobody reads that.
+const LIFETIME: Duration = Duration::from_secs(60);
 
-pub async fn serve(wire: Wire, proxy: Arc<Proxy>, mut stopping: watch::Receiver<()>) {
-    let Ok(stream) = wire.into_stream() else { return };
+pub async fn serve(stream: LazyStream, proxy: Arc<Proxy>, mut stopping: watch::Receiver<()>) {
+    let Ok(stream) = stream.into_stream() else { return };
     let proxy = &*proxy;
     let service = service_fn(move |request| async move { Ok::<_, Infallible>(admin::handle(proxy, request).await) });
     let mut connection = pin!(
@@ -40,8 +39,8 @@ pub async fn serve(wire: Wire, proxy: Arc<Proxy>, mut stopping: watch::Receiver<
         biased;
         _ = &mut connection => return,
         _ = stopping.changed() => {}
-        () = sleep(TURN) => {}
+        () = sleep(LIFETIME) => {}
     }
     connection.as_mut().graceful_shutdown();
-    let _ = timeout(TURN, connection).await;
+    let _ = timeout(LIFETIME, connection).await;
 }

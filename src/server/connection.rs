@@ -1,4 +1,4 @@
-//! A reader's connection, until it is known which HTTP it speaks.
+//! The start of a reader's connection: its permit, PROXY header and TLS handshake, and the choice of HTTP version.
 
 use std::net::IpAddr;
 use std::pin::pin;
@@ -8,103 +8,100 @@ use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
 
-use super::crowd::{Crowd, Seat};
-use super::front::Front;
-use super::socket::{Exchange, Socket};
-use super::wire::Wire;
-use super::{balancer, http1, http2};
+use super::limiter::Permit;
+use super::socket::{ClientSocket, RequestState};
+use super::tcp::LazyStream;
+use super::{ServerState, http1, http2, proxy_protocol};
 use crate::net::tls::CHALLENGE_PROTOCOL;
 use crate::proxy::Peer;
 
-/// For the PROXY header, and again for the TLS handshake.
-const GREETING: Duration = Duration::from_secs(10);
-/// How long a new connection that is asked to leave has for getting its first request in.
+/// The time allowed for the PROXY header, and again for the TLS handshake.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// A new connection that is asked to close has this long to send its first request.
 pub const GRACE: Duration = Duration::from_secs(1);
+/// An overloaded server answers 503, and may add `Retry-After` (RFC 9110 §15.6.4).
 const TOO_MANY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 10\r\nconnection: close\r\n\
     content-type: text/plain\r\ncontent-length: 22\r\n\r\nToo many connections.\n";
 
-/// The limits that were in force when a connection began.
+/// A connection's peer, and the limits that were in force when it began.
 #[derive(Clone, Copy)]
-pub struct Terms {
+pub struct ConnParams {
     pub peer: Peer,
     pub timeout: Duration,
     pub header_size: usize,
 }
 
-/// All but plain HTTP/1 is boxed, so that an idle connection stays small.
-pub async fn serve(mut wire: Wire, peer: Peer, front: Arc<Front>) {
-    let (mut terms, most, is_balancer) = {
-        let config = front.proxy.config();
-        (
-            Terms { peer, timeout: config.reader_timeout, header_size: config.limits.header_size },
-            config.limits.connections.min(front.capacity),
-            config.proxy_protocol.iter().any(|network| network.contains(&peer.address)),
-        )
+/// Every path but plain HTTP/1 is boxed, so that the task of an idle connection stays small.
+pub async fn serve(mut stream: LazyStream, peer: Peer, state: Arc<ServerState>) {
+    let (mut params, limit, is_balancer) = {
+        let config = state.proxy.config();
+        let params = ConnParams { peer, timeout: config.reader_timeout, header_size: config.limits.header_size };
+        let is_balancer = config.proxy_protocol.iter().any(|network| network.contains(&peer.address));
+        (params, config.limits.connections.min(state.capacity), is_balancer)
     };
-    let _seat = match front.crowd.seat(most) {
-        Some(seat) => seat,
-        None => match Box::pin(queue(&mut wire, peer, &front.crowd, most)).await {
-            Some(seat) => seat,
+    let _permit = match state.limiter.try_acquire(limit) {
+        Some(permit) => permit,
+        None => match Box::pin(queue(&mut stream, peer, &state, limit)).await {
+            Some(permit) => permit,
             None => return,
         },
     };
     if is_balancer {
-        let Some(client) = Box::pin(balanced_client(&mut wire, terms, &front.crowd)).await else { return };
-        terms.peer.address = client;
+        let Some(client) = Box::pin(read_proxy_header(&mut stream, params, &state)).await else { return };
+        params.peer.address = client;
     }
 
-    let exchange = Arc::new(Exchange::default());
-    let socket = Socket::new(wire, Arc::clone(&exchange), terms.timeout);
+    let current = Arc::new(RequestState::default());
+    let socket = ClientSocket::new(stream, Arc::clone(&current), params.timeout);
     if peer.secure {
-        Box::pin(serve_securely(socket, &exchange, terms, &front)).await;
+        Box::pin(serve_tls(socket, &current, params, &state)).await;
     } else {
-        http1::serve(socket, &exchange, terms, &front).await;
+        http1::serve(socket, &current, params, &state).await;
     }
 }
 
-async fn serve_securely(socket: Socket, exchange: &Arc<Exchange>, terms: Terms, front: &Arc<Front>) {
-    let Some(https) = &front.https else { return };
-    let stream = match greet(Box::pin(https.acceptor.accept(socket)), terms, &front.crowd).await {
+async fn serve_tls(socket: ClientSocket, current: &Arc<RequestState>, params: ConnParams, state: &Arc<ServerState>) {
+    let Some(https) = &state.https else { return };
+    let stream = match with_timeout(Box::pin(https.acceptor.accept(socket)), params, state).await {
         Some(Ok(stream)) => Box::new(stream),
         Some(Err(error)) => return tracing::debug!("a TLS handshake failed: {error}"),
         None => return tracing::debug!("a TLS handshake took too long"),
     };
     match stream.get_ref().1.alpn_protocol() {
-        Some(b"h2") => Box::pin(http2::serve(stream, terms, front)).await,
+        Some(b"h2") => Box::pin(http2::serve(stream, params, state)).await,
         Some(CHALLENGE_PROTOCOL) => {}
-        _ => http1::serve(stream, exchange, terms, front).await,
+        _ => http1::serve(stream, current, params, state).await,
     }
 }
 
-async fn balanced_client(wire: &mut Wire, terms: Terms, crowd: &Crowd) -> Option<IpAddr> {
-    let balancer = terms.peer.address;
-    let client = greet(balancer::client(wire.stream().ok()?, balancer), terms, crowd).await?;
+async fn read_proxy_header(stream: &mut LazyStream, params: ConnParams, state: &ServerState) -> Option<IpAddr> {
+    let balancer = params.peer.address;
+    let client = with_timeout(proxy_protocol::read_client(stream.registered().ok()?, balancer), params, state).await?;
     client.inspect_err(|error| tracing::debug!(cause = ?error.to_string(), "no PROXY header from {balancer}")).ok()
 }
 
-/// `None` if `greeting` takes too long.
-async fn greet<T>(greeting: impl Future<Output = T>, terms: Terms, crowd: &Crowd) -> Option<T> {
-    let mut greeting = pin!(timeout(GREETING.min(terms.timeout), greeting));
+async fn with_timeout<T>(handshake: impl Future<Output = T>, params: ConnParams, state: &ServerState) -> Option<T> {
+    let mut handshake = pin!(timeout(HANDSHAKE_TIMEOUT.min(params.timeout), handshake));
     tokio::select! {
         biased;
-        done = &mut greeting => return done.ok(),
-        () = crowd.asked_to_leave() => crowd.ask_another(),
+        done = &mut handshake => return done.ok(),
+        () = state.limiter.close_requested() => state.limiter.evict_another(),
     }
-    timeout(GRACE, greeting).await.ok()?.ok()
+    timeout(GRACE, handshake).await.ok()?.ok()
 }
 
-async fn queue<'a>(wire: &mut Wire, peer: Peer, crowd: &'a Crowd, most: usize) -> Option<Seat<'a>> {
-    let at_door = match crowd.wait_for_seat(most).await {
-        Ok(seat) => return Some(seat),
-        Err(at_door) => at_door,
+async fn queue<'a>(stream: &mut LazyStream, peer: Peer, state: &'a ServerState, limit: usize) -> Option<Permit<'a>> {
+    let queue_slot = match state.limiter.acquire(limit).await {
+        Ok(permit) => return Some(permit),
+        Err(queue_slot) => queue_slot,
     };
-    // Over TLS, saying why would cost a handshake.
-    if at_door.is_some() && !peer.secure {
+    // Over TLS, the 503 would cost a handshake.
+    if queue_slot.is_some() && !peer.secure {
         let refusal = async {
-            let stream = wire.stream()?;
+            let stream = stream.registered()?;
             stream.write_all(TOO_MANY).await?;
             stream.shutdown().await?;
-            // Closing on an unread request would reset the connection.
+            // Closing on an unread request would reset the connection (RFC 9112 §9.6).
             tokio::io::copy(stream, &mut tokio::io::sink()).await
         };
         let _ = timeout(GRACE, refusal).await;

@@ -17,88 +17,88 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::connection::{GRACE, Terms};
-use super::front::Front;
-use super::idle::{HeadSignal, Idleness};
-use super::meter::{Billed, Meter, Metered};
-use super::socket::Exchange;
+use super::ServerState;
+use super::connection::{ConnParams, GRACE};
+use super::idle::{HeadSignal, IdleTimer};
+use super::meter::{Meter, MeteredBody, MeteredStream};
+use super::socket::RequestState;
 use crate::core::http::list;
 use crate::net::body::Body;
 use crate::proxy::Tunnel;
 
 const BUFFER: usize = 64 << 10;
 
-enum Turn {
+enum Event {
     Ended(hyper::Result<()>),
-    AskedToLeave,
+    CloseRequested,
     Idle(Instant),
 }
 
-/// Serves until the client is done, or it is asked to leave and the current answer is out.
-pub async fn serve<S>(stream: S, exchange: &Arc<Exchange>, terms: Terms, front: &Front)
+/// Serves until the client is done, or the connection is asked to close and its current response is sent.
+pub async fn serve<S>(stream: S, current: &Arc<RequestState>, params: ConnParams, state: &ServerState)
 where
     S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {
-    let meter = &Meter::new(Arc::clone(&front.proxy));
-    let peer = terms.peer;
+    let meter = &Meter::new(Arc::clone(&state.proxy));
+    let peer = params.peer;
     let service = service_fn(move |request: Request<Incoming>| async move {
         let version = request.version();
         let closes = list::contains(request.headers(), &CONNECTION, "close") && request.body().is_end_stream();
-        exchange.requests.fetch_add(1, Relaxed);
-        exchange.awaits_head.store(false, Relaxed);
-        exchange.has_upload.store(!request.body().is_end_stream(), Relaxed);
-        exchange.open_ended.store(false, Relaxed);
-        let (mut response, receipt) = front.handle(request, peer).await;
-        note_framing(&mut response, version, exchange);
-        exchange
-            .ends_soon
-            .store(closes && response.body().is_at_hand() && !response.status().is_informational(), Relaxed);
-        Ok::<_, Infallible>(response.map(|body| Billed::new(body, receipt, meter)))
+        current.requests.fetch_add(1, Relaxed);
+        current.awaits_head.store(false, Relaxed);
+        current.has_upload.store(!request.body().is_end_stream(), Relaxed);
+        current.open_ended.store(false, Relaxed);
+        let (mut response, receipt) = state.handle(request, peer).await;
+        note_framing(&mut response, version, current);
+        let ends_soon = closes && response.body().is_at_hand() && !response.status().is_informational();
+        current.ends_soon.store(ends_soon, Relaxed);
+        Ok::<_, Infallible>(response.map(|body| MeteredBody::new(body, receipt, meter)))
     });
     let mut builder = http1::Builder::new();
     builder
-        .timer(HeadSignal::new(exchange))
+        .timer(HeadSignal::new(current))
         // Beneath TLS, the socket cannot tell that a client has left.
         .half_close(!peer.secure)
-        .max_header_size(terms.header_size)
-        .max_buf_size(BUFFER.max(terms.header_size));
-    let mut stream = Metered::new(stream, meter);
-    let (mut asked_to_leave, mut idleness) = (pin!(front.crowd.asked_to_leave().fuse()), Idleness::default());
+        .max_header_size(params.header_size)
+        .max_buf_size(BUFFER.max(params.header_size));
+    let mut stream = MeteredStream::new(stream, meter);
+    let (mut close_requested, mut idle_timer) = (pin!(state.limiter.close_requested().fuse()), IdleTimer::default());
     let ended = loop {
         let mut connection = Box::new(builder.serve_connection(TokioIo::new(stream), service).with_upgrades());
-        let turn = poll_fn(|cx| {
-            exchange.awaits_head.store(false, Relaxed);
-            if !asked_to_leave.is_terminated()
+        let event = poll_fn(|cx| {
+            current.awaits_head.store(false, Relaxed);
+            if !close_requested.is_terminated()
                 && let Poll::Ready(ended) = Pin::new(&mut connection).poll(cx)
             {
-                Poll::Ready(Turn::Ended(ended))
-            } else if asked_to_leave.is_terminated() || asked_to_leave.as_mut().poll(cx).is_ready() {
-                Poll::Ready(Turn::AskedToLeave)
-            } else if exchange.awaits_head.load(Relaxed) && meter.is_flushed() {
-                idleness.poll_idle(cx, exchange.requests.load(Relaxed)).map(Turn::Idle)
+                Poll::Ready(Event::Ended(ended))
+            } else if close_requested.is_terminated() || close_requested.as_mut().poll(cx).is_ready() {
+                Poll::Ready(Event::CloseRequested)
+            } else if current.awaits_head.load(Relaxed) && meter.is_flushed() {
+                idle_timer.poll_idle(cx, current.requests.load(Relaxed)).map(Event::Idle)
             } else {
                 Poll::Pending
             }
         });
-        let since = match turn.await {
-            Turn::Ended(ended) => break ended,
-            Turn::AskedToLeave => {
-                break Box::pin(leave(&mut *connection, |it| Pin::new(it).graceful_shutdown(), exchange, front)).await;
+        let since = match event.await {
+            Event::Ended(ended) => break ended,
+            Event::CloseRequested => {
+                break Box::pin(drain(&mut *connection, |it| Pin::new(it).graceful_shutdown(), current, state)).await;
             }
-            Turn::Idle(since) => since,
+            Event::Idle(since) => since,
         };
-        let Some(parts) = connection.into_parts().map(|parts| (parts.io.into_inner(), parts.read_buf.to_vec())) else {
+        // Taking an idle connection apart frees hyper's buffers.
+        let Some((io, unread)) = connection.into_parts().map(|parts| (parts.io, parts.read_buf.to_vec())) else {
             break Ok(());
         };
-        stream = parts.0;
+        stream = io.into_inner();
         tokio::select! {
             biased;
-            () = sleep_until(since + terms.timeout) => return tracing::debug!("closed a connection that sent no whole request"),
-            has_more = stream.await_more(parts.1) => if !has_more { return },
-            () = &mut asked_to_leave => {}
+            () = sleep_until(since + params.timeout) => return tracing::debug!("closed a connection that sent no whole request"),
+            has_more = stream.await_more(unread) => if !has_more { return },
+            () = &mut close_requested => {}
         }
     };
-    let tunnel = exchange.tunnel.lock().take();
+    let tunnel = current.tunnel.lock().take();
     match (ended, tunnel) {
         (Err(error), _) => tracing::debug!(?error, "a connection ended early"),
         (Ok(()), Some(tunnel)) => Box::pin(tunnel.run()).await,
@@ -106,17 +106,17 @@ where
     }
 }
 
-async fn leave<C: Future + Unpin>(
+async fn drain<C: Future + Unpin>(
     connection: &mut C,
     shut: impl FnOnce(&mut C),
-    exchange: &Exchange,
-    front: &Front,
+    current: &RequestState,
+    state: &ServerState,
 ) -> C::Output {
-    let is_new = exchange.requests.load(Relaxed) == 0;
+    let is_new = current.requests.load(Relaxed) == 0;
     if is_new {
-        // Its request is on the way, and a client tries again only on a connection that it has used before.
-        front.crowd.ask_another();
-        exchange.is_last.store(true, Relaxed);
+        // Its request is on the way, and clients retry only on a connection that they have used before.
+        state.limiter.evict_another();
+        current.is_last.store(true, Relaxed);
         if let Ok(ended) = timeout(GRACE, &mut *connection).await {
             return ended;
         }
@@ -126,24 +126,24 @@ async fn leave<C: Future + Unpin>(
         return ended;
     }
     if !is_new {
-        front.crowd.ask_another();
+        state.limiter.evict_another();
     }
     connection.await
 }
 
-fn note_framing(response: &mut Response<Body>, client: Version, exchange: &Exchange) {
+fn note_framing(response: &mut Response<Body>, client: Version, current: &RequestState) {
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-        *exchange.tunnel.lock() = response.extensions_mut().remove::<Tunnel>().map(Box::new);
-    } else if exchange.is_last.load(Relaxed) {
+        *current.tunnel.lock() = response.extensions_mut().remove::<Tunnel>().map(Box::new);
+    } else if current.is_last.load(Relaxed) {
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }
     if response.body().size_hint().exact().is_some() || response.headers().contains_key(CONTENT_LENGTH) {
         return;
     }
-    exchange.open_ended.store(true, Relaxed);
+    current.open_ended.store(true, Relaxed);
     if client == Version::HTTP_10 {
-        // Otherwise hyper promises keep-alive on a connection that it has to close.
+        // Only closing can end this body (RFC 9112 §6.3), yet as HTTP/1.1 hyper would promise keep-alive.
         *response.version_mut() = Version::HTTP_10;
-        exchange.ends_by_close.store(true, Relaxed);
+        current.ends_by_close.store(true, Relaxed);
     }
 }

@@ -1,5 +1,4 @@
-//! Noticing that an HTTP/1 connection only waits for its next request. hyper holds 16 KiB of buffers for it then,
-//! which it can do without.
+//! Detecting that an HTTP/1 connection is idle, so that the 16 KiB of buffers that hyper holds for it can be freed.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -9,22 +8,21 @@ use std::time::Duration;
 
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::socket::Exchange;
+use super::socket::RequestState;
 
 /// After this long without a request, or up to twice that, a connection is idle.
-const PATIENCE: Duration = Duration::from_millis(100);
+const IDLE_AFTER: Duration = Duration::from_millis(100);
 
-/// A timer for hyper that never goes off. hyper polls it just when it waits for the head of a request, and has no
-/// other way of saying so.
+/// A timer for hyper that never fires. Being polled is the only sign that hyper waits for the head of a request.
 #[derive(Clone)]
 pub struct HeadSignal {
-    exchange: Arc<Exchange>,
-    made: std::time::Instant,
+    current: Arc<RequestState>,
+    created: std::time::Instant,
 }
 
 impl HeadSignal {
-    pub fn new(exchange: &Arc<Exchange>) -> Self {
-        Self { exchange: Arc::clone(exchange), made: std::time::Instant::now() }
+    pub fn new(current: &Arc<RequestState>) -> Self {
+        Self { current: Arc::clone(current), created: std::time::Instant::now() }
     }
 }
 
@@ -32,7 +30,7 @@ impl Future for HeadSignal {
     type Output = ();
 
     fn poll(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<()> {
-        self.exchange.awaits_head.store(true, Relaxed);
+        self.current.awaits_head.store(true, Relaxed);
         Poll::Pending
     }
 }
@@ -49,25 +47,25 @@ impl hyper::rt::Timer for HeadSignal {
     }
 
     fn now(&self) -> std::time::Instant {
-        self.made
+        self.created
     }
 
     fn reset(&self, _: &mut Pin<Box<dyn hyper::rt::Sleep>>, _: std::time::Instant) {}
 }
 
-/// A busy connection sets its timer once in each `PATIENCE`, not once for each request.
+/// A timer that a busy connection sets once in each `IDLE_AFTER`, not once for each request.
 #[derive(Default)]
-pub struct Idleness {
+pub struct IdleTimer {
     timer: Option<Pin<Box<Sleep>>>,
     /// How many requests there had been when the wait began, and when that was.
     wait: Option<(u64, Instant)>,
 }
 
-impl Idleness {
-    /// To be called while hyper waits for a head. Gives the time since which it has.
+impl IdleTimer {
+    /// Call this while hyper waits for a head. Once the connection is idle, it gives the time when the wait began.
     pub fn poll_idle(&mut self, cx: &mut Context<'_>, requests: u64) -> Poll<Instant> {
         loop {
-            let timer = self.timer.get_or_insert_with(|| Box::pin(sleep(PATIENCE)));
+            let timer = self.timer.get_or_insert_with(|| Box::pin(sleep(IDLE_AFTER)));
             let (before, since) = *self.wait.get_or_insert_with(|| (requests, Instant::now()));
             ready!(timer.as_mut().poll(cx));
             self.timer = None;

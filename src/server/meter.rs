@@ -1,4 +1,4 @@
-//! Counting the bytes of each answer as they are written, so that the statistics agree with the wire.
+//! Counting the bytes of each HTTP/1 response as they are written, for the statistics and the access log.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -15,42 +15,37 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use crate::net::body::{Body, BoxError, Polled};
 use crate::proxy::{Proxy, Receipt};
 
-/// One connection's.
+/// The byte counter of one connection.
 pub struct Meter {
-    pub proxy: Arc<Proxy>,
-    /// Written, and on no receipt yet.
-    unbilled: AtomicU64,
+    proxy: Arc<Proxy>,
+    /// Bytes that were written, but are not yet attributed to a response.
+    unrecorded: AtomicU64,
     is_flushed: AtomicBool,
-    /// Answers that are complete but perhaps still in a buffer, with the lengths of their bodies.
+    /// Responses that are complete but perhaps still in a buffer, with the lengths of their bodies.
     finished: Mutex<Vec<(Receipt, u64)>>,
 }
 
 impl Meter {
     pub fn new(proxy: Arc<Proxy>) -> Arc<Self> {
-        Arc::new(Self {
-            proxy,
-            unbilled: AtomicU64::new(0),
-            is_flushed: AtomicBool::new(true),
-            finished: Mutex::default(),
-        })
+        Arc::new(Self { proxy, unrecorded: 0.into(), is_flushed: true.into(), finished: Mutex::default() })
     }
 
     pub fn is_flushed(&self) -> bool {
         self.is_flushed.load(Relaxed)
     }
 
-    /// Answers that went out together get their own bodies, and equal shares of the heads.
-    fn settle(&self) {
+    /// Pipelined responses that were written together each count their own body, and an equal share of the heads.
+    fn record(&self) {
         let mut finished = self.finished.lock();
         if finished.is_empty() {
             return;
         }
-        let mut unbilled = self.unbilled.swap(0, Relaxed);
-        let heads = unbilled.saturating_sub(finished.iter().map(|(_, body)| body).sum());
+        let mut unrecorded = self.unrecorded.swap(0, Relaxed);
+        let heads = unrecorded.saturating_sub(finished.iter().map(|(_, body)| body).sum());
         let count = finished.len();
         for (at, (receipt, body)) in finished.drain(..).enumerate() {
-            let sent = if at + 1 == count { unbilled } else { unbilled.min(body + heads / count as u64) };
-            unbilled -= sent;
+            let sent = if at + 1 == count { unrecorded } else { unrecorded.min(body + heads / count as u64) };
+            unrecorded -= sent;
             self.proxy.file(receipt, sent, body.min(sent));
         }
     }
@@ -58,24 +53,24 @@ impl Meter {
 
 impl Drop for Meter {
     fn drop(&mut self) {
-        self.settle();
+        self.record();
     }
 }
 
-/// A body that hands in its receipt when it is done with.
-pub struct Billed {
+/// A response body that counts its length, and reports to the connection's meter when it is dropped.
+pub struct MeteredBody {
     body: Body,
     length: u64,
     receipt: Option<(Receipt, Arc<Meter>)>,
 }
 
-impl Billed {
+impl MeteredBody {
     pub fn new(body: Body, receipt: Option<Receipt>, meter: &Arc<Meter>) -> Self {
         Self { body, length: 0, receipt: receipt.map(|receipt| (receipt, Arc::clone(meter))) }
     }
 }
 
-impl HttpBody for Billed {
+impl HttpBody for MeteredBody {
     type Data = Bytes;
     type Error = BoxError;
 
@@ -96,7 +91,7 @@ impl HttpBody for Billed {
     }
 }
 
-impl Drop for Billed {
+impl Drop for MeteredBody {
     fn drop(&mut self) {
         if let Some((receipt, meter)) = self.receipt.take() {
             meter.finished.lock().push((receipt, self.length));
@@ -104,19 +99,20 @@ impl Drop for Billed {
     }
 }
 
-pub struct Metered<S> {
+/// A stream that counts the bytes written to it.
+pub struct MeteredStream<S> {
     stream: S,
     meter: Arc<Meter>,
     /// The start of a request, which is to be read again.
     unread: Bytes,
 }
 
-impl<S: AsyncRead + Unpin> Metered<S> {
+impl<S: AsyncRead + Unpin> MeteredStream<S> {
     pub fn new(stream: S, meter: &Arc<Meter>) -> Self {
         Self { stream, meter: Arc::clone(meter), unread: Bytes::new() }
     }
 
-    /// Puts back what was read, and waits without a buffer for another byte. False if none will come.
+    /// Puts back what was read, and waits without a buffer for another byte. Returns false if none will come.
     pub async fn await_more(&mut self, read: Vec<u8>) -> bool {
         self.unread = read.into();
         let Ok(byte) = self.stream.read_u8().await else { return false };
@@ -125,17 +121,17 @@ impl<S: AsyncRead + Unpin> Metered<S> {
     }
 }
 
-impl<S> Metered<S> {
+impl<S> MeteredStream<S> {
     fn count(&self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
         self.meter.is_flushed.store(false, Relaxed);
         if let Poll::Ready(Ok(length)) = written {
-            self.meter.unbilled.fetch_add(length as u64, Relaxed);
+            self.meter.unrecorded.fetch_add(length as u64, Relaxed);
         }
         written
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Metered<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for MeteredStream<S> {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         if self.unread.is_empty() {
             return Pin::new(&mut self.stream).poll_read(cx, buffer);
@@ -146,7 +142,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Metered<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Metered<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for MeteredStream<S> {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write(cx, bytes);
         self.count(written)
@@ -167,7 +163,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Metered<S> {
 
     /// hyper calls this when its own buffer is empty.
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.meter.settle();
+        self.meter.record();
         let flushed = Pin::new(&mut self.stream).poll_flush(cx);
         self.meter.is_flushed.store(flushed.is_ready(), Relaxed);
         flushed

@@ -1,40 +1,41 @@
-//! The listeners, the background loop, and an orderly end to all.
+//! The server owns the listening ports, readers' connections (TCP, TLS, HTTP/1 and HTTP/2), the background loop and
+//! graceful shutdown. It hands each request to the proxy.
 
 mod accept;
 mod admin;
-mod balancer;
+mod background;
 mod connection;
-mod crowd;
-mod front;
 mod http1;
 mod http2;
 mod idle;
+mod limiter;
 mod meter;
 mod ports;
+mod proxy_protocol;
 mod socket;
+mod state;
 mod streams;
 pub mod system;
-mod wire;
+mod tcp;
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener};
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use tokio::runtime::Handle;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinHandle, JoinSet};
-use tokio::time::sleep;
 
 use crate::config::Config;
-use crate::core::time::SECOND;
 use crate::net::tls::{self, CertificateError, Certificates};
 use crate::proxy::{Peer, Proxy, SetupError};
 use crate::runtime::clock::Clock;
-use crate::runtime::threads::{self, Threads};
+use crate::runtime::threads::{self, ConnectionThreads};
 use accept::accept;
-use crowd::Crowd;
-use front::{Front, Https};
 use ports::{Port, Role};
+use state::{Https, ServerState};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -45,11 +46,22 @@ pub enum StartError {
     #[error(transparent)]
     Certificate(#[from] CertificateError),
     #[error("cannot use a socket that was handed over: {0}")]
-    Handed(io::Error),
+    Inherited(io::Error),
     #[error("a socket at {0} was handed over, but no `listen` in the configuration has that address")]
-    Stray(SocketAddr),
+    Unmatched(SocketAddr),
     #[error("cannot start threads: {0}")]
     Threads(io::Error),
+}
+
+/// How a server uses threads and time.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// Connections have threads of their own, and the background loop ticks at each second of the clock.
+    Live,
+    /// Connections have threads of their own, but the loop ticks only at [`Running::background_turn`].
+    Stepped,
+    /// The loop ticks only on request, and everything runs on the caller's runtime, without `TCP_DEFER_ACCEPT`.
+    Replay,
 }
 
 /// A proxy that is serving. Dropping it stops it too, without waiting.
@@ -57,31 +69,36 @@ pub struct Running {
     address: SocketAddr,
     tls_address: Option<SocketAddr>,
     admin_address: Option<SocketAddr>,
-    proxy: Arc<Proxy>,
-    front: Arc<Front>,
-    /// Closing it stops the listeners and their connections.
+    state: Arc<ServerState>,
+    /// Closing this channel stops the listeners and their connections.
     serving: watch::Sender<()>,
     accepting: Vec<JoinHandle<()>>,
     background: JoinSet<()>,
-    _threads: Threads,
+    tick_requests: mpsc::UnboundedSender<background::TickRequest>,
+    pub threads: ConnectionThreads,
 }
 
+/// Starts a live server on the system's clock, or one for a replay on a manual clock.
 pub async fn start(config: Config, clock: Clock) -> Result<Running, StartError> {
-    start_on(Vec::new(), config, clock).await
+    let mode = if matches!(clock, Clock::System) { Mode::Live } else { Mode::Replay };
+    start_as(mode, config, clock, Vec::new()).await
 }
 
-/// Binds last, and all ports or none, so that a proxy that can't start has never taken a connection.
-pub async fn start_on(handed: Vec<std::net::TcpListener>, config: Config, clock: Clock) -> Result<Running, StartError> {
+/// Binds last, and all ports or none, so that a proxy that can't start has never accepted a connection.
+pub async fn start_as(
+    mode: Mode,
+    config: Config,
+    clock: Clock,
+    sockets: Vec<TcpListener>,
+) -> Result<Running, StartError> {
     let sources = config.tls.as_ref().map(tls::check).transpose()?;
     let certificates = sources.map(|sources| Certificates::new(sources, clock.clone()));
     let tls = certificates.as_ref().map(Certificates::server_config).transpose().map_err(SetupError::from)?;
     let listen = config.listen;
-    // Whoever moves a manual clock must see all that follows from it happen on its own runtime.
-    let count = config.threads.unwrap_or((threads::cores() - 1).max(1));
-    let threads =
-        Threads::start(if matches!(clock, Clock::System) { count } else { 0 }).map_err(StartError::Threads)?;
+    let count = if mode == Mode::Replay { 0 } else { config.threads.unwrap_or((threads::cores() - 1).max(1)) };
+    let threads = ConnectionThreads::start(count).map_err(StartError::Threads)?;
     let proxy = Proxy::new(config, clock.clone()).await?;
-    let ports = match ports::open(&proxy.config(), handed) {
+    let ports = match ports::open(&proxy.config(), sockets) {
         Ok(ports) => ports,
         Err(error) => {
             proxy.close().await;
@@ -96,44 +113,27 @@ pub async fn start_on(handed: Vec<std::net::TcpListener>, config: Config, clock:
         certificates,
         port: address.port(),
     });
-    let mut background = JoinSet::new();
-    let front = Arc::new(Front { proxy, clock, crowd: Crowd::default(), capacity: system::capacity(), https });
-    // Whoever moves a manual clock also says when it is time for a turn.
-    if matches!(front.clock, Clock::System) {
-        background.spawn(take_turns(Arc::clone(&front)));
-    }
+    let state = Arc::new(ServerState { proxy, clock, limiter: <_>::default(), capacity: system::capacity(), https });
+    let (mut background, (tick_requests, requested)) = (JoinSet::new(), mpsc::unbounded_channel());
+    background.spawn(background::run(Arc::clone(&state), mode, requested));
     let (serving, stopping) = watch::channel(());
-    let accepting = ports.into_iter().map(|port| serve_port(port, &front, &stopping, &threads)).collect();
-    let proxy = Arc::clone(&front.proxy);
-    Ok(Running { address, tls_address, admin_address, proxy, front, serving, accepting, background, _threads: threads })
-}
-
-fn serve_port(
-    Port { role, listener, .. }: Port,
-    front: &Arc<Front>,
-    stopping: &watch::Receiver<()>,
-    threads: &Threads,
-) -> JoinHandle<()> {
-    let (shared, front, stopping) = (Arc::clone(front), Arc::clone(front), stopping.clone());
-    if role == Role::Admin {
-        let ending = stopping.clone();
-        let serve = move |stream, _| admin::serve(stream, Arc::clone(&shared.proxy), ending.clone());
-        return tokio::spawn(accept(
-            listener,
-            admin::MOST_CONNECTIONS,
-            front,
-            stopping,
-            vec![Handle::current()],
-            serve,
-        ));
-    }
-    #[cfg(target_os = "linux")]
-    if matches!(front.clock, Clock::System) {
-        system::defer_accept(&listener);
-    }
-    let secure = role == Role::Secure;
-    let serve = move |stream, address| connection::serve(stream, Peer { address, secure }, Arc::clone(&shared));
-    threads.runtimes[0].spawn(accept(listener, usize::MAX, front, stopping, threads.runtimes.clone(), serve))
+    let serve_port = |Port { role, listener, .. }| {
+        let (shared, state, stopping) = (Arc::clone(&state), Arc::clone(&state), stopping.clone());
+        if role == Role::Admin {
+            let (ending, runtimes) = (stopping.clone(), vec![Handle::current()]);
+            let serve = move |stream, _| admin::serve(stream, Arc::clone(&shared.proxy), ending.clone());
+            return tokio::spawn(accept(listener, admin::MAX_CONNECTIONS, state, stopping, runtimes, serve));
+        }
+        #[cfg(target_os = "linux")]
+        if mode != Mode::Replay {
+            system::defer_accept(&listener);
+        }
+        let secure = role == Role::Secure;
+        let serve = move |stream, address| connection::serve(stream, Peer { address, secure }, Arc::clone(&shared));
+        threads.runtimes[0].spawn(accept(listener, usize::MAX, state, stopping, threads.runtimes.clone(), serve))
+    };
+    let accepting = ports.into_iter().map(serve_port).collect();
+    Ok(Running { address, tls_address, admin_address, state, serving, accepting, background, tick_requests, threads })
 }
 
 impl Running {
@@ -149,7 +149,7 @@ impl Running {
         self.admin_address
     }
 
-    /// Stops accepting, lets answers under way finish for a while, and closes the store.
+    /// Stops accepting, drains the open connections, and closes the store.
     pub async fn stop(mut self) {
         drop(self.serving);
         for listener in self.accepting {
@@ -158,15 +158,15 @@ impl Running {
             }
         }
         self.background.shutdown().await;
-        self.proxy.close().await;
+        self.state.proxy.close().await;
     }
 
-    /// With an error, the configuration in force stays.
+    /// After an error, the old configuration stays in force.
     pub async fn reload(&self, mut config: Config) -> Result<(), StartError> {
-        let fixed = config.keep_fixed(&self.proxy.config());
+        let fixed = config.keep_fixed(&self.state.proxy.config());
         let sources = config.tls.as_ref().map(tls::check).transpose()?;
-        self.proxy.reload(config).await?;
-        if let Some((https, sources)) = self.front.https.as_ref().zip(sources) {
+        self.state.proxy.reload(config).await?;
+        if let Some((https, sources)) = self.state.https.as_ref().zip(sources) {
             https.certificates.replace(sources);
         }
         if !fixed.is_empty() {
@@ -176,25 +176,21 @@ impl Running {
     }
 
     pub async fn reopen_log(&self) {
-        self.proxy.reopen_log().await;
+        self.state.proxy.reopen_log().await;
     }
 
-    pub async fn background_turn(&self) {
-        self.front.turn().await;
+    /// Has the background loop tick once. Returns whether the tick ran to its end, without a panic.
+    pub async fn background_turn(&self) -> bool {
+        let (request, ended) = oneshot::channel();
+        self.tick_requests.send(request).is_ok() && ended.await.is_ok()
     }
 
     pub async fn settle(&self) {
-        self.proxy.settle().await;
+        self.state.proxy.settle().await;
     }
 }
 
-/// A turn doesn't wait for the one before, in which a fetch may hang.
-async fn take_turns(front: Arc<Front>) {
-    let mut turns = JoinSet::new();
-    loop {
-        sleep(SECOND).await;
-        while turns.try_join_next().is_some() {}
-        let front = Arc::clone(&front);
-        turns.spawn(async move { front.turn().await });
-    }
+/// This is no `async fn`, which would store `task` twice and so double the size of each connection's task.
+fn log_panic(name: &'static str, task: impl Future<Output = ()>) -> impl Future<Output = ()> {
+    AssertUnwindSafe(task).catch_unwind().map(move |end| end.unwrap_or_else(|_| tracing::error!("{name} panicked")))
 }

@@ -1,4 +1,4 @@
-//! The listening sockets: those that we are handed, and those that we bind.
+//! The listening sockets: those that we inherit by socket activation, and those that we bind.
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
@@ -10,7 +10,7 @@ use crate::config::Config;
 
 const BACKLOG: u32 = 4096;
 #[cfg(target_os = "linux")]
-const MOST_UNSENT: u32 = 128 << 10;
+const MAX_UNSENT: u32 = 128 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -25,42 +25,42 @@ pub struct Port {
     pub listener: TcpListener,
 }
 
-/// A handed socket serves for the setting with its address, else with its port, else for the first that has none.
-pub fn open(config: &Config, handed: Vec<TcpListener>) -> Result<Vec<Port>, StartError> {
+/// An inherited socket takes the `listen` with its address, else the one with its port, else the first that is left.
+pub fn open(config: &Config, inherited: Vec<TcpListener>) -> Result<Vec<Port>, StartError> {
     let wanted = [
         (Role::Plain, Some(config.listen)),
         (Role::Secure, config.tls.as_ref().map(|tls| tls.listen)),
         (Role::Admin, config.admin.listen),
     ];
     let wanted = || wanted.into_iter().filter_map(|(role, address)| Some((role, address?)));
-    let (mut ports, mut strays) = (Vec::new(), Vec::new());
-    for socket in handed {
-        let (listener, address) = adopt(socket).map_err(StartError::Handed)?;
-        // Whether the admin port needs a token depends on its address, so nothing else will do for it.
+    let (mut ports, mut unmatched) = (Vec::new(), Vec::new());
+    for socket in inherited {
+        let (listener, address) = prepare(socket).map_err(StartError::Inherited)?;
+        // Whether the admin port needs a token depends on its address, so that must match exactly.
         let by_port = || wanted().find(|(role, named)| *role != Role::Admin && named.port() == address.port());
         match wanted().find(|(_, named)| *named == address).or_else(by_port) {
             Some((role, _)) => ports.push(Port { role, address, listener }),
-            None => strays.push((listener, address)),
+            None => unmatched.push((listener, address)),
         }
     }
-    let mut strays = strays.into_iter();
+    let mut unmatched = unmatched.into_iter();
     for (role, address) in wanted() {
         if !ports.iter().any(|port| port.role == role) {
-            let stray = if role == Role::Admin { None } else { strays.next() };
-            let (listener, address) = stray.map_or_else(|| bind(address), Ok)?;
+            let spare = if role == Role::Admin { None } else { unmatched.next() };
+            let (listener, address) = spare.map_or_else(|| bind(address), Ok)?;
             ports.push(Port { role, address, listener });
         }
     }
-    // Otherwise the kernel queues megabytes for a slow reader, whose progress we then don't see. Connections inherit it.
+    // Connections inherit both options. Without the first, the kernel queues megabytes, hiding a slow reader's progress.
     #[cfg(target_os = "linux")]
     for port in &ports {
-        let _ = socket2::SockRef::from(&port.listener).set_tcp_notsent_lowat(MOST_UNSENT);
+        let _ = socket2::SockRef::from(&port.listener).set_tcp_notsent_lowat(MAX_UNSENT);
         let _ = socket2::SockRef::from(&port.listener).set_tcp_nodelay(true);
     }
-    strays.next().map_or(Ok(ports), |(_, address)| Err(StartError::Stray(address)))
+    unmatched.next().map_or(Ok(ports), |(_, address)| Err(StartError::Unmatched(address)))
 }
 
-fn adopt(socket: TcpListener) -> io::Result<(TcpListener, SocketAddr)> {
+fn prepare(socket: TcpListener) -> io::Result<(TcpListener, SocketAddr)> {
     socket.set_nonblocking(true)?;
     let address = socket.local_addr()?;
     Ok((socket, address))
@@ -69,7 +69,7 @@ fn adopt(socket: TcpListener) -> io::Result<(TcpListener, SocketAddr)> {
 fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr), StartError> {
     let bind = || {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        // For a restart on the same port.
+        // This lets a restart bind the same port at once.
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         let bound = socket.local_addr()?;

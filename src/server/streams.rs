@@ -1,4 +1,4 @@
-//! Following each HTTP/2 answer until its last byte is taken, to bill it and to tell idle clients from slow ones.
+//! Tracking each HTTP/2 response until its last byte is sent, to count its size and to tell idle clients from slow ones.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -18,111 +18,116 @@ use crate::proxy::{Pace, Proxy, Receipt};
 
 const STATUS_LINE: usize = "HTTP/1.1 200 OK\r\n\r\n".len();
 
-/// One connection's.
+/// The counts of one connection's streams, which their tasks update and the [`Watchdog`] reads.
 #[derive(Default)]
-pub struct Traffic {
+pub struct StreamCounters {
     begun: AtomicUsize,
     open: AtomicUsize,
     /// Chunks that wait for the client.
     queued: AtomicUsize,
-    /// Since the watch last looked.
+    /// Bytes sent since the watchdog last looked.
     sent: AtomicUsize,
-    watch: AtomicWaker,
+    watchdog: AtomicWaker,
 }
 
-impl Traffic {
-    /// It has been used, and is not now.
-    pub fn is_fresh(&self) -> bool {
+impl StreamCounters {
+    pub fn is_between_requests(&self) -> bool {
         self.begun.load(SeqCst) > 0 && self.open.load(SeqCst) == 0
     }
 }
 
-pub enum Trouble {
+pub enum Timeout {
     Idle,
     Slow,
 }
 
-pub struct Watch<'a> {
-    traffic: &'a Traffic,
+/// The timers that end a connection which is idle, or whose client reads too slowly.
+pub struct Watchdog<'a> {
+    counters: &'a StreamCounters,
     pace: Pace,
     begun: usize,
     idle_limit: Duration,
     idle: Option<Pin<Box<Sleep>>>,
 }
 
-impl<'a> Watch<'a> {
-    pub fn new(traffic: &'a Traffic, limit: Duration) -> Self {
-        Self { traffic, pace: Pace::new(limit), begun: 0, idle_limit: limit, idle: None }
+impl<'a> Watchdog<'a> {
+    pub fn new(counters: &'a StreamCounters, limit: Duration) -> Self {
+        Self { counters, pace: Pace::new(limit), begun: 0, idle_limit: limit, idle: None }
     }
 
     pub fn allow_idle(&mut self, limit: Duration) {
         (self.idle_limit, self.idle) = (limit, None);
     }
 
-    pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Trouble> {
-        let traffic = self.traffic;
-        traffic.watch.register(cx.waker());
-        let (sent, is_waiting) = (traffic.sent.swap(0, SeqCst), traffic.queued.load(SeqCst) > 0);
+    pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Timeout> {
+        let counters = self.counters;
+        counters.watchdog.register(cx.waker());
+        let (sent, is_waiting) = (counters.sent.swap(0, SeqCst), counters.queued.load(SeqCst) > 0);
         if sent > 0 || !is_waiting {
             self.pace.moved(sent);
         }
         if is_waiting {
-            return self.pace.poll_expired(cx).map(|()| Trouble::Slow);
+            return self.pace.poll_expired(cx).map(|()| Timeout::Slow);
         }
-        let begun = traffic.begun.load(SeqCst);
-        if std::mem::replace(&mut self.begun, begun) != begun {
+        let (begun, is_open) = (counters.begun.load(SeqCst), counters.open.load(SeqCst) > 0);
+        if std::mem::replace(&mut self.begun, begun) != begun || is_open {
             self.idle = None;
         }
-        if traffic.open.load(SeqCst) > 0 {
-            self.idle = None;
+        if is_open {
             return Poll::Pending;
         }
-        self.idle.get_or_insert_with(|| Box::pin(sleep(self.idle_limit))).as_mut().poll(cx).map(|()| Trouble::Idle)
+        self.idle.get_or_insert_with(|| Box::pin(sleep(self.idle_limit))).as_mut().poll(cx).map(|()| Timeout::Idle)
     }
 }
 
-/// It lasts as long as the request, the answer, or any chunk of it.
-pub struct Stream {
-    traffic: Arc<Traffic>,
+/// A guard that counts a stream as open while its request, its response or any chunk of that is alive.
+pub struct StreamGuard {
+    counters: Arc<StreamCounters>,
     proxy: Arc<Proxy>,
     receipt: Option<Receipt>,
-    /// As HTTP/1.1 would send it, since the compression of heads is the whole connection's.
+    /// The head's size in HTTP/1.1, since HPACK compresses across the whole connection (RFC 9113 §4.3).
     head: u64,
     body: AtomicU64,
 }
 
-impl Stream {
-    pub fn open(traffic: &Arc<Traffic>, proxy: &Arc<Proxy>) -> Self {
-        traffic.begun.fetch_add(1, SeqCst);
-        traffic.open.fetch_add(1, SeqCst);
-        Self { traffic: Arc::clone(traffic), proxy: Arc::clone(proxy), receipt: None, head: 0, body: AtomicU64::new(0) }
+impl StreamGuard {
+    pub fn open(counters: &Arc<StreamCounters>, proxy: &Arc<Proxy>) -> Self {
+        counters.begun.fetch_add(1, SeqCst);
+        counters.open.fetch_add(1, SeqCst);
+        Self {
+            counters: Arc::clone(counters),
+            proxy: Arc::clone(proxy),
+            receipt: None,
+            head: 0,
+            body: AtomicU64::new(0),
+        }
     }
 
-    pub fn answer(mut self, response: Response<Body>, receipt: Option<Receipt>) -> Response<Followed> {
+    pub fn answer(mut self, response: Response<Body>, receipt: Option<Receipt>) -> Response<TrackedBody> {
         let lines = response.headers().iter().map(|(name, value)| name.as_str().len() + value.len() + ": \r\n".len());
         (self.head, self.receipt) = ((STATUS_LINE + lines.sum::<usize>()) as u64, receipt);
-        response.map(|body| Followed { body, stream: Arc::new(self) })
+        response.map(|body| TrackedBody { body, stream: Arc::new(self) })
     }
 }
 
-impl Drop for Stream {
+impl Drop for StreamGuard {
     fn drop(&mut self) {
         if let Some(receipt) = self.receipt.take() {
             let body = *self.body.get_mut();
             self.proxy.file(receipt, self.head + body, body);
         }
-        if self.traffic.open.fetch_sub(1, SeqCst) == 1 {
-            self.traffic.watch.wake();
+        if self.counters.open.fetch_sub(1, SeqCst) == 1 {
+            self.counters.watchdog.wake();
         }
     }
 }
 
-pub struct Followed {
+pub struct TrackedBody {
     body: Body,
-    stream: Arc<Stream>,
+    stream: Arc<StreamGuard>,
 }
 
-impl HttpBody for Followed {
+impl HttpBody for TrackedBody {
     type Data = Chunk;
     type Error = BoxError;
 
@@ -142,13 +147,13 @@ impl HttpBody for Followed {
 
 pub struct Chunk {
     bytes: Bytes,
-    stream: Arc<Stream>,
+    stream: Arc<StreamGuard>,
 }
 
 impl Chunk {
-    fn new(bytes: Bytes, stream: &Arc<Stream>) -> Self {
-        if stream.traffic.queued.fetch_add(1, SeqCst) == 0 {
-            stream.traffic.watch.wake();
+    fn new(bytes: Bytes, stream: &Arc<StreamGuard>) -> Self {
+        if stream.counters.queued.fetch_add(1, SeqCst) == 0 {
+            stream.counters.watchdog.wake();
         }
         Self { bytes, stream: Arc::clone(stream) }
     }
@@ -166,12 +171,12 @@ impl Buf for Chunk {
     fn advance(&mut self, count: usize) {
         self.bytes.advance(count);
         self.stream.body.fetch_add(count as u64, SeqCst);
-        self.stream.traffic.sent.fetch_add(count, SeqCst);
+        self.stream.counters.sent.fetch_add(count, SeqCst);
     }
 }
 
 impl Drop for Chunk {
     fn drop(&mut self) {
-        self.stream.traffic.queued.fetch_sub(1, SeqCst);
+        self.stream.counters.queued.fetch_sub(1, SeqCst);
     }
 }

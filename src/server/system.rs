@@ -1,4 +1,4 @@
-//! What the operating system and its service manager give us, and want to hear.
+//! Socket activation, readiness notices to systemd, the limit on open files, and socket options.
 
 use std::io;
 use std::net::TcpListener;
@@ -6,16 +6,16 @@ use std::net::TcpListener;
 use listenfd::ListenFd;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-/// Those of socket activation. This changes the environment, so call it before there are threads.
-pub fn handed_sockets() -> io::Result<Vec<TcpListener>> {
-    let mut handed = ListenFd::from_env();
-    (0..handed.len()).filter_map(|index| handed.take_tcp_listener(index).transpose()).collect()
+/// Takes the sockets of sd_listen_fds(3). This changes the environment, so call it before there are threads.
+pub fn inherited_sockets() -> io::Result<Vec<TcpListener>> {
+    let mut inherited = ListenFd::from_env();
+    (0..inherited.len()).filter_map(|index| inherited.take_tcp_listener(index).transpose()).collect()
 }
 
-/// Takes all the file descriptors that we may have.
-pub fn make_room_for(connections: usize) {
+/// Raises the soft limit on open files to the hard one, and warns if that is too low for `connections`.
+pub fn raise_file_limit(connections: usize) {
     let maximum = getrlimit(Resource::Nofile).maximum;
-    // What comes of a failure is reported below.
+    // If this fails, the warning below says so.
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
     let capacity = capacity();
     if capacity < connections {
@@ -31,7 +31,7 @@ pub(super) fn capacity() -> usize {
     getrlimit(Resource::Nofile).current.and_then(|files| usize::try_from(files - files / 4).ok()).unwrap_or(usize::MAX)
 }
 
-/// As sd_notify(3) does.
+/// Tells the service manager of our state, as sd_notify(3) does.
 pub fn notify(state: &str) {
     if let Some(path) = std::env::var_os("NOTIFY_SOCKET").filter(|path| !path.is_empty())
         && let Err(error) = send(&path, state)
@@ -54,7 +54,7 @@ fn send(path: &std::ffi::OsStr, state: &str) -> io::Result<usize> {
 }
 
 /// Has the kernel keep a new connection for up to a second, until its first bytes are in. That saves a wake-up and
-/// three system calls for each; `docs/performance.md` has the figure.
+/// three system calls for each.
 #[cfg(target_os = "linux")]
 #[expect(unsafe_code, reason = "neither socket2 nor rustix has TCP_DEFER_ACCEPT")]
 pub(super) fn defer_accept(listener: &TcpListener) {

@@ -1,4 +1,4 @@
-//! The PROXY header, with which a load balancer says whose connection this is.
+//! HAProxy's PROXY protocol, versions 1 and 2, in which a load balancer names the client of a connection.
 
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -8,26 +8,26 @@ use tokio::net::TcpStream;
 
 use crate::net::body::BoxError;
 
-const LONGEST_LINE: usize = 107;
-/// Not the balancer's own address, which may be allowed to purge.
+const MAX_V1_LINE: usize = 107;
+/// An unnamed client must not get the balancer's own address, which may be allowed to purge.
 const UNKNOWN: IpAddr = IpAddr::V4(Ipv4Addr::UNSPECIFIED);
 
 /// Reads the header and not a byte more.
-pub async fn client(stream: &mut TcpStream, balancer: IpAddr) -> Result<IpAddr, BoxError> {
+pub async fn read_client(stream: &mut TcpStream, balancer: IpAddr) -> Result<IpAddr, BoxError> {
     // Every header is longer than this.
     let mut header = vec![0; v2::PROTOCOL_PREFIX.len()];
     stream.read_exact(&mut header).await?;
     let client = if header == v2::PROTOCOL_PREFIX {
-        binary(stream, header, balancer).await?
+        read_v2(stream, header, balancer).await?
     } else if header.starts_with(b"PROXY ") {
-        text(stream, header).await?
+        read_v1(stream, header).await?
     } else {
         return Err("it sent something else".into());
     };
     Ok(client.to_canonical())
 }
 
-async fn binary(stream: &mut TcpStream, mut header: Vec<u8>, balancer: IpAddr) -> Result<IpAddr, BoxError> {
+async fn read_v2(stream: &mut TcpStream, mut header: Vec<u8>, balancer: IpAddr) -> Result<IpAddr, BoxError> {
     let mut fixed = [0; 4];
     stream.read_exact(&mut fixed).await?;
     header.extend(fixed);
@@ -41,8 +41,8 @@ async fn binary(stream: &mut TcpStream, mut header: Vec<u8>, balancer: IpAddr) -
     })
 }
 
-async fn text(stream: &mut TcpStream, mut line: Vec<u8>) -> Result<IpAddr, BoxError> {
-    let mut ahead = [0; LONGEST_LINE];
+async fn read_v1(stream: &mut TcpStream, mut line: Vec<u8>) -> Result<IpAddr, BoxError> {
+    let mut ahead = [0; MAX_V1_LINE];
     while !line.ends_with(b"\n") {
         let room = &mut ahead[line.len()..];
         let seen = if room.is_empty() { 0 } else { stream.peek(room).await? };

@@ -1,5 +1,5 @@
-//! A reader's TCP connection. Most bring one request and take one small answer, so the runtime is told of a
-//! connection only once there is something to wait for.
+//! A reader's TCP connection. Most bring one request and take one small answer, so a socket is registered with
+//! the runtime only once there is something to wait for.
 
 use std::io::{self, IoSlice, Read};
 use std::net::{IpAddr, Shutdown};
@@ -11,13 +11,13 @@ use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, Interest, ReadBuf};
 use tokio::net::TcpStream;
 
-/// The runtime cannot make a connection that it doesn't know wait its turn.
-const FREE_CALLS: u8 = 3;
+/// The runtime cannot make an unregistered socket yield to others, so one gets only this many system calls.
+const DIRECT_CALLS: u8 = 3;
 const FIRST_READ: usize = 1024;
 #[cfg(target_os = "linux")]
-const HOLD_BACK: i32 = libc::MSG_MORE;
+const MORE_TO_SEND: i32 = libc::MSG_MORE;
 #[cfg(not(target_os = "linux"))]
-const HOLD_BACK: i32 = 0;
+const MORE_TO_SEND: i32 = 0;
 
 pub struct Listener(AsyncFd<Socket>);
 
@@ -27,14 +27,14 @@ impl Listener {
         AsyncFd::with_interest(listener.into(), Interest::READABLE).map(Self)
     }
 
-    pub async fn accept(&self) -> io::Result<(Wire, IpAddr)> {
+    pub async fn accept(&self) -> io::Result<(LazyStream, IpAddr)> {
         let (socket, peer) = self.0.async_io(Interest::READABLE, accept).await?;
         let peer = peer.as_socket().ok_or(io::ErrorKind::ConnectionAborted)?.ip().to_canonical();
-        Ok((Wire::Unknown(socket, FREE_CALLS), peer))
+        Ok((LazyStream::Unregistered(socket, DIRECT_CALLS), peer))
     }
 }
 
-/// The connection has `TCP_NODELAY` from the listener.
+/// The connection inherits `TCP_NODELAY` from the listener.
 #[cfg(target_os = "linux")]
 fn accept(listener: &Socket) -> io::Result<(Socket, socket2::SockAddr)> {
     listener.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC)
@@ -48,44 +48,45 @@ fn accept(listener: &Socket) -> io::Result<(Socket, socket2::SockAddr)> {
     Ok((socket, peer))
 }
 
+/// A TCP stream that registers with the runtime when it first has to wait.
 #[derive(Default)]
-pub enum Wire {
-    /// With the number of calls that may yet be made on it like this.
-    Unknown(Socket, u8),
+pub enum LazyStream {
+    /// The number says how many direct calls are left.
+    Unregistered(Socket, u8),
     Registered(TcpStream),
-    /// The runtime would not take it.
+    /// Registration failed, which closed the socket.
     #[default]
-    Lost,
+    Failed,
 }
 
-impl Wire {
+impl LazyStream {
     pub fn into_stream(self) -> io::Result<TcpStream> {
         match self {
-            Self::Unknown(socket, _) => TcpStream::from_std(socket.into()),
+            Self::Unregistered(socket, _) => TcpStream::from_std(socket.into()),
             Self::Registered(stream) => Ok(stream),
-            Self::Lost => Err(io::ErrorKind::NotConnected.into()),
+            Self::Failed => Err(io::ErrorKind::NotConnected.into()),
         }
     }
 
-    pub fn stream(&mut self) -> io::Result<&mut TcpStream> {
-        if let Self::Unknown(..) = self {
+    pub fn registered(&mut self) -> io::Result<&mut TcpStream> {
+        if let Self::Unregistered(..) = self {
             *self = Self::Registered(std::mem::take(self).into_stream()?);
         }
         if let Self::Registered(stream) = self { Ok(stream) } else { Err(io::ErrorKind::NotConnected.into()) }
     }
 
-    /// `None` if it takes the runtime.
-    fn at_once<T>(&mut self, call: impl FnOnce(&Socket) -> io::Result<T>) -> Option<io::Result<T>> {
-        let Self::Unknown(socket, calls @ 1..) = self else { return None };
+    /// Makes a system call without the runtime. Returns `None` if it would block, or no direct call is left.
+    fn try_direct<T>(&mut self, call: impl FnOnce(&Socket) -> io::Result<T>) -> Option<io::Result<T>> {
+        let Self::Unregistered(socket, calls @ 1..) = self else { return None };
         *calls -= 1;
         Some(call(socket)).filter(|result| !would_block(result))
     }
 
     pub fn poll_read(&mut self, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let room = buffer.remaining().min(FIRST_READ);
-        match self.at_once(|mut socket| socket.read(buffer.initialize_unfilled_to(room))) {
+        match self.try_direct(|mut socket| socket.read(buffer.initialize_unfilled_to(room))) {
             Some(read) => Poll::Ready(read.map(|length| buffer.advance(length))),
-            None => Pin::new(self.stream()?).poll_read(cx, buffer),
+            None => Pin::new(self.registered()?).poll_read(cx, buffer),
         }
     }
 
@@ -97,15 +98,15 @@ impl Wire {
         parts: &[IoSlice<'_>],
         ends_soon: bool,
     ) -> Poll<io::Result<usize>> {
-        let flags = if ends_soon { HOLD_BACK } else { 0 };
+        let flags = if ends_soon { MORE_TO_SEND } else { 0 };
         let send = |socket: &Socket| match parts {
             [only] => socket.send_with_flags(only, flags),
             _ => socket.send_vectored_with_flags(parts, flags),
         };
-        if let Some(sent) = self.at_once(send) {
+        if let Some(sent) = self.try_direct(send) {
             return Poll::Ready(sent);
         }
-        let stream = &*self.stream()?;
+        let stream = &*self.registered()?;
         loop {
             ready!(stream.poll_write_ready(cx))?;
             let sent = stream.try_io(Interest::WRITABLE, || send(&SockRef::from(stream)));
@@ -117,9 +118,9 @@ impl Wire {
 
     pub fn shutdown(&self) -> io::Result<()> {
         let done = match self {
-            Self::Unknown(socket, _) => socket.shutdown(Shutdown::Write),
+            Self::Unregistered(socket, _) => socket.shutdown(Shutdown::Write),
             Self::Registered(stream) => SockRef::from(stream).shutdown(Shutdown::Write),
-            Self::Lost => Ok(()),
+            Self::Failed => Ok(()),
         };
         done.or_else(|error| if error.kind() == io::ErrorKind::NotConnected { Ok(()) } else { Err(error) })
     }

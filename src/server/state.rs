@@ -1,4 +1,4 @@
-//! What all readers' connections share, and the few answers that the port itself gives.
+//! The state that all connections share, and the plain port's own responses: ACME challenges and redirects to HTTPS.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use http::{HeaderValue, Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use tokio_rustls::TlsAcceptor;
 
-use super::crowd::Crowd;
+use super::limiter::ConnectionLimiter;
 use crate::config::{Config, bare_host};
 use crate::core::http::hops;
 use crate::core::policy::purge;
@@ -18,11 +18,11 @@ use crate::net::tls::{CHALLENGE_PATH, Certificates};
 use crate::proxy::{Peer, Proxy, Receipt, Route};
 use crate::runtime::clock::Clock;
 
-pub struct Front {
+pub struct ServerState {
     pub proxy: Arc<Proxy>,
     pub clock: Clock,
-    pub crowd: Crowd,
-    /// As many connections as there are file descriptors for.
+    pub limiter: ConnectionLimiter,
+    /// The number of connections that the limit on open files allows.
     pub capacity: usize,
     pub https: Option<Https>,
 }
@@ -33,22 +33,18 @@ pub struct Https {
     pub port: u16,
 }
 
-impl Front {
+impl ServerState {
     pub async fn handle(&self, request: Request<Incoming>, peer: Peer) -> (Response<Body>, Option<Receipt>) {
         let (head, body) = request.into_parts();
-        match self
-            .https
-            .as_ref()
-            .filter(|_| !peer.secure)
-            .and_then(|https| https.intercept(&head, peer, &self.proxy.config()))
-        {
+        let https = self.https.as_ref().filter(|_| !peer.secure);
+        match https.and_then(|https| https.intercept(&head, peer, &self.proxy.config())) {
             Some(answer) => self.proxy.turn_away(&head, peer, answer),
             None => self.proxy.handle(head, body, peer).await,
         }
     }
 
-    pub async fn turn(&self) {
-        self.crowd.report(self.clock.now());
+    pub async fn tick(&self) {
+        self.limiter.log_refusals(self.clock.now());
         let certificates = async {
             if let Some(https) = &self.https {
                 https.certificates.turn().await;
@@ -59,6 +55,7 @@ impl Front {
 }
 
 impl Https {
+    /// Answers an HTTP-01 challenge (RFC 8555 §8.3), or redirects.
     fn intercept(&self, request: &Parts, peer: Peer, config: &Config) -> Option<Response<Body>> {
         let Some(token) = request.uri.path().strip_prefix(CHALLENGE_PATH) else {
             return self.redirect(request, peer, config);
@@ -71,18 +68,19 @@ impl Https {
     fn redirect(&self, request: &Parts, peer: Peer, config: &Config) -> Option<Response<Body>> {
         let is_secure = config.trusted_proxies.iter().any(|network| network.contains(&peer.address))
             && hops::came_by_https(&request.headers);
-        // Plugins don't follow a redirect with their purges.
+        // Cache plugins don't follow a redirect when they purge.
         if !config.tls.as_ref()?.redirect || is_secure || purge::form(request).is_some() || request.uri == "*" {
             return None;
         }
         let route = Route::of(request, config).ok()?;
         let host = Some(bare_host(route.host())).filter(|host| self.certificates.covers(host))?;
-        // Whoever reached us at port 80 will at 443, whatever those are mapped to on the way.
+        // A client that reached us at port 80 will reach us at 443, whichever ports those are mapped to.
         let names_port = route.host().rsplit_once(':').is_some_and(|(_, port)| port != "80");
         let port = if names_port && self.port != 443 { format!(":{}", self.port) } else { String::new() };
         let query = request.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
         let location = format!("https://{host}{port}{}{query}", request.uri.path());
         let mut answer = Response::new(Body::empty());
+        // After a 301 a client may turn a POST into a GET, but not after a 308 (RFC 9110 §15.4.2 and §15.4.9).
         *answer.status_mut() = match request.method {
             Method::GET | Method::HEAD => StatusCode::MOVED_PERMANENTLY,
             _ => StatusCode::PERMANENT_REDIRECT,
