@@ -163,7 +163,7 @@ async fn a_connection_past_the_limit_waits_for_a_place_and_readers_do_not() {
         idle.push(stream);
     }
     let waiting = rig.admin("/healthz").spawn();
-    rig.catch_up().await;
+    rig.run_until_idle().await;
     assert_eq!(rig.get(FEED).await.full(), [1]);
     assert!(!waiting.is_finished());
     idle.pop();

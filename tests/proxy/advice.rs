@@ -22,7 +22,7 @@ async fn poll(times: usize, ask: impl Fn() -> Ask) {
     }
 }
 
-/// By a reader with validators.
+/// Polls as a reader that sends validators.
 async fn check(rig: &Rig, target: &str, times: usize) {
     let first = rig.get(target).await;
     poll(times, || rig.get(target).having(first.tag())).await;
@@ -227,7 +227,8 @@ async fn an_opaque_feed_is_explained_and_has_no_rule() {
 async fn a_removed_feed_may_be_ended_unless_the_rule_would_end_another_hosts() {
     for has_neighbour in [false, true] {
         let blog = Blog::rss().with_posts(3);
-        let mut rig = fresh("", &blog).await;
+        // A background fetch would find that the neighbour's feed is removed too.
+        let mut rig = fresh("background = false", &blog).await;
         rig.get(FEED).await;
         if has_neighbour {
             rig.get(FEED).header("host", "other.example").await.full();

@@ -2,7 +2,7 @@
 
 use crate::rig::{Answer, Ask, Blog, FEED, Format, Page, Rig, Setup, encode};
 
-/// A feed with a post 4 that the version returned lacks.
+/// Gives a rig whose feed has a post 4, and an answer from before that post.
 async fn one_post_behind(setup: Setup) -> (Rig, Answer) {
     let mut blog = Blog::rss().with_posts(3);
     let rig = setup.serving(&blog).await;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
 
-use crate::passthrough::wire::{Peer, Wire};
+use crate::passthrough::raw::{RawOrigin, RawSocket};
 use crate::rig::{HOST, Page, Rig, with_timeout};
 
 const REQUEST: &str = "GET / HTTP/1.1\r\nhost: blog.example\r\nconnection: close\r\n\r\n";
@@ -12,7 +12,7 @@ const BINARY: &[u8] = b"\r\n\r\n\0\r\nQUIT\n";
 
 /// All that comes back for these bytes.
 async fn answer_to(rig: &Rig, bytes: &[u8]) -> String {
-    let mut client = Peer::connect(rig).await;
+    let mut client = RawSocket::connect(rig).await;
     client.0.write_all(bytes).await.unwrap();
     client.rest().await.unwrap_or_default()
 }
@@ -53,11 +53,11 @@ async fn nobody_else_can_name_a_client() {
 
 #[tokio::test]
 async fn an_idle_connection_makes_room_and_a_busy_one_does_not() {
-    let (rig, wire) = Wire::start(Rig::setup().top("[limits]\nconnections = 2")).await;
-    let (mut busy, mut origin) = wire.exchange(&rig, "POST /", "").await;
-    let mut idle = Peer::ask(&rig, "GET /", "").await;
+    let (rig, raw) = RawOrigin::start(Rig::setup().top("[limits]\nconnections = 2")).await;
+    let (mut busy, mut origin) = raw.exchange(&rig, "POST /", "").await;
+    let mut idle = RawSocket::ask(&rig, "GET /", "").await;
     idle.head().await;
-    let _also_busy = wire.exchange(&rig, "POST /", "").await;
+    let _also_busy = raw.exchange(&rig, "POST /", "").await;
     assert_eq!(idle.rest().await.unwrap(), "");
 
     let refused = rig.get("/").await;
@@ -77,11 +77,11 @@ async fn a_head_over_the_limit_is_a_431_and_a_reload_moves_the_limit() {
     assert_eq!(rig.get("/").header("x-long", &"x".repeat(100_000)).await.status, 404);
 }
 
-/// Waits for readers are in real time.
+/// `reader_timeout` runs in real time.
 #[tokio::test]
 async fn an_upload_that_drips_is_a_408() {
-    let (rig, wire) = Wire::start(Rig::setup().top("reader_timeout = \"1s\"")).await;
-    let (mut client, _origin) = wire.exchange(&rig, "PUT /", "content-length: 9999\r\n").await;
+    let (rig, raw) = RawOrigin::start(Rig::setup().top("reader_timeout = \"1s\"")).await;
+    let (mut client, _origin) = raw.exchange(&rig, "PUT /", "content-length: 9999\r\n").await;
     let drip = async {
         while tokio::time::timeout(Duration::from_millis(100), client.0.peek(&mut [0])).await.is_err() {
             client.send("x").await;
@@ -137,7 +137,7 @@ async fn chunks_overrule_a_length_and_nothing_after_them_is_read() {
 
 #[tokio::test]
 async fn an_absolute_target_decides_both_the_upstream_and_its_host() {
-    let (rig, _wire) = Wire::start(Rig::setup()).await;
+    let (rig, _raw) = RawOrigin::start(Rig::setup()).await;
     answer_to(&rig, b"GET http://blog.example?a HTTP/1.1\r\nhost: wire.example\r\nconnection: close\r\n\r\n").await;
     let seen = rig.origin.take_requests().remove(0);
     assert_eq!((&*seen.target, seen.header("host"), seen.header("x-forwarded-host")), ("/?a", Some(HOST), Some(HOST)));
@@ -145,11 +145,11 @@ async fn an_absolute_target_decides_both_the_upstream_and_its_host() {
 
 #[tokio::test]
 async fn a_tunnel_works_while_we_drain_and_is_cut_afterwards() {
-    let (mut rig, wire) = Wire::start(Rig::setup().top("drain = \"2s\"")).await;
+    let (mut rig, raw) = RawOrigin::start(Rig::setup().top("drain = \"2s\"")).await;
     let upgrade = "connection: upgrade\r\nupgrade: websocket\r\n";
-    let (mut client, mut origin) = wire.exchange(&rig, "GET /chat", upgrade).await;
+    let (mut client, mut origin) = raw.exchange(&rig, "GET /chat", upgrade).await;
     origin.send(&format!("HTTP/1.1 101 Switching Protocols\r\n{upgrade}\r\n")).await;
-    let mut idle = Peer::ask(&rig, "GET /", "").await;
+    let mut idle = RawSocket::ask(&rig, "GET /", "").await;
     idle.head().await;
     client.head().await;
     let chat = async {

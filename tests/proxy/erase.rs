@@ -2,8 +2,6 @@
 
 use std::io::Read;
 
-use deltafeed::internals::runtime::clock::Clock;
-use deltafeed::internals::server;
 use serde_json::{Value, json};
 
 use crate::rig::{Answer, Ask, Blog, DAY, FEED, Format, HOUR, Page, Reader, Rig, SECOND};
@@ -18,7 +16,7 @@ fn erase(rig: &Rig, order: &Value) -> Ask {
     post(rig, "/api/erase").body(order.to_string())
 }
 
-/// A second later, as a version's date must rise.
+/// The clock first moves by a second, since a version's date must rise.
 async fn erase_item(rig: &Rig, item: &str) -> Answer {
     rig.advance(SECOND);
     erase(rig, &json!({ "url": URL, "scope": "item", "item": item })).await
@@ -223,16 +221,14 @@ async fn an_erased_host_leaves_no_trace_and_may_return_for_good() {
 #[tokio::test]
 async fn a_fetch_under_way_does_not_put_an_erased_feed_back() {
     let (rig, mut blog, _) = with_history(Format::Rss).await;
-    rig.update(blog.publish(1));
+    rig.serve(blog.publish(1));
     rig.origin.take_requests();
     rig.origin.hang();
     let fetch = rig.background_turn();
     let erasure = async {
         rig.origin.received(1).await;
         let erasure = erase(&rig, &json!({ "url": URL, "scope": "feed" })).spawn();
-        for _ in 0..20 {
-            rig.api("/api/summary").await;
-        }
+        rig.run_until_idle().await;
         rig.origin.release();
         erasure.await.unwrap()
     };
@@ -242,11 +238,11 @@ async fn a_fetch_under_way_does_not_put_an_erased_feed_back() {
 }
 
 #[tokio::test]
-async fn another_process_heeds_an_erasure_at_its_next_turn_or_start() {
+async fn another_process_heeds_an_erasure_at_its_next_tick_or_start() {
     let (mut rig, _, mut reader) = with_history(Format::Rss).await;
     let mut config = rig.config();
     config.admin.statistics = Some(rig.store_path().with_extension("other.db"));
-    let other = server::start(config, Clock::Manual(rig.clock.clone())).await.unwrap();
+    let other = rig.start_proxy(config).await;
     let order = |query: &str| {
         let target = format!("/api/erase?url={URL}&{query}");
         Ask::new(other.admin_address().unwrap(), "POST", &target).header("host", "localhost")

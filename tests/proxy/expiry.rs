@@ -1,8 +1,6 @@
 //! What the store drops by itself: old text, unread feeds, and whatever it must to stay within its size.
 
 use deltafeed::internals::core::digest::Digest;
-use deltafeed::internals::runtime::clock::Clock;
-use deltafeed::internals::server;
 
 use crate::erase::stored;
 use crate::rig::{Blog, DAY, FEED, HOUR, MINUTE, Page, Rig};
@@ -132,13 +130,14 @@ fn heavy(post: u32) -> Page {
     Page::new("application/rss+xml", format!("<rss version='2.0'><channel><title>T</title>{item}</channel></rss>"))
 }
 
-async fn take_turn_with_cap(rig: &mut Rig, max_size: u64) {
+async fn tick_with_cap(rig: &mut Rig, max_size: u64) {
     rig.stop().await;
     let mut config = rig.config();
     config.store.max_size = max_size;
-    let capped = server::start(config, Clock::Manual(rig.clock.clone())).await.unwrap();
+    let capped = rig.start_proxy(config).await;
     rig.advance(MINUTE);
-    capped.background_turn().await;
+    rig.run_until_idle().await;
+    assert!(capped.background_turn().await);
     capped.stop().await;
     rig.resume().await;
 }
@@ -155,14 +154,14 @@ async fn over_the_cap_the_oldest_text_goes_first_and_feeds_in_use_stay() {
     rig.restart().await;
     let size = |rig: &Rig| rig.store_path().metadata().unwrap().len();
     let max_size = size(&rig) * 3 / 4;
-    take_turn_with_cap(&mut rig, max_size).await;
+    tick_with_cap(&mut rig, max_size).await;
     assert!(size(&rig) < max_size);
     assert_eq!(feeds(&rig), 2);
     let posts = reader.clone().poll(&rig).await.delta();
     assert!((3..10).contains(&posts.len()), "{posts:?}");
     assert_eq!(posts, (1..=10).rev().take(posts.len()).collect::<Vec<_>>());
 
-    take_turn_with_cap(&mut rig, 1).await;
+    tick_with_cap(&mut rig, 1).await;
     assert_eq!((feeds(&rig), texts(&rig)), (1, 0));
     assert_eq!(reader.poll(&rig).await.posts(), [10]);
 }

@@ -20,7 +20,7 @@ async fn in_front_of(addresses: &[String]) -> Rig {
 
 #[tokio::test]
 async fn a_refused_connection_moves_any_request_on_with_its_body() {
-    // Bound, so that nobody else gets the port, but not listening.
+    // The socket is bound, so that nobody else gets the port, but does not listen.
     let closed = TcpSocket::new_v4().unwrap();
     closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let spare = Origin::start().await;

@@ -108,7 +108,7 @@ async fn made_up_tags_cause_one_reread_a_second() {
     let (rereads, calls) = calls_during(&rig, async {
         assert_eq!(ask(0).await.status, 200);
         let waiting: Vec<_> = (1..20).map(|number| ask(number).spawn()).collect();
-        rig.catch_up().await;
+        rig.run_until_idle().await;
         assert!(waiting.iter().all(|answer| !answer.is_finished()));
         rig.advance(SECOND);
         for answer in waiting {
@@ -140,7 +140,7 @@ async fn one_node_fetches_a_stale_feed_for_all() {
     rig.origin.hang();
     let waiting: Vec<_> = (0..9).map(|node| rig.on(node % 3).get(FEED).having(first.tag()).spawn()).collect();
     rig.origin.received(1).await;
-    rig.catch_up().await;
+    rig.run_until_idle().await;
     rig.origin.release();
     for answer in waiting {
         assert_eq!(answer.await.unwrap().status, 304);

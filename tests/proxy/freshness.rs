@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use crate::rig::{Blog, DAY, FEED, HOUR, MINUTE, Page, REFRESH, Rig, SECOND, Setup, VERIFY, Validators};
+use crate::rig::{Blog, DAY, FEED, HOUR, MINUTE, Mode, Page, REFRESH, Rig, SECOND, Setup, VERIFY, Validators};
 
-/// A rig that has met a feed of three posts, and forgotten that request.
-async fn met(setup: Setup, validators: Validators) -> (Rig, Blog) {
+/// A rig that has cached a feed of three posts, and forgotten that request.
+async fn cached(setup: Setup, validators: Validators) -> (Rig, Blog) {
     let blog = Blog::rss().with_posts(3);
     let rig = setup.serving(blog.page().validators(validators)).await;
     rig.get(FEED).await;
@@ -42,12 +42,12 @@ async fn a_feed_is_fresh_for_refresh_or_else_the_origins_shorter_lifetime() {
 
 #[tokio::test]
 async fn requests_for_a_stale_feed_wait_for_one_shared_fetch() {
-    let (rig, mut blog) = met(Rig::setup(), Validators::None).await;
+    let (rig, mut blog) = cached(Rig::setup(), Validators::None).await;
     rig.update(blog.publish(1));
     rig.origin.hang();
     let waiting: Vec<_> = (0..20).map(|_| rig.get(FEED).spawn()).collect();
     rig.origin.received(1).await;
-    rig.catch_up().await;
+    rig.run_until_idle().await;
     rig.origin.release();
     for request in waiting {
         assert_eq!(request.await.unwrap().full(), [4, 3, 2, 1]);
@@ -57,13 +57,13 @@ async fn requests_for_a_stale_feed_wait_for_one_shared_fetch() {
 
 #[tokio::test]
 async fn after_stale_wait_a_request_gets_the_stored_version_and_the_fetch_goes_on() {
-    let (rig, mut blog) = met(Rig::setup(), Validators::None).await;
+    let (rig, mut blog) = cached(Rig::setup(), Validators::None).await;
     rig.update(blog.publish(1));
     rig.origin.hang();
     let waiting = rig.get(FEED).spawn();
     rig.origin.received(1).await;
     rig.advance(SECOND);
-    rig.catch_up().await;
+    rig.run_until_idle().await;
     assert!(!waiting.is_finished());
     rig.advance(SECOND);
     assert_eq!(waiting.await.unwrap().full(), [3, 2, 1]);
@@ -76,13 +76,13 @@ async fn after_stale_wait_a_request_gets_the_stored_version_and_the_fetch_goes_o
 
 #[tokio::test]
 async fn a_fetch_outlives_the_reader_that_caused_it() {
-    let (rig, mut blog) = met(Rig::setup(), Validators::None).await;
+    let (rig, mut blog) = cached(Rig::setup(), Validators::None).await;
     rig.update(blog.publish(1));
     rig.origin.hang();
     let impatient = rig.get(FEED).spawn();
     rig.origin.received(1).await;
     impatient.abort();
-    rig.catch_up().await;
+    rig.run_until_idle().await;
     rig.origin.release();
     rig.settle().await;
     assert_eq!(rig.get(FEED).await.full(), [4, 3, 2, 1]);
@@ -91,7 +91,7 @@ async fn a_fetch_outlives_the_reader_that_caused_it() {
 
 #[tokio::test]
 async fn a_slow_feed_does_not_delay_another() {
-    let (rig, blog) = met(Rig::setup(), Validators::None).await;
+    let (rig, blog) = cached(Rig::setup(), Validators::None).await;
     rig.origin.handle(FEED, |_| std::future::pending::<http::Response<String>>());
     rig.origin.serve("/other", &blog);
     rig.advance(REFRESH);
@@ -103,7 +103,7 @@ async fn a_slow_feed_does_not_delay_another() {
 
 #[tokio::test]
 async fn with_refresh_0s_a_request_shares_only_a_fetch_begun_after_it_came() {
-    let (rig, mut blog) = met(Rig::with("refresh = \"0s\""), Validators::None).await;
+    let (rig, mut blog) = cached(Rig::with("refresh = \"0s\""), Validators::None).await;
     rig.advance(SECOND);
     rig.origin.hang();
     let early = rig.get(FEED).spawn();
@@ -111,7 +111,7 @@ async fn with_refresh_0s_a_request_shares_only_a_fetch_begun_after_it_came() {
 
     rig.serve(blog.publish(1));
     let late: Vec<_> = (0..5).map(|_| rig.get(FEED).spawn()).collect();
-    rig.catch_up().await;
+    rig.run_until_idle().await;
     rig.origin.release();
     assert_eq!(early.await.unwrap().status, 200);
     for request in late {
@@ -122,7 +122,7 @@ async fn with_refresh_0s_a_request_shares_only_a_fetch_begun_after_it_came() {
 
 #[tokio::test]
 async fn fetches_are_conditional_except_once_per_verify() {
-    let (rig, _) = met(Rig::setup(), Validators::Honest).await;
+    let (rig, _) = cached(Rig::setup(), Validators::Honest).await;
     for _ in 0..6 {
         rig.advance(VERIFY * 2 / 5);
         assert_eq!(rig.get(FEED).await.full(), [3, 2, 1]);
@@ -132,7 +132,7 @@ async fn fetches_are_conditional_except_once_per_verify() {
 
 #[tokio::test]
 async fn a_change_is_confirmed_by_an_unconditional_fetch() {
-    let (rig, mut blog) = met(Rig::setup(), Validators::Honest).await;
+    let (rig, mut blog) = cached(Rig::setup(), Validators::Honest).await;
     let page = blog.publish(1).page().validators(Validators::Honest);
     assert_eq!(rig.show(page.clone()).await.full(), [4, 3, 2, 1]);
     assert_eq!(fetches(&rig), [true, false]);
@@ -142,7 +142,7 @@ async fn a_change_is_confirmed_by_an_unconditional_fetch() {
 
 #[tokio::test]
 async fn a_subset_sent_to_a_conditional_fetch_never_becomes_a_version() {
-    let (rig, mut blog) = met(Rig::setup(), Validators::Honest).await;
+    let (rig, mut blog) = cached(Rig::setup(), Validators::Honest).await;
     blog.publish(1);
     let [subset, whole] = [&[4][..], &blog.shown()].map(|posts| Page::from(blog.render_posts(posts)));
     rig.origin.choose(FEED, move |request| {
@@ -155,7 +155,7 @@ async fn a_subset_sent_to_a_conditional_fetch_never_becomes_a_version() {
 
 #[tokio::test]
 async fn an_origin_whose_304s_lie_is_found_out_at_verify_and_not_believed_again() {
-    let (mut rig, mut blog) = met(Rig::setup(), Validators::Frozen).await;
+    let (mut rig, mut blog) = cached(Rig::setup(), Validators::Frozen).await;
     let frozen = |blog: &mut Blog| blog.page().validators(Validators::Frozen);
     assert_eq!(rig.show(frozen(blog.delete(2))).await.full(), [3, 2, 1]);
     rig.advance(VERIFY);
@@ -193,7 +193,7 @@ async fn background_fetches_see_what_scrolls_off_while_no_one_polls() {
 
 #[tokio::test]
 async fn background_fetches_end_30_days_after_the_last_reader_and_resume_with_the_next() {
-    let (rig, _) = met(Rig::setup(), Validators::None).await;
+    let (rig, _) = cached(Rig::setup(), Validators::None).await;
     idle(&rig, 25 * DAY, DAY).await;
     fetches(&rig);
     idle(&rig, 4 * DAY, DAY).await;
@@ -211,8 +211,19 @@ async fn background_fetches_end_30_days_after_the_last_reader_and_resume_with_th
 }
 
 #[tokio::test]
+#[cfg(target_os = "linux")]
+async fn the_background_loop_ticks_with_the_clock_unless_it_is_stepped() {
+    for (mode, expected) in [(Mode::Live, 1), (Mode::Stepped, 0)] {
+        let (rig, _) = cached(Rig::setup().mode(mode), Validators::None).await;
+        rig.advance(DAY);
+        rig.run_until_idle().await;
+        assert_eq!(fetches(&rig).len(), expected);
+    }
+}
+
+#[tokio::test]
 async fn background_fetches_can_be_turned_off() {
-    let (rig, _) = met(Rig::with("background = false"), Validators::None).await;
+    let (rig, _) = cached(Rig::with("background = false"), Validators::None).await;
     idle(&rig, 5 * DAY, DAY).await;
     assert!(fetches(&rig).is_empty());
 }
@@ -221,7 +232,7 @@ async fn background_fetches_can_be_turned_off() {
 async fn a_feed_whose_versions_share_no_item_is_fetched_more_often() {
     let mut counts = Vec::new();
     for posts_at_once in [1, 20] {
-        let (rig, mut blog) = met(Rig::setup(), Validators::None).await;
+        let (rig, mut blog) = cached(Rig::setup(), Validators::None).await;
         blog.dated = false;
         for _ in 0..4 {
             rig.serve(blog.publish(posts_at_once));

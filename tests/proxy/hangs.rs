@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::Response;
 use http_body_util::Full;
 
-use crate::rig::{Blog, FEED, HOUR, MINUTE, Page, Rig, SECOND};
+use crate::rig::{Blog, FEED, HOUR, MINUTE, Mode, Page, Rig, SECOND};
 
 /// Has the origin answer readers at once, and our own fetch as `ours` says.
 fn treat_our_fetch_apart(rig: &Rig, ours: Option<Page>) {
@@ -52,7 +52,8 @@ async fn retry_after_is_obeyed_for_a_feed_that_is_not_stored_yet() {
 #[tokio::test]
 async fn a_background_fetch_that_hangs_holds_up_no_other_and_is_taken_up_after_a_restart() {
     let mut blog = Blog::rss().with_posts(5);
-    let mut rig = Rig::with("refresh = \"1s\"").serving(&blog).await;
+    // The test must know which tick is the one that hangs.
+    let mut rig = Rig::with("refresh = \"1s\"").mode(Mode::Stepped).serving(&blog).await;
     rig.origin.serve("/slow", &blog);
     rig.get("/slow").await;
     let mut reader = rig.subscriber().await;
@@ -60,7 +61,7 @@ async fn a_background_fetch_that_hangs_holds_up_no_other_and_is_taken_up_after_a
     rig.origin.take_requests();
 
     rig.advance(SECOND);
-    let later_turns = async {
+    let later_ticks = async {
         rig.origin.received(2).await;
         rig.get(FEED).await;
         for _ in 0..3 {
@@ -70,8 +71,8 @@ async fn a_background_fetch_that_hangs_holds_up_no_other_and_is_taken_up_after_a
         }
     };
     tokio::select! {
-        () = rig.background_turn() => panic!("the first turn should still hang"),
-        () = later_turns => {}
+        () = rig.background_turn() => panic!("the first tick should still hang"),
+        () = later_ticks => {}
     }
     assert_eq!(reader.poll(&rig).await.delta(), (6..=17).rev().collect::<Vec<_>>());
 

@@ -69,7 +69,7 @@ async fn hints_are_written_in_the_feeds_own_encoding() {
 #[tokio::test]
 async fn a_silence_eases_off_gently_in_the_header_and_by_few_steps_in_the_document() {
     let page = Page::from(posted(&[0, 1, 2, 3, 4])).validators(Validators::Honest);
-    // So that the origin is asked in full only for the sake of a step.
+    // With this, only a step of the hint causes an unconditional fetch.
     let rig = Rig::with(ADAPTIVE).upstream("verify = \"1000d\"").serving(page).await;
     let mut held = rig.get(FEED).await;
     let (mut steps, mut last) = (vec![ttl(&held)[0].to_owned()], HOUR);

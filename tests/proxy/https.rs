@@ -7,7 +7,7 @@ use rustls::HandshakeKind;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::passthrough::wire::{Peer, Wire};
+use crate::passthrough::raw::{RawOrigin, RawSocket};
 use crate::rig::{Blog, FEED, HOST, Page, with_timeout};
 use site::{Site, connect};
 
@@ -129,7 +129,7 @@ async fn the_origin_gets_an_http_2_request_as_http_1_1_would_put_it() {
 }
 
 #[tokio::test]
-async fn each_stream_is_billed_for_its_own_bytes() {
+async fn each_stream_is_logged_with_its_own_bytes() {
     let site = Site::new();
     let mut rig = site.setup("[log]\naccess = \"access.log\"\nformat = \"json\"", &["blog"]).start().await;
     rig.origin.serve("/film", Page::new("video/mp4", vec![0; 1 << 20]));
@@ -150,7 +150,7 @@ async fn mute_idle_and_stalled_clients_are_dropped() {
     let site = Site::new();
     let rig = site.setup("reader_timeout = \"1s\"", &["blog"]).start().await;
     rig.origin.serve("/film", Page::new("video/mp4", vec![0; 1 << 20]));
-    let mut mute = Peer(TcpStream::connect(rig.tls_address()).await.unwrap());
+    let mut mute = RawSocket(TcpStream::connect(rig.tls_address()).await.unwrap());
     let ((_idle, idle_end), (mut stalled, stalled_end)) = (site.http2(&rig).await, site.http2(&rig).await);
     let film = stalled.ask("GET", "/film", &[]).await;
     let _ = with_timeout("both to close", async { tokio::join!(idle_end, stalled_end) }).await;
@@ -175,11 +175,11 @@ async fn stopping_finishes_an_http_2_answer_under_way() {
 #[tokio::test]
 async fn a_websocket_works_over_tls() {
     let site = Site::new();
-    let (rig, wire) = Wire::start(site.setup("", &["blog"])).await;
+    let (rig, raw) = RawOrigin::start(site.setup("", &["blog"])).await;
     let mut client = connect(&site.client("http/1.1"), &rig, HOST).await.unwrap();
     let upgrade = "connection: upgrade\r\nupgrade: websocket\r\n\r\n";
     client.write_all(format!("GET / HTTP/1.1\r\nhost: wire.example\r\n{upgrade}").as_bytes()).await.unwrap();
-    let mut origin = wire.request().await;
+    let mut origin = raw.request().await;
     origin.send(&format!("HTTP/1.1 101 Switching Protocols\r\n{upgrade}!")).await;
     while with_timeout("a greeting", client.read_u8()).await.unwrap() != b'!' {}
     client.write_all(b"ping").await.unwrap();

@@ -26,14 +26,14 @@ fn page(blog: &Blog, more: &str) -> Page {
     Page::new(blog.format.media_type(), text)
 }
 
-struct Story {
+struct HubRig {
     rig: Rig,
     hub: Origin,
     url: String,
     blog: Blog,
 }
 
-impl Story {
+impl HubRig {
     async fn of(format: Format) -> Self {
         let (hub, blog) = (Origin::start().await, Blog::new(format).with_posts(3));
         hub.serve("/hub", Page::status(204));
@@ -56,22 +56,20 @@ impl Story {
 #[tokio::test]
 async fn the_hub_is_advertised_and_finds_the_new_post_when_it_is_pinged() {
     for format in Format::ALL {
-        let mut story = Story::of(format).await;
-        let answer = story.rig.get(FEED).await;
-        assert_eq!(answer.list("link"), [format!("<{}>; rel=\"hub\"", story.url), format!("<{TOPIC}>; rel=\"self\"")]);
+        let mut site = HubRig::of(format).await;
+        let answer = site.rig.get(FEED).await;
+        assert_eq!(answer.list("link"), [format!("<{}>; rel=\"hub\"", site.url), format!("<{TOPIC}>; rel=\"self\"")]);
         if format == Format::Json {
             let feed: serde_json::Value = serde_json::from_slice(&answer.body).unwrap();
-            assert_eq!(feed["hubs"], serde_json::json!([{ "type": "WebSub", "url": story.url }]));
+            assert_eq!(feed["hubs"], serde_json::json!([{ "type": "WebSub", "url": site.url }]));
         } else {
-            assert!(
-                well_formed(&answer.body) && answer.text().contains(&format!("rel=\"hub\" href=\"{}\"", story.url))
-            );
+            assert!(well_formed(&answer.body) && answer.text().contains(&format!("rel=\"hub\" href=\"{}\"", site.url)));
         }
-        assert_eq!(story.pings().await, 0);
+        assert_eq!(site.pings().await, 0);
 
-        let (heard, proxy) = (Arc::new(Mutex::new(Vec::new())), story.rig.address());
+        let (heard, proxy) = (Arc::new(Mutex::new(Vec::new())), site.rig.address());
         let noted = Arc::clone(&heard);
-        story.hub.handle("/hub", move |request| {
+        site.hub.handle("/hub", move |request| {
             let noted = Arc::clone(&noted);
             async move {
                 let form = request.into_body().collect().await.unwrap().to_bytes();
@@ -80,77 +78,77 @@ async fn the_hub_is_advertised_and_finds_the_new_post_when_it_is_pinged() {
                 Page::status(204).answer(&http::HeaderMap::new())
             }
         });
-        story.publish().await;
-        assert_eq!(story.pings().await, 1);
+        site.publish().await;
+        assert_eq!(site.pings().await, 1);
         assert_eq!(*heard.lock(), [(PING.into(), vec![4, 3, 2, 1])]);
     }
 }
 
 #[tokio::test]
 async fn only_a_change_in_an_item_is_pinged() {
-    let mut story = Story::of(Format::Rss).await;
-    story.rig.show(page(story.blog.edit(2), "")).await;
-    assert_eq!(story.pings().await, 1);
-    story.publish().await;
-    assert_eq!(story.pings().await, 1);
+    let mut site = HubRig::of(Format::Rss).await;
+    site.rig.show(page(site.blog.edit(2), "")).await;
+    assert_eq!(site.pings().await, 1);
+    site.publish().await;
+    assert_eq!(site.pings().await, 1);
 
-    story.rig.show(page(story.blog.rebuild(), "")).await;
-    story.blog.title = "Other notes".to_owned();
-    let renamed = story.rig.show(page(&story.blog, "")).await;
-    story.rig.advance(400 * DAY);
-    assert_ne!(story.rig.get(FEED).await.tag(), renamed.tag(), "the hint has stepped");
-    assert_eq!(story.pings().await, 0);
+    site.rig.show(page(site.blog.rebuild(), "")).await;
+    site.blog.title = "Other notes".to_owned();
+    let renamed = site.rig.show(page(&site.blog, "")).await;
+    site.rig.advance(400 * DAY);
+    assert_ne!(site.rig.get(FEED).await.tag(), renamed.tag(), "the hint has stepped");
+    assert_eq!(site.pings().await, 0);
 }
 
 #[tokio::test]
 async fn a_post_is_pushed_though_nobody_polls() {
-    let mut story = Story::of(Format::Atom).await;
+    let mut site = HubRig::of(Format::Atom).await;
     for _ in 0..30 {
-        story.rig.advance(HOUR);
-        story.rig.background_turn().await;
+        site.rig.advance(HOUR);
+        site.rig.background_turn().await;
     }
-    story.rig.serve(page(story.blog.publish(1), ""));
-    story.rig.advance(15 * MINUTE);
-    story.rig.background_turn().await;
-    assert_eq!(story.pings().await, 1);
+    site.rig.serve(page(site.blog.publish(1), ""));
+    site.rig.advance(15 * MINUTE);
+    site.rig.background_turn().await;
+    assert_eq!(site.pings().await, 1);
 }
 
 #[tokio::test]
 async fn a_failing_hub_gets_five_retries_which_stand_for_later_posts_too() {
-    let mut story = Story::of(Format::Rss).await;
-    story.hub.serve("/hub", Page::status(503).header("retry-after", "120"));
-    story.publish().await;
-    assert_eq!(story.pings().await, 1);
-    story.publish().await;
-    story.rig.advance(59 * SECOND);
-    story.rig.catch_up().await;
-    assert_eq!(story.pings().await, 0);
+    let mut site = HubRig::of(Format::Rss).await;
+    site.hub.serve("/hub", Page::status(503).header("retry-after", "120"));
+    site.publish().await;
+    assert_eq!(site.pings().await, 1);
+    site.publish().await;
+    site.rig.advance(59 * SECOND);
+    site.rig.run_until_idle().await;
+    assert_eq!(site.pings().await, 0);
     for _ in 0..5 {
-        story.rig.advance(HOUR);
-        story.hub.received(1).await;
-        assert_eq!(story.pings().await, 1);
+        site.rig.advance(HOUR);
+        site.hub.received(1).await;
+        assert_eq!(site.pings().await, 1);
     }
-    story.rig.advance(DAY);
-    story.rig.catch_up().await;
-    assert_eq!(story.pings().await, 0);
-    story.publish().await;
-    assert_eq!(story.pings().await, 1);
+    site.rig.advance(DAY);
+    site.rig.run_until_idle().await;
+    assert_eq!(site.pings().await, 0);
+    site.publish().await;
+    assert_eq!(site.pings().await, 1);
 }
 
 #[tokio::test]
 async fn a_redirect_is_neither_followed_nor_retried() {
-    let mut story = Story::of(Format::Rss).await;
-    story.hub.serve("/hub", Page::status(307).header("location", "/elsewhere"));
-    story.publish().await;
-    story.rig.settle().await;
-    story.rig.advance(DAY);
-    story.rig.catch_up().await;
-    assert_eq!(story.pings().await, 1);
+    let mut site = HubRig::of(Format::Rss).await;
+    site.hub.serve("/hub", Page::status(307).header("location", "/elsewhere"));
+    site.publish().await;
+    site.rig.settle().await;
+    site.rig.advance(DAY);
+    site.rig.run_until_idle().await;
+    assert_eq!(site.pings().await, 1);
 }
 
 #[tokio::test]
 async fn a_feed_with_another_hub_or_no_address_of_its_own_is_left_alone() {
-    let Story { rig, hub, url, mut blog } = Story::of(Format::Rss).await;
+    let HubRig { rig, hub, url, mut blog } = HubRig::of(Format::Rss).await;
     let other = format!("{}/other", hub.url());
     let pages = [
         page(blog.publish(1), &link("hub", &other)),
@@ -168,8 +166,8 @@ async fn a_feed_with_another_hub_or_no_address_of_its_own_is_left_alone() {
 
 #[tokio::test]
 async fn a_feed_that_names_our_hub_itself_is_pinged_and_gets_no_second_link() {
-    let mut story = Story::of(Format::Json).await;
-    let own = format!("\"hubs\": [{{\"type\": \"WebSub\", \"url\": \"{}\"}}],", story.url);
-    let answer = story.rig.show(page(story.blog.publish(1), &own)).await;
-    assert_eq!((answer.text().matches("\"hubs\"").count(), story.pings().await), (1, 1));
+    let mut site = HubRig::of(Format::Json).await;
+    let own = format!("\"hubs\": [{{\"type\": \"WebSub\", \"url\": \"{}\"}}],", site.url);
+    let answer = site.rig.show(page(site.blog.publish(1), &own)).await;
+    assert_eq!((answer.text().matches("\"hubs\"").count(), site.pings().await), (1, 1));
 }

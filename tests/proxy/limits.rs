@@ -79,7 +79,7 @@ async fn fetches_past_max_fetches_wait_and_their_readers_get_the_stored_version(
     rig.origin.hang();
     let waiting: Vec<_> = (0..5).map(|number| rig.get(&made_up(number)).spawn()).collect();
     rig.origin.received(2).await;
-    rig.catch_up().await;
+    rig.run_until_idle().await;
     assert_eq!(rig.origin.take_requests().len(), 2);
     rig.advance(2 * SECOND);
     for reader in waiting {
@@ -103,14 +103,12 @@ async fn with_no_memory_left_for_it_a_large_feed_streams_through() {
     });
     let stalled = rig.get("/stalls").spawn();
     rig.origin.received(1).await;
-    for _ in 0..20 {
-        rig.catch_up().await;
-    }
+    rig.run_until_idle().await;
     let answer = rig.get(FEED).await;
     assert_eq!((answer.text() == large, answer.header("last-modified")), (true, None));
 
     rig.advance(MINUTE);
     stalled.abort();
-    rig.catch_up().await;
+    rig.run_until_idle().await;
     assert!(rig.get(FEED).await.header("last-modified").is_some());
 }

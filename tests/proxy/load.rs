@@ -4,7 +4,7 @@ use deltafeed::internals::runtime::clock::Clock;
 use deltafeed::internals::server;
 use futures_util::future::join_all;
 
-use crate::passthrough::wire::Peer;
+use crate::passthrough::raw::RawSocket;
 use crate::rig::*;
 
 #[tokio::test]
@@ -34,17 +34,17 @@ async fn in_a_rush_of_cold_feeds_they_go_as_stored_and_a_popular_one_is_compress
     assert_eq!(ask("/b").having(second.tag()).await.status, 304);
 }
 
-/// Waits for readers are in real time. The end of a connection with a short one shows that the others have idled.
+/// `reader_timeout` runs in real time. The end of a connection with a short one shows that the others have idled.
 #[tokio::test]
 async fn a_connection_that_has_idled_goes_on_even_in_the_middle_of_a_head() {
     let mut rig = Rig::serving(&Blog::rss().with_posts(1)).await;
-    let (mut between, mut within) = (Peer::ask(&rig, "HEAD /feed", "").await, Peer::connect(&rig).await);
+    let (mut between, mut within) = (RawSocket::ask(&rig, "HEAD /feed", "").await, RawSocket::connect(&rig).await);
     between.head().await;
     within.send("HEAD /feed HTTP/1.1\r\nhost: blog.example\r\n\r\nHEAD /fe").await;
     within.head().await;
     rig.setup = Rig::setup().top("reader_timeout = \"500ms\"");
     rig.reload().await;
-    assert_eq!(Peer::connect(&rig).await.rest().await.unwrap_or_default(), "");
+    assert_eq!(RawSocket::connect(&rig).await.rest().await.unwrap_or_default(), "");
 
     between.send("HEAD /fe").await;
     for mut client in [between, within] {
@@ -58,7 +58,7 @@ async fn several_threads_share_one_fetch_and_give_one_answer() {
     let blog = Blog::rss().with_posts(3);
     let mut rig = Rig::setup().top("threads = 3").on_a_file().serving(&blog).await;
     rig.stop().await;
-    // Under a manual clock, connections have no threads of their own.
+    // No other scenario serves on the system's clock.
     let proxy = server::start(rig.config(), Clock::System).await.unwrap();
     let ask = |path| Ask::new(proxy.address(), "GET", path);
     let answers = join_all((0..12).map(|_| ask(FEED).spawn())).await;

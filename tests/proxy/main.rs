@@ -2,7 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-mod accounts;
+mod access_log;
 mod admin;
 mod advice;
 mod answers;
@@ -23,8 +23,9 @@ mod hub;
 mod ledger;
 mod limits;
 mod load;
-mod meeting;
+mod misses;
 mod oddities;
+mod origin_errors;
 mod origins;
 mod passthrough;
 mod private;
@@ -41,7 +42,6 @@ mod rig;
 mod stalled_readers;
 mod store;
 mod traps;
-mod trouble;
 mod validators;
 mod versions;
 mod views;

@@ -1,17 +1,17 @@
 //! The rest of the site passes through as it is.
 
 mod compression;
+pub mod raw;
 mod streams;
 mod timeouts;
 mod tls;
-pub mod wire;
 
 use http::Response;
 use http_body_util::{BodyExt, Full};
 
 use crate::rig::{Blog, FEED, HOST, Page, Rig, encode};
 use crate::store::program::Site;
-use wire::{Peer, Wire};
+use raw::{RawOrigin, RawSocket};
 
 fn page() -> Page {
     Page::new("text/html", "<p>Hello")
@@ -57,7 +57,7 @@ async fn a_chunked_body_survives_even_on_a_get() {
     let rig = Rig::setup().start().await;
     echo(&rig);
     for method in ["GET", "POST"] {
-        let mut client = Peer::ask(&rig, &format!("{method} /echo"), "transfer-encoding: chunked\r\n").await;
+        let mut client = RawSocket::ask(&rig, &format!("{method} /echo"), "transfer-encoding: chunked\r\n").await;
         client.send("3\r\none\r\n3\r\ntwo\r\n0\r\n\r\n").await;
         assert!(client.until("onetwo").await.starts_with("HTTP/1.1 200"));
     }
@@ -67,7 +67,7 @@ async fn a_chunked_body_survives_even_on_a_get() {
 async fn a_client_that_expects_100_gets_it_from_us() {
     let rig = Rig::setup().start().await;
     echo(&rig);
-    let mut client = Peer::ask(&rig, "PUT /echo", "content-length: 4\r\nexpect: 100-continue\r\n").await;
+    let mut client = RawSocket::ask(&rig, "PUT /echo", "content-length: 4\r\nexpect: 100-continue\r\n").await;
     assert!(client.head().await.starts_with("HTTP/1.1 100"));
     client.send("data").await;
     assert!(client.until("\r\n\r\ndata").await.starts_with("HTTP/1.1 200"));
@@ -143,10 +143,10 @@ async fn origin_host_replaces_only_the_host() {
 
 #[tokio::test]
 async fn an_http_1_0_client_gets_no_chunks_and_no_promise_of_keep_alive() {
-    let (rig, wire) = Wire::start(Rig::setup()).await;
-    let mut client = Peer::connect(&rig).await;
+    let (rig, raw) = RawOrigin::start(Rig::setup()).await;
+    let mut client = RawSocket::connect(&rig).await;
     client.send("GET /a.png HTTP/1.0\r\nhost: wire.example\r\nconnection: keep-alive\r\n\r\n").await;
-    let mut origin = wire.request().await;
+    let mut origin = raw.request().await;
     origin.begin_chunks("image/png").await;
     origin.send("3\r\none\r\n3\r\ntwo\r\n0\r\n\r\n").await;
     let head = client.head().await;
@@ -159,7 +159,7 @@ async fn a_client_that_has_closed_its_sending_side_and_named_no_host_is_answered
     let rig = Rig::setup().start().await;
     rig.origin.serve("/", page());
     rig.origin.hang();
-    let mut client = Peer::connect(&rig).await;
+    let mut client = RawSocket::connect(&rig).await;
     client.send("GET / HTTP/1.0\r\n\r\n").await;
     client.finish_sending().await;
     rig.origin.received(1).await;
@@ -186,17 +186,18 @@ async fn a_feed_over_the_limit_passes_through_as_any_file() {
 #[tokio::test]
 async fn only_a_get_is_repeated_when_a_reused_connection_dies() {
     for (method, repeated) in [("GET", true), ("POST", false)] {
-        let (rig, wire) = Wire::start(Rig::setup()).await;
-        let first = wire::ask(&rig, "GET").spawn();
-        let mut origin = wire.request().await;
+        // Each connection thread has its own pool of connections to the origin.
+        let (rig, raw) = RawOrigin::start(Rig::setup().top("threads = 1")).await;
+        let first = raw::ask(&rig, "GET").spawn();
+        let mut origin = raw.request().await;
         origin.send("HTTP/1.1 204 No Content\r\n\r\n").await;
         first.await.unwrap();
 
-        let second = wire::ask(&rig, method).spawn();
+        let second = raw::ask(&rig, method).spawn();
         origin.head().await;
         drop(origin);
         if repeated {
-            wire.request().await.send("HTTP/1.1 204 No Content\r\n\r\n").await;
+            raw.request().await.send("HTTP/1.1 204 No Content\r\n\r\n").await;
         }
         assert_eq!(second.await.unwrap().status, if repeated { 204 } else { 502 });
     }
@@ -204,17 +205,17 @@ async fn only_a_get_is_repeated_when_a_reused_connection_dies() {
 
 #[tokio::test]
 async fn an_origin_that_hangs_up_or_talks_nonsense_is_a_502() {
-    let (rig, wire) = Wire::start(Rig::setup()).await;
+    let (rig, raw) = RawOrigin::start(Rig::setup()).await;
     for reply in ["", "220 mail ready\r\n", "HTTP/1.1 101 Switching Protocols\r\nupgrade: unasked\r\n\r\n"] {
-        let answer = wire::ask(&rig, "GET").spawn();
-        wire.request().await.send(reply).await;
+        let answer = raw::ask(&rig, "GET").spawn();
+        raw.request().await.send(reply).await;
         assert_eq!(answer.await.unwrap().status, 502, "{reply}");
     }
 }
 
 #[tokio::test]
 async fn a_dead_origin_is_a_502_and_the_log_says_why_without_the_query() {
-    // Bound but not listening: it refuses, and no other test can be given the port.
+    // The socket is bound but does not listen, so it refuses, and no other test can be given the port.
     let dead = tokio::net::TcpSocket::new_v4().unwrap();
     dead.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let address = dead.local_addr().unwrap().to_string();

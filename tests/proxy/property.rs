@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
-use crate::rig::{Answer, Blog, FEED, Format, Item, Reader, Rig, Validators, items};
+use crate::rig::{Answer, Blog, FEED, Format, Item, Mode, Reader, Rig, Validators, items};
 
 #[derive(Clone, Debug)]
 enum Step {
@@ -73,12 +73,12 @@ struct World {
 }
 
 impl World {
-    async fn new(blog: Blog, validators: Validators) -> Self {
+    async fn new(blog: Blog, validators: Validators, mode: Mode) -> Self {
         let zipping = Reader::by_tag().header("accept-encoding", "gzip");
         let plain = [Reader::by_tag().without_a_im(), Reader::by_date().without_a_im()];
         let readers = [Reader::by_tag(), zipping, Reader::by_date()].into_iter().chain(plain);
         Self {
-            rig: Rig::setup().start().await,
+            rig: Rig::setup().mode(mode).start().await,
             blog,
             validators,
             subscribers: readers.map(|reader| Subscriber { reader, owed: BTreeSet::new() }).collect(),
@@ -189,13 +189,14 @@ fn frame(answer: &Answer) -> String {
 fn the_promises_hold_whatever_the_blog_and_its_readers_do() {
     let config = Config { cases: 96, failure_persistence: None, max_shrink_time: 20_000, ..Config::default() };
     let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
-    let cases = (blog(), select(vec![Validators::None, Validators::Honest]), prop::collection::vec(step(), 1..90));
+    let validators = select(vec![Validators::None, Validators::Honest]);
+    let cases = (blog(), validators, any::<bool>(), prop::collection::vec(step(), 1..90));
     let coverage = RefCell::new(Coverage::default());
 
-    let outcome = runner.run(&cases, |(blog, validators, steps)| {
+    let outcome = runner.run(&cases, |(blog, validators, is_live, steps)| {
         let mut coverage = coverage.borrow_mut();
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-            let mut world = World::new(blog, validators).await;
+            let mut world = World::new(blog, validators, if is_live { Mode::Live } else { Mode::Stepped }).await;
             for step in steps {
                 world.take(step, &mut coverage).await;
             }

@@ -121,7 +121,7 @@ async fn a_fetch_that_began_before_the_purge_does_not_satisfy_it() {
     rig.serve(blog.publish(1));
     purge(&rig).await;
     let late = rig.get(FEED).spawn();
-    rig.catch_up().await;
+    rig.run_until_idle().await;
     release.send_replace(true);
     assert_eq!((early.await.unwrap().status, late.await.unwrap().full()), (200, vec![2, 1]));
 }

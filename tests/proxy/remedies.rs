@@ -190,7 +190,7 @@ async fn a_wasteful_poller_is_told_when_to_return_and_is_served_then() {
     rig.advance(SECOND);
     assert_eq!((rig.get(FEED).await.status, rig.get(FEED).await.status), (200, 429));
 
-    rig.clock.set(rig.now() - 30 * DAY);
+    rig.set_time(rig.now() - 30 * DAY);
     assert_eq!(rig.get(FEED).await.header("retry-after"), Some("3600"));
 }
 

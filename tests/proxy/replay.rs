@@ -14,12 +14,12 @@ pub struct Version {
     name: String,
     pub time: Time,
     body: Bytes,
-    /// `None` unless it is a well-formed feed.
+    /// This is `None` unless the version is a well-formed feed.
     pub items: Option<Vec<Item>>,
 }
 
 impl Version {
-    /// Well-formed or not.
+    /// A feed that is not well-formed counts too.
     fn is_feed(&self) -> bool {
         let head = String::from_utf8_lossy(&self.body[..self.body.len().min(2048)]);
         self.items.is_some() || ["<rss", "<feed", "<rdf:RDF"].iter().any(|root| head.contains(root))
@@ -95,7 +95,7 @@ async fn replay(folder: PathBuf) -> usize {
         if index == history.len() / 2 {
             rig.restart().await;
         }
-        rig.clock.set(version.time);
+        rig.set_time(version.time);
         rig.serve(version.page());
         let full = rig.get(FEED).await;
         let current = in_service(&history[..=index], &full).and_then(|version| version.items.as_ref());
@@ -134,7 +134,7 @@ async fn no_reader_of_a_real_feed_ever_lacks_an_item() {
     let folders = histories();
     let (mut with_deltas, mut failed) = (0, Vec::new());
     for folder in &folders {
-        // A task each, so that one failure doesn't hide the others.
+        // Each history has its own task, so that one failure doesn't hide the others.
         match tokio::spawn(replay(folder.clone())).await {
             Ok(deltas) => with_deltas += usize::from(deltas > 0),
             Err(_) => failed.push(folder),

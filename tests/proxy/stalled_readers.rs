@@ -1,6 +1,6 @@
 //! A large answer takes up memory until its reader has taken it, and there is only so much.
 
-use crate::rig::{Blog, FEED, Page, REFRESH, Rig};
+use crate::rig::{Blog, FEED, Mode, Page, REFRESH, Rig};
 
 /// More than the sockets between the proxy and a reader can hold.
 const PADDING: usize = 24 << 20;
@@ -12,7 +12,8 @@ fn padded(posts: u32, padding: usize) -> Page {
 
 #[tokio::test]
 async fn a_reader_that_stalls_keeps_its_share_of_memory_but_holds_up_no_fetch() {
-    let rig = Rig::setup().top("memory = '8MiB'").serving(padded(3, 1 << 20)).await;
+    // A background fetch of the large feed would compete for the memory.
+    let rig = Rig::setup().mode(Mode::Stepped).top("memory = '8MiB'").serving(padded(3, 1 << 20)).await;
     let first = rig.get(FEED).await;
 
     rig.origin.serve("/large", padded(3, PADDING));

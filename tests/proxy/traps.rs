@@ -6,11 +6,11 @@ use crate::rig::{Answer, Ask, Blog, DAY, FEED, Format, Page, Reader, Rig, SECOND
 use crate::rig::{Time, http_date, items};
 
 /// The first answer, of three posts, and a feed that has since got a fourth.
-async fn one_behind(dress: impl Fn(&Blog) -> Page) -> (Rig, Answer) {
+async fn one_behind(to_page: impl Fn(&Blog) -> Page) -> (Rig, Answer) {
     let mut blog = Blog::rss().with_posts(3);
-    let rig = Rig::serving(dress(&blog)).await;
+    let rig = Rig::serving(to_page(&blog)).await;
     let old = rig.get(FEED).await;
-    rig.show(dress(blog.publish(1))).await;
+    rig.show(to_page(blog.publish(1))).await;
     (rig, old)
 }
 

@@ -115,7 +115,7 @@ async fn a_second_version_within_one_second_is_held_until_the_next() {
     rig.serve(blog.publish(1));
     let waiting = rig.get(FEED).a_im().since(first.date()).spawn();
     rig.origin.received(1).await;
-    rig.catch_up().await;
+    rig.run_until_idle().await;
     assert!(!waiting.is_finished());
 
     rig.advance(SECOND);
@@ -131,11 +131,11 @@ async fn the_held_second_does_not_count_against_stale_wait() {
     let rig = Rig::with("refresh = \"0s\"\nstale_wait = \"100ms\"").serving(&blog).await;
     rig.get(FEED).await;
     rig.serve(blog.publish(1));
-    let mut waiting = rig.get(FEED).spawn();
-    // No event tells that the fetched feed has been parsed and is now held, so this allows it real time.
-    assert!(tokio::time::timeout(SECOND / 2, &mut waiting).await.is_err());
+    let waiting = rig.get(FEED).spawn();
+    rig.run_until_idle().await;
+    assert!(!waiting.is_finished());
     rig.advance(SECOND / 2);
-    rig.catch_up().await;
+    rig.run_until_idle().await;
     rig.advance(SECOND / 2);
     assert_eq!(waiting.await.unwrap().full(), [4, 3, 2, 1]);
 }

@@ -117,6 +117,7 @@ async fn a_new_post_does_not_restart_the_day_of_an_ignored_change() {
     let mut reader = rig.subscriber().await;
     rig.show(with_comment_count(&blog, 1)).await;
     rig.advance(DAY / 2);
+    rig.run_until_idle().await;
     rig.update(with_comment_count(blog.publish(1), 1));
     assert_eq!(reader.poll(&rig).await.posts()[0], 4);
 

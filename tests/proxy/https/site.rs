@@ -25,7 +25,7 @@ pub struct Site {
 }
 
 impl Site {
-    /// With a pair named `blog`, for [`HOST`].
+    /// Starts with a certificate and key named `blog`, for [`HOST`].
     pub fn new() -> Self {
         let mut site = Self { folder: tempfile::tempdir().unwrap(), roots: RootCertStore::empty() };
         site.issue("blog", &[HOST, "127.0.0.1"]);
@@ -73,7 +73,7 @@ impl Site {
         Some(stream.get_ref().1.peer_certificates()?[0].clone())
     }
 
-    /// Its streams take 64 KiB unread. The task ends with the connection.
+    /// Opens an HTTP/2 connection whose streams have a window of 64 KiB. The task ends with the connection.
     pub async fn http2(&self, rig: &Rig) -> (Http2, JoinHandle<hyper::Result<()>>) {
         let stream = TokioIo::new(connect(&self.client("h2"), rig, HOST).await.unwrap());
         let mut builder = Builder::new(TokioExecutor::new());

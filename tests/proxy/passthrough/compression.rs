@@ -4,7 +4,7 @@ use std::io::Write;
 
 use http_body_util::BodyExt;
 
-use super::wire::{self, Wire};
+use super::raw::{self, RawOrigin};
 use crate::rig::{Answer, Ask, Page, Rig, Setup, Validators, encode, with_timeout};
 
 fn text() -> String {
@@ -121,15 +121,14 @@ async fn private_pages_are_compressed_only_on_request() {
 #[tokio::test]
 async fn the_start_of_a_page_can_be_read_while_the_origin_works_on_the_rest() {
     const START: &str = "<!doctype html><html><head><title>Slow</title>";
-    let (rig, wire) = Wire::start(Rig::setup()).await;
+    let (rig, raw) = RawOrigin::start(Rig::setup()).await;
     let serve = async {
-        let mut origin = wire.request().await;
+        let mut origin = raw.request().await;
         origin.begin_chunks("text/html").await;
         origin.chunk(START).await;
         origin
     };
-    let (mut response, _origin) =
-        tokio::join!(wire::ask(&rig, "GET").header("accept-encoding", "gzip").stream(), serve);
+    let (mut response, _origin) = tokio::join!(raw::ask(&rig, "GET").header("accept-encoding", "gzip").stream(), serve);
     let mut decoder = flate2::write::GzDecoder::new(Vec::new());
     while decoder.get_ref().len() < START.len() {
         let frame = with_timeout("the start of the page", response.frame()).await.unwrap().unwrap();

@@ -1,6 +1,6 @@
 //! Every wait ends, but a transfer that keeps moving may take as long as it likes.
 
-use super::wire::{Peer, Wire};
+use super::raw::{RawOrigin, RawSocket};
 use crate::rig::{HOUR, MINUTE, Rig, SECOND, Setup};
 
 #[tokio::test]
@@ -18,8 +18,8 @@ async fn an_origin_that_never_answers_is_a_504() {
 
 #[tokio::test]
 async fn a_steady_upload_may_outlast_the_timeout() {
-    let (rig, wire) = Wire::start(Rig::setup()).await;
-    let (mut client, mut origin) = wire.exchange(&rig, "PUT /", "transfer-encoding: chunked\r\n").await;
+    let (rig, raw) = RawOrigin::start(Rig::setup()).await;
+    let (mut client, mut origin) = raw.exchange(&rig, "PUT /", "transfer-encoding: chunked\r\n").await;
     for piece in ["one", "two", "three", ""] {
         client.pass(piece, &mut origin).await;
         rig.advance(59 * SECOND);
@@ -30,8 +30,8 @@ async fn a_steady_upload_may_outlast_the_timeout() {
 
 #[tokio::test]
 async fn a_stalled_upload_is_the_clients_fault() {
-    let (rig, wire) = Wire::start(Rig::setup()).await;
-    let (mut client, mut origin) = wire.exchange(&rig, "PUT /", "transfer-encoding: chunked\r\n").await;
+    let (rig, raw) = RawOrigin::start(Rig::setup()).await;
+    let (mut client, mut origin) = raw.exchange(&rig, "PUT /", "transfer-encoding: chunked\r\n").await;
     client.pass("one", &mut origin).await;
     rig.advance(MINUTE);
     assert!(client.head().await.starts_with("HTTP/1.1 408"));
@@ -40,14 +40,14 @@ async fn a_stalled_upload_is_the_clients_fault() {
 
 #[tokio::test]
 async fn each_gap_in_an_answer_is_limited_and_an_event_stream_gets_longer() {
-    let (rig, wire) = Wire::start(Rig::setup()).await;
+    let (rig, raw) = RawOrigin::start(Rig::setup()).await;
     for (media_type, limit) in [("video/mp4", MINUTE), ("text/event-stream", HOUR)] {
-        let (mut client, mut origin) = wire.exchange(&rig, "GET /", "").await;
+        let (mut client, mut origin) = raw.exchange(&rig, "GET /", "").await;
         origin.begin_chunks(media_type).await;
         origin.pass("first", &mut client).await;
         for _ in 0..3 {
             rig.advance(limit - SECOND);
-            rig.catch_up().await;
+            rig.run_until_idle().await;
             origin.pass("more", &mut client).await;
         }
         rig.advance(limit);
@@ -58,21 +58,21 @@ async fn each_gap_in_an_answer_is_limited_and_an_event_stream_gets_longer() {
 
 #[tokio::test]
 async fn a_slow_reader_is_not_held_against_the_origin() {
-    let (rig, wire) = Wire::start(Rig::setup()).await;
-    let (mut client, mut origin) = wire.exchange(&rig, "GET /", "connection: close\r\n").await;
+    let (rig, raw) = RawOrigin::start(Rig::setup()).await;
+    let (mut client, mut origin) = raw.exchange(&rig, "GET /", "connection: close\r\n").await;
     origin.send("HTTP/1.1 200 OK\r\ncontent-type: video/mp4\r\n\r\n").await;
     client.head().await;
-    // Until every buffer on the way is full, and stays so.
+    // The origin writes until every buffer on the way is full, and stays so.
     while origin.0.try_write(&[b'x'; 1 << 16]).is_ok() {
-        rig.catch_up().await;
+        rig.run_until_idle().await;
     }
     rig.advance(HOUR);
-    rig.catch_up().await;
+    rig.run_until_idle().await;
     drop(origin);
     assert!(client.rest().await.unwrap().ends_with("\r\n0\r\n\r\n"));
 }
 
-/// Waits for readers are in real time, so these tests make them short.
+/// `reader_timeout` runs in real time, so these tests make it short.
 fn impatient() -> Setup {
     Rig::setup().top("reader_timeout = \"1s\"")
 }
@@ -80,9 +80,9 @@ fn impatient() -> Setup {
 #[tokio::test]
 async fn a_client_that_sends_no_whole_request_is_dropped() {
     let rig = impatient().start().await;
-    let (mute, mut unfinished) = (Peer::connect(&rig).await, Peer::connect(&rig).await);
+    let (mute, mut unfinished) = (RawSocket::connect(&rig).await, RawSocket::connect(&rig).await);
     unfinished.send("GET / HTTP/1.1\r\nhost: a").await;
-    let mut idle = Peer::ask(&rig, "GET /", "").await;
+    let mut idle = RawSocket::ask(&rig, "GET /", "").await;
     idle.head().await;
     for mut client in [mute, unfinished, idle] {
         assert_eq!(client.rest().await.unwrap(), "");
@@ -91,8 +91,8 @@ async fn a_client_that_sends_no_whole_request_is_dropped() {
 
 #[tokio::test]
 async fn a_client_that_stops_reading_is_dropped_and_little_was_buffered_for_it() {
-    let (rig, wire) = Wire::start(impatient()).await;
-    let (_client, mut origin) = wire.exchange(&rig, "GET /", "").await;
+    let (rig, raw) = RawOrigin::start(impatient()).await;
+    let (_client, mut origin) = raw.exchange(&rig, "GET /", "").await;
     origin.send("HTTP/1.1 200 OK\r\ncontent-type: video/mp4\r\n\r\n").await;
     // The kernel's own buffers, on two connections, account for this much.
     let sent = origin.flood(1 << 30).await;
@@ -101,8 +101,8 @@ async fn a_client_that_stops_reading_is_dropped_and_little_was_buffered_for_it()
 
 #[tokio::test]
 async fn a_client_that_left_releases_a_silent_event_stream() {
-    let (rig, wire) = Wire::start(impatient()).await;
-    let (mut client, mut origin) = wire.exchange(&rig, "GET /events", "").await;
+    let (rig, raw) = RawOrigin::start(impatient()).await;
+    let (mut client, mut origin) = raw.exchange(&rig, "GET /events", "").await;
     origin.begin_chunks("text/event-stream").await;
     origin.pass("data: 1\n\n", &mut client).await;
     drop(client);

@@ -201,7 +201,7 @@ fn url(post: u32) -> String {
     format!("http://blog.example/posts/{post}")
 }
 
-/// That many hours into 2025.
+/// Gives the time that lies that many hours into 2025.
 fn hour(count: u32) -> Time {
     Time::from_seconds(1_735_689_600 + 3600 * i64::from(count))
 }

@@ -12,18 +12,7 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 
-use super::{HOST, Item, Rig, items, with_timeout};
-
-impl Rig {
-    pub fn tls_address(&self) -> SocketAddr {
-        self.proxy().tls_address().expect("there is no [tls]")
-    }
-
-    /// Why a reload is refused.
-    pub async fn refused_reload(&self) -> String {
-        self.proxy().reload(self.config()).await.unwrap_err().to_string()
-    }
-}
+use super::{HOST, Item, items, with_timeout};
 
 /// A request being built. `.await` sends it and gives the [`Answer`].
 #[must_use]
@@ -103,13 +92,14 @@ impl IntoFuture for Ask {
     }
 }
 
+/// A complete response.
 #[derive(Clone, Debug)]
 pub struct Answer {
     pub status: u16,
     pub headers: HeaderMap,
-    /// With its content coding undone.
+    /// The body, with its content coding undone.
     pub body: Bytes,
-    /// As it was sent.
+    /// The body as it was sent.
     pub wire: Bytes,
 }
 

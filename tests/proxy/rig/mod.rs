@@ -1,5 +1,12 @@
 //! A scripted origin, the real proxy in front of it on a manual clock, and clients.
 //!
+//! The proxy runs as in production: it has two connection threads, a multi-threaded shared runtime, the real accept
+//! path and the real background loop. The origin and the clients run on the test's own thread.
+//!
+//! Two things keep a scenario deterministic. The rig waits until the proxy's threads are idle before it makes a request
+//! or moves the clock. And the background loop ticks only at [`Rig::background_turn`], unless the scenario asks for
+//! [`Mode::Live`] or `DELTAFEED_TEST_LIVE` is set; it then also ticks whenever the clock has moved by a second.
+//!
 //! ```ignore
 //! let mut blog = Blog::rss().with_posts(3);
 //! let rig = Rig::serving(&blog).await;
@@ -10,12 +17,12 @@
 
 mod blog;
 mod client;
-mod opinion;
+mod oracle;
 mod origin;
 mod reader;
+mod threads;
 pub mod valkey;
 
-use std::future::Future;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -24,14 +31,16 @@ use std::time::{Duration, UNIX_EPOCH};
 use deltafeed::internals::config::Config;
 pub use deltafeed::internals::core::time::{DAY, HOUR, MINUTE, SECOND, Time};
 use deltafeed::internals::runtime::clock::{Clock, ManualClock};
-use deltafeed::internals::server::{self, Running};
+pub use deltafeed::internals::server::Mode;
+use deltafeed::internals::server::Running;
 use tempfile::TempDir;
 
 pub use blog::{Blog, Format};
 pub use client::{Answer, Ask, encode};
-pub use opinion::{Item, items, well_formed};
+pub use oracle::{Item, items, well_formed};
 pub use origin::{Origin, Page, Validators};
 pub use reader::Reader;
+use threads::ProxyThreads;
 
 /// Where [`Rig::serve`] puts the feed.
 pub const FEED: &str = "/feed";
@@ -44,9 +53,12 @@ pub const VERIFY: Duration = Duration::from_secs(600);
 /// 2026-01-01, later than any post of a [`Blog`].
 pub const START: Time = Time::from_seconds(1_767_225_600);
 
+/// No wait in a test may take longer than this in real time.
+const TIMEOUT: Duration = Duration::from_secs(30);
+
 /// Fails a test that would otherwise hang.
 pub async fn with_timeout<T>(what: &str, work: impl Future<Output = T>) -> T {
-    tokio::time::timeout(Duration::from_secs(30), work).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
+    tokio::time::timeout(TIMEOUT, work).await.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 
 pub fn http_date(time: Time) -> String {
@@ -61,6 +73,7 @@ pub struct Setup {
     upstream: String,
     start: Option<Time>,
     nodes: Option<usize>,
+    mode: Option<Mode>,
 }
 
 impl Setup {
@@ -93,6 +106,12 @@ impl Setup {
         self.nodes(0)
     }
 
+    /// Runs the proxy in this mode, whatever the environment says.
+    pub fn mode(mut self, mode: Mode) -> Self {
+        self.mode = Some(mode);
+        self
+    }
+
     /// Starts the clock elsewhere than at [`START`].
     pub fn at(mut self, time: Time) -> Self {
         self.start = Some(time);
@@ -107,7 +126,9 @@ impl Setup {
         let valkey = if nodes.is_some() { Some(valkey::Server::start().await) } else { None };
         let proxies = (0..nodes.unwrap_or(1)).map(|_| None).collect();
         let origin = Origin::start().await;
-        let mut rig = Rig { origin, clock, setup: self, proxies, node: AtomicUsize::new(0), valkey, folder };
+        let default = if std::env::var_os("DELTAFEED_TEST_LIVE").is_some() { Mode::Live } else { Mode::Stepped };
+        let threads = ProxyThreads::new(self.mode.unwrap_or(default));
+        let mut rig = Rig { origin, clock, setup: self, proxies, threads, node: AtomicUsize::new(0), valkey, folder };
         for node in (0..rig.proxies.len()).rev() {
             rig.on(node);
             rig.resume().await;
@@ -129,6 +150,7 @@ pub struct Rig {
     /// Read again at each [`Rig::resume`].
     pub setup: Setup,
     proxies: Vec<Option<Running>>,
+    threads: ProxyThreads,
     node: AtomicUsize,
     valkey: Option<valkey::Server>,
     folder: TempDir,
@@ -149,7 +171,7 @@ impl Rig {
         Self::setup().serving(page).await
     }
 
-    /// From now on, this is the proxy that is meant.
+    /// Directs all later calls to this node.
     pub fn on(&self, node: usize) -> &Self {
         self.node.store(node, Ordering::Relaxed);
         self
@@ -191,11 +213,13 @@ impl Rig {
     }
 
     pub fn request(&self, method: &str, target: &str) -> Ask {
+        self.wait_until_idle();
         Ask::new(self.address(), method, target)
     }
 
     /// A GET to the admin port, which [`Setup::admin`] opens.
     pub fn admin(&self, target: &str) -> Ask {
+        self.wait_until_idle();
         Ask::new(self.admin_address(), "GET", target).header("host", &self.admin_address().to_string())
     }
 
@@ -215,25 +239,51 @@ impl Rig {
     }
 
     pub fn advance(&self, span: Duration) {
-        self.clock.advance(span);
+        self.set_time(self.now() + span);
     }
 
-    /// Does every background fetch that is due.
+    /// Moves the clock once the proxy has set its timers, and returns once it has acted on those that expired.
+    pub fn set_time(&self, time: Time) {
+        self.wait_until_idle();
+        self.clock.set(time);
+        self.wait_until_idle();
+    }
+
+    /// Has the background loop tick, and so do every background fetch that is due.
     pub async fn background_turn(&self) {
-        with_timeout("background fetches", self.proxy().background_turn()).await;
+        if self.threads.mode == Mode::Live {
+            // A tick that the clock caused may have taken the work, and must end first.
+            self.run_until_idle().await;
+        }
+        assert!(with_timeout("a background tick", self.proxy().background_turn()).await, "the tick panicked");
     }
 
     /// Returns when no fetch is in flight.
     pub async fn settle(&self) {
+        self.wait_until_idle();
         with_timeout("fetches to end", self.proxy().settle()).await;
     }
 
-    /// Lets requests that were spawned get as far as they can, by sending some others all the way after them.
-    /// The origin doesn't record these.
-    pub async fn catch_up(&self) {
-        for _ in 0..5 {
-            self.request("OPTIONS", origin::UNRECORDED).await;
-        }
+    /// Lets the proxy, the origin and spawned requests run until none of them can go on without the test.
+    pub async fn run_until_idle(&self) {
+        with_timeout("the proxy and its peers to be idle", async {
+            loop {
+                let before = self.wait_until_idle();
+                // Each yield lets this thread's tasks take a step, and none needs so many to reach a socket.
+                for _ in 0..32 {
+                    tokio::task::yield_now().await;
+                }
+                if self.wait_until_idle() == before {
+                    return;
+                }
+            }
+        })
+        .await;
+    }
+
+    /// Blocks until the proxy and its store have nothing to do. The origin and the clients stand still meanwhile.
+    fn wait_until_idle(&self) -> u64 {
+        self.threads.wait_until_idle(self.valkey.as_ref().and_then(valkey::Server::process_id))
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -245,7 +295,7 @@ impl Rig {
         self.folder.path().join("deltafeed.db")
     }
 
-    /// The configuration, for a test that calls `server::start` itself.
+    /// The configuration, for a test that starts a proxy itself.
     pub fn config(&self) -> Config {
         let (Setup { top, admin, upstream, .. }, url) = (&self.setup, self.origin.url());
         let store = match &self.valkey {
@@ -255,26 +305,40 @@ impl Rig {
         let toml = format!(
             "listen = \"127.0.0.1:0\"\n{top}\n{admin}[store]\n{store}\n\n[[upstream]]\nurl = \"{url}\"\n{upstream}"
         );
-        Config::parse(toml.as_bytes(), &self.folder.path().join("proxy.toml")).unwrap_or_else(|error| panic!("{error}"))
+        let parsed = Config::parse(toml.as_bytes(), &self.folder.path().join("proxy.toml"));
+        let mut config = parsed.unwrap_or_else(|error| panic!("{error}"));
+        // The default depends on the machine, and may be one.
+        config.threads.get_or_insert(2);
+        config
     }
 
     pub async fn stop(&mut self) {
-        with_timeout(
-            "the proxy to stop",
-            self.proxies[*self.node.get_mut()].take().expect("the proxy is stopped").stop(),
-        )
-        .await;
+        let proxy = self.proxies[*self.node.get_mut()].take().expect("the proxy is stopped");
+        with_timeout("the proxy to stop", self.threads.enter(proxy.stop())).await;
+    }
+
+    /// Starts a proxy that the test itself keeps, on the rig's clock and shared runtime.
+    pub async fn start_proxy(&self, config: Config) -> Running {
+        self.threads.start(config, Clock::Manual(self.clock.clone())).await
     }
 
     /// Starts a stopped proxy on the same store, at a new port.
     pub async fn resume(&mut self) {
-        let started = server::start(self.config(), Clock::Manual(self.clock.clone())).await;
-        self.proxies[*self.node.get_mut()] = Some(started.unwrap_or_else(|error| panic!("{error}")));
+        self.proxies[*self.node.get_mut()] = Some(self.start_proxy(self.config()).await);
     }
 
     /// Puts [`Rig::setup`] in force, as SIGHUP does.
     pub async fn reload(&self) {
-        self.proxy().reload(self.config()).await.unwrap();
+        self.threads.enter(self.proxy().reload(self.config())).await.unwrap();
+    }
+
+    /// Requires that a reload is refused, and gives the reason.
+    pub async fn refused_reload(&self) -> String {
+        self.threads.enter(self.proxy().reload(self.config())).await.unwrap_err().to_string()
+    }
+
+    pub fn tls_address(&self) -> SocketAddr {
+        self.proxy().tls_address().expect("there is no [tls]")
     }
 
     pub async fn restart(&mut self) {

@@ -21,8 +21,6 @@ use tokio::task::{JoinHandle, JoinSet};
 
 use super::with_timeout;
 
-pub(super) const UNRECORDED: &str = "/unrecorded";
-
 type Reply = Response<UnsyncBoxBody<Bytes, io::Error>>;
 type Handler = Arc<dyn Fn(Request<Incoming>) -> Pin<Box<dyn Future<Output = Reply> + Send>> + Send + Sync>;
 
@@ -52,7 +50,7 @@ impl Page {
         Self { body: body.into(), ..Self::status(200) }.header("content-type", media_type)
     }
 
-    /// No headers and no body.
+    /// A response with no headers and no body.
     pub fn status(status: u16) -> Self {
         let status = StatusCode::from_u16(status).unwrap();
         Self { status, headers: HeaderMap::new(), body: Bytes::new(), validators: Validators::None }
@@ -68,7 +66,7 @@ impl Page {
         Self { validators, ..self }
     }
 
-    /// For a handler that chooses among pages.
+    /// Gives the response to a request with these headers.
     pub fn answer(&self, request: &HeaderMap) -> Response<Full<Bytes>> {
         let (page, unchanged) = match self.validators {
             Validators::None => (self.clone(), false),
@@ -107,14 +105,14 @@ fn is_conditional(headers: &HeaderMap) -> bool {
 
 /// The head of a request that reached the origin.
 #[derive(Clone, Debug)]
-pub struct Seen {
+pub struct ReceivedRequest {
     pub method: String,
     /// Path and query.
     pub target: String,
     pub headers: HeaderMap,
 }
 
-impl Seen {
+impl ReceivedRequest {
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name).map(|value| value.to_str().unwrap())
     }
@@ -127,19 +125,17 @@ impl Seen {
 #[derive(Default)]
 struct Script {
     routes: Mutex<HashMap<String, Handler>>,
-    seen: watch::Sender<Vec<Seen>>,
+    seen: watch::Sender<Vec<ReceivedRequest>>,
     hanging: watch::Sender<bool>,
 }
 
 impl Script {
     async fn reply(self: Arc<Self>, request: Request<Incoming>) -> io::Result<Reply> {
-        // Chosen on arrival, so that a request which hangs is answered with what the origin had then.
+        // The handler is chosen on arrival, so that a request which hangs is answered with what the origin had then.
         let handler = self.routes.lock().get(request.uri().path()).cloned();
-        if request.uri().path() != UNRECORDED {
-            let (method, target) = (request.method().to_string(), request.uri().to_string());
-            self.seen.send_modify(|seen| seen.push(Seen { method, target, headers: request.headers().clone() }));
-            self.hanging.subscribe().wait_for(|hanging| !hanging).await.unwrap();
-        }
+        let (method, target) = (request.method().to_string(), request.uri().to_string());
+        self.seen.send_modify(|seen| seen.push(ReceivedRequest { method, target, headers: request.headers().clone() }));
+        self.hanging.subscribe().wait_for(|hanging| !hanging).await.unwrap();
         Ok(match handler {
             Some(handler) => handler(request).await,
             None => boxed(Page::status(404).answer(request.headers())),
@@ -205,7 +201,7 @@ impl Origin {
     }
 
     /// The requests since the last call, oldest first.
-    pub fn take_requests(&self) -> Vec<Seen> {
+    pub fn take_requests(&self) -> Vec<ReceivedRequest> {
         self.script.seen.send_replace(Vec::new())
     }
 

@@ -6,12 +6,12 @@ use super::{Answer, FEED, Item, Rig, items};
 
 #[derive(Clone, Debug)]
 pub struct Reader {
-    /// The answer's header that it keeps, and the request's in which it returns it.
+    /// The response header that has its validator, and the request header in which it sends that back.
     validator: (&'static str, &'static str),
     kept: Option<String>,
     target: String,
     headers: Vec<(String, String)>,
-    /// By id: the items that last came under it.
+    /// For each id, the items that were last received under it.
     store: HashMap<String, Vec<Item>>,
 }
 

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 use super::with_timeout;
 
-/// With characters that a URL must escape.
+/// This password has characters that a URL must escape.
 pub const PASSWORD: &str = "s3cret/p@ss";
 
 /// Waits for something that another process does in its own time.
@@ -28,7 +28,7 @@ pub async fn eventually(what: &str, mut is_so: impl AsyncFnMut() -> bool) {
     .await;
 }
 
-/// Below those that the system hands out, so that no connection takes it before or between a server's runs.
+/// Gives a port below the ephemeral range, so that no connection takes it before or between a server's runs.
 fn free_port() -> u16 {
     static TAKEN: AtomicU32 = AtomicU32::new(0);
     let next = || (10_000 + (std::process::id() % 40 * 500 + TAKEN.fetch_add(1, Ordering::Relaxed)) % 20_000) as u16;
@@ -85,7 +85,7 @@ impl Server {
         format!("{start}127.0.0.1:{}", self.port)
     }
 
-    /// A client that is patient, since the machine may be busy, and that mends nothing unasked.
+    /// Gives a client with a long timeout, since the machine may be busy. It repairs nothing unasked.
     pub async fn store(&self) -> Valkey {
         let store = self.store_within(Duration::from_secs(20));
         store.connect().await.unwrap();
@@ -106,13 +106,17 @@ impl Server {
             Command::new(program).arg("valkey.conf").current_dir(self.folder.path()).stdout(Stdio::null()).spawn().ok()
         });
         self.process = Some(started.expect("valkey-server is neither on PATH nor in target/conda/bin"));
-        // Not `eventually`: an async closure would keep a rig from being spawned.
+        // This avoids `eventually`, whose async closure would keep a rig from being spawned.
         let started = async {
             while self.try_ask::<()>(&["PING"]).is_err() {
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }
         };
         with_timeout("Valkey to start", started).await;
+    }
+
+    pub fn process_id(&self) -> Option<u32> {
+        self.process.as_ref().map(Child::id)
     }
 
     pub fn kill(&mut self) {
@@ -122,7 +126,7 @@ impl Server {
         }
     }
 
-    /// It keeps its connections, and answers nothing.
+    /// A frozen server keeps its connections, but answers nothing.
     pub fn freeze(&self) {
         kill_process(Pid::from_child(self.process.as_ref().unwrap()), Signal::STOP).unwrap();
     }

@@ -4,7 +4,7 @@ use crate::rig::{FEED, HOUR, Page, SECOND};
 
 const FILL: &str = "views = true\nfill_archive = true";
 
-/// Meets a feed whose older pages are `/b` and `/a`, and lets the fill end.
+/// Caches a feed whose older pages are `/b` and `/a`, and lets the fill end.
 async fn filled(head: &str, b: impl Into<Page>, a: impl Into<Page>) -> Rig {
     let rig = Rig::with(FILL).serving(rss(&(to("prev-archive", "/b") + head), &[9, 8])).await;
     rig.origin.serve("/b", b);
@@ -32,12 +32,12 @@ async fn a_view_waits_for_the_fill_but_not_for_long() {
     });
     rig.get(FEED).await;
     let early = rig.get("/feed?df-since=0").spawn();
-    rig.catch_up().await;
+    rig.run_until_idle().await;
     rig.advance(10 * SECOND);
     let early = early.await.unwrap();
     assert_eq!((early.status, early.header("retry-after")), (503, Some("10")));
     let later = rig.get("/feed?df-since=0").spawn();
-    rig.catch_up().await;
+    rig.run_until_idle().await;
     open.send_replace(true);
     assert_eq!(later.await.unwrap().full(), [1, 2, 8, 9]);
 }

@@ -24,7 +24,7 @@ async fn watching(settings: &str, names: &str) -> Rig {
     rig
 }
 
-/// The titles and ids, by another parser's reading.
+/// Gives the titles and ids that an independent parser finds.
 fn entries(answer: &Answer) -> (Vec<String>, Vec<String>) {
     let feed = feed_rs::parser::parse(&answer.body[..]).unwrap();
     feed.entries.into_iter().map(|entry| (entry.title.unwrap().content, entry.id)).unzip()

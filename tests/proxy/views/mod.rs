@@ -67,7 +67,7 @@ fn posts(pages: &[Answer]) -> Vec<u32> {
     pages.iter().flat_map(Answer::full).collect()
 }
 
-/// The origin's own, dated on the scale on which post `n` is from minute `n`.
+/// Gives a tombstone as an origin would write it. Its time is on the scale on which post `n` is from minute `n`.
 fn tombstone(post: u32, minute: u32) -> String {
     let when = jiff::Timestamp::from_second((START - DAY + MINUTE * minute).seconds()).unwrap();
     format!("<deleted-entry xmlns='http://purl.org/atompub/tombstones/1.0' ref='/{post}' when='{when}'/>")

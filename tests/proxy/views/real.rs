@@ -30,7 +30,7 @@ async fn every_view_of_a_real_feed_parses() {
         let rig = Rig::with(&format!("{ALL_ON}\nrefresh = \"1s\"")).at(history[0].time).start().await;
         let last_good = history.iter().rposition(|version| version.items.is_some()).unwrap();
         for version in &history[..=last_good] {
-            rig.clock.set(version.time);
+            rig.set_time(version.time);
             rig.serve(version.page());
             rig.get(FEED).await;
         }

@@ -7,42 +7,42 @@ use tokio::net::{TcpListener, TcpStream};
 
 use crate::rig::{Ask, HOST, Rig, Setup, with_timeout};
 
-/// The host that leads to a [`Wire`].
-const WIRE: &str = "wire.example";
+/// The host that leads to a [`RawOrigin`].
+const RAW_HOST: &str = "wire.example";
 
 pub fn ask(rig: &Rig, method: &str) -> Ask {
-    rig.request(method, "/").header("host", WIRE)
+    rig.request(method, "/").header("host", RAW_HOST)
 }
 
 /// A second origin, which the test itself speaks for.
-pub struct Wire(TcpListener);
+pub struct RawOrigin(TcpListener);
 
-impl Wire {
+impl RawOrigin {
     pub async fn start(setup: Setup) -> (Rig, Self) {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
-        let upstream = format!("[[upstream]]\nurl = \"http://{address}\"\nhosts = [\"{WIRE}\"]");
+        let upstream = format!("[[upstream]]\nurl = \"http://{address}\"\nhosts = [\"{RAW_HOST}\"]");
         (setup.upstream(&upstream).start().await, Self(listener))
     }
 
     /// The next connection, with the head of its request read.
-    pub async fn request(&self) -> Peer {
-        let mut peer = Peer::new(with_timeout("a connection", self.0.accept()).await.unwrap().0);
+    pub async fn request(&self) -> RawSocket {
+        let mut peer = RawSocket::new(with_timeout("a connection", self.0.accept()).await.unwrap().0);
         peer.head().await;
         peer
     }
 
-    /// A client that has sent this method and target to the wire, and the wire's end of that request.
-    pub async fn exchange(&self, rig: &Rig, line: &str, headers: &str) -> (Peer, Peer) {
-        let mut client = Peer::connect(rig).await;
-        client.send(&format!("{line} HTTP/1.1\r\nhost: {WIRE}\r\n{headers}\r\n")).await;
+    /// A client that has sent this method and target to this origin, and the origin's end of that request.
+    pub async fn exchange(&self, rig: &Rig, line: &str, headers: &str) -> (RawSocket, RawSocket) {
+        let mut client = RawSocket::connect(rig).await;
+        client.send(&format!("{line} HTTP/1.1\r\nhost: {RAW_HOST}\r\n{headers}\r\n")).await;
         (client, self.request().await)
     }
 }
 
-pub struct Peer(pub TcpStream);
+pub struct RawSocket(pub TcpStream);
 
-impl Peer {
+impl RawSocket {
     fn new(stream: TcpStream) -> Self {
         stream.set_nodelay(true).unwrap();
         Self(stream)

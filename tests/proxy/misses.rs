@@ -1,4 +1,4 @@
-//! The first request for a URL, and which requests count as the same feed.
+//! Cache misses: the first request for a URL, and which requests count as the same feed.
 
 use crate::rig::{Blog, FEED, Format, HOST, Origin, Page, REFRESH, Reader, Rig, Validators, encode};
 
@@ -110,7 +110,7 @@ async fn identical_first_requests_share_a_feed_but_not_a_page() {
         rig.origin.hang();
         let waiting: Vec<_> = (0..8).map(|_| rig.get(FEED).spawn()).collect();
         rig.origin.received(1).await;
-        rig.catch_up().await;
+        rig.run_until_idle().await;
         rig.origin.release();
         for request in waiting {
             assert_eq!(request.await.unwrap().status, 200);

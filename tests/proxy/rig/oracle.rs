@@ -1,4 +1,4 @@
-//! A second opinion on documents, by parsers that share nothing with the proxy's.
+//! The test oracle for documents: strict parsers that share no code with the proxy's.
 
 use roxmltree::{Document, Node, ParsingOptions};
 use serde_json::Value;
