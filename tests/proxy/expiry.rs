@@ -3,7 +3,7 @@
 use deltafeed::internals::core::digest::Digest;
 
 use crate::erase::stored;
-use crate::rig::{Blog, DAY, FEED, HOUR, MINUTE, Page, Rig};
+use crate::rig::{Blog, DAY, FEED, HOUR, MINUTE, Mode, Page, Rig};
 
 async fn pass_days(rig: &Rig, days: u32) {
     for _ in 0..days {
@@ -144,7 +144,8 @@ async fn tick_with_cap(rig: &mut Rig, max_size: u64) {
 
 #[tokio::test]
 async fn over_the_cap_the_oldest_text_goes_first_and_feeds_in_use_stay() {
-    let mut rig = Rig::with("background = false").serving(heavy(0)).await;
+    // The store is to be swept only by the ticks under the cap.
+    let mut rig = Rig::with("background = false").mode(Mode::Stepped).serving(heavy(0)).await;
     let mut reader = rig.subscriber().await;
     rig.get("/feed?unread").await;
     for post in 1..=10 {

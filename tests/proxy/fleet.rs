@@ -6,7 +6,6 @@ use crate::rig::valkey::eventually;
 use crate::rig::{Answer, Blog, FEED, HOST, REFRESH, Reader, Rig, SECOND, with_timeout};
 use deltafeed::internals::core::policy::key::Key;
 use deltafeed::internals::store::Lease;
-use deltafeed::internals::store::Store;
 
 /// Each node has served three posts.
 async fn fleet() -> (Blog, Rig, Answer) {

@@ -329,6 +329,7 @@ impl Rig {
 
     /// Puts [`Rig::setup`] in force, as SIGHUP does.
     pub async fn reload(&self) {
+        self.wait_until_idle();
         self.threads.enter(self.proxy().reload(self.config())).await.unwrap();
     }
 
