@@ -1,4 +1,4 @@
-//! The one body type of requests and answers: bytes in memory, or a stream.
+//! The one body type of requests and responses: bytes in memory, or a stream.
 
 use std::error::Error;
 use std::pin::Pin;
@@ -16,7 +16,7 @@ pub type Polled = Poll<Option<Result<Frame<Bytes>, BoxError>>>;
 
 type Stream = Pin<Box<dyn HttpBody<Data = Bytes, Error = BoxError> + Send>>;
 
-/// Bytes at hand, then those still to come. Either may be missing.
+/// A body: bytes in memory, followed by a stream. Either may be missing.
 #[derive(Default)]
 pub struct Body {
     ready: Bytes,

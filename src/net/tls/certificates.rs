@@ -1,4 +1,4 @@
-//! Our certificates from both sources, kept current.
+//! The certificates that we serve, kept current from files and from ACME.
 
 use std::fmt;
 use std::sync::Arc;
@@ -9,35 +9,35 @@ use rustls::ServerConfig;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
-use super::acme::{Authority, CHALLENGE_PROTOCOL, Proofs};
-use super::files::Watched;
+use super::acme::{AcmeClient, CHALLENGE_PROTOCOL, Challenges};
+use super::files::WatchedFiles;
 use super::identity::{CertificateError, Identity};
-use super::shelf::Shelf;
+use super::resolver::CertResolver;
 use super::trust::{self, TlsError};
 use crate::config::Tls;
 use crate::core::time::{DAY, Time};
 use crate::runtime::clock::Clock;
 
-/// All that `[tls]` names, read and found good.
+/// The certificate files and the ACME account that `[tls]` names, read and checked.
 #[derive(Default)]
 pub struct Sources {
-    files: Vec<Watched>,
-    authority: Option<Arc<Authority>>,
+    files: Vec<WatchedFiles>,
+    acme: Option<Arc<AcmeClient>>,
     warned: Option<Time>,
 }
 
 /// Reads the files, and changes nothing.
 pub fn check(tls: &Tls) -> Result<Sources, CertificateError> {
     Ok(Sources {
-        files: tls.certificates.iter().map(Watched::open).collect::<Result<_, _>>()?,
-        authority: tls.acme.as_ref().map(Authority::open).transpose()?.map(Arc::new),
+        files: tls.certificates.iter().map(WatchedFiles::open).collect::<Result<_, _>>()?,
+        acme: tls.acme.as_ref().map(AcmeClient::open).transpose()?.map(Arc::new),
         warned: None,
     })
 }
 
 impl Sources {
     fn identities(&self) -> Vec<Arc<Identity>> {
-        let issued = self.authority.iter().flat_map(|authority| authority.identities());
+        let issued = self.acme.iter().flat_map(|acme| acme.identities());
         self.files.iter().map(|watched| Arc::clone(&watched.identity)).chain(issued).collect()
     }
 
@@ -49,9 +49,9 @@ impl Sources {
 pub struct Certificates {
     clock: Clock,
     sources: Mutex<Sources>,
-    shelf: ArcSwap<Shelf>,
-    proofs: Proofs,
-    /// Held while we deal with the authority, which we do for one host at a time.
+    resolver: ArcSwap<CertResolver>,
+    challenges: Challenges,
+    /// This is held during an ACME order, so that there is one at a time.
     ordering: tokio::sync::Mutex<()>,
 }
 
@@ -60,8 +60,8 @@ impl Certificates {
         let certificates = Self {
             clock,
             sources: Mutex::default(),
-            shelf: ArcSwap::default(),
-            proofs: Proofs::default(),
+            resolver: ArcSwap::default(),
+            challenges: Challenges::default(),
             ordering: tokio::sync::Mutex::default(),
         };
         certificates.replace(sources);
@@ -82,9 +82,9 @@ impl Certificates {
 
     pub fn replace(&self, mut new: Sources) {
         let mut sources = self.sources.lock();
-        if let (Some(old), Some(new)) = (&sources.authority, &mut new.authority) {
+        if let (Some(old), Some(new)) = (&sources.acme, &mut new.acme) {
             if old.settings == new.settings {
-                // It may have an order under way.
+                // The old client is kept, since it may have an order under way.
                 *new = Arc::clone(old);
             } else {
                 new.inherit(old);
@@ -94,44 +94,46 @@ impl Certificates {
         self.publish(&mut sources);
     }
 
-    /// `host` is bare and in lower case.
+    /// `host` is in lower case, and has no port.
     pub fn covers(&self, host: &str) -> bool {
-        self.shelf.load().named(host).is_some()
+        self.resolver.load().named(host).is_some()
     }
 
-    /// The answer to an HTTP-01 challenge of ours.
+    /// Returns the response to our pending HTTP-01 challenge (RFC 8555 §8.3), if `token` is its token.
     pub fn proof(&self, token: &str) -> Option<String> {
-        self.proofs.for_token(token)
+        self.challenges.for_token(token)
     }
 
     /// Takes in files that have changed, and gets the certificates that are due.
     pub async fn turn(self: &Arc<Self>) {
         let this = Arc::clone(self);
-        let Ok(Some(authority)) = tokio::task::spawn_blocking(move || this.look()).await else { return };
+        let reloaded = tokio::task::spawn_blocking(move || this.reload()).await;
+        let reloaded = reloaded.inspect_err(|error| tracing::error!("cannot check the certificates: {error}"));
+        let Ok(Some(acme)) = reloaded else { return };
         let Ok(_ordering) = self.ordering.try_lock() else { return };
-        if authority.renew_next(&self.proofs, &self.clock).await {
+        if acme.renew_next(&self.challenges, &self.clock).await {
             let mut sources = self.sources.lock();
-            if let Some(current) = sources.authority.as_ref().filter(|current| !Arc::ptr_eq(current, &authority)) {
-                current.inherit(&authority);
+            if let Some(current) = sources.acme.as_ref().filter(|current| !Arc::ptr_eq(current, &acme)) {
+                current.inherit(&acme);
             }
             self.publish(&mut sources);
         }
     }
 
-    fn look(&self) -> Option<Arc<Authority>> {
+    fn reload(&self) -> Option<Arc<AcmeClient>> {
         // On a disk that hangs, one waiting thread is enough.
         let mut sources = self.sources.try_lock()?;
-        if sources.files.iter_mut().map(Watched::look).filter(|is_new| *is_new).count() > 0 {
+        if sources.files.iter_mut().map(WatchedFiles::reload).filter(|is_new| *is_new).count() > 0 {
             self.publish(&mut sources);
         }
         self.warn_daily(&mut sources);
-        sources.authority.clone()
+        sources.acme.clone()
     }
 
     fn publish(&self, sources: &mut Sources) {
         let (mut identities, now) = (sources.identities(), self.clock.now());
-        identities.sort_by_key(|identity| identity.ends <= now);
-        self.shelf.store(Arc::new(Shelf::new(identities.iter())));
+        identities.sort_by_key(|identity| identity.not_after <= now);
+        self.resolver.store(Arc::new(CertResolver::new(identities.iter())));
         self.warn_daily(sources);
     }
 
@@ -148,10 +150,11 @@ impl Certificates {
 
 impl ResolvesServerCert for Certificates {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        // A CA that validates TLS-ALPN-01 gets the certificate of the challenge (RFC 8737 §3).
         if hello.alpn().is_some_and(|mut offered| offered.any(|protocol| protocol == CHALLENGE_PROTOCOL)) {
-            return self.proofs.for_handshake(hello.server_name()?);
+            return self.challenges.for_handshake(hello.server_name()?);
         }
-        self.shelf.load().choose(hello.server_name(), hello.signature_schemes())
+        self.resolver.load().choose(hello.server_name(), hello.signature_schemes())
     }
 }
 

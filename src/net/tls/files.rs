@@ -3,26 +3,26 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::identity::{CertificateError, Identity, Source};
+use super::identity::{CertificateError, Identity};
 use super::trust::read_pem;
 use crate::config::CertificateFiles;
 use crate::core::digest::Digest;
 
-pub struct Watched {
+pub struct WatchedFiles {
     files: CertificateFiles,
     pub identity: Arc<Identity>,
-    /// What the files held at the last look, whether good or not. Their dates would miss a quick second write.
+    /// The digests of the files when last read, valid or not. Modification times would miss a quick second write.
     seen: Option<[Digest; 2]>,
 }
 
-impl Watched {
+impl WatchedFiles {
     pub fn open(files: &CertificateFiles) -> Result<Self, CertificateError> {
         let texts = read(files)?;
         Ok(Self { identity: parse(files, &texts)?, seen: Some(digests(&texts)), files: files.clone() })
     }
 
-    /// Whether there is a new certificate. A bad one is reported once.
-    pub fn look(&mut self) -> bool {
+    /// Reads the files again, and returns whether there is a new certificate. A bad one is logged once.
+    pub fn reload(&mut self) -> bool {
         let texts = read(&self.files);
         let seen = texts.as_ref().ok().map(digests);
         if std::mem::replace(&mut self.seen, seen) == seen {
@@ -52,5 +52,5 @@ fn digests(texts: &[Vec<u8>; 2]) -> [Digest; 2] {
 }
 
 fn parse(files: &CertificateFiles, [chain, key]: &[Vec<u8>; 2]) -> Result<Arc<Identity>, CertificateError> {
-    Identity::parse(Source { file: &files.chain, pem: chain }, Source { file: &files.key, pem: key })
+    Identity::parse([&files.chain, &files.key], [chain, key])
 }

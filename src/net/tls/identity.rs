@@ -1,4 +1,4 @@
-//! One certificate with its key, checked.
+//! Parsing and checking a certificate chain and its private key.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -14,7 +14,7 @@ use x509_parser::extensions::GeneralName;
 use super::trust::{self, TlsError};
 use crate::core::time::{DAY, Time};
 
-const LONGEST_NOTICE: Duration = DAY.saturating_mul(14);
+const MAX_EXPIRY_NOTICE: Duration = DAY.saturating_mul(14);
 
 #[derive(Debug, thiserror::Error)]
 pub enum CertificateError {
@@ -30,36 +30,30 @@ impl CertificateError {
     }
 }
 
-/// PEM, and where it is kept.
-#[derive(Clone, Copy)]
-pub struct Source<'a> {
-    pub file: &'a Path,
-    pub pem: &'a [u8],
-}
-
 pub struct Identity {
     pub key: Arc<CertifiedKey>,
-    /// In lower case, and perhaps with a leading `*.`.
+    /// Its DNS names, in lower case and perhaps with a leading `*.`.
     pub names: Vec<String>,
-    pub begins: Time,
-    pub ends: Time,
+    pub not_before: Time,
+    pub not_after: Time,
 }
 
 impl Identity {
-    pub fn parse(chain: Source<'_>, key: Source<'_>) -> Result<Arc<Self>, CertificateError> {
-        let bad_chain = |cause: String| CertificateError::of(chain.file, cause);
-        let bad_key = |cause: String| CertificateError::of(key.file, cause);
-        let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(chain.pem).collect();
+    /// Takes the PEM of the chain and of the key. The files' names are only for errors.
+    pub fn parse([chain_file, key_file]: [&Path; 2], [chain, key]: [&[u8]; 2]) -> Result<Arc<Self>, CertificateError> {
+        let bad_chain = |cause: String| CertificateError::of(chain_file, cause);
+        let bad_key = |cause: String| CertificateError::of(key_file, cause);
+        let certificates: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(chain).collect();
         let certificates = certificates.map_err(|error| bad_chain(explain(&error)))?;
         let parsed: Result<Vec<_>, _> =
             certificates.iter().map(|der| x509_parser::parse_x509_certificate(der)).collect();
         let parsed = parsed.map_err(|error| bad_chain(format!("a certificate is damaged: {error}")))?;
         let (_, leaf) = parsed.first().ok_or_else(|| bad_chain("it has no certificate in PEM form".to_owned()))?;
-        let secret = PrivateKeyDer::from_pem_slice(key.pem).map_err(|error| bad_key(explain(&error)))?;
+        let secret = PrivateKeyDer::from_pem_slice(key).map_err(|error| bad_key(explain(&error)))?;
         let pair = CertifiedKey::from_der(certificates.clone(), secret, &trust::provider());
         let pair = pair.map_err(|error| match error {
             rustls::Error::InconsistentKeys(_) => {
-                bad_key(format!("it is not the key of the first certificate in {}", chain.file.display()))
+                bad_key(format!("it is not the key of the first certificate in {}", chain_file.display()))
             }
             rustls::Error::InvalidCertificate(_) => bad_chain(error.to_string()),
             _ => bad_key(error.to_string()),
@@ -67,24 +61,24 @@ impl Identity {
         Ok(Arc::new(Self {
             key: Arc::new(pair),
             names: names(leaf),
-            begins: Time::from_seconds(leaf.validity().not_before.timestamp()),
-            ends: Time::from_seconds(leaf.validity().not_after.timestamp()),
+            not_before: Time::from_seconds(leaf.validity().not_before.timestamp()),
+            not_after: Time::from_seconds(leaf.validity().not_after.timestamp()),
         }))
     }
 
-    /// When a third of its life is left.
+    /// A certificate is due for renewal when a third of its life is left.
     pub fn renewal(&self) -> Time {
-        self.ends - self.ends.since(self.begins) / 3
+        self.not_after - self.not_after.since(self.not_before) / 3
     }
 
-    /// What the operator should hear, if anything.
+    /// Returns a warning for the operator if the certificate is not valid, or soon expires.
     pub fn warning(&self, now: Time) -> Option<String> {
-        let left = self.ends.since(now);
+        let left = self.not_after.since(now);
         let trouble = if left.is_zero() {
             "has expired".to_owned()
-        } else if now < self.begins {
+        } else if now < self.not_before {
             "is not valid yet".to_owned()
-        } else if left < LONGEST_NOTICE.min(self.ends.since(self.begins) / 4) {
+        } else if left < MAX_EXPIRY_NOTICE.min(self.not_after.since(self.not_before) / 4) {
             format!("expires in {} hours", left.as_secs().div_ceil(3600))
         } else {
             return None;

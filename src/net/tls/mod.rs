@@ -1,10 +1,10 @@
-//! Certificates: ours, and those that we believe.
+//! TLS: the certificates that we serve, from files or ACME, and the roots that we `trust` as a client.
 
 mod acme;
 mod certificates;
 mod files;
 mod identity;
-mod shelf;
+mod resolver;
 pub mod trust;
 
 pub use acme::{CHALLENGE_PATH, CHALLENGE_PROTOCOL};

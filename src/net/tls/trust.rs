@@ -1,4 +1,4 @@
-//! Whose certificates count when we are the client.
+//! The root certificates that we trust as a TLS client.
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -30,7 +30,7 @@ pub fn client(ca: Option<&Path>) -> Result<ClientConfig, TlsError> {
     Ok(builder.with_root_certificates(roots).with_no_client_auth())
 }
 
-/// A PEM file as the parser needs it: editors add a byte order mark, which hides the first block.
+/// Reads a PEM file without the byte order mark that some editors add, which would hide its first block.
 pub fn read_pem(file: &Path) -> std::io::Result<Vec<u8>> {
     Ok(encoding_rs::UTF_8.decode(&std::fs::read(file)?).0.as_bytes().to_vec())
 }
@@ -46,7 +46,7 @@ fn roots_in(file: &Path) -> Result<Arc<RootCertStore>, TlsError> {
     if roots.is_empty() { Err(refuse("it has no certificate in PEM form".to_owned())) } else { Ok(Arc::new(roots)) }
 }
 
-/// Read once, since there may be thousands of upstreams.
+/// The system's roots are read once, since there may be thousands of upstreams.
 fn native_roots() -> Result<Arc<RootCertStore>, TlsError> {
     static ROOTS: OnceLock<Arc<RootCertStore>> = OnceLock::new();
     if let Some(roots) = ROOTS.get() {

@@ -6,7 +6,6 @@ mod timeout;
 
 use std::future::poll_fn;
 use std::io;
-use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -16,12 +15,13 @@ use http::uri::{Authority, PathAndQuery, Scheme};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, Version};
 use hyper::body::{Body as _, Incoming};
 use hyper_util::client::legacy::{self, connect::capture_connection};
+use rustls::ClientConfig;
 use url::{Position, Url};
 
 use super::body::{Body, BoxError};
 use super::client::{self, ConnectionInfo, Failover, Options, PoolLimits};
 use super::tls::trust::{self, TlsError};
-use crate::config::{self, Address};
+use crate::config::{self, Address, Settings};
 use crate::core::http::hops;
 use crate::core::http::media::MediaType;
 use crate::runtime::clock::Clock;
@@ -48,10 +48,10 @@ pub struct Client {
 
 impl Client {
     pub fn new(upstream: &config::Upstream, clock: Clock) -> Result<Self, TlsError> {
-        let failover = Failover::new(&upstream.addresses, upstream.connect_timeout, clock.clone());
-        let (scheme, authority) = (upstream.scheme.clone(), upstream.authority.clone());
-        let client = Self::at(scheme, authority, upstream.ca.as_deref(), failover, clock)?;
-        Ok(Self { origin_host: upstream.origin_host.clone(), ..client })
+        let config::Upstream { scheme, authority, addresses, connect_timeout, ca, origin_host, .. } = upstream;
+        let tls = (*scheme == Scheme::HTTPS).then(|| trust::client(ca.as_deref())).transpose()?;
+        let failover = Failover::new(addresses, *connect_timeout, clock.clone());
+        Ok(Self { origin_host: origin_host.clone(), ..Self::at(authority.clone(), tls, failover, clock) })
     }
 
     /// Makes a client for the scheme, host and port of `url`, which trusts the system's roots.
@@ -59,29 +59,23 @@ impl Client {
         let authority: Authority = url[Position::BeforeHost..Position::AfterPort].parse()?;
         let port = url.port_or_known_default().ok_or("the URL has no port")?;
         let address = Address::Tcp(format!("{}:{port}", authority.host()).parse()?);
-        let failover = Failover::new(&[address], CONNECT_TIMEOUT, clock.clone());
-        Ok(Self::at(url.scheme().parse()?, authority, None, failover, clock)?)
+        let tls = (url.scheme() == "https").then(|| trust::client(None)).transpose()?;
+        Ok(Self::at(authority, tls, Failover::new(&[address], CONNECT_TIMEOUT, clock.clone()), clock))
     }
 
-    fn at(
-        scheme: Scheme,
-        authority: Authority,
-        ca: Option<&Path>,
-        failover: Failover,
-        clock: Clock,
-    ) -> Result<Self, TlsError> {
-        let tls = (scheme == Scheme::HTTPS).then(|| trust::client(ca)).transpose()?.map(Arc::new);
-        let failover = Arc::new(failover);
+    fn at(authority: Authority, tls: Option<ClientConfig>, failover: Failover, clock: Clock) -> Self {
+        let scheme = if tls.is_some() { Scheme::HTTPS } else { Scheme::HTTP };
+        let (tls, failover) = (tls.map(Arc::new), Arc::new(failover));
         let options = Arc::new(Options { tls, failover: Some(Arc::clone(&failover)), ..Options::default() });
         let pools = (0..=threads::cores()).map(|_| OnceLock::new()).collect();
-        Ok(Self { pools, options, failover, scheme, authority, origin_host: None, clock })
+        Self { pools, options, failover, scheme, authority, origin_host: None, clock }
     }
 
     /// Sends a request that has a path and its forwarded headers. Only a 101 comes back with hop-by-hop headers.
     pub fn send(
         &self,
         request: Request<Body>,
-        settings: &config::Settings,
+        settings: &Settings,
     ) -> impl Future<Output = Result<Response<Body>, Failure>> {
         self.exchange(request, settings.origin_timeout, settings.stream_timeout)
     }

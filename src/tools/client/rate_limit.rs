@@ -53,17 +53,14 @@ impl RateLimiter {
     /// Waits for the host's turn. If the host has asked for a long pause, the error is what is left of that.
     pub async fn take(&self, host: &str) -> Result<HostPermit<'_>, Duration> {
         let next = self.queue(host).lock_owned().await;
+        // The system's time is cut to whole milliseconds, and a pause must not come out short.
+        let margin = Duration::from_millis(matches!(self.clock, Clock::System).into());
         match next.since(self.clock.now()) {
             wait if wait > MAX_WAIT.max(self.pause) => return Err(wait),
-            // Times are in whole milliseconds, and a pause must not come out short.
-            wait if !wait.is_zero() => self.clock.sleep(wait + self.rounding_margin()).await,
+            wait if !wait.is_zero() => self.clock.sleep(wait + margin).await,
             _ => {}
         }
         Ok(HostPermit { limiter: self, next, _slot: self.slots.acquire().await.ok() })
-    }
-
-    fn rounding_margin(&self) -> Duration {
-        Duration::from_millis(matches!(self.clock, Clock::System).into())
     }
 
     fn queue(&self, host: &str) -> Arc<Mutex<Time>> {

@@ -1,4 +1,4 @@
-//! The exchange with the authority that ends in a certificate.
+//! Ordering one certificate (RFC 8555 §7.4).
 
 use std::sync::Arc;
 use std::{fs, io};
@@ -11,24 +11,29 @@ use instant_acme::{
     NewOrder, Order, OrderStatus, RetryPolicy,
 };
 
-use super::{Attempt, Authority, Proofs, folder};
+use super::{AcmeClient, Challenges};
 use crate::core::time::MINUTE;
-use crate::net::body::Body;
+use crate::net::body::{Body, BoxError};
 use crate::net::client::{Client, Options};
 use crate::net::tls::identity::{CertificateError, Identity};
 
 const POLLING: RetryPolicy = RetryPolicy::new().timeout(MINUTE);
 
-impl Authority {
-    pub(super) async fn obtain(&self, host: &str, kind: ChallengeType, proofs: &Proofs) -> Attempt<Arc<Identity>> {
-        // Certificates are rationed, so none is ordered that every restart would order again.
-        self.folder.draft()?;
+impl AcmeClient {
+    pub(super) async fn obtain(
+        &self,
+        host: &str,
+        kind: ChallengeType,
+        challenges: &Challenges,
+    ) -> Result<Arc<Identity>, BoxError> {
+        // CAs limit issuance, so nothing is ordered unless it can be saved.
+        self.storage.temp_file()?;
         let names = [Identifier::Dns(host.to_owned())];
         let mut order = match self.account().await?.new_order(&NewOrder::new(&names)).await {
             Err(Error::Api(problem))
                 if problem.r#type.as_ref().is_some_and(|it| it.ends_with(":accountDoesNotExist")) =>
             {
-                fs::rename(self.folder.account(), self.folder.account().with_extension("old"))?;
+                fs::rename(self.storage.account(), self.storage.account().with_extension("old"))?;
                 self.account().await?.new_order(&NewOrder::new(&names)).await?
             }
             order => order?,
@@ -39,7 +44,7 @@ impl Authority {
             if authorization.status == AuthorizationStatus::Pending {
                 let mut challenge =
                     authorization.challenge(kind.clone()).ok_or_else(|| format!("{kind:?} is not on offer"))?;
-                proofs.offer(host, &challenge.token, &challenge.key_authorization())?;
+                challenges.offer(host, &challenge.token, &challenge.key_authorization())?;
                 challenge.set_ready().await?;
             }
         }
@@ -48,21 +53,21 @@ impl Authority {
         }
         let key = order.finalize().await?;
         let pem = format!("{key}\n{}", order.poll_certificate(&POLLING).await?);
-        let file = self.folder.certificate(host);
-        let identity = folder::parse(&file, pem.as_bytes())?;
-        if let Err(error) = self.folder.save(file, pem).await {
+        let file = self.storage.certificate(host);
+        let identity = Identity::parse([&file; 2], [pem.as_bytes(); 2])?;
+        if let Err(error) = self.storage.save(file, pem).await {
             tracing::error!("{error}; the certificate for {host} will be lost at a restart");
         }
         Ok(identity)
     }
 
-    async fn account(&self) -> Attempt<Account> {
+    async fn account(&self) -> Result<Account, BoxError> {
         // ACME runs only over HTTPS (RFC 8555 §6.1).
         let client =
             Client::new(Options { tls: Some(Arc::clone(&self.trust)), https_only: true, ..Options::default() });
         let builder = Account::builder_with_http(Box::new(client));
         let address = self.settings.email.as_ref().map(|email| format!("mailto:{email}"));
-        let (contact, file) = (address.as_deref(), self.folder.account());
+        let (contact, file) = (address.as_deref(), self.storage.account());
         match fs::read(&file) {
             Ok(json) => {
                 let credentials = serde_json::from_slice(&json).map_err(|error| CertificateError::of(&file, error))?;
@@ -81,7 +86,7 @@ impl Authority {
                     only_return_existing: false,
                 };
                 let (account, credentials) = builder.create(&new, self.settings.directory.clone(), None).await?;
-                self.folder.save(file, serde_json::to_string(&credentials)?).await?;
+                self.storage.save(file, serde_json::to_string(&credentials)?).await?;
                 Ok(account)
             }
             Err(error) => Err(CertificateError::of(&file, error).into()),

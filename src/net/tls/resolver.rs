@@ -1,4 +1,4 @@
-//! Which certificate a client is shown.
+//! Choosing the certificate for a handshake, by its server name (SNI, RFC 6066 §3).
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,35 +8,33 @@ use rustls::sign::CertifiedKey;
 
 use super::identity::Identity;
 
-type Keys = Vec<Arc<CertifiedKey>>;
-
 #[derive(Default)]
-pub struct Shelf {
-    exact: HashMap<String, Keys>,
-    /// By what follows the `*.`.
-    wildcards: HashMap<String, Keys>,
-    all: Keys,
+pub struct CertResolver {
+    exact: HashMap<String, Vec<Arc<CertifiedKey>>>,
+    /// The key is what follows the `*.`.
+    wildcards: HashMap<String, Vec<Arc<CertifiedKey>>>,
+    all: Vec<Arc<CertifiedKey>>,
 }
 
-impl Shelf {
-    /// Where several would do, the earlier is shown.
+impl CertResolver {
+    /// Where several certificates match, the earlier is served.
     pub fn new<'a>(identities: impl Iterator<Item = &'a Arc<Identity>>) -> Self {
-        let mut shelf = Self::default();
+        let mut resolver = Self::default();
         for identity in identities {
-            shelf.all.push(Arc::clone(&identity.key));
+            resolver.all.push(Arc::clone(&identity.key));
             for name in &identity.names {
                 let keys = match name.strip_prefix("*.") {
-                    Some(parent) => shelf.wildcards.entry(parent.to_owned()),
-                    None => shelf.exact.entry(name.clone()),
+                    Some(parent) => resolver.wildcards.entry(parent.to_owned()),
+                    None => resolver.exact.entry(name.clone()),
                 };
                 keys.or_default().push(Arc::clone(&identity.key));
             }
         }
-        shelf
+        resolver
     }
 
     /// A wildcard stands for one label (RFC 9525 §6.3).
-    pub fn named(&self, host: &str) -> Option<&Keys> {
+    pub fn named(&self, host: &str) -> Option<&Vec<Arc<CertifiedKey>>> {
         self.exact.get(host).or_else(|| self.wildcards.get(host.split_once('.')?.1))
     }
 

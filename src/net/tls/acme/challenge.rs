@@ -1,4 +1,4 @@
-//! What we show an authority that checks whether a host is ours.
+//! Our responses to the HTTP-01 (RFC 8555 §8.3) and TLS-ALPN-01 (RFC 8737 §3) challenges.
 
 use std::sync::Arc;
 
@@ -8,30 +8,29 @@ use rcgen::{CertificateParams, CustomExtension, KeyPair};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::sign::CertifiedKey;
 
-use super::Attempt;
+use crate::net::body::BoxError;
 use crate::net::tls::trust;
 
-/// Those of the order under way.
+/// The responses for the order that is under way, if there is one.
 #[derive(Default)]
-pub struct Proofs(Mutex<Option<Proof>>);
+pub struct Challenges(Mutex<Option<Challenge>>);
 
-struct Proof {
+struct Challenge {
     host: String,
     token: String,
     text: String,
-    /// RFC 8737 §3
     certificate: Arc<CertifiedKey>,
 }
 
-impl Proofs {
-    pub(super) fn offer(&self, host: &str, token: &str, authorization: &KeyAuthorization) -> Attempt<()> {
+impl Challenges {
+    pub(super) fn offer(&self, host: &str, token: &str, authorization: &KeyAuthorization) -> Result<(), BoxError> {
         let (mut params, key) = (CertificateParams::new([host.to_owned()])?, KeyPair::generate()?);
         params.custom_extensions.push(CustomExtension::new_acme_identifier(authorization.digest().as_ref()));
         let signer =
             trust::provider().key_provider.load_private_key(PrivateKeyDer::Pkcs8(key.serialize_der().into()))?;
         let certificate = Arc::new(CertifiedKey::new(vec![params.self_signed(&key)?.der().clone()], signer));
         let text = authorization.as_str().to_owned();
-        *self.0.lock() = Some(Proof { host: host.to_owned(), token: token.to_owned(), text, certificate });
+        *self.0.lock() = Some(Challenge { host: host.to_owned(), token: token.to_owned(), text, certificate });
         Ok(())
     }
 
