@@ -12,10 +12,10 @@ use super::failure::{Failure, say};
 use super::signals::Signals;
 use crate::logging;
 use crate::net::body::BoxError;
-use crate::tools::bench::kind::{self, KINDS, Kind, Share};
+use crate::tools::bench::kind::{self, KINDS, MixShare, ReaderKind};
 use crate::tools::bench::report::{self, Report};
 use crate::tools::bench::scenario::{dead_feed, pause};
-use crate::tools::bench::{self, Every, History, InputError, Plan, sample};
+use crate::tools::bench::{self, History, InputError, Plan, PollInterval, sample};
 
 const REPLAY_ONLY: [&str; 9] =
     ["inputs", "every", "subscribers", "readers", "all_readers", "mix", "ranked", "html", "svg"];
@@ -35,20 +35,20 @@ pub struct Args {
     inputs: Vec<PathBuf>,
     /// The time between a reader's polls, or "change" for a poll after every version
     #[arg(long, value_name = "SPAN", default_value = "1h")]
-    every: Every,
+    every: PollInterval,
     /// Subscribers to each feed, for the last table
     #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u64).range(1..))]
     subscribers: u64,
     /// Kinds of reader, with commas: always, conditional or feed, each alone or with -gzip, -zstd or -br; vcdiff,
     /// vcdiff-gzip, dcz, dcb
     #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = kind::named, default_values = kind::USUAL)]
-    readers: Vec<&'static Kind>,
+    readers: Vec<&'static ReaderKind>,
     /// Every kind of reader
     #[arg(long, conflicts_with = "readers")]
     all_readers: bool,
     /// An audience, as in conditional-gzip=80,feed-gzip=20 [default: an example, if its kinds are among the readers]
     #[arg(long, value_name = "SHARES", value_delimiter = ',', value_parser = kind::share)]
-    mix: Vec<Share>,
+    mix: Vec<MixShare>,
     /// Run the proxy with `ranked = true`
     #[arg(long)]
     ranked: bool,
@@ -69,7 +69,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<(), Failure> {
     // The proxy's warnings would be about the recorded origin's troubles.
     logging::start_log(LevelFilter::ERROR);
-    args.html.iter().chain(&args.svg).try_for_each(|path| check_place(path))?;
+    args.html.iter().chain(&args.svg).try_for_each(|path| check_output_path(path))?;
     super::block_on(async {
         let mut signals = Signals::catch()?;
         tokio::select! {
@@ -82,18 +82,18 @@ pub fn run(args: &Args) -> Result<(), Failure> {
 async fn work(args: &Args) -> Result<(), Failure> {
     match args.scenario {
         None => show(args, &measure(args).await?),
-        Some(Scenario::DeadFeed) => tell(args, dead_feed::run().await),
-        Some(Scenario::Pause) => tell(args, pause::run().await),
+        Some(Scenario::DeadFeed) => show_scenario(args, dead_feed::run().await),
+        Some(Scenario::Pause) => show_scenario(args, pause::run().await),
     }
 }
 
-fn tell(args: &Args, report: Result<impl Serialize + Display, BoxError>) -> Result<(), Failure> {
+fn show_scenario(args: &Args, report: Result<impl Serialize + Display, BoxError>) -> Result<(), Failure> {
     let report = report.map_err(Failure::because("the scenario failed"))?;
     say(if args.json { serde_json::to_string_pretty(&report).map_err(Failure::work)? } else { report.to_string() })
 }
 
 /// A mistyped path should not cost a long run.
-fn check_place(file: &Path) -> Result<(), Failure> {
+fn check_output_path(file: &Path) -> Result<(), Failure> {
     let has_folder = file.parent().is_some_and(|folder| folder.as_os_str().is_empty() || folder.is_dir());
     if has_folder && !file.is_dir() {
         return Ok(());
@@ -113,20 +113,21 @@ async fn histories(inputs: &[PathBuf]) -> Result<Vec<History>, Failure> {
 }
 
 async fn measure(args: &Args) -> Result<Report, Failure> {
-    let is_wanted =
-        |kind: &&Kind| args.all_readers || args.readers.contains(kind) || args.mix.iter().any(|it| it.kind == *kind);
+    let is_wanted = |kind: &&ReaderKind| {
+        args.all_readers || args.readers.contains(kind) || args.mix.iter().any(|it| it.kind == *kind)
+    };
     let kinds: Vec<_> = KINDS.iter().filter(is_wanted).collect();
     let usual: Vec<_> = kind::USUAL_MIX.into_iter().flat_map(kind::share).collect();
     let takes_usual = args.mix.is_empty() && usual.iter().all(|share| kinds.contains(&share.kind));
-    let mix = if takes_usual { &usual } else { &args.mix };
+    let mix = if takes_usual { usual } else { args.mix.clone() };
+    let plan = Plan { every: args.every, kinds, ranked: args.ranked, mix, subscribers: args.subscribers };
 
     let histories = histories(&args.inputs).await?;
     let style = ProgressStyle::with_template("replaying {wide_bar} {percent}% {elapsed}").map_err(Failure::work)?;
     let progress = ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear);
-    let outcomes = bench::run(histories, Plan { every: args.every, kinds, ranked: args.ranked }, &progress).await;
+    let report = bench::run(histories, plan, &progress).await;
     progress.finish_and_clear();
-    let outcomes = outcomes.map_err(Failure::because("the replay failed"))?;
-    Ok(Report::new(outcomes, args.every, args.ranked, mix, args.subscribers))
+    report.map_err(Failure::because("the replay failed"))
 }
 
 fn show(args: &Args, report: &Report) -> Result<(), Failure> {

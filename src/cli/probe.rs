@@ -8,7 +8,7 @@ use url::Url;
 use super::failure::{Failure, say};
 use crate::runtime::clock::Clock;
 use crate::tools::bench::report::grouped;
-use crate::tools::client::{Client, Manners, Reach, inert_json, printable, web_address};
+use crate::tools::client::{AddressGuard, Client, RateLimit, inert_json, printable, web_address};
 use crate::tools::probe::{self, Churn, Measured, Report, Revalidation, Support, Validators};
 
 #[derive(clap::Args)]
@@ -28,8 +28,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<(), Failure> {
     super::block_on(async {
-        let reach = Reach::new([&args.url], args.allow_private);
-        let client = Client::new(reach, Manners::POLITE, Clock::System).map_err(Failure::work)?;
+        let guard = AddressGuard::new([&args.url], args.allow_private);
+        let client = Client::new(guard, RateLimit::POLITE, Clock::System).map_err(Failure::work)?;
         let spinner = ProgressBar::new_spinner();
         spinner.enable_steady_tick(Duration::from_millis(120));
         let progress = |step: &str| spinner.set_message(format!("request {}: {step}", client.used().0 + 1));

@@ -2,6 +2,7 @@
 
 pub mod bench;
 pub mod client;
+pub mod demo;
 pub mod opml;
 pub mod probe;
 pub mod pull;

@@ -90,22 +90,22 @@ fn a_304_without_a_dictionary_is_small() {
 
 /// The median, over all histories, of the bytes that an hourly reader gets as a share of nginx's.
 fn hourly_share(reader: &str) -> f64 {
-    let bill = |floors, of: &str| HOURLY.count(floors, reader, &format!("/bytes/{of}")) as f64;
-    median(FLOORS.iter().map(|floors| bill(floors, "deltafeed") / bill(floors, "nginx")))
+    let bytes = |floors, of: &str| HOURLY.count(floors, reader, &format!("/bytes/{of}")) as f64;
+    median(FLOORS.iter().map(|floors| bytes(floors, "deltafeed") / bytes(floors, "nginx")))
 }
 
 #[test]
 #[ignore = "needs DELTAFEED_CORPUS and DELTAFEED_FLOORS"]
-fn the_whole_bill_of_an_hourly_delta_reader_with_brotli() {
+fn the_total_bytes_of_an_hourly_delta_reader_with_brotli() {
     let share = hourly_share("feed-br");
     assert!(share <= 0.4, "{share} of nginx's");
 }
 
-/// The goal of 0.4 is missed with gzip. The bill of a feed that seldom changes is mostly 304s, which cost 0.65 of
+/// The goal of 0.4 is missed with gzip. The traffic of a feed that seldom changes is mostly 304s, which cost 0.65 of
 /// nginx's, and such a feed is the median.
 #[test]
 #[ignore = "needs DELTAFEED_CORPUS and DELTAFEED_FLOORS"]
-fn regression_guard_for_the_whole_bill_of_an_hourly_delta_reader_with_gzip() {
+fn regression_guard_for_the_total_bytes_of_an_hourly_delta_reader_with_gzip() {
     let share = hourly_share("feed-gzip");
     assert!(share <= 0.5, "{share} of nginx's");
 }

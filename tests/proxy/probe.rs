@@ -4,16 +4,16 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use deltafeed::internals::runtime::clock::{Clock, ManualClock};
-use deltafeed::internals::tools::client::{Client, Manners, Reach};
-use deltafeed::internals::tools::probe::{self, Cache, Churn, Error, Report, Revalidation, Support};
+use deltafeed::internals::tools::client::{AddressGuard, Client, RateLimit};
+use deltafeed::internals::tools::probe::{self, CacheEffect, Churn, Error, Report, Revalidation, Support};
 use http_body_util::Full;
 use url::Url;
 
 use crate::rig::*;
 
 async fn attempt(url: String) -> Result<Report, Error> {
-    let (url, manners) = (Url::parse(&url).unwrap(), Manners { pause: Duration::ZERO, ..Manners::POLITE });
-    let client = Client::new(Reach::new([&url], false), manners, Clock::Manual(ManualClock::new(START))).unwrap();
+    let (url, limit) = (Url::parse(&url).unwrap(), RateLimit { pause: Duration::ZERO, ..RateLimit::POLITE });
+    let client = Client::new(AddressGuard::new([&url], false), limit, Clock::Manual(ManualClock::new(START))).unwrap();
     with_timeout("a probe", probe::probe(&client, &url, START, &|_| ())).await
 }
 
@@ -185,10 +185,10 @@ async fn what_a_front_does_to_deltas_is_told() {
     let rig = Rig::serving(&blog()).await;
     assert_eq!(probe_front(&rig, &[], &[]).await.measured.deltas.support, Support::Yes);
     for (report, harm) in [
-        (probe_front(&rig, &[], &[("via", "1.1 cache")]).await, Cache::Blocks),
-        (probe_front(&rig, &["if-none-match"], &[("via", "1.1 cache")]).await, Cache::Blocks),
-        (probe_front(&rig, &["if-none-match"], &[]).await, Cache::Endangers),
-        (probe_front(&rig, &["a-im"], &[]).await, Cache::Answers),
+        (probe_front(&rig, &[], &[("via", "1.1 cache")]).await, CacheEffect::Blocks),
+        (probe_front(&rig, &["if-none-match"], &[("via", "1.1 cache")]).await, CacheEffect::Blocks),
+        (probe_front(&rig, &["if-none-match"], &[]).await, CacheEffect::Endangers),
+        (probe_front(&rig, &["a-im"], &[]).await, CacheEffect::Answers),
     ] {
         assert_eq!((report.measured.deltas.cache, fixes(&report)[0]), (Some(harm), "cache"));
     }

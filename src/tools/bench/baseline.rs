@@ -6,14 +6,14 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use super::history::Version;
-use super::kind::{Asks, Kind};
+use super::kind::{ReaderKind, Strategy};
 
 /// Only its length matters.
 const DATE: &str = "Thu, 01 Jan 2026 00:00:00 GMT";
 
 #[derive(Clone, Copy)]
 pub struct Cost {
-    /// With the framing of chunks.
+    /// The head, and the framing of any chunks.
     pub head: u64,
     pub body: u64,
 }
@@ -24,17 +24,10 @@ impl Cost {
     }
 }
 
-/// One poll, answered in three ways.
-pub struct Costs {
-    pub plain: Cost,
-    pub gzip: Cost,
-    pub nginx: Cost,
-}
-
 pub struct Baseline {
     plain: Cost,
     gzip: Cost,
-    /// The lines of `ETag` and `Last-Modified`, with a strong tag.
+    /// The size of the lines of `ETag` and `Last-Modified`, with a strong tag.
     validators: u64,
 }
 
@@ -44,7 +37,7 @@ fn head(status: &str, more: &str) -> u64 {
 
 impl Baseline {
     pub fn of(version: &Version) -> io::Result<Self> {
-        // The nearest to zlib's level 6. zlib-rs's own 6 is a quicker method, which would flatter us by up to 7%.
+        // Level 7 is the nearest to zlib's 6. zlib-rs's own 6 is a quicker method, which would flatter us by up to 7%.
         let mut encoder = GzEncoder::new(Vec::new(), Compression::new(7));
         encoder.write_all(&version.body)?;
         let (size, coded, media) = (version.body.len() as u64, encoder.finish()?.len() as u64, version.media());
@@ -58,17 +51,18 @@ impl Baseline {
         })
     }
 
-    /// `changed`: the file was written since this reader's last poll.
-    pub fn costs(&self, kind: &Kind, changed: bool) -> Costs {
+    /// Returns the cost of a poll under each baseline: plain, gzip and nginx. `changed` says that the file was written since
+    /// this reader's last poll.
+    pub fn costs(&self, kind: &ReaderKind, changed: bool) -> [Cost; 3] {
         let (gzip, more) = match kind.accept_encoding {
             Some(_) => (self.gzip, "W/"),
             None => (self.plain, "Vary: Accept-Encoding\r\nAccept-Ranges: bytes\r\n"),
         };
-        let nginx = if changed || kind.asks == Asks::Always {
+        let nginx = if changed || kind.strategy == Strategy::Always {
             Cost { head: gzip.head + self.validators + more.len() as u64, ..gzip }
         } else {
             Cost { head: head("304 Not Modified", "") + self.validators, body: 0 }
         };
-        Costs { plain: self.plain, gzip, nginx }
+        [self.plain, gzip, nginx]
     }
 }

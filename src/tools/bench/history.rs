@@ -11,7 +11,7 @@ use crate::core::feed::{self, Document, ItemId};
 use crate::core::http::media::MediaType;
 use crate::core::time::Time;
 
-/// From 1970 to 2200, which leaves room for any wait within what an HTTP date can say.
+/// The times allowed: 1970 to 2200, which leaves room for any wait within what an HTTP date can say.
 pub const SECONDS: Range<i64> = 0..7_258_118_400;
 /// A simulated history has at most this many versions: each costs a compression of the whole feed.
 const RELEASES: usize = 60;
@@ -40,7 +40,7 @@ impl Source {
 pub struct History {
     pub name: String,
     pub source: Source,
-    /// At least two, in order of time.
+    /// There are at least two, in order of time.
     pub versions: Vec<Version>,
 }
 
@@ -66,14 +66,14 @@ impl History {
     }
 }
 
-/// Items that share an id count as one.
+/// The digests of a feed's items. Items that share an id count as one.
 pub type Items = HashMap<ItemId, Vec<Digest>>;
 
 pub enum Content {
     Items(Items),
-    /// A feed that cannot be cut, so a reader needs all of it.
-    Opaque,
-    /// An error page, say.
+    /// A feed that cannot be split into items, so a reader needs all of it.
+    Unparsed,
+    /// Any other document, such as an error page.
     NoFeed,
 }
 
@@ -81,7 +81,7 @@ impl Content {
     pub fn of(body: Bytes) -> Self {
         let Ok(document) = split(body) else { return Self::NoFeed };
         if document.parsed.is_err() {
-            return Self::Opaque;
+            return Self::Unparsed;
         }
         let mut items = Items::new();
         for item in document.items() {

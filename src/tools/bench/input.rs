@@ -1,4 +1,4 @@
-//! From what the command line names to histories.
+//! Loading the histories that the command line names.
 
 use std::fmt::Display;
 use std::fs::{self, File};
@@ -6,11 +6,15 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+use http::header::ACCEPT_ENCODING;
+use http::{HeaderMap, HeaderValue, StatusCode};
+use url::Url;
 
-use super::download::download;
 use super::history::{History, SECONDS, Source, Version};
 use crate::core::time::{DAY, Time};
-use crate::tools::client::SIZE_LIMIT;
+use crate::net::body::BoxError;
+use crate::runtime::clock::Clock;
+use crate::tools::client::{AddressGuard, Client, RateLimit, SIZE_LIMIT, web_address};
 
 const TIMES: &str = "times.tsv";
 /// When a history without times starts.
@@ -28,12 +32,14 @@ fn bad(path: &Path, cause: impl Display) -> InputError {
     InputError::Bad(format!("{path:?}: {cause}"))
 }
 
-/// A URL, a feed file, a folder of versions, or a folder of such folders.
+/// `input` is a URL, a feed file, a folder of versions, or a folder of such folders.
 pub async fn load(input: &Path) -> Result<Vec<History>, InputError> {
-    if let Some(url) = input.to_str().filter(|text| text.contains("://")) {
-        let body = download(url).await?;
+    if let Some(text) = input.to_str().filter(|text| text.contains("://")) {
+        let url = web_address(text, None).map_err(|cause| InputError::Bad(format!("cannot use that URL: {cause}")))?;
+        let body =
+            download(&url).await.map_err(|cause| InputError::Unreachable(format!("cannot fetch {text:?}: {cause}")))?;
         // A query may hold a token, and reports get passed around.
-        let name = url.split(['?', '#']).next().unwrap_or(url).to_owned();
+        let name = text.split(['?', '#']).next().unwrap_or(text).to_owned();
         return Ok(vec![History::simulate(name, body).map_err(|cause| bad(input, cause))?]);
     }
     if !input.is_dir() {
@@ -46,13 +52,22 @@ pub async fn load(input: &Path) -> Result<Vec<History>, InputError> {
     folders.iter().map(|path| folder(path)).collect()
 }
 
+async fn download(url: &Url) -> Result<Bytes, BoxError> {
+    let client = Client::new(AddressGuard::new([url], false), RateLimit::ONE_FEED, Clock::System)?;
+    let answer = client.get(url, &HeaderMap::from_iter([(ACCEPT_ENCODING, HeaderValue::from_static("gzip"))])).await?;
+    if answer.status != StatusCode::OK {
+        return Err(format!("the answer is {}", answer.status).into());
+    }
+    Ok(answer.body()?)
+}
+
 fn name(path: &Path) -> String {
     // "." has no name of its own.
     let path = if path.file_name().is_none() { path.canonicalize().unwrap_or(path.into()) } else { path.into() };
     path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
 }
 
-/// In name order, without hidden ones.
+/// Lists a folder in name order, without its hidden entries.
 fn entries(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
     let listed = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<_> = listed.map_err(|cause| bad(folder, cause))?;

@@ -1,9 +1,12 @@
 //! The kinds of reader, and mixes of them.
 
+/// How a reader avoids downloading what it has already.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Asks {
-    /// It sends no validators.
+pub enum Strategy {
+    /// It doesn't: it sends no validators.
     Always,
+    /// It sends `If-Modified-Since`. Those below send `If-None-Match`.
+    Date,
     Conditional,
     Feed,
     Vcdiff,
@@ -11,67 +14,72 @@ pub enum Asks {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct Kind {
+pub struct ReaderKind {
     pub name: &'static str,
-    pub asks: Asks,
+    pub strategy: Strategy,
     pub accept_encoding: Option<&'static str>,
     pub a_im: Option<&'static str>,
 }
 
-impl Kind {
-    const fn new(name: &'static str, asks: Asks, accept_encoding: Option<&'static str>) -> Self {
-        Self { name, asks, accept_encoding, a_im: if matches!(asks, Asks::Feed) { Some("feed") } else { None } }
+impl ReaderKind {
+    pub const fn new(name: &'static str, strategy: Strategy, accept_encoding: Option<&'static str>) -> Self {
+        Self {
+            name,
+            strategy,
+            accept_encoding,
+            a_im: if matches!(strategy, Strategy::Feed) { Some("feed") } else { None },
+        }
     }
 
     pub fn takes_byte_deltas(&self) -> bool {
-        matches!(self.asks, Asks::Vcdiff | Asks::Dictionary)
+        matches!(self.strategy, Strategy::Vcdiff | Strategy::Dictionary)
     }
 }
 
 // Whoever takes a coding takes gzip too, as real clients do, so that the baselines can compress for them.
-const GZIP: Option<&str> = Some("gzip");
-const BROTLI: Option<&str> = Some("gzip, br");
+pub const GZIP: Option<&str> = Some("gzip");
+pub const BROTLI: Option<&str> = Some("gzip, br");
 const ZSTD: Option<&str> = Some("gzip, zstd");
 
-pub static KINDS: [Kind; 16] = [
-    Kind::new("always", Asks::Always, None),
-    Kind::new("always-gzip", Asks::Always, GZIP),
-    Kind::new("always-zstd", Asks::Always, ZSTD),
-    Kind::new("always-br", Asks::Always, BROTLI),
-    Kind::new("conditional", Asks::Conditional, None),
-    Kind::new("conditional-gzip", Asks::Conditional, GZIP),
-    Kind::new("conditional-zstd", Asks::Conditional, ZSTD),
-    Kind::new("conditional-br", Asks::Conditional, BROTLI),
-    Kind::new("feed", Asks::Feed, None),
-    Kind::new("feed-gzip", Asks::Feed, GZIP),
-    Kind::new("feed-zstd", Asks::Feed, ZSTD),
-    Kind::new("feed-br", Asks::Feed, BROTLI),
-    Kind { a_im: Some("vcdiff"), ..Kind::new("vcdiff", Asks::Vcdiff, GZIP) },
-    Kind { a_im: Some("vcdiff, gzip"), ..Kind::new("vcdiff-gzip", Asks::Vcdiff, GZIP) },
-    Kind::new("dcz", Asks::Dictionary, Some("gzip, dcz")),
-    Kind::new("dcb", Asks::Dictionary, Some("gzip, dcb")),
+pub static KINDS: [ReaderKind; 16] = [
+    ReaderKind::new("always", Strategy::Always, None),
+    ReaderKind::new("always-gzip", Strategy::Always, GZIP),
+    ReaderKind::new("always-zstd", Strategy::Always, ZSTD),
+    ReaderKind::new("always-br", Strategy::Always, BROTLI),
+    ReaderKind::new("conditional", Strategy::Conditional, None),
+    ReaderKind::new("conditional-gzip", Strategy::Conditional, GZIP),
+    ReaderKind::new("conditional-zstd", Strategy::Conditional, ZSTD),
+    ReaderKind::new("conditional-br", Strategy::Conditional, BROTLI),
+    ReaderKind::new("feed", Strategy::Feed, None),
+    ReaderKind::new("feed-gzip", Strategy::Feed, GZIP),
+    ReaderKind::new("feed-zstd", Strategy::Feed, ZSTD),
+    ReaderKind::new("feed-br", Strategy::Feed, BROTLI),
+    ReaderKind { a_im: Some("vcdiff"), ..ReaderKind::new("vcdiff", Strategy::Vcdiff, GZIP) },
+    ReaderKind { a_im: Some("vcdiff, gzip"), ..ReaderKind::new("vcdiff-gzip", Strategy::Vcdiff, GZIP) },
+    ReaderKind::new("dcz", Strategy::Dictionary, Some("gzip, dcz")),
+    ReaderKind::new("dcb", Strategy::Dictionary, Some("gzip, dcb")),
 ];
 
 pub const USUAL: [&str; 7] =
     ["always-gzip", "conditional-gzip", "conditional-br", "feed-gzip", "feed-br", "vcdiff-gzip", "dcz"];
 
-/// An illustration, not a survey.
+/// These weights are an illustration, and come from no survey.
 pub const USUAL_MIX: [&str; 4] = ["always-gzip=10", "conditional-gzip=50", "conditional-br=25", "feed-gzip=15"];
 
 #[derive(Clone, Copy)]
-pub struct Share {
-    pub kind: &'static Kind,
+pub struct MixShare {
+    pub kind: &'static ReaderKind,
     pub weight: u32,
 }
 
-pub fn named(name: &str) -> Result<&'static Kind, String> {
+pub fn named(name: &str) -> Result<&'static ReaderKind, String> {
     let names = || KINDS.each_ref().map(|kind| kind.name).join(", ");
     let found = KINDS.iter().find(|kind| kind.name.eq_ignore_ascii_case(name.trim()));
     found.ok_or_else(|| format!("{name:?} is no kind of reader; the kinds are {}", names()))
 }
 
-pub fn share(text: &str) -> Result<Share, String> {
+pub fn share(text: &str) -> Result<MixShare, String> {
     let parts = text.split_once('=').and_then(|(name, weight)| Some((name, weight.trim().parse().ok()?)));
     let (name, weight) = parts.filter(|&(_, weight)| weight > 0).ok_or("write a kind and a weight: feed-gzip=15")?;
-    Ok(Share { kind: named(name)?, weight })
+    Ok(MixShare { kind: named(name)?, weight })
 }

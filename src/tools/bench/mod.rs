@@ -1,22 +1,20 @@
-//! Replaying feed histories through the real proxy, and counting the bytes. `docs/bandwidth.md` has the method.
+//! The bench replays feed histories through the real proxy, and counts the bytes. `docs/benchmarks.md` has the method.
 
 mod baseline;
-mod download;
+mod counts;
 mod history;
 mod input;
 pub mod kind;
 pub mod origin;
+pub mod poller;
 mod reader;
 mod replay;
 pub mod report;
 pub mod sample;
 pub mod scenario;
 mod schedule;
-mod stage;
-mod tally;
-pub mod wire;
+mod testbed;
 
-use std::num::NonZero;
 use std::sync::Arc;
 
 use indicatif::ProgressBar;
@@ -24,22 +22,26 @@ use tokio::task::JoinSet;
 
 pub use history::History;
 pub use input::{InputError, load};
-pub use schedule::Every;
+pub use schedule::PollInterval;
 
 use crate::net::body::BoxError;
-use kind::Kind;
-use tally::Outcome;
+use crate::runtime::threads;
+use kind::{MixShare, ReaderKind};
+use report::Report;
 
+/// How the histories are to be replayed, and for what audience the figures are.
 pub struct Plan {
-    pub every: Every,
-    pub kinds: Vec<&'static Kind>,
+    pub every: PollInterval,
+    pub kinds: Vec<&'static ReaderKind>,
     pub ranked: bool,
+    pub mix: Vec<MixShare>,
+    pub subscribers: u64,
 }
 
 /// Each history gets a proxy of its own, and a core. `progress` counts the bytes of the versions that are done.
-pub async fn run(histories: Vec<History>, plan: Plan, progress: &ProgressBar) -> Result<Vec<Outcome>, BoxError> {
+pub async fn run(histories: Vec<History>, plan: Plan, progress: &ProgressBar) -> Result<Report, BoxError> {
     progress.set_length(histories.iter().map(History::size).sum());
-    let (plan, cores) = (Arc::new(plan), std::thread::available_parallelism().map_or(1, NonZero::get));
+    let (plan, cores) = (Arc::new(plan), threads::cores());
     let mut waiting: Vec<_> = histories.into_iter().enumerate().collect();
     // The largest start first, so that no core is left alone with one at the end.
     waiting.sort_by_key(|(_, history)| history.size());
@@ -58,5 +60,5 @@ pub async fn run(histories: Vec<History>, plan: Plan, progress: &ProgressBar) ->
         outcomes.push(done??);
     }
     outcomes.sort_by_key(|(place, _)| *place);
-    Ok(outcomes.into_iter().map(|(_, outcome)| outcome).collect())
+    Ok(Report::new(outcomes.into_iter().map(|(_, outcome)| outcome), &plan))
 }

@@ -8,64 +8,54 @@ use bytes::Bytes;
 use http::StatusCode;
 
 use super::history::{Content, Items, Version};
-use super::kind::{Asks, Kind};
-use super::wire::{Answer, CountingClient};
+use super::kind::{ReaderKind, Strategy};
+use super::poller::{CountedResponse, Poller};
+use super::testbed::{HOST, PATH};
 use crate::core::codec::sha256;
 use crate::core::feed::ItemId;
 use crate::net::body::BoxError;
 
 pub struct Reader {
-    pub kind: &'static Kind,
-    tag: Option<String>,
+    pub kind: &'static ReaderKind,
+    pub poller: Poller,
     /// The last whole document.
     document: Bytes,
-    /// The `Available-Dictionary` that names it, if the proxy offered it as one.
-    dictionary: Option<String>,
     items: Items,
 }
 
 impl Reader {
-    pub fn new(kind: &'static Kind) -> Self {
-        Self { kind, tag: None, document: Bytes::new(), dictionary: None, items: Items::new() }
-    }
-
-    pub async fn poll(&self, client: &mut CountingClient) -> Result<Answer, BoxError> {
-        let headers = [
-            ("accept-encoding", self.kind.accept_encoding),
-            ("a-im", self.kind.a_im),
-            ("if-none-match", self.tag.as_deref().filter(|_| self.kind.asks != Asks::Always)),
-            ("available-dictionary", self.dictionary.as_deref()),
-        ];
-        let headers: Vec<_> = headers.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
-        client.get("feeds.example", "/feed", &headers).await
+    pub fn new(kind: &'static ReaderKind) -> Self {
+        Self { kind, poller: Poller::new(kind, HOST, PATH), document: Bytes::new(), items: Items::new() }
     }
 
     /// `published` is what the origin has served so far. An error is a way in which the answer is wrong.
-    pub fn take(&mut self, answer: &Answer, published: &[Version]) -> Result<(), BoxError> {
-        match (answer.status, answer.header("im"), self.kind.asks) {
+    pub fn take(&mut self, answer: &CountedResponse, published: &[Version]) -> Result<(), BoxError> {
+        match (answer.status, answer.header("im"), self.kind.strategy) {
             (StatusCode::NOT_MODIFIED, ..) => return Ok(()),
-            (StatusCode::OK, ..) => self.take_whole(self.decode(answer)?, published)?,
-            (StatusCode::IM_USED, Some("feed"), Asks::Feed) => match Content::of(answer.decoded()?) {
+            (StatusCode::OK, ..) => self.store_whole(self.decode(answer)?, published)?,
+            (StatusCode::IM_USED, Some("feed"), Strategy::Feed) => match Content::of(answer.decoded()?) {
                 Content::Items(items) => self.items.extend(items),
                 _ => return Err("the delta is not a feed".into()),
             },
-            (StatusCode::IM_USED, Some(form @ ("vcdiff" | "vcdiff, gzip")), Asks::Vcdiff) => {
+            (StatusCode::IM_USED, Some(form @ ("vcdiff" | "vcdiff, gzip")), Strategy::Vcdiff) => {
                 let delta = match form {
                     "vcdiff" => answer.body.to_vec(),
                     _ => read_all(flate2::read::GzDecoder::new(&answer.body[..]))?,
                 };
-                self.take_whole(oxidelta::compress::decoder::decode_all(&self.document, &delta)?.into(), published)?;
+                self.store_whole(oxidelta::compress::decoder::decode_all(&self.document, &delta)?.into(), published)?;
             }
             (status, ..) => return Err(format!("an answer that it did not ask for, {status}").into()),
         }
-        self.tag = answer.header("etag").map(str::to_owned);
+        self.poller.replace_validator(answer);
+        // A dictionary is named by its SHA-256 (RFC 9842 §2.2).
         let is_dictionary = answer.header("use-as-dictionary").is_some();
-        self.dictionary = is_dictionary.then(|| format!(":{}:", STANDARD.encode(sha256(&self.document).0)));
+        let hash = is_dictionary.then(|| format!(":{}:", STANDARD.encode(sha256(&self.document).0)));
+        self.poller.set("available-dictionary", hash);
         Ok(())
     }
 
-    fn decode(&self, answer: &Answer) -> Result<Bytes, BoxError> {
-        // RFC 9842 §4 and §5
+    fn decode(&self, answer: &CountedResponse) -> Result<Bytes, BoxError> {
+        // The stream follows a magic number and the dictionary's hash (RFC 9842 §4 and §5).
         let stream = |magic: &[u8]| {
             let start = [magic, &sha256(&self.document).0].concat();
             answer.body.strip_prefix(start.as_slice()).ok_or("the answer is not made from the dictionary that it holds")
@@ -83,7 +73,7 @@ impl Reader {
         Ok(plain?.into())
     }
 
-    fn take_whole(&mut self, document: Bytes, published: &[Version]) -> Result<(), BoxError> {
+    fn store_whole(&mut self, document: Bytes, published: &[Version]) -> Result<(), BoxError> {
         let version = published.iter().rfind(|version| version.body == document);
         let version = version.ok_or("the whole feed is no document that the origin sent")?;
         self.items.extend(version.content.items().map(|(id, forms)| (*id, forms.clone())));
@@ -92,10 +82,10 @@ impl Reader {
     }
 
     /// Whether it has all that it would have got from the origin itself.
-    pub fn is_abreast_of(&self, version: &Version) -> bool {
+    pub fn is_up_to_date_with(&self, version: &Version) -> bool {
         match &version.content {
             Content::Items(items) => items.iter().all(|(id, forms)| self.items.get(id) == Some(forms)),
-            Content::Opaque => self.document == version.body,
+            Content::Unparsed => self.document == version.body,
             Content::NoFeed => true,
         }
     }
@@ -115,8 +105,8 @@ mod tests {
     use super::*;
     use crate::tools::bench::{kind, sample};
 
-    fn answer(status: u16, body: Bytes) -> Answer {
-        Answer { status: status.try_into().unwrap(), headers: Default::default(), body, sent: 0, received: 0 }
+    fn answer(status: u16, body: Bytes) -> CountedResponse {
+        CountedResponse { status: status.try_into().unwrap(), headers: Default::default(), body, sent: 0, received: 0 }
     }
 
     #[test]
@@ -124,11 +114,11 @@ mod tests {
         let versions = sample::histories().pop().unwrap().versions;
         let mut reader = Reader::new(kind::named("conditional").unwrap());
         reader.take(&answer(200, versions[0].body.clone()), &versions).unwrap();
-        assert!(reader.is_abreast_of(&versions[0]));
+        assert!(reader.is_up_to_date_with(&versions[0]));
 
         // The next version only edits its items.
         reader.take(&answer(304, Bytes::new()), &versions).unwrap();
-        assert!(!reader.is_abreast_of(&versions[1]));
+        assert!(!reader.is_up_to_date_with(&versions[1]));
         assert!(reader.take(&answer(200, versions[1].body.slice(1..)), &versions).is_err());
         assert!(reader.take(&answer(226, versions[1].body.clone()), &versions).is_err());
     }

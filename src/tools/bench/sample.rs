@@ -14,9 +14,9 @@ const POSTS: &str = include_str!("../../../fixtures/demo/posts.txt");
 
 pub const POSTS_IN_FEED: usize = 10;
 
-/// Posts are numbered from 1. When the texts run out, they are published again under new numbers.
+/// The sample blog's posts, numbered from 1. When the texts run out, they are published again under new numbers.
 pub struct Posts {
-    /// Title and HTML.
+    /// Each post's title and HTML.
     texts: Vec<(String, String)>,
     opened: SystemTime,
     apart: Duration,
@@ -67,7 +67,7 @@ pub fn histories() -> Vec<History> {
 
 fn history(name: &str, posts_apart: Duration, builds_apart: Duration, footer: fn(usize, usize) -> String) -> History {
     const BUILDS: u32 = 60;
-    // A fixed date, so that every run gives the same bytes.
+    // The date is fixed, so that every run gives the same bytes.
     let posts = Posts::new(UNIX_EPOCH + Duration::from_secs(1_735_689_600), posts_apart);
     let version = |build: u32| {
         let since = builds_apart * build;

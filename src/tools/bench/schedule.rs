@@ -12,17 +12,17 @@ use crate::core::time::{DAY, MINUTE, SECOND, Time};
 /// The default of `refresh`: how old a version the proxy may serve.
 const REFRESH: Duration = MINUTE;
 /// Past the default of `stale_if_error`, the answers for a failing origin no longer change with time.
-const GRACE: Duration = DAY.saturating_mul(8);
+const STALE_IF_ERROR_ENDS: Duration = DAY.saturating_mul(8);
 /// How many chances the proxy gets to fetch between two polls, at most.
 const TURNS: u32 = 240;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Every {
+pub enum PollInterval {
     Change,
     Span(Duration),
 }
 
-impl FromStr for Every {
+impl FromStr for PollInterval {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -37,7 +37,7 @@ impl FromStr for Every {
     }
 }
 
-impl fmt::Display for Every {
+impl fmt::Display for PollInterval {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self::Span(span) = self else { return f.write_str("change") };
         let units = [(86_400, "d"), (3600, "h"), (60, "m")];
@@ -50,8 +50,8 @@ impl fmt::Display for Every {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Round {
     pub time: Time,
-    /// Itself, and the identical rounds after it that are not sent.
-    pub stands_for: u64,
+    /// How many rounds this one counts for: itself, and the identical ones after it that are not sent.
+    pub weight: u64,
 }
 
 pub struct Schedule {
@@ -61,29 +61,29 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(history: &History, every: Every) -> Self {
+    pub fn new(history: &History, every: PollInterval) -> Self {
         let mut times: Vec<_> = history.versions.iter().map(|version| version.time).collect();
-        let Every::Span(span) = every else {
-            // Versions are moved apart, or the proxy would rightly sit some out.
+        let PollInterval::Span(span) = every else {
+            // Versions are moved apart, or the proxy would skip those that come while its copy is fresh.
             for index in 1..times.len() {
                 times[index] = times[index].max(times[index - 1] + REFRESH + SECOND);
             }
-            return Self { rounds: times.iter().map(|&time| Round { time, stands_for: 1 }).collect(), times };
+            return Self { rounds: times.iter().map(|&time| Round { time, weight: 1 }).collect(), times };
         };
         let mut schedule = Self { times, rounds: Vec::new() };
         let mut time = schedule.times[0];
         loop {
             let current = schedule.version_at(time);
             let (since, next) = (schedule.times[current], schedule.times.get(current + 1));
-            let unsettled = span + if history.versions[current].is_feed() { REFRESH } else { GRACE };
-            // The last poll before a change is sent too, so that the proxy meets the change as it would in life.
+            let unsettled = span + if history.versions[current].is_feed() { REFRESH } else { STALE_IF_ERROR_ENDS };
+            // The last poll before a change is sent too, so that the proxy's state is realistic at the change.
             let before_next = next.map_or(0, |&next| (next - SECOND).since(time).as_secs() / span.as_secs());
-            let stands_for = if time.since(since) >= unsettled { before_next.max(1) } else { 1 };
-            schedule.rounds.push(Round { time, stands_for });
+            let weight = if time.since(since) >= unsettled { before_next.max(1) } else { 1 };
+            schedule.rounds.push(Round { time, weight });
             if next.is_none() && time.since(since) >= REFRESH && time > schedule.times[0] {
                 return schedule;
             }
-            time = time + Duration::from_secs(span.as_secs() * stands_for);
+            time = time + Duration::from_secs(span.as_secs() * weight);
         }
     }
 

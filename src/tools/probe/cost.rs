@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::session::Fetched;
+use super::session::FetchedFeed;
 use super::{Churn, Measured, Support};
 use crate::core::codec::{self, Effort};
 use crate::core::feed::{self, Document, Item, ItemId};
@@ -13,7 +13,7 @@ use crate::core::http::caching;
 use crate::core::http::coding::Coding;
 use crate::core::time::{DAY, HOUR, Time};
 
-/// Hourly, for 30 days.
+/// A subscriber is taken to poll hourly for 30 days.
 const POLLS: u64 = 720;
 const POSTS_IF_UNDATED: f64 = 4.0;
 const USUAL_304: u64 = 200;
@@ -25,7 +25,7 @@ pub struct Assumed {
     pub changes: f64,
     /// What that rests on: `dates`, `churn` or `guess`.
     pub changes_from: &'static str,
-    /// These three are of whole answers from deltafeed, heads included.
+    /// This and the next two are the sizes of responses from deltafeed, heads included.
     pub not_modified_bytes: u64,
     pub whole_bytes: u64,
     pub delta_bytes: u64,
@@ -37,27 +37,28 @@ pub struct Cost {
     pub behind_deltafeed: Monthly,
 }
 
-/// In bytes.
+/// One subscriber's bytes in a month.
 #[derive(Debug, PartialEq, Eq, Serialize)]
 pub struct Monthly {
     pub ordinary_reader: u64,
     pub delta_reader: u64,
 }
 
-pub struct Model {
+pub struct CostModel {
     pub assumed: Assumed,
-    /// The smallest whole answer that the server gave.
+    /// The size of the smallest whole feed that the server sent.
     pub whole_now: u64,
     /// The same under gzip, which any server can do.
     pub whole_gzipped: u64,
 }
 
-impl Model {
-    pub fn new(smallest: &Fetched, measured: &Measured, changed: &HashSet<ItemId>, now: Time) -> Self {
-        let Fetched { answer, document, .. } = smallest;
+impl CostModel {
+    pub fn new(smallest: &FetchedFeed, measured: &Measured, changed: &HashSet<ItemId>, now: Time) -> Self {
+        let FetchedFeed { answer, document, .. } = smallest;
         let head = (answer.size() - answer.coded.len()) as u64;
-        let untouchable = caching::has(&answer.headers, "no-transform");
-        let sent = |plain: &[u8]| head + if untouchable { plain.len() as u64 } else { squeezed(plain, &Coding::ALL) };
+        let no_transform = caching::has(&answer.headers, "no-transform");
+        let sent =
+            |plain: &[u8]| head + if no_transform { plain.len() as u64 } else { compressed_size(plain, &Coding::ALL) };
 
         let posts = posts_per_month(document, now);
         let (changes, changes_from) = match posts {
@@ -66,7 +67,7 @@ impl Model {
             None => (POSTS_IF_UNDATED, "guess"),
         };
         let whole_bytes = if measured.deltas.deltafeed { answer.size() as u64 } else { sent(&document.bytes) };
-        let delta = document.parsed.as_ref().ok().filter(|parsed| !parsed.complete && !untouchable).map(|parsed| {
+        let delta = document.parsed.as_ref().ok().filter(|parsed| !parsed.complete && !no_transform).map(|parsed| {
             let count = (posts.unwrap_or_default() / POLLS as f64).ceil().max(1.0) as usize;
             let mut keep = newest(&parsed.items, count);
             if measured.churn == Churn::Content {
@@ -85,11 +86,11 @@ impl Model {
         Self {
             assumed,
             whole_now: answer.size() as u64,
-            whole_gzipped: head + squeezed(&document.bytes, &[Coding::Gzip]),
+            whole_gzipped: head + compressed_size(&document.bytes, &[Coding::Gzip]),
         }
     }
 
-    /// Given the size of an answer with news, and whether the other polls get a 304.
+    /// Returns a month's bytes, if a poll that finds a change costs `news`. If `revalidates`, the others get a 304.
     pub fn month(&self, news: u64, revalidates: bool) -> u64 {
         let Assumed { polls, changes, not_modified_bytes, .. } = self.assumed;
         let no_news = if revalidates { not_modified_bytes } else { news };
@@ -117,14 +118,14 @@ impl Model {
     }
 }
 
-fn squeezed(plain: &[u8], codings: &[Coding]) -> u64 {
+fn compressed_size(plain: &[u8], codings: &[Coding]) -> u64 {
     let effort = if plain.len() <= codec::STRONG_LIMIT { Effort::Strong } else { Effort::Quick };
     let sizes =
         codings.iter().filter_map(|&coding| codec::compress(plain, coding, effort).ok()).map(|coded| coded.len());
     sizes.fold(plain.len(), usize::min) as u64
 }
 
-/// Of the latest 20 posts, up to now, so that a feed that has gone quiet counts as quiet.
+/// The rate is that of the latest 20 posts up to now, so that a feed that has gone quiet counts as quiet.
 fn posts_per_month(document: &Document, now: Time) -> Option<f64> {
     let mut dates: Vec<Time> =
         document.items().iter().filter_map(Item::date).filter(|date| *date <= now + DAY).collect();

@@ -1,26 +1,26 @@
-//! What one version can show of `A-IM: feed`, and of a cache in front of a deltafeed.
+//! Testing for `A-IM: feed` (RFC 3229 §10.5.3) without waiting for a change, and for a cache in front of a deltafeed.
 
 use http::header::{AGE, ETAG, IF_MODIFIED_SINCE, LAST_MODIFIED, VARY, VIA};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Serialize;
 
-use super::session::{Fetched, Reply, Session};
+use super::session::{FetchedFeed, Reply, Session};
 use crate::core::feed::Item;
 use crate::core::http::tag::EntityTag;
 use crate::core::http::{A_IM, IM, date, list, sign, text};
 use crate::core::policy::answer::NoDelta;
 use crate::core::time::{DAY, SECOND};
 
-const OF_CACHES: [&str; 5] = ["x-cache", "x-cache-status", "cache-status", "cf-cache-status", "x-varnish"];
+const CACHE_HEADERS: [&str; 5] = ["x-cache", "x-cache-status", "cache-status", "cf-cache-status", "x-varnish"];
 
 #[derive(Debug, Serialize)]
 pub struct Deltas {
     pub support: Support,
-    /// How we know.
+    /// What `support` was concluded from.
     pub evidence: String,
     pub deltafeed: bool,
     /// What something in front of a deltafeed does to its deltas.
-    pub cache: Option<Cache>,
+    pub cache: Option<CacheEffect>,
     /// The headers that caches and proxies add.
     pub cache_headers: Vec<String>,
 }
@@ -35,7 +35,7 @@ pub enum Support {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Cache {
+pub enum CacheEffect {
     /// deltafeed takes it for a cache, and sends whole feeds.
     Blocks,
     /// It answers requests for deltas itself.
@@ -44,7 +44,7 @@ pub enum Cache {
     Endangers,
 }
 
-pub async fn examine(session: &mut Session<'_>, first: &Fetched) -> Deltas {
+pub async fn examine(session: &mut Session<'_>, first: &FetchedFeed) -> Deltas {
     let mut deltas = Deltas {
         support: Support::Unknown,
         evidence: "the request for a delta failed".to_owned(),
@@ -52,12 +52,12 @@ pub async fn examine(session: &mut Session<'_>, first: &Fetched) -> Deltas {
         cache: None,
         cache_headers: cache_headers(&first.answer.headers),
     };
-    // A front may have removed our tag.
+    // A proxy in front may have removed deltafeed's tag, so a feed without one is tested too.
     if text(&first.answer.headers, &ETAG).is_none_or(|tag| EntityTag::parse(tag).is_some()) {
-        let mut headers = first.again();
+        let mut headers = first.same_coding();
         headers.extend(sign::request());
         if let Some(reply) = session.ask("asking for a delta by a made-up tag", &headers).await {
-            deltas.read_sign(&reply);
+            deltas.read_diagnosis(&reply);
         }
     }
     if !deltas.deltafeed {
@@ -66,8 +66,8 @@ pub async fn examine(session: &mut Session<'_>, first: &Fetched) -> Deltas {
     deltas
 }
 
-/// The form alone could be chance: it must also be the document's hash, or have our suffix for its coding.
-fn has_our_tag(feed: &Fetched) -> bool {
+/// A tag could have deltafeed's form by chance, so it must also be the document's hash, or have our suffix for its coding.
+fn has_our_tag(feed: &FetchedFeed) -> bool {
     text(&feed.answer.headers, &ETAG).and_then(EntityTag::parse).is_some_and(|named| {
         named.tag.0 == feed.document.fingerprints().exact.short()
             || named.variant.is_some_and(|variant| Some(variant.coding.name()) == feed.coding)
@@ -75,18 +75,18 @@ fn has_our_tag(feed: &Fetched) -> bool {
 }
 
 fn cache_headers(headers: &HeaderMap) -> Vec<String> {
-    let names = [AGE, VIA].into_iter().chain(OF_CACHES.map(HeaderName::from_static));
+    let names = [AGE, VIA].into_iter().chain(CACHE_HEADERS.map(HeaderName::from_static));
     names.filter_map(|name| Some(format!("{name}: {}", text(headers, &name)?))).collect()
 }
 
 impl Deltas {
-    fn conclude(&mut self, support: Support, cache: Option<Cache>, evidence: &str) {
+    fn conclude(&mut self, support: Support, cache: Option<CacheEffect>, evidence: &str) {
         (self.support, self.cache, self.evidence) = (support, cache, evidence.to_owned());
     }
 
-    fn read_sign(&mut self, reply: &Reply) {
+    fn read_diagnosis(&mut self, reply: &Reply) {
         let mut sign = None;
-        if let Reply::Whole(copy) = reply {
+        if let Reply::Full(copy) = reply {
             sign = sign::read(&copy.answer.headers);
             // The first answer may have been a miss.
             let seen = cache_headers(&copy.answer.headers);
@@ -100,47 +100,48 @@ impl Deltas {
             Some((None, false)) => {
                 return self.conclude(Support::Yes, None, "deltafeed says that requests for them reach it intact");
             }
-            Some((None, true)) => (Cache::Endangers, "the request reached deltafeed without its tag"),
-            Some((Some(name), _)) if name == NoDelta::ViaCache.name() => {
-                (Cache::Blocks, "deltafeed says that the request came through a cache or a proxy that it doesn't trust")
-            }
+            Some((None, true)) => (CacheEffect::Endangers, "the request reached deltafeed without its tag"),
+            Some((Some(name), _)) if name == NoDelta::ViaCache.name() => (
+                CacheEffect::Blocks,
+                "deltafeed says that the request came through a cache or a proxy that it doesn't trust",
+            ),
             Some((Some(name), _)) => {
                 let known = NoDelta::ALL.into_iter().find(|why| why.name() == name);
                 let why = known.map_or_else(|| name.to_owned(), |why| why.to_string());
                 return self.conclude(Support::No, None, &format!("deltafeed says that {why}"));
             }
-            None if matches!(reply, Reply::Whole(_)) => (
-                Cache::Answers,
+            None if matches!(reply, Reply::Full(_)) => (
+                CacheEffect::Answers,
                 "the feed has deltafeed's tag, but a request for a delta was not answered by deltafeed",
             ),
-            None => (Cache::Endangers, "a made-up tag was answered as if it were a real one"),
+            None => (CacheEffect::Endangers, "a made-up tag was answered as if it were a real one"),
         };
         self.conclude(Support::No, Some(cache), evidence);
     }
 
     /// Servers that filter by date show it at once. Those that go by their own older tags cannot be made to.
-    async fn try_date(&mut self, session: &mut Session<'_>, first: &Fetched) {
+    async fn try_date(&mut self, session: &mut Session<'_>, first: &FetchedFeed) {
         let modified = date::of(&first.answer.headers, &LAST_MODIFIED);
         let newest = first.document.items().iter().filter_map(Item::date).max();
         let base =
             [newest.map(|date| date - SECOND), modified.map(|date| date - if newest.is_some() { SECOND } else { DAY })];
-        let mut headers = first.again();
+        let mut headers = first.same_coding();
         headers.insert(A_IM, HeaderValue::from_static("feed"));
         headers.extend(base.into_iter().flatten().min().map(|base| (IF_MODIFIED_SINCE, date::header(base))));
         let (support, evidence) = match session.ask("asking for a delta by an earlier date", &headers).await {
             None => return,
-            Some(Reply::Part(part)) if list::contains(&part.headers, &IM, "feed") => {
+            Some(Reply::Delta(part)) if list::contains(&part.headers, &IM, "feed") => {
                 (Support::Yes, "an earlier date got a 226")
             }
-            Some(Reply::Part(_)) => (Support::Unknown, "an earlier date got a 226 without IM: feed"),
+            Some(Reply::Delta(_)) => (Support::Unknown, "an earlier date got a 226 without IM: feed"),
             Some(Reply::NotModified) => {
                 session.notes.push("a date before the newest change got a 304, so readers may miss items".to_owned());
                 (Support::Unknown, "an earlier date got a 304")
             }
-            Some(Reply::Whole(copy)) if list::contains(&copy.answer.headers, &VARY, A_IM.as_str()) => {
+            Some(Reply::Full(copy)) if list::contains(&copy.answer.headers, &VARY, A_IM.as_str()) => {
                 (Support::Unknown, "it varies by A-IM, so it may send them, but an earlier date got the whole feed")
             }
-            Some(Reply::Whole(_)) => {
+            Some(Reply::Full(_)) => {
                 (Support::Unknown, "none was seen; a server that goes by its older tags shows it only after a change")
             }
         };

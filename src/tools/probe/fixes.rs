@@ -4,14 +4,14 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::cost::Model;
-use super::{Cache, Churn, Measured, Revalidation, Support, Validators};
+use super::cost::CostModel;
+use super::{CacheEffect, Churn, Measured, Revalidation, Support, Validators};
 
 #[derive(Debug, Serialize)]
 pub struct Fix {
     pub id: &'static str,
     pub advice: String,
-    /// Bytes for each subscriber and month, if only this is fixed.
+    /// The bytes saved for each subscriber and month, if only this is fixed.
     pub saves: Option<u64>,
 }
 
@@ -19,7 +19,7 @@ fn fix(id: &'static str, advice: impl Into<String>, saves: Option<u64>) -> Fix {
     Fix { id, advice: advice.into(), saves }
 }
 
-pub fn ranked(measured: &Measured, model: &Model, is_redirected: bool) -> Vec<Fix> {
+pub fn ranked(measured: &Measured, model: &CostModel, is_redirected: bool) -> Vec<Fix> {
     let revalidates = !measured.validators().deciding().fails();
     let saving =
         |news, revalidating| model.month(model.whole_now, revalidates).saturating_sub(model.month(news, revalidating));
@@ -60,18 +60,18 @@ pub fn ranked(measured: &Measured, model: &Model, is_redirected: bool) -> Vec<Fi
     fixes
 }
 
-fn about_cache(cache: Cache) -> String {
+fn about_cache(cache: CacheEffect) -> String {
     let (harm, cure) = match cache {
-        Cache::Blocks => (
+        CacheEffect::Blocks => (
             "A cache or proxy in front is breaking deltas: deltafeed sends whole feeds through it.",
             " It must speak HTTP/1.1, add no Via, and be among `trusted_proxies`.",
         ),
-        Cache::Answers => (
+        CacheEffect::Answers => (
             "A cache in front is breaking deltas: it answers with its own whole copy, or drops A-IM. If it \
             revalidates with its own tag and deltafeed cannot tell, readers can also miss items.",
             "",
         ),
-        Cache::Endangers => (
+        CacheEffect::Endangers => (
             "A cache in front is endangering deltas: it doesn't pass on readers' tags, and deltafeed cannot tell. \
             Whenever it sends its own, readers can miss items.",
             " Until then, set `deltas = false`.",
@@ -107,7 +107,7 @@ fn about_validators(measured: &Measured) -> (&'static str, String) {
     ("validators", advice)
 }
 
-/// Faults that only some readers meet.
+/// Describes a fault that affects only some readers.
 fn about_other_validators(measured: &Measured) -> Option<String> {
     let both = [("compressed", measured.compressed), ("plain", measured.plain)];
     both.into_iter().find_map(|(form, validators)| {

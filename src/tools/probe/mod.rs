@@ -1,4 +1,4 @@
-//! Finding out from outside what a feed costs its subscribers, and why.
+//! The probe finds out from outside what a feed costs its subscribers, and why.
 
 mod cost;
 mod deltas;
@@ -11,9 +11,9 @@ use http::{HeaderMap, StatusCode};
 use url::Url;
 
 pub use cost::{Assumed, Cost};
-pub use deltas::{Cache, Deltas, Support};
+pub use deltas::{CacheEffect, Deltas, Support};
 pub use fixes::Fix;
-pub use report::{Churn, Hints, Measured, Report, Revalidation, Size, Validators};
+pub use report::{Churn, CodedSize, Hints, Measured, Report, Revalidation, Validators};
 
 use crate::core::feed::redirect::Relocation;
 use crate::core::feed::{Document, Format, Item, ParsedFeed, Unusable};
@@ -23,7 +23,7 @@ use crate::core::http::{caching, date, list, text};
 use crate::core::page::{Page, Rule};
 use crate::core::time::Time;
 use crate::tools::client::{Answer, Client, WebError};
-use session::{Fetched, Session};
+use session::{FetchedFeed, Session};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -48,7 +48,7 @@ pub async fn probe(client: &Client, url: &Url, now: Time, progress: &(dyn Fn(&st
     // Unconditional requests come last, since they are what servers throttle.
     let revalidated = session.revalidate(&first).await;
     let deltas = deltas::examine(&mut session, &first).await;
-    let others = session.other_codings(&first).await;
+    let others = session.other_codings().await;
     let all = || std::iter::once(&first).chain(&others);
     let smallest = all().min_by_key(|each| each.answer.coded.len()).unwrap_or(&first);
     let (plain, compressed) = match (first.coding, all().find(|each| each.coding.is_none())) {
@@ -60,6 +60,7 @@ pub async fn probe(client: &Client, url: &Url, now: Time, progress: &(dyn Fn(&st
     let (headers, document) = (&first.answer.headers, &first.document);
     let parsed = document.parsed.as_ref().ok();
     let linked = |relation| link(&first.answer, parsed, relation);
+    let size = |feed: &FetchedFeed| Some(CodedSize { coding: feed.coding?, bytes: feed.answer.coded.len() });
     let measured = Measured {
         format: parsed.map(|parsed| format_name(parsed.scope.format)),
         title: parsed.map(|parsed| crate::core::page::collapse(&parsed.title)),
@@ -67,7 +68,7 @@ pub async fn probe(client: &Client, url: &Url, now: Time, progress: &(dyn Fn(&st
         opaque: document.parsed.as_ref().err().map(ToString::to_string),
         complete: parsed.is_some_and(|parsed| parsed.complete),
         bytes: document.bytes.len(),
-        codings: all().filter_map(|each| Some(Size { coding: each.coding?, bytes: each.answer.coded.len() })).collect(),
+        codings: all().filter_map(size).collect(),
         etag: text(headers, &ETAG).map(str::to_owned),
         last_modified: text(headers, &LAST_MODIFIED).map(str::to_owned),
         plain,
@@ -88,7 +89,7 @@ pub async fn probe(client: &Client, url: &Url, now: Time, progress: &(dyn Fn(&st
         archive: linked("prev-archive"),
         next_page: linked("next"),
     };
-    let model = cost::Model::new(smallest, &measured, &session.changed_items, now);
+    let model = cost::CostModel::new(smallest, &measured, &session.changed_items, now);
     let redirected_from = (asked != first.answer.url).then_some(asked);
     let fixes = fixes::ranked(&measured, &model, redirected_from.is_some());
     Ok(Report {
@@ -104,16 +105,16 @@ pub async fn probe(client: &Client, url: &Url, now: Time, progress: &(dyn Fn(&st
     })
 }
 
-/// The page if there was one, the feed's address as it was given, and the feed.
+/// Returns the page if `url` was one, the feed's address before redirects, and the feed.
 async fn find(
     client: &Client,
     url: &Url,
     progress: &(dyn Fn(&str) + Sync),
-) -> Result<(Option<Url>, Url, Fetched), Error> {
+) -> Result<(Option<Url>, Url, FetchedFeed), Error> {
     progress("fetching the URL");
     let answer = get(client, url).await?;
     let (body, media, page_url) = (answer.body()?, MediaType::of(&answer.headers), answer.url.clone());
-    match Fetched::read(answer) {
+    match FetchedFeed::read(answer) {
         Err(Error::Unusable(_, Unusable::NotFeed)) => {}
         feed => return Ok((None, url.clone(), feed?)),
     }
@@ -127,7 +128,7 @@ async fn find(
     let feed = crate::tools::client::web_address(picked.as_str(), None)
         .map_err(|cause| WebError::Failed { url: format!("the feed that {page_url} names"), cause })?;
     progress("fetching the feed");
-    let fetched = Fetched::read(get(client, &feed).await?)?;
+    let fetched = FetchedFeed::read(get(client, &feed).await?)?;
     Ok((Some(page_url), feed, fetched))
 }
 
@@ -145,7 +146,7 @@ fn format_name(format: Format) -> &'static str {
     }
 }
 
-/// From the document, or else from a `Link` header.
+/// Finds a link in the document, or else in a `Link` header (RFC 8288 §3).
 fn link(answer: &Answer, parsed: Option<&ParsedFeed>, relation: &str) -> Option<String> {
     let in_header = || {
         list::members(&answer.headers, &LINK).find_map(|link| {

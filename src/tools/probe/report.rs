@@ -12,7 +12,7 @@ pub struct Report {
     pub measured: Measured,
     pub assumed: Assumed,
     pub cost: Cost,
-    /// The most pressing first.
+    /// The most pressing comes first.
     pub fixes: Vec<Fix>,
     /// What kept a test from being made.
     pub notes: Vec<String>,
@@ -28,15 +28,15 @@ pub struct Measured {
     pub opaque: Option<String>,
     pub complete: bool,
     pub bytes: usize,
-    pub codings: Vec<Size>,
+    pub codings: Vec<CodedSize>,
     pub etag: Option<String>,
     pub last_modified: Option<String>,
-    /// `None` if no such answer was had.
+    /// How the validators of the uncompressed feed behave, or `None` if it never came uncompressed.
     pub plain: Option<Validators>,
     pub compressed: Option<Validators>,
     pub not_modified_bytes: Option<usize>,
     pub churn: Churn,
-    /// From the newest item's date to `Last-Modified`.
+    /// The days from the newest item's date to `Last-Modified`.
     pub days_modified_after_items: Option<u64>,
     pub deltas: Deltas,
     pub hints: Hints,
@@ -46,7 +46,7 @@ pub struct Measured {
 }
 
 impl Measured {
-    /// Those that a reader meets if it takes compression.
+    /// How the validators behave for a reader that accepts compression.
     pub fn validators(&self) -> Validators {
         let untested = Validators { etag: Revalidation::Untested, last_modified: Revalidation::Untested };
         self.compressed.or(self.plain).unwrap_or(untested)
@@ -54,7 +54,7 @@ impl Measured {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Size {
+pub struct CodedSize {
     pub coding: &'static str,
     pub bytes: usize,
 }
@@ -97,9 +97,9 @@ impl Revalidation {
 #[serde(rename_all = "snake_case")]
 pub enum Churn {
     None,
-    /// Only in build dates, the generator, comments or white space.
+    /// They differ only in build dates, the generator, comments or white space.
     Stamps,
-    /// In more than that, each time.
+    /// They differ in more than that, each time.
     Content,
     /// Some differ and some don't, or too few were had to tell.
     Unknown,
@@ -107,7 +107,7 @@ pub enum Churn {
 
 #[derive(Debug, Serialize)]
 pub struct Hints {
-    /// In seconds, from `Cache-Control` or `Expires`, less `Age`.
+    /// The seconds of freshness, from `CacheEffect-Control` or `Expires`, less `Age` (RFC 9111 §4.2).
     pub max_age: Option<u64>,
     pub ttl: bool,
     pub update_period: bool,

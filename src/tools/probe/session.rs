@@ -1,4 +1,4 @@
-//! The requests after the first. One that fails leaves a test unmade, and the rest of the report stands.
+//! The requests after the first. If one fails, its test is skipped and the rest of the report stands.
 
 use std::collections::HashSet;
 
@@ -12,14 +12,14 @@ use crate::core::http::coding::Coding;
 use crate::core::http::media::MediaType;
 use crate::tools::client::{Answer, Client, WebError};
 
-/// A whole feed.
-pub struct Fetched {
+/// A 200 response that holds a feed.
+pub struct FetchedFeed {
     pub answer: Answer,
     pub coding: Option<&'static str>,
     pub document: Document,
 }
 
-impl Fetched {
+impl FetchedFeed {
     pub fn read(answer: Answer) -> Result<Self, Error> {
         let document = Document::split(answer.body()?, MediaType::of(&answer.headers), &[])
             .map_err(|cause| Error::Unusable(answer.url.to_string(), cause))?;
@@ -32,7 +32,7 @@ impl Fetched {
     }
 
     /// The headers that ask for this coding again.
-    pub fn again(&self) -> HeaderMap {
+    pub fn same_coding(&self) -> HeaderMap {
         accepting(self.coding.as_slice())
     }
 
@@ -47,19 +47,19 @@ pub fn accepting(codings: &[&str]) -> HeaderMap {
 }
 
 pub enum Reply {
-    Whole(Box<Fetched>),
+    Full(Box<FetchedFeed>),
     NotModified,
-    Part(Box<Answer>),
+    Delta(Box<Answer>),
 }
 
 pub struct Session<'a> {
     client: &'a Client,
-    first: &'a Fetched,
+    first: &'a FetchedFeed,
     progress: &'a (dyn Fn(&str) + Sync),
-    /// Of each whole feed, in order.
+    /// The fingerprints of each whole feed that came, in order.
     copies: Vec<Fingerprints>,
-    /// The server has asked for a pause, or has stopped answering.
-    is_over: bool,
+    /// Whether the server has asked for a pause, after which nothing more is sent.
+    is_stopped: bool,
     /// The items of the first copy that the latest one has in another form.
     pub changed_items: HashSet<ItemId>,
     pub not_modified_bytes: Option<usize>,
@@ -67,20 +67,29 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub fn new(client: &'a Client, first: &'a Fetched, progress: &'a (dyn Fn(&str) + Sync)) -> Self {
+    pub fn new(client: &'a Client, first: &'a FetchedFeed, progress: &'a (dyn Fn(&str) + Sync)) -> Self {
         let (copies, changed_items) = (vec![first.document.fingerprints()], HashSet::new());
-        Self { client, first, progress, copies, is_over: false, changed_items, not_modified_bytes: None, notes: vec![] }
+        Self {
+            client,
+            first,
+            progress,
+            copies,
+            is_stopped: false,
+            changed_items,
+            not_modified_bytes: None,
+            notes: vec![],
+        }
     }
 
     pub async fn ask(&mut self, purpose: &str, headers: &HeaderMap) -> Option<Reply> {
-        if self.is_over {
+        if self.is_stopped {
             return None;
         }
         (self.progress)(purpose);
         let outcome = self.exchange(headers).await;
         if let Err(error) = &outcome {
-            self.is_over = matches!(error, Error::Web(WebError::Busy { .. } | WebError::Resting { .. }));
-            let rest = if self.is_over { "; nothing more was asked" } else { "" };
+            self.is_stopped = matches!(error, Error::Web(WebError::Busy { .. } | WebError::Resting { .. }));
+            let rest = if self.is_stopped { "; nothing more was asked" } else { "" };
             self.notes.push(format!("{purpose}: {error}{rest}"));
         }
         outcome.ok()
@@ -93,11 +102,11 @@ impl<'a> Session<'a> {
                 self.not_modified_bytes.get_or_insert(answer.size());
                 Ok(Reply::NotModified)
             }
-            StatusCode::IM_USED => Ok(Reply::Part(Box::new(answer))),
+            StatusCode::IM_USED => Ok(Reply::Delta(Box::new(answer))),
             StatusCode::OK => {
-                let copy = Fetched::read(answer)?;
+                let copy = FetchedFeed::read(answer)?;
                 self.compare(&copy.document);
-                Ok(Reply::Whole(Box::new(copy)))
+                Ok(Reply::Full(Box::new(copy)))
             }
             status => Err(Error::Status(answer.url.into(), status)),
         }
@@ -126,47 +135,47 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Each validator alone, since either may hide the other's fault.
-    pub async fn revalidate(&mut self, held: &Fetched) -> Validators {
+    /// Tries each validator alone, since either may hide the other's fault.
+    pub async fn revalidate(&mut self, held: &FetchedFeed) -> Validators {
         Validators {
-            etag: self.send_back(held, "ETag", ETAG, IF_NONE_MATCH).await,
-            last_modified: self.send_back(held, "Last-Modified", LAST_MODIFIED, IF_MODIFIED_SINCE).await,
+            etag: self.try_validator(held, "ETag", ETAG, IF_NONE_MATCH).await,
+            last_modified: self.try_validator(held, "Last-Modified", LAST_MODIFIED, IF_MODIFIED_SINCE).await,
         }
     }
 
-    async fn send_back(
+    async fn try_validator(
         &mut self,
-        held: &Fetched,
+        held: &FetchedFeed,
         label: &str,
         name: HeaderName,
         condition: HeaderName,
     ) -> Revalidation {
         let Some(validator) = held.answer.headers.get(&name) else { return Revalidation::Absent };
-        let mut headers = held.again();
+        let mut headers = held.same_coding();
         headers.insert(condition, validator.clone());
         let purpose = format!("trying {label} ({})", held.coding.unwrap_or("plain"));
         match self.ask(&purpose, &headers).await {
             Some(Reply::NotModified) => Revalidation::Works,
-            Some(Reply::Whole(new)) if new.ids() != held.ids() => {
+            Some(Reply::Full(new)) if new.ids() != held.ids() => {
                 self.notes.push(format!("{purpose}: the feed's items changed meanwhile; probe it again"));
                 Revalidation::Untested
             }
-            Some(Reply::Whole(new)) if new.answer.headers.get(&name).is_some_and(|new| new != validator) => {
+            Some(Reply::Full(new)) if new.answer.headers.get(&name).is_some_and(|new| new != validator) => {
                 Revalidation::Unstable
             }
-            Some(Reply::Whole(_)) => Revalidation::Ignored,
-            Some(Reply::Part(_)) | None => Revalidation::Untested,
+            Some(Reply::Full(_)) => Revalidation::Ignored,
+            Some(Reply::Delta(_)) | None => Revalidation::Untested,
         }
     }
 
     /// Offers the codings not yet seen, until the feed comes plain.
-    pub async fn other_codings(&mut self, first: &Fetched) -> Vec<Fetched> {
+    pub async fn other_codings(&mut self) -> Vec<FetchedFeed> {
         let (mut left, mut found) = (Coding::ALL.map(Coding::name).to_vec(), Vec::new());
-        let mut latest = first.coding;
+        let mut latest = self.first.coding;
         while let Some(at) = left.iter().position(|coding| Some(*coding) == latest) {
             left.remove(at);
             let purpose = format!("asking for {}", if left.is_empty() { "no coding".into() } else { left.join(", ") });
-            let Some(Reply::Whole(copy)) = self.ask(&purpose, &accepting(&left)).await else { break };
+            let Some(Reply::Full(copy)) = self.ask(&purpose, &accepting(&left)).await else { break };
             latest = copy.coding;
             if latest.is_some_and(|coding| !left.contains(&coding)) {
                 self.notes.push(format!("{purpose}: the answer is in a coding that was not offered"));

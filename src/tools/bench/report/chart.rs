@@ -1,13 +1,13 @@
 //! Bar charts in SVG. They hold only our own words, never a feed's.
 
-use super::sheet::{APART, percent};
-use super::{Feed, Line, Report};
+use super::tables::{BYTE_DELTAS_HEADING, percent};
+use super::{FeedReport, ReaderRow, Report};
 
 const LEFT: f64 = 150.0;
 const LONGEST: f64 = 490.0;
 const ROW: usize = 26;
 
-/// The median feed, for each kind of reader.
+/// Charts the median feed, for each kind of reader.
 pub fn summary(report: &Report) -> String {
     let feeds = match report.feeds.len() {
         1 => "one feed".to_owned(),
@@ -17,12 +17,12 @@ pub fn summary(report: &Report) -> String {
     bars(&title, &report.total.iter().map(|total| (&total.line, total.median_share_of_nginx)).collect::<Vec<_>>())
 }
 
-pub fn feed(feed: &Feed) -> String {
+pub fn feed(feed: &FeedReport) -> String {
     let shares: Vec<_> = feed.readers.iter().map(|line| (line, line.share_of_nginx)).collect();
     bars("Bytes sent, against nginx with gzip and ETags", &shares)
 }
 
-fn bars(title: &str, shares: &[(&Line, f64)]) -> String {
+fn bars(title: &str, shares: &[(&ReaderRow, f64)]) -> String {
     let most = shares.iter().map(|(_, share)| *share).fold(1.0, f64::max);
     let bar = |y: usize, name: &str, share: f64, colour: &str| {
         let (width, base) = ((share / most * LONGEST).max(1.0), y + 14);
@@ -35,12 +35,12 @@ fn bars(title: &str, shares: &[(&Line, f64)]) -> String {
             percent(share)
         )
     };
-    let (mut y, mut is_apart) = (44, false);
+    let (mut y, mut has_heading) = (44, false);
     let mut shapes = bar(y, "nginx", 1.0, "#9aa4af");
     for (line, share) in shares {
         y += ROW;
-        if line.byte_deltas && !std::mem::replace(&mut is_apart, true) {
-            shapes += &format!("<text x=\"{LEFT}\" y=\"{}\" fill=\"#57606a\">{APART}</text>\n", y + 18);
+        if line.byte_deltas && !std::mem::replace(&mut has_heading, true) {
+            shapes += &format!("<text x=\"{LEFT}\" y=\"{}\" fill=\"#57606a\">{BYTE_DELTAS_HEADING}</text>\n", y + 18);
             y += ROW;
         }
         shapes += &bar(y, line.reader, *share, if line.byte_deltas { "#a5c8ee" } else { "#1f6fc5" });

@@ -2,21 +2,21 @@
 
 use quick_xml::escape::escape;
 
-use super::sheet::{self, Table};
+use super::tables::{self, Table};
 use super::text::printable;
 use super::{Report, chart};
 
 const START: &str = include_str!("start.html");
 
 pub fn html(report: &Report) -> String {
-    let mut page = format!("{START}<p><strong>{}</strong></p>\n", sheet::verdict(report));
+    let mut page = format!("{START}<p><strong>{}</strong></p>\n", tables::verdict(report));
     page.extend(report.faults().iter().map(|fault| element("p", fault)));
     page += &chart::summary(report);
     page += "<ul>\n";
-    page.extend(sheet::introduction(report).iter().map(|line| element("li", line)));
-    page += &format!("{}</ul>\n", element("li", sheet::CAUSES_NOTE));
-    page.extend(sheet::totals(report).iter().map(table));
-    page.extend(report.feeds.iter().map(|feed| table(&sheet::feed(feed)) + &chart::feed(feed)));
+    page.extend(tables::introduction(report).iter().map(|line| element("li", line)));
+    page += &format!("{}</ul>\n", element("li", tables::CAUSES_NOTE));
+    page.extend(tables::totals(report).iter().map(table));
+    page.extend(report.feeds.iter().map(|feed| table(&tables::feed(feed)) + &chart::feed(feed)));
     page + "</body>\n</html>\n"
 }
 
@@ -31,9 +31,13 @@ fn row(cell: &str, cells: &[impl AsRef<str>]) -> String {
 fn table(table: &Table) -> String {
     let mut rows = row("th", &table.columns);
     rows.extend(table.rows.iter().map(|cells| row("td", cells)));
-    if !table.apart.is_empty() {
-        rows += &format!("<tr><td colspan=\"{}\"><em>{}</em></td></tr>\n", table.columns.len(), sheet::APART);
+    if !table.byte_delta_rows.is_empty() {
+        rows += &format!(
+            "<tr><td colspan=\"{}\"><em>{}</em></td></tr>\n",
+            table.columns.len(),
+            tables::BYTE_DELTAS_HEADING
+        );
     }
-    rows.extend(table.apart.iter().map(|cells| row("td", cells)));
+    rows.extend(table.byte_delta_rows.iter().map(|cells| row("td", cells)));
     format!("{}\n{}\n<div><table>\n{rows}</table></div>\n", element("h2", &table.title), element("p", &table.note))
 }

@@ -1,12 +1,12 @@
 //! The report for a terminal.
 
 use super::Report;
-use super::sheet::{self, Table};
+use super::tables::{self, Table};
 
 pub fn text(report: &Report) -> String {
-    let introduction = format!("{}\n{}", sheet::introduction(report).join("\n"), sheet::CAUSES_NOTE);
-    let tables = report.feeds.iter().map(sheet::feed).chain(sheet::totals(report)).map(|it| table(&it));
-    [introduction].into_iter().chain(tables).chain([sheet::verdict(report)]).collect::<Vec<_>>().join("\n\n")
+    let introduction = format!("{}\n{}", tables::introduction(report).join("\n"), tables::CAUSES_NOTE);
+    let tables = report.feeds.iter().map(tables::feed).chain(tables::totals(report)).map(|it| table(&it));
+    [introduction].into_iter().chain(tables).chain([tables::verdict(report)]).collect::<Vec<_>>().join("\n\n")
 }
 
 /// A file's name must not be able to steer the terminal.
@@ -16,7 +16,7 @@ pub fn printable(text: &str) -> String {
 
 pub fn table(table: &Table) -> String {
     let columns: Vec<_> = table.columns.iter().map(|&name| name.to_owned()).collect();
-    let all = || [&columns].into_iter().chain(&table.rows).chain(&table.apart);
+    let all = || [&columns].into_iter().chain(&table.rows).chain(&table.byte_delta_rows);
     let widths: Vec<_> = (0..columns.len()).map(|at| all().map(|row| row[at].len()).max().unwrap_or(0)).collect();
     let line = |row: &Vec<String>| {
         let cell =
@@ -25,7 +25,7 @@ pub fn table(table: &Table) -> String {
     };
     let mut lines = vec![format!("{} ({})", printable(&table.title), table.note), line(&columns)];
     lines.extend(table.rows.iter().map(line));
-    lines.extend((!table.apart.is_empty()).then(|| format!("  {}", sheet::APART)));
-    lines.extend(table.apart.iter().map(line));
+    lines.extend((!table.byte_delta_rows.is_empty()).then(|| format!("  {}", tables::BYTE_DELTAS_HEADING)));
+    lines.extend(table.byte_delta_rows.iter().map(line));
     lines.join("\n")
 }

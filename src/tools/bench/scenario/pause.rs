@@ -5,13 +5,13 @@ use std::fmt;
 use futures_util::future::try_join_all;
 use serde::Serialize;
 
-use super::subscriber::{Manners, Subscriber, next_up};
-use super::{DORMANT, HABIT, HINTS, LAST_POST, LONG_HINTS, MEDIA, NONE, Remedy, silent_feed};
+use super::subscriber::{Subscriber, next_due};
+use super::{DEFAULT_INTERVAL, DORMANT, HINTS, LAST_POST, LONG_HINTS, MEDIA, NONE, Remedy, silent_blog, silent_feed};
 use crate::core::http::date;
 use crate::core::time::DAY;
 use crate::net::body::BoxError;
+use crate::tools::bench::kind::Strategy;
 use crate::tools::bench::report::{Table, table};
-use crate::tools::bench::stage::Stage;
 
 const SUBSCRIBERS: u32 = 20;
 const PAUSES_IN_DAYS: [u32; 4] = [7, 30, 180, 730];
@@ -25,8 +25,8 @@ pub struct Report {
 
 #[derive(Serialize)]
 struct Row {
-    remedy: &'static str,
-    settings: &'static str,
+    #[serde(flatten)]
+    remedy: Remedy,
     pause_days: u32,
     mean_late_seconds: u64,
     most_late_seconds: u64,
@@ -42,48 +42,44 @@ pub async fn run() -> Result<Report, BoxError> {
     Ok(Report { subscribers: SUBSCRIBERS, remedies })
 }
 
-async fn comeback(Remedy { name, settings }: Remedy, pause_days: u32) -> Result<Row, BoxError> {
-    let manners = Manners { sends_validators: true, obeys: true };
-    let (posted, silent) = (LAST_POST + DAY * pause_days, silent_feed());
+async fn comeback(remedy: Remedy, pause_days: u32) -> Result<Row, BoxError> {
+    let subscriber = |number, first_poll| Subscriber::new(number, Strategy::Conditional, true, first_poll);
+    let posted = LAST_POST + DAY * pause_days;
     let item = format!("<item>{NEW_POST}<pubDate>{}</pubDate></item><item>", date::header(posted).to_str()?);
-    let mut news = Some(str::from_utf8(&silent)?.replacen("<item>", &item, 1));
+    let mut news = Some(str::from_utf8(&silent_feed())?.replacen("<item>", &item, 1));
 
-    // Subscribers' last polls are spread evenly over the time that one stays away by the end of the pause.
-    let stage = Stage::start(settings, posted).await?;
-    stage.serve(MEDIA, silent.clone());
-    let mut scout = Subscriber::new(0, manners, posted);
-    scout.poll(&stage, posted).await?;
-    let second = scout.due.unwrap_or(posted);
-    scout.poll(&stage, second).await?;
-    let away = scout.due.map_or(HABIT, |third| third.since(second));
-    stage.proxy.stop().await;
+    // A first run finds the poll interval at the end of the pause. The subscribers' last polls are spread over that.
+    let testbed = silent_blog(remedy, posted).await?;
+    let mut first_run = subscriber(0, posted);
+    first_run.poll(&testbed, posted).await?;
+    let second = first_run.due.unwrap_or(posted);
+    first_run.poll(&testbed, second).await?;
+    let interval = first_run.due.map_or(DEFAULT_INTERVAL, |third| third.since(second));
+    testbed.proxy.stop().await;
 
-    let stage = Stage::start(settings, posted - away).await?;
-    stage.serve(MEDIA, silent);
-    let joins = |number: u32| posted - away * (2 * number + 1) / (2 * SUBSCRIBERS);
-    let mut subscribers: Vec<_> =
-        (0..SUBSCRIBERS).map(|number| Subscriber::new(number as usize, manners, joins(number))).collect();
+    let testbed = silent_blog(remedy, posted - interval).await?;
+    let joins = |number: u32| posted - interval * (2 * number + 1) / (2 * SUBSCRIBERS);
+    let mut subscribers: Vec<_> = (0..SUBSCRIBERS).map(|number| subscriber(number as usize, joins(number))).collect();
     let (mut late, mut then_every) = (Vec::new(), None);
-    while let Some((now, at)) = next_up(&subscribers).filter(|&(now, _)| now < posted + 62 * DAY) {
+    while let Some((now, at)) = next_due(&subscribers).filter(|&(now, _)| now < posted + 62 * DAY) {
         if let Some(news) = news.take_if(|_| now >= posted) {
-            stage.serve(MEDIA, news.into());
-            stage.clock.set(posted);
-            stage.proxy.background_turn().await;
+            testbed.serve(MEDIA, news.into());
+            testbed.clock.set(posted);
+            testbed.proxy.background_turn().await;
         }
         let subscriber = &mut subscribers[at];
-        subscriber.poll(&stage, now).await?;
+        subscriber.poll(&testbed, now).await?;
         if subscriber.document.contains(NEW_POST) {
             late.push(now.since(posted).as_secs());
             then_every = then_every.or(subscriber.due.take().map(|due| due.since(now)));
         }
     }
-    stage.proxy.stop().await;
+    testbed.proxy.stop().await;
     if late.len() < subscribers.len() {
-        return Err(format!("with the remedy {name:?}, the post did not reach every subscriber").into());
+        return Err(format!("with the remedy {:?}, the post did not reach every subscriber", remedy.name).into());
     }
     Ok(Row {
-        remedy: name,
-        settings,
+        remedy,
         pause_days,
         mean_late_seconds: late.iter().sum::<u64>() / u64::from(SUBSCRIBERS),
         most_late_seconds: late.into_iter().max().unwrap_or_default(),
@@ -99,19 +95,19 @@ impl fmt::Display for Report {
         };
         let cells = |row: &Row| {
             let spans = [row.mean_late_seconds, row.most_late_seconds, row.then_every_seconds].map(span);
-            [row.remedy.to_owned(), format!("{} d", row.pause_days)].into_iter().chain(spans).collect()
+            [row.remedy.name.to_owned(), format!("{} d", row.pause_days)].into_iter().chain(spans).collect()
         };
-        let sheet = table(&Table {
+        let rendered = table(&Table {
             title: "How late the first post arrives".to_owned(),
             note: format!("{SUBSCRIBERS} subscribers"),
             columns: vec!["remedy", "pause", "mean", "most", "then polls every"],
             rows: self.remedies.iter().map(cells).collect(),
-            apart: Vec::new(),
+            byte_delta_rows: Vec::new(),
         });
         write!(
             out,
             "A blog that posted every three days returns after a pause.\n\
-             Its readers poll a dozen times a day, or less if they are told to.\n\n{sheet}"
+             Its readers poll a dozen times a day, or less if they are told to.\n\n{rendered}"
         )
     }
 }

@@ -1,30 +1,22 @@
 //! A reader that chooses for itself when to poll.
 
-use std::net::SocketAddr;
-
 use http::StatusCode;
 
-use super::HABIT;
+use super::DEFAULT_INTERVAL;
 use crate::core::http::caching;
 use crate::core::time::{HOUR, Time};
 use crate::net::body::BoxError;
-use crate::tools::bench::stage::Stage;
-use crate::tools::bench::wire::{Answer, CountingClient};
+use crate::tools::bench::kind::{ReaderKind, Strategy};
+use crate::tools::bench::poller::{CountedResponse, CountingClient, Poller};
+use crate::tools::bench::testbed::{HOST, PATH, Testbed};
 
 /// 1970 began on a Thursday.
 const DAYS: [&str; 7] = ["Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday"];
 
-#[derive(Clone, Copy)]
-pub struct Manners {
-    pub sends_validators: bool,
-    /// `max-age`, `skipHours`, `skipDays`, `Retry-After` and 410.
-    pub obeys: bool,
-}
-
 pub struct Subscriber {
-    manners: Manners,
-    agent: String,
-    tag: Option<String>,
+    pub poller: Poller,
+    /// Whether it obeys `max-age`, `skipHours`, `skipDays`, `Retry-After` and 410.
+    obeys_hints: bool,
     pub document: String,
     /// `None` once it has given up.
     pub due: Option<Time>,
@@ -32,39 +24,35 @@ pub struct Subscriber {
 
 impl Subscriber {
     /// `number` sets it apart from the others at its address.
-    pub fn new(number: usize, manners: Manners, first_poll: Time) -> Self {
-        Self { manners, agent: format!("reader-{number}"), tag: None, document: String::new(), due: Some(first_poll) }
+    pub fn new(number: usize, strategy: Strategy, obeys_hints: bool, first_poll: Time) -> Self {
+        let poller = Poller::new(&ReaderKind::new("subscriber", strategy, None), HOST, PATH);
+        let poller = poller.with("user-agent", format!("reader-{number}"));
+        Self { poller, obeys_hints, document: String::new(), due: Some(first_poll) }
     }
 
-    pub async fn poll(&mut self, stage: &Stage, now: Time) -> Result<Answer, BoxError> {
-        stage.clock.set(now);
-        let answer = self.ask(stage.proxy.address()).await?;
+    pub async fn poll(&mut self, testbed: &Testbed, now: Time) -> Result<CountedResponse, BoxError> {
+        testbed.clock.set(now);
+        let answer = self.poller.poll(&mut CountingClient::new(testbed.proxy.address())).await?;
         // The proxy's timeouts run on the clock, so nothing may be under way when it jumps.
-        stage.proxy.settle().await;
+        testbed.proxy.settle().await;
         match answer.status {
             StatusCode::OK => {
                 self.document = String::from_utf8(answer.body.to_vec())?;
-                self.tag = answer.header("etag").filter(|_| self.manners.sends_validators).map(str::to_owned);
+                self.poller.replace_validator(&answer);
             }
             StatusCode::NOT_MODIFIED | StatusCode::GONE | StatusCode::TOO_MANY_REQUESTS => {}
             status => return Err(format!("the proxy answered {status}").into()),
         }
-        self.due = if self.manners.obeys { self.told(&answer, now) } else { Some(now + HABIT) };
+        self.due = if self.obeys_hints { self.hinted_poll(&answer, now) } else { Some(now + DEFAULT_INTERVAL) };
         Ok(answer)
     }
 
-    pub async fn ask(&self, server: SocketAddr) -> Result<Answer, BoxError> {
-        let tag = self.tag.as_deref().map(|tag| ("if-none-match", tag));
-        let headers: Vec<_> = [("user-agent", self.agent.as_str())].into_iter().chain(tag).collect();
-        CountingClient::new(server).get("feeds.example", "/feed", &headers).await
-    }
-
-    fn told(&self, answer: &Answer, now: Time) -> Option<Time> {
+    fn hinted_poll(&self, answer: &CountedResponse, now: Time) -> Option<Time> {
         if answer.status == StatusCode::GONE {
             return None;
         }
         let wait = caching::retry_after(&answer.headers, now).or_else(|| caching::lifetime(&answer.headers, now));
-        let earliest = now + wait.unwrap_or_default().max(HABIT);
+        let earliest = now + wait.unwrap_or_default().max(DEFAULT_INTERVAL);
         (0..7 * 24).map(|hours| earliest + HOUR * hours).find(|&time| !self.skips(time))
     }
 
@@ -75,7 +63,7 @@ impl Subscriber {
     }
 }
 
-/// The subscriber whose turn it is, and when.
-pub fn next_up(subscribers: &[Subscriber]) -> Option<(Time, usize)> {
+/// Returns the time of the next poll, and the index of the subscriber that makes it.
+pub fn next_due(subscribers: &[Subscriber]) -> Option<(Time, usize)> {
     subscribers.iter().enumerate().filter_map(|(at, subscriber)| Some((subscriber.due?, at))).min()
 }

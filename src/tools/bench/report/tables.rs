@@ -1,16 +1,16 @@
 //! The report's words and tables, which the terminal and the page share.
 
-use super::{Feed, Line, Report};
+use super::{FeedReport, ReaderRow, Report};
 
-pub const APART: &str = "Byte deltas, which no feed reader asks for today:";
+pub const BYTE_DELTAS_HEADING: &str = "Byte deltas, which no feed reader asks for today:";
 
 pub struct Table {
     pub title: String,
     pub note: String,
     pub columns: Vec<&'static str>,
     pub rows: Vec<Vec<String>>,
-    /// The rows that stand under `APART`.
-    pub apart: Vec<Vec<String>>,
+    /// The rows that stand under `BYTE_DELTAS_HEADING`.
+    pub byte_delta_rows: Vec<Vec<String>>,
 }
 
 impl Table {
@@ -18,12 +18,12 @@ impl Table {
         title: &str,
         note: String,
         columns: &[&'static str],
-        rows: impl Iterator<Item = (&'a Line, Vec<String>)>,
+        rows: impl Iterator<Item = (&'a ReaderRow, Vec<String>)>,
     ) -> Self {
         let columns = [&["reader"], columns].concat();
-        let mut table = Self { title: title.to_owned(), note, columns, rows: Vec::new(), apart: Vec::new() };
+        let mut table = Self { title: title.to_owned(), note, columns, rows: Vec::new(), byte_delta_rows: Vec::new() };
         for (line, cells) in rows {
-            let rows = if line.byte_deltas { &mut table.apart } else { &mut table.rows };
+            let rows = if line.byte_deltas { &mut table.byte_delta_rows } else { &mut table.rows };
             rows.push([vec![line.reader.to_owned()], cells].concat());
         }
         table
@@ -48,41 +48,42 @@ pub fn verdict(report: &Report) -> String {
     }
 }
 
-const BILL: [&str; 6] = ["plain", "gzip", "nginx", "deltafeed", "of nginx", "missed"];
+const COST_COLUMNS: [&str; 6] = ["plain", "gzip", "nginx", "deltafeed", "of nginx", "missed"];
 
-fn bill(line: &Line) -> Vec<String> {
+fn costs(line: &ReaderRow) -> Vec<String> {
     let missed = format!("{:.0} / {:.0}", line.missed, line.missed_directly);
     line.per_month.parts().map(size).into_iter().chain([percent(line.share_of_nginx), missed]).collect()
 }
 
-fn causes(line: &Line) -> [String; 4] {
+fn causes(line: &ReaderRow) -> [String; 4] {
     line.saved_per_month.parts().map(|saved| percent(saved / line.per_month.nginx))
 }
 
 const CAUSES: [&str; 4] = ["stamps", "deltas", "coding", "heads"];
 pub const CAUSES_NOTE: &str = "The last four columns are the saving by cause, as shares of nginx's bytes.";
 
-pub fn feed(feed: &Feed) -> Table {
-    let facts = &feed.facts;
-    let (days, polls) = (facts.seconds as f64 / 86_400.0, grouped(facts.polls));
-    let mut note = format!("{} versions, {} items, {days:.1} days, {polls} polls", facts.versions, facts.items);
-    note.extend(facts.source.caveat().map(|caveat| format!("; {caveat}")));
-    let rows = feed.readers.iter().map(|line| (line, [bill(line), causes(line).into()].concat()));
-    Table::new(&facts.name, note, &[&BILL[..], &CAUSES].concat(), rows)
+pub fn feed(feed: &FeedReport) -> Table {
+    let summary = &feed.summary;
+    let (days, polls) = (summary.seconds as f64 / 86_400.0, grouped(summary.polls));
+    let mut note = format!("{} versions, {} items, {days:.1} days, {polls} polls", summary.versions, summary.items);
+    note.extend(summary.source.caveat().map(|caveat| format!("; {caveat}")));
+    let rows = feed.readers.iter().map(|line| (line, [costs(line), causes(line).into()].concat()));
+    Table::new(&summary.name, note, &[&COST_COLUMNS[..], &CAUSES].concat(), rows)
 }
 
 pub fn totals(report: &Report) -> [Table; 2] {
-    let sums = report.total.iter().map(|total| (&total.line, [bill(&total.line), causes(&total.line).into()].concat()));
+    let sums =
+        report.total.iter().map(|total| (&total.line, [costs(&total.line), causes(&total.line).into()].concat()));
     let audience = report.total.iter().map(|total| {
-        let bill = total.all_subscribers_per_month.parts().map(size);
-        (&total.line, bill.into_iter().chain([percent(total.median_share_of_nginx)]).collect())
+        let costs = total.all_subscribers_per_month.parts().map(size);
+        (&total.line, costs.into_iter().chain([percent(total.median_share_of_nginx)]).collect())
     });
     [
-        Table::new("Total", "one subscriber to every feed".to_owned(), &[&BILL[..], &CAUSES].concat(), sums),
+        Table::new("Total", "one subscriber to every feed".to_owned(), &[&COST_COLUMNS[..], &CAUSES].concat(), sums),
         Table::new(
             "All subscribers",
             format!("{} to each feed", grouped(report.subscribers)),
-            &[&BILL[..4], &["median feed, of nginx"]].concat(),
+            &[&COST_COLUMNS[..4], &["median feed, of nginx"]].concat(),
             audience,
         ),
     ]

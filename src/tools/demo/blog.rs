@@ -1,52 +1,35 @@
 //! The sample blog. Like many a real one it builds its feed for each request, with no validators or compression.
 
-use std::io;
-use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, SystemTime};
 
 use http::StatusCode;
 
-use super::SECONDS_PER_POST;
-use crate::tools::bench::origin::{Origin, Page};
+use super::FEED_PATH;
+use crate::tools::bench::origin::CannedResponse;
 use crate::tools::bench::sample::{POSTS_IN_FEED, Posts};
 
 const PAGE: &str = include_str!("../../../fixtures/demo/page.html");
-
-pub const FEED_PATH: &str = "/feed.xml";
+pub const SECONDS_PER_POST: u64 = 3;
 
 pub struct Blog {
-    origin: Origin,
-    site: Arc<Site>,
-}
-
-impl Blog {
-    pub async fn start() -> io::Result<Self> {
-        let apart = Duration::from_secs(SECONDS_PER_POST);
-        let posts = Posts::new(SystemTime::now() - apart * (POSTS_IN_FEED as u32 + 1), apart);
-        let site = Arc::new(Site { posts, newest: AtomicUsize::new(POSTS_IN_FEED) });
-        let served = Arc::clone(&site);
-        Ok(Self { origin: Origin::start(move |path| served.answer(path)).await?, site })
-    }
-
-    pub fn address(&self) -> SocketAddr {
-        self.origin.address
-    }
-
-    /// Returns the new post's title.
-    pub fn publish(&self) -> String {
-        self.site.posts.title(self.site.newest.fetch_add(1, Ordering::Relaxed) + 1)
-    }
-}
-
-struct Site {
     posts: Posts,
     newest: AtomicUsize,
 }
 
-impl Site {
-    fn answer(&self, path: &str) -> Page {
+impl Blog {
+    pub fn new() -> Self {
+        let apart = Duration::from_secs(SECONDS_PER_POST);
+        let posts = Posts::new(SystemTime::now() - apart * (POSTS_IN_FEED as u32 + 1), apart);
+        Self { posts, newest: AtomicUsize::new(POSTS_IN_FEED) }
+    }
+
+    /// Returns the new post's title.
+    pub fn publish(&self) -> String {
+        self.posts.title(self.newest.fetch_add(1, Ordering::Relaxed) + 1)
+    }
+
+    pub fn respond(&self, path: &str) -> CannedResponse {
         const HTML: &str = "text/html; charset=utf-8";
         let newest = self.newest.load(Ordering::Relaxed);
         let feed = || self.posts.feed(newest, SystemTime::now(), |_| String::new());

@@ -3,21 +3,21 @@
 use http::StatusCode;
 use serde::Serialize;
 
-use super::baseline::Costs;
+use super::baseline::Cost;
 use super::history::Source;
-use super::kind::Kind;
-use super::wire::Answer;
+use super::kind::ReaderKind;
+use super::poller::CountedResponse;
 
-/// The same polls, answered by each of the three baselines and by the proxy.
+/// A figure for the same polls, as answered by each of the three baselines and by the proxy.
 #[derive(Clone, Copy, Default, Serialize)]
-pub struct Bill<T> {
+pub struct Comparison<T> {
     pub plain: T,
     pub gzip: T,
     pub nginx: T,
     pub deltafeed: T,
 }
 
-impl<T> Bill<T> {
+impl<T> Comparison<T> {
     pub fn parts(self) -> [T; 4] {
         [self.plain, self.gzip, self.nginx, self.deltafeed]
     }
@@ -27,18 +27,18 @@ impl<T> Bill<T> {
     }
 }
 
-/// Bytes saved against nginx. The four add up to the difference.
+/// The bytes saved against nginx, by cause. The four add up to the difference.
 #[derive(Clone, Copy, Default, Serialize)]
-pub struct Causes<T> {
-    /// A 304 where nginx sends the feed.
+pub struct Savings<T> {
+    /// The proxy sent a 304 where nginx sends the feed.
     pub stamps: T,
     pub deltas: T,
-    /// The whole feed from both.
+    /// Both sent the whole feed.
     pub compression: T,
     pub heads: T,
 }
 
-impl<T> Causes<T> {
+impl<T> Savings<T> {
     pub fn parts(self) -> [T; 4] {
         [self.stamps, self.deltas, self.compression, self.heads]
     }
@@ -48,18 +48,18 @@ impl<T> Causes<T> {
     }
 }
 
-/// One reader's polls, the first left out.
+/// The counts of one reader's polls, without its first. The field names are those of `--json`.
 #[derive(Clone, Default, Serialize)]
-pub struct Tally {
-    pub bytes: Bill<u64>,
-    pub body_bytes: Bill<u64>,
+pub struct PollCounts {
+    pub bytes: Comparison<u64>,
+    pub body_bytes: Comparison<u64>,
     pub request_bytes: u64,
-    pub saved: Causes<i64>,
+    pub saved: Savings<i64>,
     pub whole_feeds: u64,
     pub deltas: u64,
     pub not_modified: u64,
     pub largest_304: u64,
-    /// Items that were in some version, and never reached it.
+    /// The items that were in some version, and never reached the reader.
     pub missed: usize,
     /// The same, had it polled the origin itself.
     pub missed_directly: usize,
@@ -67,18 +67,14 @@ pub struct Tally {
     pub worse_off: Vec<String>,
 }
 
-impl Tally {
-    pub fn add(&mut self, answer: &Answer, costs: &Costs, times: u64) {
+impl PollCounts {
+    pub fn add(&mut self, answer: &CountedResponse, [plain, gzip, nginx]: [Cost; 3], times: u64) {
         let (body, all) = (answer.body.len() as u64, answer.received as u64);
-        let add = |bill: &mut Bill<u64>, [plain, gzip, nginx]: [u64; 3], ours: u64| {
-            bill.plain += plain * times;
-            bill.gzip += gzip * times;
-            bill.nginx += nginx * times;
-            bill.deltafeed += ours * times;
+        let add = |sum: &mut Comparison<u64>, parts: [u64; 4]| {
+            *sum = Comparison::from_parts(std::array::from_fn(|at| sum.parts()[at] + parts[at] * times));
         };
-        let baselines = [costs.plain, costs.gzip, costs.nginx];
-        add(&mut self.bytes, baselines.map(|cost| cost.total()), all);
-        add(&mut self.body_bytes, baselines.map(|cost| cost.body), body);
+        add(&mut self.bytes, [plain.total(), gzip.total(), nginx.total(), all]);
+        add(&mut self.body_bytes, [plain.body, gzip.body, nginx.body, body]);
         self.request_bytes += answer.sent as u64 * times;
 
         let is_delta = answer.status == StatusCode::IM_USED || matches!(answer.coding(), Some("dcz" | "dcb"));
@@ -92,26 +88,27 @@ impl Tally {
         };
         let saved = |theirs: u64, ours: u64| (theirs.cast_signed() - ours.cast_signed()) * times.cast_signed();
         *count += times;
-        *cause += saved(costs.nginx.body, body);
-        self.saved.heads += saved(costs.nginx.head, all - body);
+        *cause += saved(nginx.body, body);
+        self.saved.heads += saved(nginx.head, all - body);
     }
 }
 
+/// What was replayed. The field names are those of `--json`.
 #[derive(Serialize)]
-pub struct Facts {
+pub struct HistorySummary {
     pub name: String,
     pub source: Source,
     pub versions: usize,
     pub items: usize,
-    /// From the first poll to the last.
+    /// The time from the first poll to the last.
     pub seconds: u64,
-    /// Of each reader, the first left out.
+    /// The polls of each reader, without its first.
     pub polls: u64,
     /// How many of those were really sent.
     pub polls_sent: usize,
 }
 
-pub struct Outcome {
-    pub facts: Facts,
-    pub tallies: Vec<(&'static Kind, Tally)>,
+pub struct ReplayResult {
+    pub summary: HistorySummary,
+    pub readers: Vec<(&'static ReaderKind, PollCounts)>,
 }
