@@ -6,7 +6,7 @@ mod rate_limit;
 mod text;
 mod web;
 
-pub use guard::{AddressGuard, AddressGuard as Reach, web_address};
-pub use rate_limit::{RateLimit, RateLimit as Manners};
+pub use guard::{AddressGuard, web_address};
+pub use rate_limit::RateLimit;
 pub use text::{inert_json, printable};
 pub use web::{Answer, Client, SIZE_LIMIT, WebError};
