@@ -9,7 +9,7 @@ use crate::config::Config;
 
 pub const DEFAULT: &str = "proxy.toml";
 
-/// Room for a hundred thousand upstreams, and an end to reading the wrong file.
+/// This is room for a hundred thousand upstreams, and stops the reading of a wrong file such as `/dev/zero`.
 const MOST_BYTES: usize = 32 << 20;
 
 pub fn load(path: &Path) -> Result<Config, Failure> {

@@ -1,26 +1,56 @@
 //! A mistake in the configuration: what it is, where it is, and what to write instead.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+
+/// A mistake with its file and line, as the operator is shown it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(String);
 
 /// What is wrong with a value, wherever it came from.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub struct Invalid {
     cause: String,
     help: Option<String>,
+    /// Where it stands in the text, if it came from a file.
+    offset: usize,
 }
 
 impl Invalid {
     pub(super) fn new(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), help: None }
+        Self { cause: cause.into(), help: None, offset: 0 }
     }
 
     pub(super) fn help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
     }
 
-    pub(super) fn at(self, offset: usize) -> Problem {
-        Problem { invalid: self, offset }
+    /// serde's errors hold only text, so the help travels as a second line.
+    pub(super) fn into_serde<E: serde::de::Error>(self) -> E {
+        E::custom(self.help.map_or(self.cause.clone(), |help| format!("{}\n{help}", self.cause)))
+    }
+
+    pub(super) fn from_lines(text: &str) -> Self {
+        text.split_once('\n').map_or_else(|| Self::new(text), |(cause, help)| Self::new(cause).help(help))
+    }
+
+    pub(super) fn at(self, offset: usize) -> Self {
+        Self { offset, ..self }
+    }
+
+    pub(super) fn syntax(error: &toml::de::Error, text: &str) -> Self {
+        let offset = error.span().map_or(0, |span| span.start);
+        let help = syntax_help(line_at(text, offset).1, error.message()).map(str::to_owned);
+        Self { cause: format!("this is not valid TOML: {}", error.message()), help, offset }
+    }
+
+    pub(super) fn locate(self, file: &Path, text: &str) -> ConfigError {
+        let (number, line) = line_at(text, self.offset);
+        let shown = Some(printable(line)).filter(|shown| !shown.is_empty() && !may_hold_secret(line));
+        let quote = shown.map(|line| format!("\n{number:>5} | {line}")).unwrap_or_default();
+        let help = self.help.map(|help| format!("\nhelp: {help}")).unwrap_or_default();
+        ConfigError(format!("{}:{number}: {}{quote}{help}", file.display(), self.cause))
     }
 }
 
@@ -31,31 +61,11 @@ impl fmt::Display for Invalid {
     }
 }
 
-impl std::error::Error for Invalid {}
-
-/// A mistake at a byte offset of the text.
-pub(super) struct Problem {
-    invalid: Invalid,
-    offset: usize,
-}
-
-impl Problem {
-    pub fn syntax(error: &toml::de::Error, text: &str) -> Self {
-        let offset = error.span().map_or(0, |span| span.start);
-        let help = syntax_help(line_at(text, offset).1, error.message()).map(str::to_owned);
-        Invalid { cause: format!("this is not valid TOML: {}", error.message()), help }.at(offset)
-    }
-
-    pub fn locate(self, file: &Path, text: &str) -> ConfigError {
-        let (number, line) = line_at(text, self.offset);
-        let line = if may_hold_secret(line) { String::new() } else { printable(line) };
-        ConfigError { file: file.to_owned(), number, line, invalid: self.invalid }
-    }
-}
-
 fn syntax_help(line: &str, message: &str) -> Option<&'static str> {
     let line = line.trim_start();
-    if line.contains(['“', '”', '„', '‘', '’']) {
+    if line.contains('\0') {
+        Some("save the file as UTF-8; it may be UTF-16 without a byte order mark")
+    } else if line.contains(['“', '”', '„', '‘', '’']) {
         Some("use straight quotes (\"), not curly ones")
     } else if line.contains('\u{a0}') {
         Some("this line has a no-break space; type an ordinary one")
@@ -80,33 +90,15 @@ fn line_at(text: &str, offset: usize) -> (usize, &str) {
     (before.matches('\n').count() + 1, text[start..].lines().next().unwrap_or_default())
 }
 
-/// Errors end up in logs.
+/// Errors end up in logs, so a line with a token or a password is not quoted.
 fn may_hold_secret(line: &str) -> bool {
-    let line = line.trim_start().to_ascii_lowercase();
-    line.starts_with("tok") || line.split_once("://").is_some_and(|(_, url)| url.contains('@'))
+    let line = line.replace([' ', '\t'], "").to_ascii_lowercase();
+    line.trim_start().starts_with("tok")
+        || line.contains("token=")
+        || line.split_once("://").is_some_and(|(_, url)| url.contains('@'))
 }
 
 /// The file may be anything, a database say, and must not garble the terminal.
 fn printable(line: &str) -> String {
     line.trim().chars().take(200).map(|c| if c.is_control() { ' ' } else { c }).collect()
 }
-
-#[derive(Debug)]
-pub struct ConfigError {
-    file: PathBuf,
-    number: usize,
-    line: String,
-    invalid: Invalid,
-}
-
-impl fmt::Display for ConfigError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}: {}", self.file.display(), self.number, self.invalid.cause)?;
-        if !self.line.is_empty() {
-            write!(f, "\n{:>5} | {}", self.number, self.line)?;
-        }
-        self.invalid.help.iter().try_for_each(|help| write!(f, "\nhelp: {help}"))
-    }
-}
-
-impl std::error::Error for ConfigError {}

@@ -1,15 +1,16 @@
 //! Which upstream answers for a host.
 
 use std::collections::HashMap;
-use std::net::Ipv6Addr;
 
-use super::error::{Invalid, Problem};
-use super::table::Table;
+use super::error::Invalid;
+use super::node::Node;
+use crate::core::http::host::{bare_host, canonical_name};
 
+/// The index of the upstream for each host name.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Hosts {
     exact: HashMap<String, usize>,
-    /// By what follows the `*.`.
+    /// The key is what follows the `*.`.
     wildcards: HashMap<String, usize>,
     any: Option<usize>,
 }
@@ -23,15 +24,17 @@ impl Hosts {
         self.exact.get(name).or_else(wildcard).copied().or(self.any)
     }
 
-    pub fn read(&mut self, table: &Table<'_>, upstream: usize) -> Result<(), Problem> {
-        let Some(hosts) = table.get("hosts") else {
-            return self.claim("*", upstream).map_err(|invalid| invalid.at(table.offset));
-        };
-        if hosts.list(|host| self.claim(host, upstream))?.is_empty() {
+    /// Gives the upstream the `hosts` that were read from its `table`.
+    pub fn add(&mut self, hosts: Option<&[String]>, table: Node<'_>, upstream: usize) -> Result<(), Invalid> {
+        let Some(hosts) = hosts else { return self.claim("*", upstream).map_err(|invalid| table.refuse(invalid)) };
+        if hosts.is_empty() {
             let invalid = Invalid::new("`hosts` is empty, so no request would reach this upstream");
-            return Err(hosts.refuse(invalid.help("name its hosts, or leave the key out to take any host")));
+            return Err(table
+                .at("hosts")
+                .refuse(invalid.help("name its hosts, or leave the key out to take any host")));
         }
-        Ok(())
+        let mut written = hosts.iter().zip(table.at("hosts").items());
+        written.try_for_each(|(host, node)| self.claim(host, upstream).map_err(|invalid| node.refuse(invalid)))
     }
 
     pub fn claim(&mut self, written: &str, upstream: usize) -> Result<(), Invalid> {
@@ -46,35 +49,11 @@ impl Hosts {
             Some(parent) => (&mut self.wildcards, parent),
             None => (&mut self.exact, lower.as_str()),
         };
-        let name = checked(name).map_err(|help| Invalid::new(format!("{written:?} is not a host name")).help(help))?;
+        let name =
+            canonical_name(name).map_err(|help| Invalid::new(format!("{written:?} is not a host name")).help(help))?;
         table.insert(name, upstream).map_or(Ok(()), |first| {
             Err(Invalid::new(format!("the host {written:?} is already listed in upstream number {}", first + 1))
                 .help("a host has one upstream; use [[upstream.feed]] for settings that differ by path"))
         })
-    }
-}
-
-/// Without its port and any final dot.
-pub fn bare_host(host: &str) -> &str {
-    let name = host.rsplit_once(':').filter(|(_, port)| !port.contains(']')).map_or(host, |(name, _)| name);
-    name.trim_end_matches('.')
-}
-
-/// The name as it stands in a `Host` header, or advice.
-pub fn checked(name: &str) -> Result<String, &'static str> {
-    if let Ok(address) = name.trim_matches(['[', ']']).parse::<Ipv6Addr>() {
-        return Ok(format!("[{address}]"));
-    }
-    let name = name.trim_end_matches('.');
-    let is_label =
-        |label: &str| !label.is_empty() && label.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b));
-    if name.split('.').all(is_label) {
-        Ok(name.to_owned())
-    } else if !name.is_ascii() {
-        Err("write it as readers send it, in Punycode (\"xn--...\")")
-    } else if name.contains([':', '/']) {
-        Err("write the name alone, with no scheme, port or path")
-    } else {
-        Err("write each one as \"blog.example\" or \"*.blogs.example\"")
     }
 }

@@ -1,20 +1,19 @@
-//! From the bytes of `proxy.toml` to checked types. `docs/configuration.md` describes every key.
+//! The configuration: from the bytes of `proxy.toml` to checked types. `docs/configuration.md` describes every key.
+//!
+//! A key is a field of a struct that derives `Deserialize`, and a type in `notation` says how its value is written.
+//! The keys that may differ by path are declared in `core::policy::settings`. A file is read in four steps: TOML is
+//! parsed into a tree, `keys` refuses unknown keys, serde fills the structs, and what spans several keys is checked.
 
-mod admin;
 mod error;
 mod hosts;
 mod keys;
-mod limits;
-mod paths;
-mod patterns;
-mod purge;
-mod remedies;
-mod settings;
+mod node;
+mod notation;
+mod rules;
 mod store;
-mod table;
+mod tables;
 #[cfg(test)]
 mod tests;
-mod text;
 mod tls;
 mod units;
 mod upstream;
@@ -24,59 +23,71 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ipnet::IpNet;
-use toml::de::DeTable;
+use serde::Deserialize;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
 
-pub use admin::{Addresses, Admin, Log, LogFormat, Token};
+pub use crate::core::history::Hints;
+pub use crate::core::http::host::bare_host;
+pub use crate::core::policy::purge::{Purge, Token};
+pub use crate::core::policy::settings::{RedirectForm, Settings, Throttle};
 pub use error::ConfigError;
-pub use hosts::bare_host;
-pub use limits::Limits;
-pub use patterns::{Agents, Names};
-pub use purge::Purge;
-pub use remedies::{Hints, RedirectForm, Throttle};
-pub use settings::Settings;
 pub use store::{ServerUrl, Storage};
+pub use tables::{Addresses, Admin, Limits, Log, LogFormat};
 pub use tls::{Acme, CertificateFiles, Tls};
 pub use units::{duration, listen_address};
 pub use upstream::{Address, Upstream};
 
-use error::{Invalid, Problem};
+use error::Invalid;
 use hosts::Hosts;
-use keys::Section;
-use table::Table;
+use node::Node;
+use notation::{Count, ListenAddress, Network, Notation, Period, Size, Timeout};
+use upstream::UpstreamTable;
 
-#[derive(Clone, Debug)]
+/// A whole configuration, checked, with every path resolved.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default = "Config::empty")]
 pub struct Config {
+    #[serde(deserialize_with = "ListenAddress::read")]
     pub listen: SocketAddr,
     /// Peers whose forwarding headers are believed.
+    #[serde(deserialize_with = "Network::list")]
     pub trusted_proxies: Vec<IpNet>,
     /// Peers whose connections start with a PROXY header.
+    #[serde(deserialize_with = "Network::list")]
     pub proxy_protocol: Vec<IpNet>,
     /// Bytes of feeds, and of answers made from them, to keep in memory.
+    #[serde(deserialize_with = "Size::read")]
     pub memory: u64,
-    /// For connections. Unset: one for each core but one.
+    /// The threads that serve connections. By default there is one for each core but one.
+    #[serde(deserialize_with = "Count::<1, 1024>::read")]
     pub threads: Option<usize>,
     /// How long a reader may stall while it sends a request or takes an answer.
+    #[serde(deserialize_with = "Timeout::read")]
     pub reader_timeout: Duration,
-    /// How long answers under way get to finish when we stop.
+    /// How long answers under way get to finish at shutdown.
+    #[serde(deserialize_with = "Period::read")]
     pub drain: Duration,
     pub store: Storage,
+    pub admin: Admin,
+    pub log: Log,
     pub limits: Limits,
     pub purge: Purge,
     pub tls: Option<Tls>,
-    pub admin: Admin,
-    pub log: Log,
+    #[serde(skip)]
     pub upstreams: Vec<Upstream>,
+    #[serde(skip)]
     hosts: Hosts,
 }
 
 impl Config {
-    /// `file` is not opened: errors name it, and the store's path is relative to it.
+    /// `file` is not opened: errors name it, and paths are relative to its folder.
     pub fn parse(bytes: &[u8], file: &Path) -> Result<Self, ConfigError> {
-        let text = text::decode(bytes);
+        let text = tidy(&crate::core::text::decode(bytes, None));
         Self::read(&text, file.parent().unwrap_or(Path::new(""))).map_err(|problem| problem.locate(file, &text))
     }
 
-    /// One origin for every host, and all else as by default.
+    /// A configuration with one origin for every host, and all else as by default.
     pub fn for_upstream(url: &str) -> Result<Self, Invalid> {
         let mut config = Self::empty();
         config.upstreams.push(Upstream::at(url)?);
@@ -109,7 +120,7 @@ impl Config {
             ("[admin] statistics", keep(&mut self.admin.statistics, &running.admin.statistics)),
             ("[tls] listen", tls),
         ];
-        // The port stays open, so it must not lose its guard.
+        // The port stays open, so it must not lose its token.
         if self.admin.check().is_err() {
             self.admin.token.clone_from(&running.admin.token);
         }
@@ -142,38 +153,26 @@ impl Config {
         }
     }
 
-    fn read(text: &str, folder: &Path) -> Result<Self, Problem> {
-        let document = DeTable::parse(text).map_err(|error| Problem::syntax(&error, text))?;
-        let top = Table::new(document.get_ref(), Section::Top, 0)?;
-        let mut config = Self::empty();
-        top.set("listen", &mut config.listen, |value| value.parsed(listen_address))?;
-        top.set("trusted_proxies", &mut config.trusted_proxies, |value| value.list(units::network))?;
-        top.set("memory", &mut config.memory, |value| value.size())?;
-        top.set("threads", &mut config.threads, |value| value.count(1..=1024).map(Some))?;
-        top.set("reader_timeout", &mut config.reader_timeout, |value| value.timeout())?;
-        top.set("proxy_protocol", &mut config.proxy_protocol, |value| value.list(units::network))?;
-        top.set("drain", &mut config.drain, |value| value.duration())?;
-        config.store = Storage::read(top.table("store", Section::Store)?.as_ref(), folder)?;
-        if let Some(limits) = top.table("limits", Section::Limits)? {
-            config.limits = Limits::read(&limits)?;
-        }
-        if let Some(purge) = top.table("purge", Section::Purge)? {
-            config.purge = Purge::read(&purge)?;
-        }
-        if let Some(tls) = top.table("tls", Section::Tls)? {
-            config.tls = Some(Tls::read(&tls, folder, config.store.path.parent().unwrap_or(folder))?);
-        }
-        if let Some(admin) = top.table("admin", Section::Admin)? {
-            config.admin = Admin::read(&admin, folder)?;
-        }
-        if let Some(log) = top.table("log", Section::Log)? {
-            config.log = Log::read(&log, folder)?;
-        }
+    fn read(text: &str, folder: &Path) -> Result<Self, Invalid> {
+        let tree = DeTable::parse(text).map_err(|error| Invalid::syntax(&error, text))?;
+        let tree = Spanned::new(0..0, DeValue::Table(tree.into_inner()));
+        let file = Node { key: "", value: &tree };
+        keys::check(file)?;
+        let mut config: Self = file.read()?;
 
-        for (index, table) in top.tables("upstream", Section::Upstream)?.iter().enumerate() {
-            config.upstreams.push(Upstream::read(table, config.listen, folder)?);
-            config.hosts.read(table, index)?;
+        config.store.path = folder.join(&config.store.path);
+        let log_file = config.log.access.as_mut().filter(|path| **path != Path::new("-"));
+        for path in [config.store.ca.as_mut(), config.admin.statistics.as_mut(), log_file].into_iter().flatten() {
+            *path = folder.join(&path);
         }
+        if let Some(url) = file.get("store").and_then(|store| store.get("path").and(store.get("url"))) {
+            return Err(url.refuse(Invalid::new("the store has both `path` and `url`").help("keep one of the two")));
+        }
+        if let Some(tls) = &mut config.tls {
+            tls.complete(file.at("tls"), folder, config.store.path.parent().unwrap_or(folder))?;
+        }
+        config.admin.check().map_err(|invalid| file.at("admin").at("listen").refuse(invalid))?;
+        config.add_upstreams(file, folder)?;
         if config.upstreams.is_empty() {
             let help =
                 "add a line `[[upstream]]`, and below it `url = \"http://127.0.0.1:9000\"` with your site's address";
@@ -181,4 +180,22 @@ impl Config {
         }
         Ok(config)
     }
+
+    /// Adds the `[[upstream]]` tables of a file that lies in `folder`.
+    fn add_upstreams(&mut self, file: Node<'_>, folder: &Path) -> Result<(), Invalid> {
+        for table in file.at("upstream").items() {
+            let keys: UpstreamTable = table.read()?;
+            self.hosts.add(keys.hosts.as_deref(), table, self.upstreams.len())?;
+            self.upstreams.push(Upstream::new(keys, table, self.listen, folder)?);
+        }
+        Ok(())
+    }
+}
+
+/// Undoes what editors and web pages do to a file, and TOML refuses: a second BOM, a final Ctrl-Z, line ends of CR
+/// alone, and no-break spaces. From a line's first quote on, a no-break space may be meant.
+fn tidy(text: &str) -> String {
+    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').replace("\r\n", "\n").replace('\r', "\n");
+    let lines = text.split_inclusive('\n').map(|line| line.split_at(line.find(['"', '\'']).unwrap_or(line.len())));
+    lines.map(|(bare, quoted)| bare.replace('\u{a0}', " ") + quoted).collect()
 }

@@ -1,13 +1,13 @@
 //! `[store]`: where the history is kept.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use serde::Deserialize;
 use url::Url;
 
-use super::error::{Invalid, Problem};
-use super::table::Table;
-use super::units;
+use super::error::Invalid;
+use super::notation::{FilePath, Notation, Size, StoreUrl};
 
 /// A Valkey or Redis server. It is shown without its password.
 #[derive(Clone, PartialEq, Eq)]
@@ -49,37 +49,26 @@ impl fmt::Debug for ServerUrl {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A SQLite file, or Valkey servers.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default)]
 pub struct Storage {
     /// The SQLite file, unless there are `servers`.
+    #[serde(deserialize_with = "FilePath::read")]
     pub path: PathBuf,
     /// One server, or some nodes of a cluster.
+    #[serde(rename = "url", deserialize_with = "StoreUrl::one_or_more")]
     pub servers: Vec<ServerUrl>,
     /// The only authority whose certificates those servers may show.
+    #[serde(deserialize_with = "FilePath::read")]
     pub ca: Option<PathBuf>,
+    #[serde(deserialize_with = "Size::read")]
     pub max_size: u64,
 }
 
 impl Default for Storage {
     fn default() -> Self {
         Self { path: "deltafeed.db".into(), servers: Vec::new(), ca: None, max_size: 20 << 30 }
-    }
-}
-
-impl Storage {
-    pub(super) fn read(table: Option<&Table<'_>>, folder: &Path) -> Result<Self, Problem> {
-        let mut storage = Self::default();
-        if let Some(table) = table {
-            if let Some((_, url)) = table.get("path").zip(table.get("url")) {
-                return Err(url.refuse(Invalid::new("the store has both `path` and `url`").help("keep one of the two")));
-            }
-            table.set("path", &mut storage.path, |value| value.parsed(units::file_path))?;
-            table.set("url", &mut storage.servers, |value| value.one_or_more(ServerUrl::parse))?;
-            table.set("ca", &mut storage.ca, |value| value.file_in(folder).map(Some))?;
-            table.set("max_size", &mut storage.max_size, |value| value.size())?;
-        }
-        storage.path = folder.join(&storage.path);
-        Ok(storage)
     }
 }
 

@@ -2,7 +2,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::keys::{Section, TABLES};
+use super::keys::{SECTIONS, Section};
 use super::{Config, Settings};
 
 const SAMPLE: &str = include_str!("../../proxy.toml");
@@ -47,8 +47,8 @@ fn the_defaults_shown_in_the_sample_are_the_real_ones() {
 #[test]
 fn the_sample_and_the_manual_have_every_key() {
     let manual = include_str!("../../docs/configuration.md");
-    let keys = Section::ALL.into_iter().flat_map(Section::keys);
-    for key in keys.filter(|key| !TABLES.contains(key) && !["feed", "certificate"].contains(key)) {
+    let keys = SECTIONS.iter().flat_map(|section| &section.keys);
+    for key in keys.filter(|key| Section::named(key).is_none()) {
         assert!(SAMPLE.contains(&format!("{key} = ")), "proxy.toml lacks {key}");
         assert!(manual.contains(&format!("| `{key}` |")), "the manual lacks {key}");
     }
@@ -67,20 +67,21 @@ fn a_file_means_the_same_however_it_was_saved() {
         with("hosts = [\"blog.example\"]\nverify = \"5m\"\nmax_feed_size = \"1MiB\"\n[store]\npath = \"café.db\"\n");
     let marked = format!("\u{feff}{clean}");
     let shouted = clean.to_uppercase().replace("CAFÉ.DB", "café.db");
-    let forms: [Vec<u8>; 9] = [
+    let forms: [Vec<u8>; 8] = [
         clean.replace(' ', "\u{a0}").into(),
         marked.clone().into(),
         clean.replace('\n', "\r\n").into(),
         clean.replace('\n', "\r").into(),
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        clean.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         encoding_rs::WINDOWS_1252.encode(&clean).0.into(),
         shouted.into(),
     ];
     for form in forms {
         assert_eq!(format!("{:?}", parse(form)), format!("{:?}", parse(&clean)));
     }
+    let unmarked_utf16: String = UPSTREAM.chars().flat_map(|c| [c, '\0']).collect();
+    assert_refused(&unmarked_utf16, 1, "save the file as UTF-8");
 }
 
 #[test]
@@ -107,7 +108,11 @@ fn remedies_and_the_admin_port_refuse_what_cannot_be_meant() {
 
 #[test]
 fn an_error_does_not_repeat_a_secret() {
-    for line in ["[admin]\nlisten = '[::1]:1'\ntoken = 'hunter2'", "hub = 'https://me:hunter2@hub.example/'"] {
+    for line in [
+        "[admin]\nlisten = '[::1]:1'\ntoken = 'hunter2'",
+        "purge = { token = 'hunter2' }",
+        "hub = 'https://me:hunter2@hub.example/'",
+    ] {
         let message = Config::parse(with(line).as_bytes(), Path::new("proxy.toml")).unwrap_err().to_string();
         assert!(!message.contains("hunter2"), "{message}");
     }
@@ -198,13 +203,6 @@ fn lists_that_guard_privacy_grow_and_the_others_are_replaced() {
     let has = |name: &str| settings.private_headers.iter().any(|header| header == name);
     assert!(has("x-me") && has("x-api-key") && !has("cookie"));
     assert!(settings.ignore_params.matches("ref") && !settings.ignore_params.matches("utm_source"));
-}
-
-#[test]
-fn an_agent_is_matched_from_the_start_of_a_word() {
-    let agents = Settings::default().no_delta_agents;
-    assert!(agents.matches(b"Java (rome/1.0)") && agents.matches(b"gPodder"));
-    assert!(!agents.matches(b"Mozilla/5.0 Chrome/120") && !agents.matches(b""));
 }
 
 #[test]

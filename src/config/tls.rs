@@ -3,81 +3,85 @@
 use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 
-use url::Url;
+use serde::Deserialize;
 
-use super::error::{Invalid, Problem};
-use super::keys::Section;
-use super::table::Table;
-use super::{hosts, remedies, units};
+use super::error::Invalid;
+use super::node::Node;
+use super::notation::{AcmeDirectory, AcmeHost, FilePath, ListenAddress, Name, Notation};
+use crate::core::http::host::canonical_name;
 
-pub(super) const KEYS: &[&str] =
-    &["listen", "redirect", "certificate", "acme_hosts", "acme_email", "acme_directory", "acme_ca", "acme_folder"];
-const LETS_ENCRYPT: &str = "https://acme-v02.api.letsencrypt.org/directory";
+pub const LETS_ENCRYPT: &str = "https://acme-v02.api.letsencrypt.org/directory";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// The HTTPS port, and where its certificates come from.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Tls {
+    #[serde(deserialize_with = "ListenAddress::read")]
     pub listen: SocketAddr,
-    /// Send requests that come over plain HTTP to HTTPS.
+    /// Whether requests that come over plain HTTP are redirected to HTTPS.
+    #[serde(default = "redirects_by_default")]
     pub redirect: bool,
+    #[serde(default, rename = "certificate")]
     pub certificates: Vec<CertificateFiles>,
+    #[serde(skip)]
     pub acme: Option<Acme>,
 }
 
-/// In PEM.
-#[derive(Clone, Debug, PartialEq, Eq)]
+fn redirects_by_default() -> bool {
+    true
+}
+
+/// A certificate chain and its key, in PEM.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct CertificateFiles {
+    #[serde(deserialize_with = "FilePath::read")]
     pub chain: PathBuf,
+    #[serde(deserialize_with = "FilePath::read")]
     pub key: PathBuf,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// The certificates that the proxy orders itself (RFC 8555).
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default)]
 pub struct Acme {
+    #[serde(rename = "acme_hosts", deserialize_with = "AcmeHost::list")]
     pub hosts: Vec<String>,
+    #[serde(rename = "acme_email", deserialize_with = "Name::read")]
     pub email: Option<String>,
+    #[serde(rename = "acme_directory", deserialize_with = "AcmeDirectory::read")]
     pub directory: String,
     /// The only authority whose certificate the directory may show.
+    #[serde(rename = "acme_ca", deserialize_with = "FilePath::read")]
     pub ca: Option<PathBuf>,
-    /// Where the account and its certificates are kept.
+    /// Where the account and its certificates are kept. By default it is `acme`, beside the store.
+    #[serde(rename = "acme_folder", deserialize_with = "FilePath::read")]
     pub folder: PathBuf,
 }
 
+impl Default for Acme {
+    fn default() -> Self {
+        Self { hosts: Vec::new(), email: None, directory: LETS_ENCRYPT.to_owned(), ca: None, folder: "acme".into() }
+    }
+}
+
 impl Tls {
-    /// `state` is the folder that the proxy writes to.
-    pub(super) fn read(table: &Table<'_>, folder: &Path, state: &Path) -> Result<Self, Problem> {
-        let listen = table.require("listen", "0.0.0.0:443")?.parsed(units::listen_address)?;
-        let mut tls =
-            Self { listen, redirect: true, certificates: Vec::new(), acme: Acme::read(table, folder, state)? };
-        table.set("redirect", &mut tls.redirect, |value| value.flag())?;
-        for files in table.tables("certificate", Section::Certificate)? {
-            tls.certificates.push(CertificateFiles {
-                chain: files.require("chain", "fullchain.pem")?.file_in(folder)?,
-                key: files.require("key", "privkey.pem")?.file_in(folder)?,
-            });
+    /// Reads the ACME keys, and makes paths relative to the file's `folder`. `state` is the store's folder.
+    pub(super) fn complete(&mut self, table: Node<'_>, folder: &Path, state: &Path) -> Result<(), Invalid> {
+        let mut acme: Acme = table.read()?;
+        acme.ca = acme.ca.map(|ca| folder.join(ca));
+        acme.folder = table.get("acme_folder").map_or(state, |_| folder).join(acme.folder);
+        self.acme = Some(acme).filter(|acme| !acme.hosts.is_empty());
+        for files in &mut self.certificates {
+            (files.chain, files.key) = (folder.join(&files.chain), folder.join(&files.key));
         }
-        if tls.certificates.is_empty() && tls.acme.is_none() {
+        if self.certificates.is_empty() && self.acme.is_none() {
             let help = "add `acme_hosts = [\"blog.example\"]`, or a [[tls.certificate]] with `chain` and `key`";
-            return Err(Invalid::new("[tls] has no certificate").help(help).at(table.offset));
+            return Err(table.refuse(Invalid::new("[tls] has no certificate").help(help)));
         }
-        Ok(tls)
+        Ok(())
     }
 }
 
-impl Acme {
-    fn read(table: &Table<'_>, folder: &Path, state: &Path) -> Result<Option<Self>, Problem> {
-        let hosts = table.get("acme_hosts").map(|hosts| hosts.list(acme_host)).transpose()?.unwrap_or_default();
-        let mut acme =
-            Self { hosts, email: None, directory: LETS_ENCRYPT.to_owned(), ca: None, folder: state.join("acme") };
-        table.set("acme_email", &mut acme.email, |value| value.parsed(units::name).map(Some))?;
-        table.set("acme_directory", &mut acme.directory, |value| {
-            Ok(value.parsed(remedies::optional_url)?.map_or(LETS_ENCRYPT.to_owned(), Url::into))
-        })?;
-        table.set("acme_ca", &mut acme.ca, |value| value.file_in(folder).map(Some))?;
-        table.set("acme_folder", &mut acme.folder, |value| value.file_in(folder))?;
-        Ok(Some(acme).filter(|acme| !acme.hosts.is_empty()))
-    }
-}
-
-fn acme_host(text: &str) -> Result<String, Invalid> {
+pub fn acme_host(text: &str) -> Result<String, Invalid> {
     if text.contains('*') {
         return Err(Invalid::new(format!("{text:?} is a wildcard, for which an authority wants proof by DNS"))
             .help("get that certificate with another program, and name its files under [[tls.certificate]]"));
@@ -85,6 +89,6 @@ fn acme_host(text: &str) -> Result<String, Invalid> {
     if text.trim_matches(['[', ']']).parse::<IpAddr>().is_ok() {
         return Err(Invalid::new(format!("{text:?} is an address, not a host name")));
     }
-    hosts::checked(&text.to_ascii_lowercase())
+    canonical_name(&text.to_ascii_lowercase())
         .map_err(|help| Invalid::new(format!("{text:?} is not a host name")).help(help))
 }

@@ -1,4 +1,4 @@
-//! The small notations inside strings: durations, sizes, addresses and names.
+//! Parsers for the text inside strings: durations, sizes, addresses, URLs and names.
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
@@ -6,9 +6,15 @@ use std::time::Duration;
 
 use http::HeaderName;
 use ipnet::IpNet;
+use url::Url;
 
 use super::error::Invalid;
+use super::{Hints, Token};
+use crate::core::policy::patterns::Pattern;
+use crate::core::policy::settings::Destination;
+use crate::core::time::{self, MINUTE};
 
+const SHORTEST_TOKEN: usize = 16;
 const DAY: u64 = 86_400_000;
 const MILLISECONDS: &[(&str, u64)] =
     &[("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000), ("d", DAY), ("w", 7 * DAY), ("y", 365 * DAY)];
@@ -30,6 +36,26 @@ pub fn duration(text: &str) -> Result<Duration, Invalid> {
         }
         millis => Ok(Duration::from_millis(millis)),
     }
+}
+
+/// A duration, or the word that stands for no limit.
+pub fn duration_or(unlimited: &str, text: &str) -> Result<Duration, Invalid> {
+    if text.eq_ignore_ascii_case(unlimited) { Ok(Duration::MAX) } else { duration(text) }
+}
+
+/// `ttl` counts in minutes, and a reader that is told to stay away for longer than a month may never return.
+pub fn poll_interval(text: &str) -> Result<Duration, Invalid> {
+    Some(duration(text)?).filter(|span| (MINUTE..=31 * time::DAY).contains(span)).ok_or_else(|| {
+        Invalid::new(format!("{text:?} is no interval for readers to poll at")).help("choose from \"1m\" to \"31d\"")
+    })
+}
+
+pub fn hints(text: &str) -> Result<Hints, Invalid> {
+    if text.starts_with(|c: char| c.is_ascii_digit()) {
+        return poll_interval(text).map(Hints::Every);
+    }
+    choice(text, &[("off", Hints::Off), ("adaptive", Hints::Adaptive)])
+        .map_err(|invalid| invalid.help("write \"off\", \"adaptive\", or an interval such as \"6h\""))
 }
 
 pub fn size(text: &str) -> Result<u64, Invalid> {
@@ -67,12 +93,56 @@ pub fn network(text: &str) -> Result<IpNet, Invalid> {
     })
 }
 
+/// An http or https URL. An empty one gives `None`, and so undoes that of a wider rule.
+pub fn optional_url(text: &str) -> Result<Option<Url>, Invalid> {
+    if text.is_empty() {
+        return Ok(None);
+    }
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or_else(|| {
+        Invalid::new(format!("{text:?} is not a whole URL")).help("start it with \"https://\" and a host")
+    })?;
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err(Invalid::new("this URL has a user name or password").help("leave them out: every reader sees it"));
+    }
+    Ok(Some(url))
+}
+
+pub fn destination(text: &str) -> Result<Option<Destination>, Invalid> {
+    let Some(url) = optional_url(text)? else { return Ok(None) };
+    if url.host_str().is_some_and(|host| host.contains('*')) || url.as_str().matches('*').count() > 1 {
+        return Err(Invalid::new(format!("{text:?} has a * in its host, or more than one"))
+            .help("one * after the host stands for the rest of the path: \"https://new.example/blog/*\""));
+    }
+    Ok(Some(Destination { url: url.as_str().into(), pattern: None }))
+}
+
+pub fn token(text: &str) -> Result<Token, Invalid> {
+    if text.len() < SHORTEST_TOKEN || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err(Invalid::new(format!("a token needs {SHORTEST_TOKEN} or more ASCII characters, and no space"))
+            .help("`openssl rand -hex 16` makes one"));
+    }
+    Ok(Token::new(text.as_bytes()))
+}
+
 pub fn file_path(text: &str) -> Result<PathBuf, Invalid> {
     if text.is_empty() || text.contains(char::is_control) {
         return Err(Invalid::new(format!("{text:?} is not a file name"))
             .help("write it as \"deltafeed.db\", or in single quotes if it has backslashes"));
     }
     Ok(text.into())
+}
+
+pub fn path_pattern(text: &str) -> Result<Pattern, Invalid> {
+    if !text.starts_with(['/', '*']) {
+        let path = match text.split_once("://") {
+            Some((_, url)) => url.split_once('/').map_or("", |(_, path)| path),
+            None => text,
+        };
+        return Err(Invalid::new(format!("{text:?} starts with neither / nor *, so it matches no path"))
+            .help(format!("did you mean \"/{path}\"?")));
+    }
+    Ok(Pattern::new(text))
 }
 
 pub fn header_name(text: &str) -> Result<HeaderName, Invalid> {

@@ -1,23 +1,25 @@
 //! One origin server, and how its paths are treated.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderValue;
 use http::uri::{Authority, Scheme};
+use serde::Deserialize;
 
-use super::error::{Invalid, Problem};
-use super::paths::Paths;
-use super::settings::Settings;
-use super::table::Table;
-use super::units;
+use super::error::Invalid;
+use super::node::Node;
+use super::notation::{Count, FilePath, Notation, OriginAddress, OriginHost, OriginUrl, Timeout};
+use super::rules::PathRules;
+use super::{Settings, units};
+use crate::core::http::host::authority;
 
-const EXAMPLE: &str = "http://127.0.0.1:9000";
+pub const EXAMPLE_URL: &str = "http://127.0.0.1:9000";
 
-/// Where to connect.
+/// An address at which an origin takes connections.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
     Tcp(Authority),
@@ -25,16 +27,13 @@ pub enum Address {
 }
 
 impl Address {
-    fn parse(text: &str) -> Result<Self, Invalid> {
+    pub(super) fn parse(text: &str) -> Result<Self, Invalid> {
         if let Some(path) = socket_path(text) {
             return units::file_path(path).map(Self::Unix);
         }
-        authority(&text.to_ascii_lowercase()).filter(|address| address.port().is_some()).map(Self::Tcp).ok_or_else(
-            || {
-                Invalid::new(format!("{text:?} is not a host with a port"))
-                    .help("write it as \"10.0.0.5:9000\" or \"unix:/run/blog.sock\"")
-            },
-        )
+        let address = authority(&text.to_ascii_lowercase()).filter(|address| address.port().is_some());
+        let help = "write it as \"10.0.0.5:9000\" or \"unix:/run/blog.sock\"";
+        address.map(Self::Tcp).ok_or_else(|| Invalid::new(format!("{text:?} is not a host with a port")).help(help))
     }
 }
 
@@ -52,6 +51,20 @@ fn socket_path(text: &str) -> Option<&str> {
     scheme.eq_ignore_ascii_case("unix").then(|| path.strip_prefix("//").unwrap_or(path))
 }
 
+/// The keys of `[[upstream]]` besides the settings of its feeds.
+#[derive(Deserialize)]
+pub struct UpstreamTable {
+    url: OriginUrl,
+    pub hosts: Option<Vec<String>>,
+    origin_host: Option<OriginHost>,
+    #[serde(default, deserialize_with = "OriginAddress::one_or_more")]
+    addresses: Option<Vec<Address>>,
+    ca: Option<FilePath>,
+    connect_timeout: Option<Timeout>,
+    max_fetches: Option<Count<1, 100_000>>,
+}
+
+/// An origin server, with the settings of its feeds.
 #[derive(Clone, Debug)]
 pub struct Upstream {
     pub scheme: Scheme,
@@ -59,13 +72,13 @@ pub struct Upstream {
     /// The `Host` to send instead of the reader's.
     pub origin_host: Option<HeaderValue>,
     pub connect_timeout: Duration,
-    /// In order of preference. Unless they are set, it is the one in the URL.
+    /// Where to connect, in order of preference. By default it is the URL's host and port.
     pub addresses: Vec<Address>,
     /// The only authority whose certificates the origin may show.
     pub ca: Option<PathBuf>,
-    /// Our own fetches at once.
+    /// How many of the proxy's own fetches may run at once.
     pub max_fetches: usize,
-    paths: Paths,
+    paths: PathRules,
 }
 
 impl Upstream {
@@ -76,17 +89,6 @@ impl Upstream {
 
     /// Refuses an origin that is plainly the proxy itself. Names are not resolved.
     pub fn check_apart_from(&self, listen: SocketAddr) -> Result<(), Invalid> {
-        self.addresses.iter().try_for_each(|address| match address {
-            Address::Tcp(address) => Self::check_address(address, listen),
-            Address::Unix(_) => Ok(()),
-        })
-    }
-
-    fn check_address(origin: &Authority, listen: SocketAddr) -> Result<(), Invalid> {
-        let address = match origin.host() {
-            "localhost" => Some(Ipv4Addr::LOCALHOST.into()),
-            host => host.trim_matches(['[', ']']).parse::<IpAddr>().ok(),
-        };
         // A socket on [::] takes IPv4 too, but one on 0.0.0.0 takes no IPv6.
         let takes_all = |ip: IpAddr| listen.ip().is_unspecified() && (listen.is_ipv6() || ip.is_ipv4());
         let is_ours = |ip: IpAddr| {
@@ -94,38 +96,49 @@ impl Upstream {
                 || (ip.is_loopback() && takes_all(ip))
                 || (ip.is_unspecified() && listen.ip().is_loopback())
         };
-        if origin.port_u16() == Some(listen.port()) && address.is_some_and(is_ours) {
-            return Err(Invalid::new(format!(
-                "the upstream is the proxy's own address ({listen}), so requests would loop"
-            ))
-            .help("the site and the proxy each need a port of their own"));
+        let loops = |origin: &Authority| {
+            let host = if origin.host() == "localhost" { "127.0.0.1" } else { origin.host() };
+            origin.port_u16() == Some(listen.port()) && host.trim_matches(['[', ']']).parse().is_ok_and(is_ours)
+        };
+        if self.addresses.iter().any(|address| matches!(address, Address::Tcp(origin) if loops(origin))) {
+            let cause = format!("the upstream is the proxy's own address ({listen}), so requests would loop");
+            return Err(Invalid::new(cause).help("the site and the proxy each need a port of their own"));
         }
         Ok(())
     }
 
-    pub(super) fn read(table: &Table<'_>, listen: SocketAddr, folder: &Path) -> Result<Self, Problem> {
-        let url = table.require("url", EXAMPLE)?;
-        let mut upstream = url.parsed(Self::at)?;
-        table.set("addresses", &mut upstream.addresses, |value| value.one_or_more(Address::parse))?;
+    /// `keys` were read from `table`. Paths are relative to `folder`.
+    pub(super) fn new(
+        keys: UpstreamTable,
+        table: Node<'_>,
+        listen: SocketAddr,
+        folder: &Path,
+    ) -> Result<Self, Invalid> {
+        let OriginUrl(defaults) = keys.url;
+        let mut upstream = Self {
+            origin_host: keys.origin_host.map(Notation::value),
+            addresses: keys.addresses.unwrap_or(defaults.addresses),
+            ca: keys.ca.map(|FilePath(ca)| folder.join(ca)),
+            connect_timeout: keys.connect_timeout.map_or(defaults.connect_timeout, Notation::value),
+            max_fetches: keys.max_fetches.map_or(defaults.max_fetches, Notation::value),
+            paths: PathRules::read(table)?,
+            ..defaults
+        };
         for address in &mut upstream.addresses {
             if let Address::Unix(path) = address {
                 *path = folder.join(&path);
             }
         }
-        upstream.check_apart_from(listen).map_err(|invalid| table.get("addresses").unwrap_or(url).refuse(invalid))?;
-        if let Some(ca) = table.get("ca") {
-            if upstream.scheme != Scheme::HTTPS {
-                return Err(ca.refuse(Invalid::new("`ca` has no use without TLS").help("start `url` with https://")));
-            }
-            upstream.ca = Some(ca.file_in(folder)?);
+        let address = table.get("addresses").unwrap_or(table.at("url"));
+        upstream.check_apart_from(listen).map_err(|invalid| address.refuse(invalid))?;
+        if upstream.ca.is_some() && upstream.scheme != Scheme::HTTPS {
+            let invalid = Invalid::new("`ca` has no use without TLS").help("start `url` with https://");
+            return Err(table.at("ca").refuse(invalid));
         }
-        table.set("max_fetches", &mut upstream.max_fetches, |value| value.count(1..=100_000))?;
-        table.set("origin_host", &mut upstream.origin_host, |value| value.parsed(host_header).map(Some))?;
-        table.set("connect_timeout", &mut upstream.connect_timeout, |value| value.timeout())?;
-        upstream.paths = Paths::read(table)?;
         Ok(upstream)
     }
 
+    /// The origin at `url`, with all else as by default.
     pub(super) fn at(url: &str) -> Result<Self, Invalid> {
         if socket_path(url).is_some() {
             return Ok(Self { addresses: vec![Address::parse(url)?], ..Self::at("http://localhost")? });
@@ -138,7 +151,7 @@ impl Upstream {
                 .help("leave them out; each reader's own credentials are passed on"));
         }
         let authority = authority(host).ok_or_else(|| {
-            Invalid::new(format!("{url:?} has no valid host and port")).help(format!("write it as \"{EXAMPLE}\""))
+            Invalid::new(format!("{url:?} has no valid host and port")).help(format!("write it as \"{EXAMPLE_URL}\""))
         })?;
         let scheme = match scheme {
             "http" => Scheme::HTTP,
@@ -162,20 +175,12 @@ impl Upstream {
             authority,
             origin_host: None,
             connect_timeout: Duration::from_secs(5),
-            paths: Paths::default(),
+            paths: PathRules::default(),
         })
     }
 }
 
-/// `Authority` by itself takes an empty host, a user name, and anything for a port.
-fn authority(text: &str) -> Option<Authority> {
-    let authority: Authority = text.parse().ok()?;
-    let has_port = authority.port_u16().is_some_and(|port| port != 0);
-    let is_sound = !authority.host().is_empty() && !text.contains(['@', '*']) && (has_port || authority.host() == text);
-    is_sound.then_some(authority)
-}
-
-fn host_header(text: &str) -> Result<HeaderValue, Invalid> {
+pub fn host_header(text: &str) -> Result<HeaderValue, Invalid> {
     authority(&text.to_ascii_lowercase()).and_then(|host| host.as_str().parse().ok()).ok_or_else(|| {
         Invalid::new(format!("{text:?} is not a host")).help("write it as \"blog.example\" or \"blog.example:8443\"")
     })

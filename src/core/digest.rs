@@ -3,6 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
+/// A hash of 128 bits. Digests are stored and stand in tags, so how they are computed must not change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Digest(pub u128);
 
@@ -25,7 +26,7 @@ impl Hasher {
         self
     }
 
-    /// Like `bytes`, but the boundary to the next part counts too.
+    /// Like `bytes`, but with the length first, so that the boundary to the next part counts too.
     pub fn field(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
         self.number(bytes.as_ref().len() as u64).bytes(bytes.as_ref())
     }

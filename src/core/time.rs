@@ -1,4 +1,4 @@
-//! A point in time. The core is told the time; only `clock` reads it.
+//! A point in time. The core is told the time; only `runtime::clock` reads it.
 
 use std::ops::{Add, Sub};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -28,12 +28,13 @@ impl Time {
         Self::from_seconds(self.seconds())
     }
 
-    /// Zero when `earlier` is in fact later.
+    /// The time since `earlier`, or zero if that is in fact later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(u64::try_from(self.0.saturating_sub(earlier.0)).unwrap_or(0))
     }
 
-    /// False for a `start` in the future, so that a clock set back keeps nothing fresh.
+    /// Whether less than `span` has passed since `start`. A future `start` gives false, so that a clock that is set
+    /// back keeps nothing fresh.
     pub fn is_within(self, span: Duration, start: Self) -> bool {
         start <= self && self.since(start) < span
     }

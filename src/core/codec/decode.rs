@@ -9,7 +9,7 @@ use http::header::CONTENT_ENCODING;
 use crate::core::http::coding::Coding;
 use crate::core::http::list;
 
-/// A coding that we can undo.
+/// The `Content-Encoding` of a received body, if it is one that we can decode (RFC 9110 §8.4).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Received {
     Identity,
@@ -25,12 +25,12 @@ pub enum DecodeError {
     Broken(#[from] io::Error),
 }
 
-/// RFC 1950 §2.2
+/// The first two bytes name the method and are a multiple of 31 (RFC 1950 §2.2).
 fn has_zlib_header(coded: &[u8]) -> bool {
     coded.first_chunk().is_some_and(|&header| header[0] & 0x0f == 8 && u16::from_be_bytes(header).is_multiple_of(31))
 }
 
-/// Ignores what follows the last member, as readers do: PHP plugins print there.
+/// Reads every member of a gzip stream. Like feed readers, it ignores what follows them: PHP plugins print there.
 struct GzipMembers<'a>(GzDecoder<&'a [u8]>);
 
 impl Read for GzipMembers<'_> {
@@ -65,7 +65,7 @@ impl Received {
             Self::Deflate if has_zlib_header(coded) => Box::new(ZlibDecoder::new(coded)),
             Self::Deflate => Box::new(DeflateDecoder::new(coded)),
             Self::Coded(Coding::Gzip) => Box::new(GzipMembers(GzDecoder::new(coded))),
-            // Not part of RFC 7932: it lets a few bytes ask for a window of a gigabyte.
+            // Large windows are not part of RFC 7932, and let a few bytes ask for a window of a gigabyte.
             Self::Coded(Coding::Brotli) if coded.first().is_some_and(|byte| byte & 0x7f == 0x11) => {
                 return Err(io::Error::other("large-window Brotli"));
             }

@@ -1,4 +1,4 @@
-//! A document told as its difference from another that the receiver holds.
+//! Byte deltas: a document encoded as its difference from another that the receiver holds.
 
 use std::io;
 
@@ -11,6 +11,7 @@ use super::{Effort, STRONG_LIMIT, brotli_params, compress};
 use crate::core::http::coding::Coding;
 use crate::core::http::dictionary::{Diff, Sha256};
 
+/// These and the dictionary's hash open a `dcb` or `dcz` body (RFC 9842 §4 and §5).
 const DCB_MAGIC: &[u8] = b"\xffDCB";
 const DCZ_MAGIC: &[u8] = b"\x5e\x2a\x4d\x18\x20\0\0\0";
 /// Brotli finds its way to a dictionary only within one window, of at most 16 MB.
@@ -44,7 +45,7 @@ fn zstd_against(base: &[u8], plain: &[u8], level: i32, most_bits: u32, more: &[C
 }
 
 fn dcz(base: &[u8], plain: &[u8], effort: Effort) -> io::Result<Vec<u8>> {
-    // RFC 9842 §5
+    // RFC 9842 §5: a client takes a window of 8 MB, or of 1.25 times the dictionary if that is more.
     let most_bits = (base.len() + base.len() / 4).clamp(8 << 20, 64 << 20).ilog2();
     let attempt = |level, more: &[CParameter]| zstd_against(base, plain, level, most_bits, more);
     if effort == Effort::Quick {

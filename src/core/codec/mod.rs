@@ -1,4 +1,4 @@
-//! Bytes to bytes: compression of whole bodies and of streams.
+//! Content codings and byte deltas: compressing bodies and streams, decompressing, and diffing documents.
 
 mod decode;
 mod diff;
@@ -17,13 +17,14 @@ use crate::core::http::coding::Coding;
 /// The largest body that gets the strongest levels. Brotli 11 takes over a second per megabyte.
 pub const STRONG_LIMIT: usize = 2 << 20;
 
+/// How much time a compression may take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effort {
     Quick,
     Strong,
 }
 
-/// The same input and effort always give the same bytes, as a strong tag requires.
+/// The same input and effort always give the same bytes, as a strong tag requires (RFC 9110 §8.8.1).
 pub fn compress(plain: &[u8], coding: Coding, effort: Effort) -> io::Result<Vec<u8>> {
     let level = |quick, strong| if effort == Effort::Strong { strong } else { quick };
     let mut coded = match coding {
@@ -44,7 +45,7 @@ fn gzip(plain: &[u8], level: i32) -> io::Result<Vec<u8>> {
     Ok(coded)
 }
 
-/// With the smallest window that spans `length` bytes: a larger one only costs memory at both ends.
+/// Picks the smallest window that spans `length` bytes, since a larger one only costs memory at both ends.
 fn brotli_params(quality: i32, length: usize) -> BrotliEncoderParams {
     // At the middle qualities, a window of 16 bits makes the library set up a table of 32 MiB for each body.
     let least = if quality < 10 { 18 } else { 16 };

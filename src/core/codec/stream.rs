@@ -13,7 +13,7 @@ pub enum StreamEncoder {
     Zstd(zstd::Encoder<'static, Vec<u8>>),
 }
 
-/// 256 KiB: a slow client holds an encoder for as long as it reads.
+/// The window is only 256 KiB, because a slow client holds an encoder for as long as it reads.
 const WINDOW_BITS: u32 = 18;
 
 impl StreamEncoder {

@@ -1,4 +1,4 @@
-//! What we add to a feed. A change in it is a version that changes no item.
+//! What the proxy adds to a feed: an archive link, polling hints and a hub. A change in these makes a new version.
 
 use std::time::Duration;
 
@@ -6,42 +6,56 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{Commit, LogHead, Rules};
-use crate::config::Hints;
 use crate::core::digest::Hasher;
 use crate::core::feed::{Document, Format, Link, ParsedFeed, PushLinks, WeekHour, with_preface};
 use crate::core::http::tag::Tag;
 use crate::core::time::Time;
 
-/// The operator's wishes about polling, and what the origin's headers say to them.
+/// What readers are told about how often to poll.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hints {
+    Off,
+    /// The interval follows from how often the feed has posted.
+    Adaptive,
+    Every(Duration),
+}
+
+/// The settings about polling, with what the origin's headers say on the matter.
 #[derive(Clone, Debug)]
 pub struct Polling {
-    /// Off where the origin gives a lifetime.
+    /// It is off where the origin gives a lifetime of its own.
     pub hints: Hints,
     pub max_interval: Duration,
     pub dormant_after: Duration,
+    /// The one hour of the week in which readers are to poll once the feed is dormant.
     pub awake: WeekHour,
     pub hub: Option<String>,
-    /// From the origin's `Link` headers.
+    /// The hubs and the topic in the origin's `Link` headers.
     pub linked: PushLinks,
-    /// The origin said `no-transform`.
+    /// The origin said `no-transform`, so the document must not be changed (RFC 9110 §7.7).
     pub headers_only: bool,
 }
 
-/// How the configured hub comes into a feed.
+/// The configured WebSub hub, and the topic under which it knows a feed.
 pub struct Push<'a> {
     pub hub: &'a str,
     pub topic: &'a str,
-    /// Not where the publisher names this hub itself.
+    /// The proxy advertises the hub. It does not where the publisher names this hub itself.
     pub is_added: bool,
 }
 
+/// What one version adds to the origin's document.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Additions {
     /// The archive page that the feed should link to.
+    #[serde(rename = "archive_link")]
     archive_link: Option<String>,
+    #[serde(rename = "interval")]
     interval: Option<Duration>,
-    /// The one hour that a dormant feed leaves.
+    /// The one hour of the week in which a dormant feed is to be polled.
+    #[serde(rename = "awake")]
     awake: Option<WeekHour>,
+    #[serde(rename = "hub")]
     hub: Option<String>,
 }
 
@@ -56,7 +70,7 @@ impl Polling {
         }
     }
 
-    /// `None` for an opaque feed too: we could not tell its hub when an item changes.
+    /// The hub to ping, if any. An opaque feed has none, since we could not tell when an item changes.
     pub fn push<'a>(&'a self, head: &'a LogHead) -> Option<Push<'a>> {
         let hub = self.hub.as_deref().filter(|_| head.opaque.is_none() && !head.is_list)?;
         // WebSub §4: headers come before the document.
@@ -84,7 +98,7 @@ impl Additions {
     }
 
     fn markup(&self, parsed: &ParsedFeed) -> String {
-        // Not for a feed that has paging of its own, or says that it is complete.
+        // A feed that has paging of its own, or says that it is complete (RFC 5005 §2), gets no archive link.
         let archive =
             self.archive_link.as_ref().filter(|_| !parsed.complete && !parsed.links.iter().any(Link::is_paging));
         let parts = [
@@ -103,7 +117,7 @@ impl LogHead {
         self.additions != Additions::due(self, rules, now) || self.filled != rules.filled
     }
 
-    /// Any change in an opaque feed may have been a post.
+    /// When the feed last posted. Any change in an opaque feed may have been a post.
     pub fn last_post(&self) -> Time {
         if self.opaque.is_some() { self.rhythm.last_post.max(self.date) } else { self.rhythm.last_post }
     }

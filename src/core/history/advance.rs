@@ -11,6 +11,7 @@ use crate::core::feed::{Document, Fingerprints};
 use crate::core::http::tag::Tag;
 use crate::core::time::{SECOND, Time};
 
+/// The settings that shape a feed's log.
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
     pub ranked: bool,
@@ -18,9 +19,9 @@ pub struct Rules {
     pub tombstones: bool,
     /// The URL of the archive's pages, up to their number, if the feed is to link to them.
     pub archive: Option<String>,
-    /// Once the archive has been filled: whether it has pages from before our first.
+    /// Whether the origin had older pages for the archive. It is `None` until they have been looked for.
     pub filled: Option<bool>,
-    /// `None` if no remedy is on.
+    /// It is `None` without `hints`, `dormant_after` and `hub`.
     pub polling: Option<Polling>,
 }
 
@@ -38,7 +39,7 @@ pub struct Previous<'a> {
 }
 
 impl LogHead {
-    pub(super) fn is_renewal_due(&self, now: Time) -> bool {
+    pub(super) fn is_release_due(&self, now: Time) -> bool {
         !now.is_within(HOLD_BACK, self.renewed)
     }
 
@@ -48,16 +49,17 @@ impl LogHead {
 
     pub fn changes_for_readers(&self, fingerprints: &Fingerprints, now: Time) -> bool {
         fingerprints.without_ignored != self.fingerprints.without_ignored
-            || (self.is_renewal_due(now)
+            || (self.is_release_due(now)
                 && (self.holds_back || fingerprints.without_stamps != self.fingerprints.without_stamps))
     }
 }
 
-/// Whether a document with these marks calls for a commit.
+/// Whether a document with these fingerprints calls for a commit.
 pub fn is_news(head: &LogHead, fingerprints: &Fingerprints, rules: &Rules, now: Time) -> bool {
     head.changes_for_readers(fingerprints, now) || head.has_stayed_empty(rules, now) || head.is_outdated_by(rules, now)
 }
 
+/// Makes the next version from a fetched document, or the first one if there is no `previous`.
 pub fn advance(
     previous: Option<Previous<'_>>,
     document: &Document,
@@ -74,19 +76,19 @@ pub fn advance(
         (commit.head.born, commit.head.open_page) = (previous.head.born, previous.head.open_page);
     }
     let seq = commit.head.seq;
-    let (lasting, ended) = blemishes(previous.as_ref().map_or(&[], |previous| &previous.head.blemishes), document, seq);
-    commit.head.blemishes = lasting;
+    let (ongoing, ended) = blemishes(previous.as_ref().map_or(&[], |previous| &previous.head.blemishes), document, seq);
+    commit.head.blemishes = ongoing;
     commit.resend_from = ended;
 
     let Some(previous) = previous else {
-        commit.head.rhythm = Rhythm::at_first_sight(document.parsed.as_ref().ok(), now);
+        commit.head.rhythm = Rhythm::of_first_version(document.parsed.as_ref().ok(), now);
         compare(&mut commit, None, document, rules);
         additions::add(&mut commit, document, rules);
         return commit;
     };
     commit.head.rhythm = previous.head.rhythm.clone();
     if let Ok(parsed) = &document.parsed {
-        commit.head.rhythm.follow(&previous, parsed, now);
+        commit.head.rhythm.update(&previous, parsed, now);
     }
     let is_empty = document.parsed.is_ok() && document.items().is_empty();
     let stayed_empty = previous.head.has_stayed_empty(rules, now);
@@ -112,7 +114,7 @@ pub fn advance(
             // Delta readers with this very tag still lack something.
             commit.head.tag = Tag(Hasher::default().digest(earlier.body).number(seq).finish().short());
         } else if !previous.was_bypassed {
-            // Only the log's own books changed. But views show those, and bear the version's date.
+            // Nothing changed for readers, so the tag stays. The date stays too, unless a view shows the change.
             let changes_views = rules.archive.is_some() && (summary.withdrawn > 0 || earlier.filled != rules.filled);
             commit.head.tag = earlier.tag;
             if !changes_views {
@@ -168,7 +170,7 @@ fn begin(earlier: Option<&LogHead>, document: &Document, fingerprints: Fingerpri
     }
 }
 
-/// A feed that returns from suspension with another title and no item in common.
+/// Whether the URL, after a suspension, serves a feed with another title and no item in common.
 fn is_another_feed(previous: &Previous<'_>, document: &Document) -> bool {
     let title = |document: &Document| document.parsed.as_ref().ok().map(|parsed| parsed.title.trim().to_owned());
     previous.was_suspended
@@ -179,7 +181,7 @@ fn is_another_feed(previous: &Previous<'_>, document: &Document) -> bool {
         }
 }
 
-/// The blemishes of the new version, and since when the oldest one that it ends had lasted.
+/// The faults of the new version, and the version in which the oldest of those that it ends had begun.
 fn blemishes(earlier: &[(Blemish, Seq)], document: &Document, seq: Seq) -> (Vec<(Blemish, Seq)>, Option<Seq>) {
     let present: Vec<Blemish> = match &document.parsed {
         Err(_) => vec![Blemish::Opaque],
@@ -187,13 +189,13 @@ fn blemishes(earlier: &[(Blemish, Seq)], document: &Document, seq: Seq) -> (Vec<
             parsed.flaws.iter().map(Blemish::Flaw).chain(parsed.items.is_empty().then_some(Blemish::Empty)).collect()
         }
     };
-    // Only a version with items can make up for anything.
-    let (mut lasting, ended): (Vec<_>, Vec<_>) =
+    // Only a version with items can resend what readers missed, so no other ends a fault.
+    let (mut ongoing, ended): (Vec<_>, Vec<_>) =
         earlier.iter().partition(|(blemish, _)| document.items().is_empty() || present.contains(blemish));
     for blemish in present {
-        if !lasting.iter().any(|&(known, _)| known == blemish) {
-            lasting.push((blemish, seq));
+        if !ongoing.iter().any(|&(known, _)| known == blemish) {
+            ongoing.push((blemish, seq));
         }
     }
-    (lasting, ended.into_iter().map(|(_, since)| since).min())
+    (ongoing, ended.into_iter().map(|(_, since)| since).min())
 }

@@ -9,7 +9,7 @@ use crate::core::feed::{DetachedItem, Document, Item, ItemId, ParsedFeed};
 use crate::core::time::Time;
 
 /// The trail of an item that appears, changes or is withdrawn in the version `head`.
-fn step(earlier: Option<&Trail>, head: &LogHead, rank: usize) -> Trail {
+fn next_trail(earlier: Option<&Trail>, head: &LogHead, rank: usize) -> Trail {
     Trail {
         changed: head.seq,
         changed_on: head.date,
@@ -36,13 +36,13 @@ impl Tombstones {
         }
     }
 
-    /// An item that is newer than its tombstone was published again (RFC 6721 §3).
-    fn withdraw(&self, item: &Item) -> bool {
+    /// Whether an item is deleted. One that is newer than its tombstone was published again (RFC 6721 §3).
+    fn covers(&self, item: &Item) -> bool {
         self.0.get(&item.id).is_some_and(|&when| Some(when) >= item.published.max(item.updated))
     }
 }
 
-/// The tombstones for items that `cut` lacks. Those that `anchor` had were judged then.
+/// The tombstones for items that `parsed` lacks. Those that `anchor` had were judged then.
 fn new_deletions<'a>(
     parsed: &'a ParsedFeed,
     anchor: Option<&'a Document>,
@@ -62,13 +62,14 @@ pub fn withdraw_departed(commit: &mut Commit, previous: &Previous<'_>, parsed: &
         previous.former.iter().filter(|former| !former.withdrawn).map(|former| (former.id, former)).collect();
     for (id, name, _) in new_deletions(parsed, previous.anchor) {
         if let Some(former) = kept.remove(&id) {
-            let trail = step(Some(&former.trail), &commit.head, 1);
+            let trail = next_trail(Some(&former.trail), &commit.head, 1);
             commit.departed.push(Departed::new(id, trail, Removal::Withdrawn(Some(name.into()))));
             commit.summary.withdrawn += 1;
         }
     }
 }
 
+/// Fills `commit` with the live and departed items of `document`.
 pub fn compare(commit: &mut Commit, previous: Option<&Previous<'_>>, document: &Document, rules: &Rules) {
     let Ok(parsed) = &document.parsed else { return };
     let anchor = previous.and_then(|previous| previous.anchor);
@@ -77,7 +78,7 @@ pub fn compare(commit: &mut Commit, previous: Option<&Previous<'_>>, document: &
     let known = by_id(previous.map_or(&[], |previous| previous.live));
     let former: HashMap<ItemId, &Former> =
         previous.iter().flat_map(|previous| previous.former).map(|each| (each.id, each)).collect();
-    // First, since it may close the archive page on which new items would go.
+    // This comes first, since it may close the archive page on which new items would go.
     if let Some((previous, earlier)) = previous.zip(earlier) {
         note_departures(commit, previous, earlier, (&before, &after), parsed, rules);
     }
@@ -85,7 +86,7 @@ pub fn compare(commit: &mut Commit, previous: Option<&Previous<'_>>, document: &
         withdraw_departed(commit, previous, parsed);
     }
 
-    let renewing = previous.is_none_or(|previous| previous.head.is_renewal_due(commit.at));
+    let releasing = previous.is_none_or(|previous| previous.head.is_release_due(commit.at));
     let all_changed = commit.resend_from.is_some()
         || previous.is_some_and(|previous| previous.was_bypassed)
         || earlier.is_some_and(|(_, earlier)| !earlier.scope.reads_like(&parsed.scope));
@@ -98,7 +99,7 @@ pub fn compare(commit: &mut Commit, previous: Option<&Previous<'_>>, document: &
                 was.items().map(|item| anchor.bytes_of(item)).eq(group.items().map(|item| document.bytes_of(item)));
             let held_back = entry.held_back || !same_bytes;
             let is_same = same_bytes || was.digests(anchor).eq(group.digests(document));
-            (is_same && !(held_back && renewing)).then_some(Live { held_back, ..*entry })
+            (is_same && !(held_back && releasing)).then_some(Live { held_back, ..*entry })
         });
         commit.summary.arrived += usize::from(was.is_none());
         commit.summary.edited += usize::from(was.is_some() && kept.is_none());
@@ -106,7 +107,7 @@ pub fn compare(commit: &mut Commit, previous: Option<&Previous<'_>>, document: &
         commit.contents.live.push(kept.unwrap_or_else(|| {
             let earlier = known.get(&id).map(|entry| &entry.trail).or(former.get(&id).map(|former| &former.trail));
             let rank = if oldest_first { at + 1 } else { after.list.len() - at };
-            Live { id, trail: step(earlier, &commit.head, rank), held_back: false }
+            Live { id, trail: next_trail(earlier, &commit.head, rank), held_back: false }
         }));
     }
     commit.summary.gap =
@@ -130,7 +131,7 @@ fn note_departures(
     }
     let known = by_id(previous.live);
     let windows = Windows::new(before.firsts(), after.firsts(), earlier.rising_dates() + parsed.rising_dates());
-    let gone = gone_for_good(&windows, previous, parsed, rules, commit.at);
+    let gone = withdrawn_items(&windows, previous, parsed, rules, commit.at);
     let mut closes_page = false;
     for group in
         windows.before.iter().filter(|item| after.get(item.id).is_none()).filter_map(|item| before.get(item.id))
@@ -139,10 +140,10 @@ fn note_departures(
         let trail = known.get(&id).map(|entry| entry.trail);
         commit.departed.push(if gone.contains(&id) {
             commit.summary.withdrawn += 1;
-            Departed::new(id, step(trail.as_ref(), &commit.head, 1), Removal::Withdrawn(group.first.name.clone()))
+            Departed::new(id, next_trail(trail.as_ref(), &commit.head, 1), Removal::Withdrawn(group.first.name.clone()))
         } else {
             commit.summary.scrolled_off += 1;
-            let trail = trail.unwrap_or_else(|| step(None, &commit.head, 1));
+            let trail = trail.unwrap_or_else(|| next_trail(None, &commit.head, 1));
             closes_page |= trail.page == commit.head.open_page;
             Departed::new(
                 id,
@@ -151,12 +152,12 @@ fn note_departures(
             )
         });
     }
-    // Or an item would be neither in the feed nor on a finished page.
+    // Otherwise an item would be neither in the feed nor on a finished page.
     commit.head.open_page += i64::from(closes_page);
 }
 
-/// Of the items that left, those whose bytes we drop.
-fn gone_for_good(
+/// Of the items that left, those that count as withdrawn, so that their bytes are dropped.
+fn withdrawn_items(
     windows: &Windows<'_>,
     previous: &Previous<'_>,
     parsed: &ParsedFeed,
@@ -170,7 +171,7 @@ fn gone_for_good(
     let mut gone = windows.superseded();
     let mut tombstones = Tombstones::default();
     tombstones.extend(new_deletions(parsed, previous.anchor));
-    gone.extend(windows.before.iter().filter(|item| tombstones.withdraw(item)).map(|item| item.id));
+    gone.extend(windows.before.iter().filter(|item| tombstones.covers(item)).map(|item| item.id));
     if !rules.ranked {
         let returning = previous.former.iter().filter(|former| !former.withdrawn).map(|former| former.id);
         gone.extend(windows.withdrawn(&returning.collect()));
@@ -190,7 +191,7 @@ pub fn older_page(
 ) -> Vec<Departed> {
     let live = by_id(live);
     let groups = Groups::of(&parsed.items);
-    let is_wanted = |item: &Item| !live.contains_key(&item.id) && !tombstones.withdraw(item);
+    let is_wanted = |item: &Item| !live.contains_key(&item.id) && !tombstones.covers(item);
     let older = groups.list.iter().filter(|group| is_wanted(group.first)).map(|group| {
         let changed_on = group.first.date().map_or(born, |date| date.whole_second().min(born));
         let rank = changed_on.seconds().clamp(1, u32::MAX.into()) as u32;

@@ -9,16 +9,17 @@ use crate::core::feed::{Document, Fitted, ItemId, ParsedFeed, assemble_with};
 #[derive(Clone, Copy, Debug)]
 pub struct Extent<'a> {
     pub base: Seq,
-    /// The version where a page stops short of the current one.
+    /// The last version that the delta covers, if `page_items` stops it short of the current one.
     pub stop: Option<Seq>,
-    /// Where a reader can go on from such a page at once.
+    /// The URL from which a reader can fetch the rest at once.
     pub next: Option<&'a str>,
     pub max_size: usize,
 }
 
+/// The body of a 226.
 #[derive(Debug)]
 pub struct Delta {
-    /// `None` where the whole document says all the same.
+    /// It is `None` if the delta would be the whole document.
     pub bytes: Option<Vec<u8>>,
     /// How many of the scrolled-off items are past the size limit, or don't fit the current frame.
     pub left_out: usize,
@@ -61,7 +62,7 @@ pub fn delta(document: &Document, live: &[Live], extent: Extent<'_>, departed: &
             None => left_out += 1,
         }
     }
-    // The origin's own `next` stands.
+    // A `next` link of the origin's own is never replaced.
     let own = parsed.linked("next");
     let next = extent.next.filter(|_| own.is_none_or(str::is_empty));
     preface.extend(next.map(|next| parsed.link("next", next)));

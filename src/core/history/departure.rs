@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::core::feed::{Item, ItemId};
 
-/// Two successive windows of a feed, one item per id, newest end first.
+/// The items of two successive versions of a feed, one for each id, newest first.
 pub struct Windows<'a> {
     pub before: Vec<&'a Item>,
     after: Vec<&'a Item>,
@@ -21,7 +21,7 @@ impl<'a> Windows<'a> {
         Self { before, after }
     }
 
-    /// `returning` holds items that had scrolled off before.
+    /// The items that left for another reason than scrolling off. `returning` holds those that had scrolled off before.
     pub fn withdrawn(&self, returning: &HashSet<ItemId>) -> HashSet<ItemId> {
         let by_place = self.withdrawn_by_order(returning);
         if !is_shuffled(&self.before) {
@@ -118,8 +118,8 @@ fn is_older(item: &Item, than: &Item) -> bool {
     item.date().zip(than.date()).is_some_and(|(date, other)| date < other)
 }
 
-/// Where a post that is newer than all we knew came in. That is better evidence of the new end
-/// than the order of dates, which edits can upset.
+/// Whether a post that is newer than all known ones came in at the end. That shows which end is the new one better than
+/// the order of dates does, which edits can upset.
 fn new_post_came_last(before: &[&Item], after: &[&Item]) -> Option<bool> {
     let newest = before.iter().filter_map(|item| item.date()).max()?;
     let known = ids(before);
@@ -128,7 +128,7 @@ fn new_post_came_last(before: &[&Item], after: &[&Item]) -> Option<bool> {
     (first != last).then_some(last)
 }
 
-/// Every item has a date of publication, yet neither that nor its last edit explains the order.
+/// Whether every item has a date of publication, yet neither that nor its last edit explains the order.
 fn is_shuffled(items: &[&Item]) -> bool {
     items.iter().all(|item| item.published.is_some())
         && !items.is_sorted_by_key(|item| Reverse(item.published))

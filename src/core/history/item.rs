@@ -6,7 +6,7 @@ use crate::core::time::Time;
 
 use super::Seq;
 
-/// An item's past. It goes with the item when that leaves the feed, and when it returns.
+/// An item's change record. It stays with the item when that leaves the feed, and when it returns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Trail {
     /// The version in which it last appeared, changed or was withdrawn, and that version's date.
@@ -29,7 +29,7 @@ pub struct ChangePosition {
 }
 
 impl ChangePosition {
-    /// Before every change of that version.
+    /// The position before every change of that version.
     pub fn before(seq: Seq) -> Self {
         Self { seq, rank: 0, id: ItemId(Digest(0)) }
     }
@@ -50,15 +50,16 @@ impl Live {
     }
 }
 
+/// How an item left the feed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Removal {
     ScrolledOff(Vec<DetachedItem>),
-    /// Only its id's text is kept, if it had one.
+    /// Only the text of its id is kept, if it had one.
     Withdrawn(Option<Box<str>>),
 }
 
 impl Removal {
-    /// Unless the frame has the origin's own.
+    /// The tombstone for a withdrawn item (RFC 6721), unless the document has the origin's own.
     pub fn tombstone(&self, trail: &Trail, frame: &ParsedFeed) -> Option<String> {
         let Self::Withdrawn(Some(name)) = self else { return None };
         let is_wanted = frame.takes_tombstones() && !frame.deletions.iter().any(|own| *own.name == **name);
@@ -71,7 +72,7 @@ impl Removal {
 pub struct Departed {
     pub id: ItemId,
     pub trail: Trail,
-    /// `trail.changed`, or a later version that had to send it again.
+    /// Readers with an earlier version lack it. It is `trail.changed`, or a later version that had to resend it.
     pub owed_until: Seq,
     pub removal: Removal,
 }

@@ -8,53 +8,67 @@ use super::{Commit, Contents};
 use crate::core::digest::Digest;
 use crate::core::feed::Document;
 use crate::core::opml::{List, Listed, web_link};
-
 use crate::core::time::Time;
 
 const MOST_EVENTS: usize = 500;
-/// In characters; the rest is cut off.
+/// A text is cut off after this many characters.
 const LONGEST_TEXT: usize = 300;
-/// In bytes; a longer one is not linked.
+/// A URL of more bytes than this is not linked.
 const LONGEST_LINK: usize = 2048;
 
 /// A subscription, as much of it as is shown.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Mention {
+pub struct SubscriptionSummary {
+    #[serde(rename = "title")]
     pub title: String,
+    #[serde(rename = "address")]
     pub address: String,
+    #[serde(rename = "folder")]
     pub folder: String,
-    /// These two are http or https.
+    /// This and `site` are http or https URLs, and so are safe to link to.
+    #[serde(rename = "feed")]
     pub feed: Option<String>,
+    #[serde(rename = "site")]
     pub site: Option<String>,
 }
 
+/// The addition or removal of one subscription.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Event {
     /// The date of the version that brought it.
+    #[serde(rename = "when")]
     pub when: Time,
+    #[serde(rename = "is_addition")]
     pub is_addition: bool,
     /// A hash of the subscription's identity.
+    #[serde(rename = "subject")]
     pub subject: u64,
-    pub mention: Mention,
+    #[serde(rename = "mention")]
+    pub subscription: SubscriptionSummary,
 }
 
+/// The recent changes of an OPML list.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Journal {
+    #[serde(rename = "title")]
     pub title: String,
     /// When the title or the events last changed.
+    #[serde(rename = "changed")]
     pub changed: Time,
-    /// Newest first.
+    /// The events, newest first.
+    #[serde(rename = "events")]
     pub events: Vec<Event>,
-    /// As of the last version that could be read.
-    listed: BTreeMap<u64, Mention>,
+    /// The subscriptions of the last version that could be read.
+    #[serde(rename = "listed")]
+    listed: BTreeMap<u64, SubscriptionSummary>,
 }
 
 fn shortened(text: &str) -> String {
     text.chars().take(LONGEST_TEXT).collect()
 }
 
-impl Mention {
+impl SubscriptionSummary {
     fn of(listed: &Listed) -> Self {
         let link = |written: &str| web_link(written).map(String::from).filter(|link| link.len() <= LONGEST_LINK);
         Self {
@@ -83,21 +97,21 @@ impl Journal {
 
     fn after(earlier: Option<Self>, list: &List, when: Time) -> Self {
         let index = Listed::index(&list.subscriptions);
-        let listed: BTreeMap<u64, Mention> =
-            index.iter().map(|(id, each)| (Digest::of(id.as_bytes()).short(), Mention::of(each))).collect();
+        let listed: BTreeMap<u64, SubscriptionSummary> =
+            index.iter().map(|(id, each)| (Digest::of(id.as_bytes()).short(), SubscriptionSummary::of(each))).collect();
         let title = shortened(&list.title);
         let Some(earlier) = earlier else { return Self { title, changed: when, events: Vec::new(), listed } };
         let mut events = Vec::new();
         for (is_addition, here, there) in [(true, &listed, &earlier.listed), (false, &earlier.listed, &listed)] {
             let lacking = here.iter().filter(|(subject, _)| !there.contains_key(subject));
-            events.extend(lacking.map(|(&subject, mention)| Event {
+            events.extend(lacking.map(|(&subject, summary)| Event {
                 when,
                 is_addition,
                 subject,
-                mention: mention.clone(),
+                subscription: summary.clone(),
             }));
         }
-        events.sort_by_cached_key(|event| (!event.is_addition, event.mention.title.to_lowercase()));
+        events.sort_by_cached_key(|event| (!event.is_addition, event.subscription.title.to_lowercase()));
         let changed = if events.is_empty() && title == earlier.title { earlier.changed } else { when };
         events.extend(earlier.events);
         events.truncate(MOST_EVENTS);

@@ -1,4 +1,8 @@
 //! The change log of one feed: what a fetched document changes in it, and what a reader lacks.
+//!
+//! `advance` turns a fetched document into a `Commit`, which a store applies, and `delta` makes a reader's document
+//! from the log. An item is live while the feed has it. After that it has departed: either it scrolled off, pushed out
+//! by newer items, or the publisher withdrew it.
 
 mod additions;
 mod advance;
@@ -14,7 +18,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use additions::{Polling, Push};
+pub use additions::{Hints, Polling, Push};
 pub use advance::{Previous, Rules, advance, is_news};
 pub use compare::{Tombstones, older_page};
 pub use delta::{Extent, delta, page_stop, subset};
@@ -30,7 +34,7 @@ use crate::core::time::Time;
 /// A version's place in its feed's log, from 1.
 pub type Seq = u64;
 
-/// Names the current version to a store. The number alone won't do: a store that has lost its latest versions
+/// Identifies a version to a store. The number alone is not enough, since a store that has lost its latest versions
 /// gives their numbers to others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct VersionId {
@@ -54,53 +58,78 @@ pub enum Validator {
     Date(Time),
 }
 
-/// A reason for which a reader may hold a version's tag, but not its items.
+/// A fault of a version, because of which a reader may have kept its tag but not its items.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Blemish {
+    #[serde(rename = "Flaw")]
     Flaw(Flaw),
+    #[serde(rename = "Opaque")]
     Opaque,
+    #[serde(rename = "Empty")]
     Empty,
 }
 
 /// The current version: enough for a 304, and to tell whether a fetched document is news.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LogHead {
+    #[serde(rename = "seq")]
     pub seq: Seq,
+    #[serde(rename = "tag")]
     pub tag: Tag,
+    #[serde(rename = "date")]
     pub date: Time,
+    #[serde(rename = "media")]
     pub media: MediaType,
-    /// Of the origin's document.
+    /// The hashes of the origin's document.
     #[serde(rename = "marks")]
     pub fingerprints: Fingerprints,
-    /// Names the document that is served, which is the origin's with `added` put in.
+    /// The hash of the served document, which is the origin's with the additions put in.
+    #[serde(rename = "body")]
     pub body: Digest,
+    /// Where the additions stand in the served document.
+    #[serde(rename = "added")]
     pub added: Span,
+    #[serde(rename = "additions")]
     additions: additions::Additions,
+    #[serde(rename = "rhythm")]
     rhythm: rhythm::Rhythm,
+    /// The polling hints and hubs that the origin's document has itself.
+    #[serde(rename = "own")]
     own: OwnHints,
-    /// `None` if it is opaque.
+    /// It is `None` for an opaque document, which cannot be split into items.
+    #[serde(rename = "format")]
     format: Option<Format>,
     /// An item arrived, was edited or was withdrawn in this version, which is not the first.
+    #[serde(rename = "changes_items")]
     pub changes_items: bool,
-    /// `Rules::filled`, as of this version.
+    /// The value that `Rules::filled` had when this version was made.
+    #[serde(rename = "filled")]
     pub filled: Option<bool>,
     /// The archive page on which new items go. Those before it are finished.
+    #[serde(rename = "open_page")]
     pub open_page: i64,
     /// The date of the log's first version.
+    #[serde(rename = "born")]
     pub born: Time,
+    #[serde(rename = "opaque")]
     pub opaque: Option<Opaque>,
-    /// It is only ever sent whole: marked `fh:complete`, or a list.
+    /// The document is only ever sent whole, as it is marked `fh:complete` or is an OPML list.
+    #[serde(rename = "complete")]
     pub complete: bool,
-    /// It is an OPML list, and not a feed.
-    #[serde(default)]
+    /// The document is an OPML list, and not a feed.
+    #[serde(rename = "is_list", default)]
     pub is_list: bool,
-    /// Each with the version since which it has lasted.
+    /// Each fault comes with the version in which it began.
+    #[serde(rename = "blemishes")]
     blemishes: Vec<(Blemish, Seq)>,
     /// The feed has no items, but those it had are not yet taken as withdrawn.
+    #[serde(rename = "empty_since")]
     empty_since: Option<Time>,
-    /// When every reader last caught up with the ignored elements.
+    /// When changes in ignored elements were last passed on to readers.
+    #[serde(rename = "renewed")]
     renewed: Time,
-    /// Some item is held back.
+    /// Some item has a change in an ignored element that readers have not been sent.
+    #[serde(rename = "holds_back")]
     holds_back: bool,
 }
 
@@ -117,11 +146,11 @@ impl From<&Document> for StoredDocument {
     }
 }
 
-/// The bulk of the current version. Live items' bytes are kept only inside their document.
+/// The large parts of the current version. Live items' bytes are kept only inside their document.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Contents {
     pub document: StoredDocument,
-    /// While the current document is opaque or empty: the last one whose items we know.
+    /// The last document that had items. It is kept only while the current one is opaque or empty.
     pub anchor: Option<StoredDocument>,
     /// What has changed in an OPML list. It is `None` for a feed, and until a version of the list could be read.
     pub journal: Option<Journal>,
@@ -131,14 +160,14 @@ pub struct Contents {
 /// One atomic step of a log.
 #[derive(Debug)]
 pub struct Commit {
-    /// The version that this one follows. The commit fails if the log has moved on.
+    /// The version that this one follows. The commit fails if that is no longer the current one.
     pub follows: Option<VersionId>,
     /// Another feed has taken the URL: earlier versions and items are forgotten.
     pub starts_over: bool,
     pub at: Time,
     pub head: LogHead,
     pub contents: Contents,
-    /// Newest first.
+    /// The items that left or were withdrawn in this version, newest first.
     pub departed: Vec<Departed>,
     /// Ids that had departed, and are live again.
     pub returned: Vec<ItemId>,
@@ -147,6 +176,7 @@ pub struct Commit {
     pub summary: ChangeSummary,
 }
 
+/// How many items a version has, and what became of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ChangeSummary {
     pub items: usize,

@@ -10,34 +10,38 @@ use crate::core::feed::{Item, ItemId, ParsedFeed};
 use crate::core::time::{DAY, HOUR, MINUTE, Time};
 
 const POSTS_KEPT: usize = 16;
-/// A normal interval is this part of the usual gap between posts, within the next two.
+/// Readers are told to poll this many times in the usual gap between posts, within the two limits below.
 const POLLS_PER_GAP: u32 = 24;
 const SHORTEST_NORMAL: Duration = Duration::from_secs(15 * MINUTE.as_secs());
 const LONGEST_NORMAL: Duration = Duration::from_secs(6 * HOUR.as_secs());
-/// Each day of silence past the usual adds a tenth of a day, so no post is later than that part of its pause.
-const EASING: u32 = 10;
-/// What a hint inside the document says on the way from the normal interval to the longest.
+/// Each day of unusual silence adds a tenth of a day to the interval, so a post is late by at most a tenth of the pause
+/// before it.
+const BACKOFF_DIVISOR: u32 = 10;
+/// A hint inside the document rises only in these steps, since each change makes readers download the feed.
 const STEPS: [Duration; 3] = [LONGEST_NORMAL, DAY, Duration::from_secs(7 * DAY.as_secs())];
 
+/// A feed's recent posting history, from which adaptive hints are computed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rhythm {
     /// The dates of the latest posts, newest first.
+    #[serde(rename = "posts")]
     posts: Vec<Time>,
-    /// Where silence counts from: the arrival of the last post, or its own date if it was there at first sight.
+    /// When the last post arrived or, if the first version already had it, its own date.
+    #[serde(rename = "last_post")]
     pub last_post: Time,
 }
 
 impl Rhythm {
-    pub(super) fn at_first_sight(parsed: Option<&ParsedFeed>, now: Time) -> Self {
+    pub(super) fn of_first_version(parsed: Option<&ParsedFeed>, now: Time) -> Self {
         let items = parsed.map_or(&[][..], |parsed| &parsed.items);
         let mut rhythm = Self::default();
-        rhythm.take_in(items.iter().filter_map(Item::date), now);
+        rhythm.add_posts(items.iter().filter_map(Item::date), now);
         let newest = if parsed.is_some_and(ParsedFeed::is_oldest_first) { items.last() } else { items.first() };
         rhythm.last_post = newest.and_then(Item::date).and(rhythm.posts.first().copied()).unwrap_or(now);
         rhythm
     }
 
-    pub(super) fn follow(&mut self, previous: &Previous<'_>, parsed: &ParsedFeed, now: Time) {
+    pub(super) fn update(&mut self, previous: &Previous<'_>, parsed: &ParsedFeed, now: Time) {
         let live: HashSet<ItemId> = previous.live.iter().map(|live| live.id).collect();
         let former: HashSet<ItemId> = previous.former.iter().map(|former| former.id).collect();
         let (stayed, arrived): (Vec<&Item>, Vec<&Item>) = parsed.items.iter().partition(|item| live.contains(&item.id));
@@ -49,13 +53,13 @@ impl Rhythm {
         };
         let dates: Vec<Time> = arrived.into_iter().filter(is_post).map(|item| item.date().unwrap_or(now)).collect();
         if !dates.is_empty() {
-            // Not its own date, which may be that of a draft from long ago.
+            // The post's own date may be that of a draft from long ago.
             self.last_post = now;
-            self.take_in(dates.into_iter(), now);
+            self.add_posts(dates.into_iter(), now);
         }
     }
 
-    fn take_in(&mut self, dates: impl Iterator<Item = Time>, now: Time) {
+    fn add_posts(&mut self, dates: impl Iterator<Item = Time>, now: Time) {
         let mut posts: Vec<Time> = dates.map(|date| date.min(now)).chain(self.posts.iter().copied()).collect();
         posts.sort_unstable_by(|a, b| b.cmp(a));
         posts.dedup();
@@ -67,7 +71,7 @@ impl Rhythm {
     fn usual(&self) -> (Duration, Duration) {
         let mut gaps: Vec<Duration> = self.posts.windows(2).map(|pair| pair[0].since(pair[1])).collect();
         gaps.sort_unstable();
-        // The longest may be a pause.
+        // The longest gap may have been a pause, so it is left out.
         gaps.pop();
         let (Some(&median), Some(&longest)) = (gaps.get(gaps.len().saturating_sub(1) / 2), gaps.last()) else {
             return (HOUR, 14 * DAY);
@@ -78,8 +82,8 @@ impl Rhythm {
     }
 
     pub(super) fn interval(&self, silence: Duration, longest: Duration) -> Duration {
-        let (normal, patience) = self.usual();
-        in_minutes(normal + silence.saturating_sub(patience) / EASING).min(longest)
+        let (normal, usual_silence) = self.usual();
+        in_minutes(normal + silence.saturating_sub(usual_silence) / BACKOFF_DIVISOR).min(longest)
     }
 
     /// The last of a few steps that `interval` has reached.

@@ -20,7 +20,8 @@ pub fn has(headers: &HeaderMap, name: &str) -> bool {
     directive(headers, name).is_some()
 }
 
-/// How much longer the origin lets a shared cache use this answer, if it says (§4.2.1).
+/// How much longer the origin lets a shared cache use this answer, if it says (§4.2.1). `no-cache` (§5.2.2.4) and an
+/// invalid `Expires` (§5.3) mean no time at all.
 pub fn lifetime(headers: &HeaderMap, now: Time) -> Option<Duration> {
     if has(headers, "no-cache") {
         return Some(Duration::ZERO);
@@ -34,12 +35,13 @@ pub fn lifetime(headers: &HeaderMap, now: Time) -> Option<Duration> {
     Some(stated.saturating_sub(text(headers, &AGE).map(seconds).unwrap_or_default()))
 }
 
+/// `Retry-After`, in seconds or as a date (RFC 9110 §10.2.3).
 pub fn retry_after(headers: &HeaderMap, now: Time) -> Option<Duration> {
     let seconds = text(headers, &RETRY_AFTER)?.trim().parse().ok();
     seconds.map(Duration::from_secs).or_else(|| time_until(headers, &RETRY_AFTER, now))
 }
 
-/// Measured on the origin's own clock, where it gave a `Date`.
+/// The time until the date in a header, measured on the origin's own clock where it gave a `Date`.
 fn time_until(headers: &HeaderMap, name: &HeaderName, now: Time) -> Option<Duration> {
     Some(date::of(headers, name)?.since(date::of(headers, &DATE).unwrap_or(now)))
 }

@@ -5,6 +5,7 @@ use http::header::ACCEPT_ENCODING;
 
 use super::list;
 
+/// A content coding that the proxy can produce.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Coding {
     Brotli,
@@ -13,7 +14,7 @@ pub enum Coding {
 }
 
 impl Coding {
-    /// Usually smallest first.
+    /// The order is that of their usual sizes, smallest first.
     pub const ALL: [Self; 3] = [Self::Brotli, Self::Zstd, Self::Gzip];
 
     pub const fn name(self) -> &'static str {
@@ -24,6 +25,7 @@ impl Coding {
         }
     }
 
+    /// `x-gzip` is the same as `gzip` (RFC 9110 §8.4.1.3).
     pub fn named(name: &str) -> Option<Self> {
         let name = if name.eq_ignore_ascii_case("x-gzip") { "gzip" } else { name };
         Self::ALL.into_iter().find(|coding| coding.name().eq_ignore_ascii_case(name))

@@ -15,18 +15,19 @@ const MOST_TAGS: usize = 16;
 pub const NARROWING: [HeaderName; 7] =
     [IF_NONE_MATCH, IF_MODIFIED_SINCE, IF_MATCH, IF_UNMODIFIED_SINCE, IF_RANGE, RANGE, A_IM];
 
+/// A request's preconditions (RFC 9110 §13.1), and the forms of answer that it accepts.
 #[derive(Debug, Default)]
 pub struct Conditions {
     /// The tags in `If-None-Match` that look like ours.
     pub tags: Vec<EntityTag>,
-    /// How many it lists, ours or not.
+    /// How many tags it lists, ours or not.
     pub listed: usize,
-    /// `If-None-Match: *`
+    /// The request says `If-None-Match: *`.
     pub any: bool,
     pub modified_since: Option<Time>,
-    /// `A-IM: feed`
+    /// `A-IM` lists `feed` with a q-value above zero (RFC 3229 §10.5.3).
     pub wants_delta: bool,
-    /// The codings in which it would take a new one.
+    /// The content codings that the request accepts.
     pub offer: Offer,
 }
 

@@ -1,4 +1,4 @@
-//! HTTP dates.
+//! HTTP dates (RFC 9110 §5.6.7).
 
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -16,7 +16,7 @@ pub fn header(time: Time) -> HeaderValue {
     HeaderValue::try_from(text).unwrap_or(HeaderValue::from_static("0"))
 }
 
-/// Also takes what readers make of a date: `+0000` for `GMT`, or `; length=…` after it.
+/// Reads a date, also as readers garble it: with `+0000` for `GMT`, or with `; length=…` after it.
 pub fn parse(text: &str) -> Option<Time> {
     let text = text.split(';').next().unwrap_or(text).trim();
     httpdate::parse_http_date(text).map(Time::from).ok().or_else(|| parse_rfc2822(text))

@@ -14,6 +14,7 @@ pub const USE_AS_DICTIONARY: HeaderName = HeaderName::from_static("use-as-dictio
 const SEC_FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 const SEC_FETCH_MODE: HeaderName = HeaderName::from_static("sec-fetch-mode");
 
+/// The hash by which a client names a dictionary (RFC 9842 §2.2).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Sha256(pub [u8; 32]);
 
@@ -27,7 +28,7 @@ pub enum Diff {
 }
 
 impl Diff {
-    /// In `Content-Encoding` for a dictionary, else in `IM`.
+    /// The form's name in `Content-Encoding` (dictionaries) or in `IM` (VCDIFF).
     pub const fn name(self) -> &'static str {
         match self {
             Self::Dcz => "dcz",
@@ -54,7 +55,7 @@ pub fn may_use_dictionary(request: &HeaderMap) -> bool {
 pub struct DictionaryOffer {
     pub held: Sha256,
     pub forms: Vec<Diff>,
-    /// It likes them better than any ordinary coding.
+    /// The client gives them a higher q-value than any ordinary coding.
     pub preferred: bool,
 }
 
@@ -85,7 +86,7 @@ pub fn is_readable_by_page(request: &HeaderMap, allowed: Option<&HeaderValue>) -
     }
 }
 
-/// Offers an answer as the dictionary for later requests for the same path.
+/// Offers an answer as the dictionary for later requests for the same path (RFC 9842 §2.1).
 pub fn use_as_dictionary(path: &str) -> Option<HeaderValue> {
     const ENCODED: &percent_encoding::AsciiSet = &CONTROLS.add(b'"').add(b'\\').add(b' ');
     let mut value = String::from("match=\"");
@@ -103,7 +104,7 @@ pub fn use_as_dictionary(path: &str) -> Option<HeaderValue> {
 #[derive(Debug, PartialEq, Eq)]
 pub struct VcdiffOffer {
     pub forms: Vec<Diff>,
-    /// Its q-value against that of `feed`.
+    /// How its q-value compares with that of `feed`.
     pub against_feed: std::cmp::Ordering,
 }
 

@@ -1,8 +1,9 @@
-//! Headers that are kept for long. A `HeaderMap` is several times as large, and one from the network holds on to the
-//! whole buffer that it was read into.
+//! Compact storage for headers.
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+/// Headers that are kept for long. A `HeaderMap` is several times as large, and one from the network holds on to the
+/// whole buffer that it was read into.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Fields(Box<[(HeaderName, HeaderValue)]>);
 
@@ -14,7 +15,7 @@ impl<'a> FromIterator<(&'a HeaderName, &'a HeaderValue)> for Fields {
 }
 
 impl Fields {
-    /// Those that are `wanted`, by their place and name, with `room` for more.
+    /// The headers that are `wanted`, by index and name, in a map with `room` for more.
     pub fn select(&self, room: usize, wanted: impl Fn(usize, &HeaderName) -> bool) -> HeaderMap {
         let mut headers = HeaderMap::with_capacity(self.0.len() + room);
         for (_, (name, value)) in self.0.iter().enumerate().filter(|(at, (name, _))| wanted(*at, name)) {
@@ -31,7 +32,7 @@ impl Fields {
         self.0.iter().find(|(name, _)| name == wanted).map(|(_, value)| value)
     }
 
-    /// In bytes of memory.
+    /// The memory that they take, in bytes.
     pub fn weight(&self) -> usize {
         size_of_val(&*self.0) + self.0.iter().map(|(name, value)| name.as_str().len() + value.len() + 32).sum::<usize>()
     }

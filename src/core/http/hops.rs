@@ -1,4 +1,4 @@
-//! Headers that describe a connection or the path of a request, not the message.
+//! Hop-by-hop and forwarding headers, which describe the connection and the route of a request.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -11,7 +11,7 @@ pub const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for
 pub const X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 pub const X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
-/// RFC 9110 §7.6.1
+/// Whether a header concerns only one connection (RFC 9110 §7.6.1 and §11.7).
 pub fn is_hop_by_hop(name: &HeaderName) -> bool {
     matches!(
         name.as_str(),
@@ -32,7 +32,7 @@ pub fn strip_hop_by_hop(headers: &mut HeaderMap) {
     remove_where(headers, |name| is_hop_by_hop(name) || named.contains(name));
 }
 
-/// A proxy's word on who is asking. CGI reads `_` as `-`, so those spellings count too.
+/// Whether a header is one in which a proxy names the client. CGI reads `_` as `-`, so those spellings count too.
 pub fn is_forwarding(name: &HeaderName) -> bool {
     let name = name.as_str();
     let begins = |prefix: &str| {
@@ -41,7 +41,7 @@ pub fn is_forwarding(name: &HeaderName) -> bool {
     name == "forwarded" || begins("x-forwarded-") || begins("x-real-ip")
 }
 
-/// The protocol that a request asks to switch to.
+/// The protocol that a request asks to switch to (RFC 9110 §7.8).
 pub fn upgrade(headers: &HeaderMap) -> Option<&HeaderValue> {
     // With h2c, the client could go on to send the origin requests that we never see.
     headers
@@ -49,7 +49,7 @@ pub fn upgrade(headers: &HeaderMap) -> Option<&HeaderValue> {
         .filter(|_| list::contains(headers, &CONNECTION, "upgrade") && !list::contains(headers, &UPGRADE, "h2c"))
 }
 
-/// The nearest sender of a request that is not one of our own proxies. What stands before it is hearsay.
+/// The nearest sender of a request that is not a trusted proxy. Earlier entries of `X-Forwarded-For` may be forged.
 pub fn client(headers: &HeaderMap, peer: IpAddr, is_ours: impl Fn(&IpAddr) -> bool) -> IpAddr {
     if !is_ours(&peer) {
         return peer;
@@ -76,7 +76,7 @@ pub struct Hop<'a> {
     pub version: Version,
 }
 
-/// Turns a client's headers into those that the origin gets.
+/// Turns a client's headers into those that the origin gets (RFC 9110 §7.6).
 pub fn forward(headers: &mut HeaderMap, hop: &Hop<'_>) {
     strip_hop_by_hop(headers);
     if !hop.trusted {
@@ -94,7 +94,7 @@ pub fn forward(headers: &mut HeaderMap, hop: &Hop<'_>) {
     extend(headers, VIA, via);
 }
 
-/// What a proxy says, which counts only if it is trusted.
+/// Whether `X-Forwarded-Proto` says https. The caller must check that the peer is trusted.
 pub fn came_by_https(headers: &HeaderMap) -> bool {
     list::members(headers, &X_FORWARDED_PROTO).next().is_some_and(|scheme| scheme.eq_ignore_ascii_case("https"))
 }
@@ -109,7 +109,7 @@ pub fn join_cookies(headers: &mut HeaderMap) {
     }
 }
 
-/// Adds a member to a list and joins its lines, since many applications read only one.
+/// Adds a member to a list and joins its lines (RFC 9110 §5.3), since many applications read only one.
 pub fn extend(headers: &mut HeaderMap, name: HeaderName, member: &str) {
     let mut line = Vec::new();
     for earlier in headers.get_all(&name) {

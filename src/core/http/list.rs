@@ -27,7 +27,7 @@ fn split(line: &[u8]) -> impl Iterator<Item = &[u8]> {
     .filter(|member| !member.is_empty())
 }
 
-/// A member's token and its q-value in thousandths. An unreadable q-value refuses.
+/// A member's token and its q-value (RFC 9110 §12.4.2) in thousandths. An unreadable q-value counts as zero.
 pub fn weighted(member: &str) -> (&str, u16) {
     let mut parts = member.split(';');
     let token = parts.next().unwrap_or_default().trim();

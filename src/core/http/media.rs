@@ -1,4 +1,4 @@
-//! `Content-Type`, and what each type allows us to do.
+//! `Content-Type` (RFC 9110 §8.3), and what each type allows the proxy to do.
 
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 /// The two parts of a `Content-Type` that change how a body is read, in lower case.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MediaType {
+    #[serde(rename = "essence")]
     pub essence: String,
+    #[serde(rename = "charset")]
     pub charset: Option<String>,
 }
 
@@ -30,7 +32,7 @@ impl MediaType {
         Self { essence, charset }
     }
 
-    /// A type under which feeds are served on purpose.
+    /// Whether this is a type under which feeds are served on purpose.
     pub fn suggests_feed(&self) -> bool {
         let subtype = self.essence.strip_prefix("application/").or_else(|| self.essence.strip_prefix("text/"));
         subtype.is_some_and(|subtype| {
@@ -39,12 +41,12 @@ impl MediaType {
         })
     }
 
-    /// OPML has no registered type. Those that end in `+xml` need no mention.
+    /// OPML has no registered type. The callers match those that end in `+xml` anyway.
     fn is_opml(&self) -> bool {
         matches!(self.essence.as_str(), "text/x-opml" | "text/opml" | "application/x-opml" | "application/opml")
     }
 
-    /// Also those of OPML lists, and the types that feeds get by accident. Media and event streams are never sniffed.
+    /// Whether a body of this type is sniffed: the types of feeds and OPML lists, and those that feeds get by accident.
     pub fn may_be_feed(&self) -> bool {
         let is_text = self.essence.starts_with("application/") || self.essence.starts_with("text/");
         self.suggests_feed()

@@ -1,4 +1,4 @@
-//! HTTP header values, read and written.
+//! HTTP's header values, read and written. What the proxy does about them is decided in `policy`.
 
 pub mod caching;
 pub mod coding;
@@ -7,6 +7,7 @@ pub mod date;
 pub mod dictionary;
 pub mod fields;
 pub mod hops;
+pub mod host;
 pub mod list;
 pub mod media;
 pub mod range;

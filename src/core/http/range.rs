@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+/// The part of a body that a `Range` header selects.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Selection {
-    /// Several ranges, another unit or bad syntax, all of which a server may ignore.
+    /// The header has several ranges, another unit or bad syntax, all of which a server may ignore (§14.2).
     Whole,
     Part(Range<usize>),
     Unsatisfiable,

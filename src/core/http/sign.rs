@@ -7,16 +7,17 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::{A_IM, list, text};
 
-const SIGN: HeaderName = HeaderName::from_static("deltafeed-probe");
+const PROBE_HEADER: HeaderName = HeaderName::from_static("deltafeed-probe");
 const TOKEN: &str = "df-probe";
-const ASKING: &str = "feed, df-probe";
-/// It has the form of our tags, and names no version.
+const PROBE_A_IM: &str = "feed, df-probe";
+/// The tag that a probe sends. It has the form of our tags, and names no version.
 const TAG: &str = "\"0deltaprobe\"";
 const ALLOWED: &str = "deltas";
 const LOST: &str = "tag_lost";
 
+/// What a deltafeed tells a probe in the `Deltafeed-Probe` header.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Sign<'a> {
+pub struct Diagnosis<'a> {
     /// Why a reader with a known tag would get no delta.
     pub refusal: Option<&'a str>,
     /// Something on the way removed or replaced the probe's tag.
@@ -24,7 +25,7 @@ pub struct Sign<'a> {
 }
 
 pub fn request() -> HeaderMap {
-    [(A_IM, ASKING), (IF_NONE_MATCH, TAG)]
+    [(A_IM, PROBE_A_IM), (IF_NONE_MATCH, TAG)]
         .into_iter()
         .map(|(name, value)| (name, HeaderValue::from_static(value)))
         .collect()
@@ -35,13 +36,16 @@ pub fn is_asked(request: &HeaderMap) -> bool {
 }
 
 pub fn give(answer: &mut HeaderMap, request: &HeaderMap, refusal: Option<&'static str>) {
-    answer.insert(SIGN, HeaderValue::from_static(refusal.unwrap_or(ALLOWED)));
+    answer.insert(PROBE_HEADER, HeaderValue::from_static(refusal.unwrap_or(ALLOWED)));
     if !list::members(request, &IF_NONE_MATCH).eq([TAG]) {
-        super::hops::extend(answer, SIGN, LOST);
+        super::hops::extend(answer, PROBE_HEADER, LOST);
     }
 }
 
-pub fn read(answer: &HeaderMap) -> Option<Sign<'_>> {
-    let first = text(answer, &SIGN)?.split(',').next()?.trim();
-    Some(Sign { refusal: (first != ALLOWED).then_some(first), tag_lost: list::contains(answer, &SIGN, LOST) })
+pub fn read(answer: &HeaderMap) -> Option<Diagnosis<'_>> {
+    let first = text(answer, &PROBE_HEADER)?.split(',').next()?.trim();
+    Some(Diagnosis {
+        refusal: (first != ALLOWED).then_some(first),
+        tag_lost: list::contains(answer, &PROBE_HEADER, LOST),
+    })
 }

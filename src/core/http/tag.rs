@@ -1,4 +1,4 @@
-//! Our entity tags: a short hash, with a suffix per content coding.
+//! Our entity tags (RFC 9110 §8.8.3): a short hash, with a suffix for each content coding (§8.8.3.3).
 
 use std::fmt;
 
@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::coding::Coding;
 
-/// No `-`, so that whatever others append to a tag is easy to cut off.
+/// The digits have no `-`, so that whatever others append to a tag is easy to cut off.
 const DIGITS: &[u8; 62] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
 const LENGTH: usize = 11;
 
+/// The number in an entity tag. It names a version of a feed, in whatever coding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Tag(pub u64);
 
@@ -42,7 +43,7 @@ impl Variant {
     }
 }
 
-/// A tag as it travels.
+/// A tag as it stands in `ETag` or `If-None-Match`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EntityTag {
     pub tag: Tag,

@@ -1,10 +1,13 @@
-//! Choosing between 304, 226 and 200.
+//! The choice between 304, 226 and 200. Every condition for a delta (RFC 3229) is in this file.
+//!
+//! The `feed` instance manipulation is Bob Wyman's use of RFC 3229 for feeds: the delta is a feed that has only the
+//! items which the reader lacks.
 
 use http::header::{RANGE, USER_AGENT, VIA};
 use http::{HeaderMap, Method, Version};
 
 use super::headers::ResponseHeaders;
-use crate::config::Settings;
+use super::settings::Settings;
 use crate::core::history::Validator;
 use crate::core::http::conditions::Conditions;
 use crate::core::http::dictionary::{self, DictionaryOffer, VcdiffOffer};
@@ -54,6 +57,7 @@ impl NoDelta {
         Self::StoreDown,
     ];
 
+    /// The reason's name in logs, metrics and statistics.
     pub fn name(self) -> &'static str {
         match self {
             Self::NotAsked => "not_asked",
@@ -70,7 +74,8 @@ impl NoDelta {
         }
     }
 
-    /// The reason that lies in a document itself, if any does.
+    /// The reason that lies in a document itself, if any does. `fh:complete` means that a missing item is deleted (RFC
+    /// 5005 §2), and `no-transform` forbids a proxy to change the content (RFC 9110 §7.7).
     pub fn of_document(opaque: bool, complete: bool, no_transform: bool) -> Option<Self> {
         let reasons = [(opaque, Self::Opaque), (complete, Self::Complete), (no_transform, Self::NoTransform)];
         reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
@@ -86,6 +91,7 @@ pub struct CurrentVersion {
     pub whole_only: Option<NoDelta>,
 }
 
+/// The parts of a request that the decision depends on.
 pub struct Request<'a> {
     pub method: &'a Method,
     pub version: Version,
@@ -94,26 +100,48 @@ pub struct Request<'a> {
     pub conditions: &'a Conditions,
 }
 
+/// The kind of answer that a request gets.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Decision {
     NotModified,
-    /// From the newest of `bases` that is known.
+    /// A 226, from the newest of `bases` that the log knows. If it knows none, the reader gets a 200 after all.
     Delta,
     Whole(NoDelta),
 }
 
+/// Decides how a request for a stored feed is answered.
 pub fn choose(request: &Request<'_>, current: CurrentVersion, settings: &Settings, now: Time) -> Decision {
     let conditions = request.conditions;
-    let names_current = conditions.any
-        || conditions.tags.iter().any(|named| named.tag == current.tag)
-        || conditions
-            .deciding_date()
-            .zip(current.date)
-            .is_some_and(|(named, date)| date <= named && named <= now.max(date));
-    if names_current {
+    // RFC 9110 §13.1.2: `*` or any listed tag matches, by weak comparison.
+    let tag_matches = conditions.any || conditions.tags.iter().any(|named| named.tag == current.tag);
+    // RFC 9110 §13.1.3. A date in the future is not one that we gave out, and would hide every change until then.
+    let dates = conditions.deciding_date().zip(current.date);
+    if tag_matches || dates.is_some_and(|(named, date)| date <= named && named <= now.max(date)) {
         return Decision::NotModified;
     }
-    refusal(request, current, settings).map_or(Decision::Delta, Decision::Whole)
+    why_no_delta(request, current, settings).map_or(Decision::Delta, Decision::Whole)
+}
+
+fn why_no_delta(request: &Request<'_>, current: CurrentVersion, settings: &Settings) -> Option<NoDelta> {
+    // RFC 3229 §10.4.1: a 226 answers a GET whose `A-IM` lists the instance manipulation.
+    if !request.conditions.wants_delta || request.method != Method::GET {
+        return Some(NoDelta::NotAsked);
+    }
+    // RFC 3229 §10.3: a server may send a delta, but never has to.
+    if !settings.deltas {
+        return Some(NoDelta::SwitchedOff);
+    }
+    if current.whole_only.is_some() {
+        return current.whole_only;
+    }
+    // RFC 3229 §10.3 wants the base named in `If-None-Match`. We also take a date, as some readers keep no tag.
+    if bases(request.conditions).next().is_none() {
+        return Some(NoDelta::UnknownBase);
+    }
+    if request.headers.get(USER_AGENT).is_some_and(|agent| settings.no_delta_agents.matches(agent.as_bytes())) {
+        return Some(NoDelta::Agent);
+    }
+    (!settings.deltas_via_caches && may_come_through_cache(request)).then_some(NoDelta::ViaCache)
 }
 
 /// The byte deltas that a request asks for and may have.
@@ -122,47 +150,31 @@ pub struct ByteOffers {
     pub dictionary: Option<DictionaryOffer>,
 }
 
-pub fn has_byte_deltas(settings: &Settings, heads: &ResponseHeaders) -> bool {
-    settings.deltas && settings.earlier_documents > 0 && !heads.no_transform
+pub fn has_byte_deltas(settings: &Settings, shared: &ResponseHeaders) -> bool {
+    settings.deltas && settings.earlier_documents > 0 && !shared.no_transform
 }
 
-/// They rebuild the exact document, so nothing about its content or the reader's habits rules them out.
-pub fn byte_offers(request: &Request<'_>, heads: &ResponseHeaders, settings: &Settings) -> Option<ByteOffers> {
+/// A byte delta rebuilds the exact document, so neither the feed's content nor `no_delta_agents` rules it out.
+pub fn byte_offers(request: &Request<'_>, shared: &ResponseHeaders, settings: &Settings) -> Option<ByteOffers> {
     let headers = request.headers;
-    if request.method != Method::GET || !has_byte_deltas(settings, heads) || headers.contains_key(RANGE) {
+    // RFC 3229 §4.1 lets a range and a delta be combined. We serve the range alone.
+    if request.method != Method::GET || !has_byte_deltas(settings, shared) || headers.contains_key(RANGE) {
         return None;
     }
     let vcdiff = VcdiffOffer::of(headers).filter(|_| settings.deltas_via_caches || !may_come_through_cache(request));
-    // A dictionary is named by its own hash, which no cache can swap unnoticed.
+    // RFC 9842 §2.2: a dictionary is named by its own hash, which no cache can swap unnoticed.
     let dictionary = DictionaryOffer::of(headers)
-        .filter(|_| heads.compressible && dictionary::is_readable_by_page(headers, heads.allowed_origin()));
+        .filter(|_| shared.compressible && dictionary::is_readable_by_page(headers, shared.allowed_origin()));
     (vcdiff.is_some() || dictionary.is_some()).then_some(ByteOffers { vcdiff, dictionary })
 }
 
+/// The versions that the reader says it holds. It may list several (RFC 3229 §7.1).
 pub fn bases(conditions: &Conditions) -> impl Iterator<Item = Validator> {
     conditions.tags.iter().map(|named| Validator::Tag(named.tag)).chain(conditions.deciding_date().map(Validator::Date))
 }
 
-fn refusal(request: &Request<'_>, current: CurrentVersion, settings: &Settings) -> Option<NoDelta> {
-    let agent = request.headers.get(USER_AGENT);
-    Some(if !request.conditions.wants_delta || request.method != Method::GET {
-        NoDelta::NotAsked
-    } else if !settings.deltas {
-        NoDelta::SwitchedOff
-    } else if let Some(reason) = current.whole_only {
-        reason
-    } else if bases(request.conditions).next().is_none() {
-        NoDelta::UnknownBase
-    } else if agent.is_some_and(|agent| settings.no_delta_agents.matches(agent.as_bytes())) {
-        NoDelta::Agent
-    } else if !settings.deltas_via_caches && may_come_through_cache(request) {
-        NoDelta::ViaCache
-    } else {
-        return None;
-    })
-}
-
-/// A cache may have swapped the reader's tag for its own.
+/// A cache may send its own tags in place of the reader's (RFC 9111 §4.3.2), and the delta would then fit the wrong
+/// base. `Via` (RFC 9110 §7.6.3) and `CDN-Loop` (RFC 8586) show one, and so does HTTP/1.0, which nginx speaks.
 fn may_come_through_cache(request: &Request<'_>) -> bool {
     request.version < Version::HTTP_11
         || request.headers.keys().any(|name| {

@@ -1,5 +1,6 @@
 //! What became of a request, in the words that the access log, the metrics and the dashboard share.
 
+/// The kind of answer that a request got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum AnswerKind {
     NotModified,
@@ -17,7 +18,7 @@ pub enum AnswerKind {
     Throttled,
     /// The origin's own answer: the rest of the site.
     Passed,
-    /// A purge, a redirect to HTTPS, or a proof for a certificate.
+    /// The answer to a purge or an ACME challenge, or a redirect to HTTPS.
     Service,
     /// Our own 4xx or 5xx.
     Error,

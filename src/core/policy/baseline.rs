@@ -1,4 +1,4 @@
-//! What the origin would have sent without us: the yardstick of the statistics.
+//! What the origin would have sent without the proxy. The statistics measure savings against it.
 
 use http::HeaderMap;
 use http::header::{CONTENT_ENCODING, ETAG, LAST_MODIFIED};
@@ -9,10 +9,14 @@ const STATUS_AND_END: &str = "HTTP/1.1 200 OK\r\n\r\n";
 /// The sizes of the origin's last full answer for a feed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OriginBaseline {
+    #[serde(rename = "head")]
     pub head: u64,
+    #[serde(rename = "plain")]
     pub plain: u64,
-    /// Its body for a client that takes gzip.
+    /// The size of the body for a client that accepts gzip.
+    #[serde(rename = "gzip")]
     pub gzip: u64,
+    #[serde(rename = "has_validators")]
     pub has_validators: bool,
 }
 

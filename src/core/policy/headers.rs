@@ -3,17 +3,17 @@
 use http::header::{self, CACHE_CONTROL, VARY};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use crate::config::Settings;
+use super::settings::Settings;
 use crate::core::http::fields::Fields;
 use crate::core::http::{A_IM, caching, hops, list, remove_where};
 use crate::core::time::{HOUR, Time};
 
-/// For the headers that each answer adds.
+/// Spare capacity for the headers that each answer adds.
 const ROOM_ON_200: usize = 7;
 const ROOM_ON_304: usize = 2;
 
-/// True of one transfer from the origin, or of use to nobody: not of the feed.
-fn is_dropped(name: &HeaderName) -> bool {
+/// Whether a header describes one transfer from the origin, or the origin's software, and not the feed.
+fn is_per_transfer(name: &HeaderName) -> bool {
     hops::is_hop_by_hop(name)
         || matches!(
             name.as_str(),
@@ -51,10 +51,10 @@ fn is_dropped(name: &HeaderName) -> bool {
         )
 }
 
-/// The origin's headers that describe the feed, and so are worth keeping.
+/// The origin's headers that are stored with the feed (RFC 9111 §3.1).
 pub fn lasting(mut origin: HeaderMap, settings: &Settings) -> HeaderMap {
     remove_where(&mut origin, |name| {
-        is_dropped(name) || (settings.ignore_cookies && super::privacy::sets_cookie(name))
+        is_per_transfer(name) || (settings.ignore_cookies && super::privacy::sets_cookie(name))
     });
     origin
 }
@@ -66,7 +66,7 @@ pub fn renew(kept: &mut HeaderMap, mut not_modified: HeaderMap) {
     kept.extend(not_modified);
 }
 
-/// RFC 9110 §15.4.5, and what a browser checks on every answer.
+/// A 304 repeats the headers of RFC 9110 §15.4.5, and those that a browser checks on every answer.
 fn belongs_on_304(name: &HeaderName) -> bool {
     matches!(name.as_str(), "cache-control" | "expires" | "vary" | "content-location" | "set-cookie" | "pragma")
         || name.as_str().starts_with("access-control-")
@@ -88,17 +88,17 @@ pub struct ResponseHeaders {
 }
 
 impl ResponseHeaders {
-    pub fn new(lasting: &HeaderMap, keyed: &[HeaderName], settings: &Settings, compress: bool) -> Self {
-        let no_transform = caching::has(lasting, "no-transform");
+    pub fn new(stored: &HeaderMap, keyed: &[HeaderName], settings: &Settings, compress: bool) -> Self {
+        let no_transform = caching::has(stored, "no-transform");
         let compressible = compress && !no_transform;
-        let is_moot = |name: &HeaderName| {
+        let is_handled = |name: &HeaderName| {
             [header::ACCEPT_ENCODING, A_IM].contains(name)
                 || settings.ignore_vary.contains(name)
                 || (name == header::COOKIE && settings.ignore_cookies)
                 || keyed.contains(name)
         };
         let of_origin =
-            list::members(lasting, &VARY).filter_map(|name| name.parse().ok()).filter(|name| !is_moot(name));
+            list::members(stored, &VARY).filter_map(|name| name.parse().ok()).filter(|name| !is_handled(name));
         let names: Vec<HeaderName> = compressible
             .then_some(header::ACCEPT_ENCODING)
             .into_iter()
@@ -106,7 +106,8 @@ impl ResponseHeaders {
             .chain(of_origin)
             .collect();
 
-        let mut whole = lasting.clone();
+        // RFC 9110 §12.5.5: `Vary` names what selects our answer, which is not quite what selected the origin's.
+        let mut whole = stored.clone();
         whole.remove(VARY);
         for name in names {
             hops::extend(&mut whole, VARY, name.as_str());
@@ -119,6 +120,7 @@ impl ResponseHeaders {
         self.fields.select(ROOM_ON_200, |_, _| true)
     }
 
+    /// A delta must not be stored in place of the feed (RFC 3229 §5.5), so it lacks the headers that invite that.
     pub fn for_delta(&self) -> HeaderMap {
         let is_for_caches =
             |name: &HeaderName| is_for_cdn(name) || name == header::EXPIRES || name == header::CONTENT_LOCATION;
@@ -133,12 +135,13 @@ impl ResponseHeaders {
         self.fields.get(&header::ACCESS_CONTROL_ALLOW_ORIGIN)
     }
 
+    /// The memory that they take, in bytes.
     pub fn weight(&self) -> usize {
         self.fields.weight()
     }
 }
 
-/// Keeps a private feed out of shared caches, whatever the origin said.
+/// Keeps a private feed out of shared caches, whatever the origin said (RFC 9111 §5.2.2.7).
 pub fn make_private(headers: &mut HeaderMap) {
     remove_where(headers, is_for_cdn);
     let is_for_shared = |member: &str| {
@@ -150,9 +153,9 @@ pub fn make_private(headers: &mut HeaderMap) {
     headers.insert(CACHE_CONTROL, HeaderValue::try_from(value).unwrap_or(HeaderValue::from_static("private")));
 }
 
-/// Completes a 226's headers. No cache may keep it.
+/// Adds `IM` to a 226 (RFC 3229 §10.5.2), and keeps it out of caches that would take it for the whole feed.
 pub fn make_delta(headers: &mut HeaderMap, base_is_date: bool) {
-    // At `no-store` Vienna forgets its date.
+    // RFC 3229 §5.5 and §10.8.2 prescribe `no-store, im`. But at `no-store` the reader Vienna forgets its date.
     headers.insert(CACHE_CONTROL, HeaderValue::from_static(if base_is_date { "private" } else { "no-store, im" }));
     headers.insert(crate::core::http::IM, HeaderValue::from_static("feed"));
 }
@@ -163,13 +166,13 @@ pub fn link(relation: &str, target: &str) -> Option<HeaderValue> {
 
 /// Makes the feed's headers a view's. An archive page can still change, so it is cached for an hour at most.
 pub fn make_view(headers: &mut HeaderMap, is_archive: bool, now: Time) {
-    let pages = |link: &str| {
+    let is_paging = |link: &str| {
         link.rsplit('>')
             .next()
             .is_some_and(|about| ["next", "prev", "first", "last", "current"].iter().any(|each| about.contains(each)))
     };
     let links: Vec<HeaderValue> = list::members(headers, &header::LINK)
-        .filter(|link| !pages(link))
+        .filter(|link| !is_paging(link))
         .filter_map(|link| link.parse().ok())
         .collect();
     remove_where(headers, |name| name == header::LINK || name == header::CONTENT_LOCATION);

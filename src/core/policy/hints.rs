@@ -1,4 +1,4 @@
-//! Poll hints and the hub, as headers: what the origin's say, and what ours add.
+//! Polling hints and the WebSub hub in headers: what the origin's say, and what the proxy adds.
 
 use std::time::Duration;
 
@@ -7,13 +7,13 @@ use http::header::{CACHE_CONTROL, LINK};
 
 use super::headers;
 use super::key::Key;
-use crate::config::{Hints, Settings};
+use super::settings::Settings;
 use crate::core::feed::{PushLinks, WeekHour};
-use crate::core::history::{Polling, Push};
+use crate::core::history::{Hints, Polling, Push};
 use crate::core::http::{caching, hops};
 use crate::core::time::Time;
 
-/// `None` if no remedy is on.
+/// What to tell this feed's readers about polling. It is `None` without `hints`, `dormant_after` and `hub`.
 pub fn polling(key: &Key, settings: &Settings, origin: &HeaderMap) -> Option<Polling> {
     let Settings { hints, max_interval, dormant_after, ref hub, .. } = *settings;
     if hints == Hints::Off && dormant_after == Duration::MAX && hub.is_none() {
@@ -30,7 +30,7 @@ pub fn polling(key: &Key, settings: &Settings, origin: &HeaderMap) -> Option<Pol
     })
 }
 
-/// RFC 8288 §3. A target may have commas, so these are not read as a list.
+/// Reads `Link` (RFC 8288 §3). A target may have commas, so the header is not split as a list.
 fn push_links(headers: &HeaderMap) -> PushLinks {
     let mut links = PushLinks::default();
     let lines = headers.get_all(LINK).into_iter().filter_map(|line| str::from_utf8(line.as_bytes()).ok());
@@ -47,7 +47,7 @@ pub fn add_interval(headers: &mut HeaderMap, interval: Duration) {
     hops::extend(headers, CACHE_CONTROL, &format!("max-age={}", interval.as_secs()));
 }
 
-/// A subscriber that finds a hub in the headers looks for the topic there too, so it is both or neither.
+/// A subscriber that finds a hub in the headers looks for the topic there too (WebSub §4), so it gets both or neither.
 pub fn add_hub(headers: &mut HeaderMap, push: &Push<'_>) {
     if !push.is_added {
         return;

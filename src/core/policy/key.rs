@@ -1,4 +1,4 @@
-//! What makes two requests ask for the same feed.
+//! The cache key: what makes two requests ask for the same feed (RFC 9111 §2 and §4.1).
 
 use std::borrow::Cow;
 use std::fmt;
@@ -8,16 +8,17 @@ use http::header::{self, VARY};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{CONTROLS, percent_decode_str, percent_encode};
 
-use crate::config::{Settings, bare_host};
+use super::settings::Settings;
 use crate::core::digest::Digest;
 use crate::core::http::hops::X_FORWARDED_HOST;
+use crate::core::http::host::bare_host;
 use crate::core::http::{A_IM, list};
 
 const UNSAFE_IN_LINKS: &percent_encoding::AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>');
 
-/// Scheme, host, path and query; then a line for each header that the feed varies by.
+/// A feed's cache key: scheme, host, path and query, and then a line for each header that the feed varies by.
 ///
-/// It holds all that our own fetch may say, and is stored as it is.
+/// The proxy's own fetch is built from the key alone. The text is stored, so its form must not change.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Key(Arc<str>);
 
@@ -57,7 +58,7 @@ impl Key {
         Self(text.into())
     }
 
-    /// The key before `varied`.
+    /// This key without the headers that `varied` added.
     pub fn unvaried(&self) -> Self {
         self.0.split_once("\n\n").map_or_else(|| self.clone(), |(unvaried, _)| Self(unvaried.into()))
     }
@@ -124,7 +125,7 @@ impl SiteId {
     }
 }
 
-/// For messages: without what may be a secret.
+/// The key as messages show it, without what may be a secret.
 impl fmt::Display for Key {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (_, host, target) = self.url();
@@ -147,7 +148,7 @@ pub fn parameter_name(pair: &str) -> Cow<'_, str> {
     percent_decode_str(pair.split('=').next().unwrap_or(pair)).decode_utf8_lossy()
 }
 
-/// The query less `ignore_params`, and less the parameters that are `ours`.
+/// The query without `ignore_params`, and without the parameters for which `ours` holds.
 pub fn keyed_query<'a>(
     query: Option<&'a str>,
     settings: &Settings,
@@ -179,7 +180,7 @@ pub fn is_keyed(name: &HeaderName, settings: &Settings) -> bool {
         || settings.private_headers.contains(name))
 }
 
-/// What an answer varies by, where `key` doesn't cover all of it.
+/// All the headers that an answer varies by (RFC 9110 §12.5.5), if `key` lacks any of them.
 pub fn wider_vary(key: &Key, answer: &HeaderMap, settings: &Settings) -> Option<Vec<HeaderName>> {
     let mut names = key.varies_by();
     let known = names.len();

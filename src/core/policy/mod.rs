@@ -1,4 +1,7 @@
-//! Decisions: from a request, an origin's answer and the time, to what we do.
+//! The cache's decisions: from a request, an origin's answer, the settings and the time, to what the proxy does.
+//!
+//! `answer` decides between 304, 226 and 200. `key` and `privacy` say which requests share a feed, `status` when the
+//! origin is asked, and `headers` what an answer carries.
 
 pub mod answer;
 pub mod answer_kind;
@@ -6,8 +9,10 @@ pub mod baseline;
 pub mod headers;
 pub mod hints;
 pub mod key;
+pub mod patterns;
 pub mod privacy;
 pub mod purge;
 pub mod redact;
+pub mod settings;
 pub mod status;
 pub mod throttle;

@@ -1,26 +1,26 @@
 //! Addresses as they may be shown: without what could be a subscriber's secret.
 
 /// Parameters that choose a feed or a page of it, and whose values tell feeds apart.
-const TELLING: &str = "feed format type alt cat category category_name tag author lang language p page paged post_type \
+const SHOWN_PARAMETERS: &str = "feed format type alt cat category category_name tag author lang language p page paged post_type \
     page_id withcomments df-since df-archive";
 
-/// A path and query, with `*` for each part that looks like a token and for each value but the telling ones.
+/// A path and query, with `*` for each part that looks like a token, and for the values of most parameters.
 pub fn target(target: &str) -> String {
     let (path, query) = target.split_once('?').map_or((target, None), |(path, query)| (path, Some(query)));
-    let mut shown: String = path.split_inclusive(['/', '.', ';', '=', ',']).map(piece).collect();
+    let mut shown: String = path.split_inclusive(['/', '.', ';', '=', ',']).map(masked).collect();
     for (at, pair) in query.into_iter().flat_map(|query| query.split('&')).enumerate() {
         shown.push(if at == 0 { '?' } else { '&' });
-        let is_telling = |name: &str| TELLING.split(' ').any(|each| each.eq_ignore_ascii_case(name));
+        let is_shown = |name: &str| SHOWN_PARAMETERS.split(' ').any(|each| each.eq_ignore_ascii_case(name));
         shown += &match pair.split_once('=') {
-            Some((name, value)) if is_telling(name) => format!("{name}={}", piece(value)),
-            Some((name, _)) => format!("{}=*", piece(name)),
-            None => piece(pair),
+            Some((name, value)) if is_shown(name) => format!("{name}={}", masked(value)),
+            Some((name, _)) => format!("{}=*", masked(name)),
+            None => masked(pair),
         };
     }
     shown
 }
 
-fn piece(text: &str) -> String {
+fn masked(text: &str) -> String {
     let word = text.trim_end_matches(['/', '.', ';', '=', ',']);
     if is_token(word) { ["*", &text[word.len()..]].concat() } else { text.to_owned() }
 }
@@ -40,10 +40,10 @@ fn is_token(text: &str) -> bool {
         || (text.len() >= 16 && words().map(switches).sum::<usize>() * 5 >= text.len())
 }
 
-/// A capital, and then a small letter: how words begin.
+/// The kinds of a capital and a small letter, with which ordinary words begin.
 const CAPITALISED: [(bool, bool); 2] = [(false, true), (false, false)];
 
-/// Whether it is a digit, and whether a capital.
+/// Whether the byte is a digit, and whether it is a capital.
 fn kind(byte: u8) -> (bool, bool) {
     (byte.is_ascii_digit(), byte.is_ascii_uppercase())
 }

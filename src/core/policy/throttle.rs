@@ -1,4 +1,4 @@
-//! Telling a client that downloads an unchanged feed again and again from one that has reason to.
+//! Rate limiting for clients that download an unchanged feed again and again.
 
 use std::hash::Hash;
 use std::net::IpAddr;
@@ -11,25 +11,26 @@ use ipnet::IpNet;
 use lru::LruCache;
 use parking_lot::Mutex;
 
-use crate::config::Settings;
+use super::settings::Settings;
 use crate::core::digest::Digest;
 use crate::core::http::dictionary::AVAILABLE_DICTIONARY;
 use crate::core::http::hops::X_FORWARDED_FOR;
 use crate::core::time::{SECOND, Time};
 
 const SHARDS: usize = 16;
-/// A client that is pushed out starts afresh, so a full table errs on its side.
+/// An evicted client starts afresh, so a full table makes the limit more lenient.
 const PER_SHARD: NonZero<usize> = NonZero::new(8192).expect("not zero");
-/// One household's or one machine's share of IPv6, within which its address changes.
+/// A household or a machine changes its IPv6 address within a prefix of this length.
 const IPV6_PREFIX: u8 = 64;
 
-/// Whether a request asks for all of a feed, and names nothing that it holds.
+/// Whether a request is an unconditional GET of the whole feed.
 pub fn is_blind(method: &Method, headers: &HeaderMap) -> bool {
     let narrowing = [IF_NONE_MATCH, IF_MODIFIED_SINCE, RANGE, AVAILABLE_DICTIONARY];
     method == Method::GET && !narrowing.iter().any(|name| headers.contains_key(name))
 }
 
-/// For each client and version, the time until which its downloads are paid for. Clients go by a salted hash.
+/// A rate limiter by the generic cell rate algorithm. For a salted hash of each client and version, it holds the
+/// theoretical arrival time of the next download.
 pub struct Downloads {
     salt: ahash::RandomState,
     shards: [Mutex<LruCache<u64, Time>>; SHARDS],
@@ -45,7 +46,7 @@ impl Default for Downloads {
 }
 
 impl Downloads {
-    /// Counts a blind download of `version`. The error is how long the client should wait instead.
+    /// Counts an unconditional download of `version`. The error is how long the client should wait instead.
     pub fn admit(
         &self,
         client: IpAddr,
@@ -56,31 +57,31 @@ impl Downloads {
     ) -> Result<(), Duration> {
         // Behind one address, other programs and those that a proxy tells apart are other clients.
         let who = (headers.get(USER_AGENT), headers.get(X_FORWARDED_FOR), version);
-        let is_first = self.with((client, who), |table, name| table.put(name, now).is_none());
+        let is_first = self.with_shard((client, who), |table, hash| table.put(hash, now).is_none());
         if is_first {
             return Ok(());
         }
         let network = IpNet::new(client, IPV6_PREFIX).map_or(client.into(), |network| network.trunc());
-        // A trusted proxy's list holds the very address that the prefix is to hide.
+        // `X-Forwarded-For` holds the full IPv6 address, which would split the prefix into many clients again.
         let who = (who.0, who.1.filter(|_| client.is_ipv4()), version);
         let (interval, burst) =
             (settings.throttle_interval, u32::try_from(settings.throttle_burst).unwrap_or(u32::MAX));
-        let most = now + interval.saturating_mul(burst);
-        self.with((network, who), |table, name| {
-            let paid_until = table.get_or_insert_mut(name, || now);
-            *paid_until = (*paid_until).clamp(now, most);
-            let wait = (*paid_until + interval).since(most);
+        let limit = now + interval.saturating_mul(burst);
+        self.with_shard((network, who), |table, hash| {
+            let arrival = table.get_or_insert_mut(hash, || now);
+            *arrival = (*arrival).clamp(now, limit);
+            let wait = (*arrival + interval).since(limit);
             if !wait.is_zero() {
                 return Err(Duration::from_secs((wait + SECOND - Duration::from_millis(1)).as_secs()));
             }
-            *paid_until = *paid_until + interval;
+            *arrival = *arrival + interval;
             Ok(())
         })
     }
 
-    fn with<T>(&self, who: impl Hash, work: impl FnOnce(&mut LruCache<u64, Time>, u64) -> T) -> T {
-        let name = self.salt.hash_one(who);
-        work(&mut self.shards[name as usize % SHARDS].lock(), name)
+    fn with_shard<T>(&self, who: impl Hash, work: impl FnOnce(&mut LruCache<u64, Time>, u64) -> T) -> T {
+        let hash = self.salt.hash_one(who);
+        work(&mut self.shards[hash as usize % SHARDS].lock(), hash)
     }
 }
 

@@ -25,23 +25,27 @@ pub fn changes(journal: &Journal, address: &Address, born: Time) -> Vec<u8> {
 }
 
 fn entry(event: &Event, list: &str) -> String {
-    let Event { when, is_addition, subject, mention } = event;
+    let Event { when, is_addition, subject, subscription } = event;
     // No two versions of a list share a date, so a feed that is added again gets a new entry.
     let id = Hasher::default().field(list).number(when.0.cast_unsigned()).number(*subject).finish().0;
     let (verb, term) = if *is_addition { ("Added", "added") } else { ("Removed", "removed") };
-    let links = [("alternate", mention.site.as_ref().or(mention.feed.as_ref())), ("related", mention.feed.as_ref())];
+    let links = [
+        ("alternate", subscription.site.as_ref().or(subscription.feed.as_ref())),
+        ("related", subscription.feed.as_ref()),
+    ];
     let links: String = links
         .iter()
         .filter_map(|(relation, target)| {
             Some(format!("<link rel=\"{relation}\" href=\"{}\"/>", text(target.as_ref()?)))
         })
         .collect();
-    let folder = if mention.folder.is_empty() { String::new() } else { format!(" (in {})", text(&mention.folder)) };
+    let folder =
+        if subscription.folder.is_empty() { String::new() } else { format!(" (in {})", text(&subscription.folder)) };
     format!(
         "<entry><id>urn:deltafeed:change:{id:032x}</id><title type=\"text\">{verb}: {}</title><updated>{}</updated>\
          <category term=\"{term}\"/>{links}<content type=\"text\">{}{folder}</content></entry>\n",
-        text(&mention.title),
+        text(&subscription.title),
         date(*when),
-        text(&mention.address)
+        text(&subscription.address)
     )
 }

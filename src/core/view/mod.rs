@@ -1,4 +1,4 @@
-//! Other documents made from a feed's log, asked for by `df-` parameters on the feed's own URL.
+//! Views: other documents made from a feed's log, and asked for by `df-` parameters on the feed's own URL.
 
 mod changes;
 mod index;
@@ -14,7 +14,7 @@ use crate::core::feed::{Document, Fitted, Format, Item, ItemId, ParsedFeed, comp
 use crate::core::history::{ChangePosition, Departed, Live, LogHead, Removal, Trail};
 use crate::core::time::Time;
 
-/// Items and tombstones on a since page.
+/// The most items and tombstones on a `df-since` page.
 pub const PAGE_SIZE: usize = 100;
 
 /// A feed's URL, ready for one more parameter.
@@ -58,11 +58,12 @@ pub enum Absent {
     Unread,
 }
 
+/// A rendered view.
 pub struct Page {
     pub bytes: Vec<u8>,
-    /// By relation. They are in the document too.
+    /// The relation and target of each link. They are in the document too.
     pub links: Vec<(&'static str, String)>,
-    /// What it may lack. That is in the document too.
+    /// A note on what the page may lack. It is in the document too.
     pub notice: Option<String>,
 }
 
@@ -72,7 +73,7 @@ pub struct Source<'a> {
     pub parsed: &'a ParsedFeed,
     pub head: &'a LogHead,
     pub live: &'a [Live],
-    /// What the store holds for this view, of the items that left.
+    /// The departed items that the store holds for this view.
     pub departed: &'a [Departed],
     /// For an archive page: whether the store holds items of an earlier one.
     pub has_earlier: bool,
@@ -120,7 +121,7 @@ impl<'a> Source<'a> {
         entries
     }
 
-    /// None for a withdrawn entry, or one that cannot stand in the current frame.
+    /// The items of an entry. A withdrawn one has none, nor has one that does not fit the current document.
     fn items(&self, entry: &Entry<'_>) -> Vec<Fitted> {
         match &entry.body {
             Body::Live(items) => items.iter().map(|item| Fitted::own(self.document, item)).collect(),
@@ -144,7 +145,7 @@ impl<'a> Source<'a> {
         self.notice.map(str::to_owned).into_iter().chain(left_out).reduce(|first, second| format!("{first} {second}"))
     }
 
-    /// Dated by its own entries, so that its bytes and its tag change only when they do.
+    /// A page is dated by its own entries, so that its bytes and its tag change only when they do.
     fn page(&self, entries: &[Entry<'_>], links: Vec<(&'static str, String)>, more: &str, items: &[Fitted]) -> Page {
         let updated = entries.iter().map(|entry| entry.trail.changed_on).max().unwrap_or(self.head.born);
         let mut preface = self.parsed.updated(updated);
@@ -164,7 +165,7 @@ impl<'a> Source<'a> {
     }
 }
 
-/// `start` is the place after which a since page begins.
+/// Renders a view. `start` is the position after which a `df-since` page begins.
 pub fn render(view: View, start: ChangePosition, source: &Source<'_>) -> Result<Page, Absent> {
     match view {
         View::Since { sync: true, .. } | View::Sync | View::Archive(_) | View::Index
@@ -216,7 +217,7 @@ fn since(date: Time, sync: bool, start: ChangePosition, source: &Source<'_>) -> 
     source.plain_page(&entries, links, &tombstones)
 }
 
-/// RFC 5005 §4. A page holds the items that first appeared while it was open.
+/// An archive page (RFC 5005 §4). It holds the items that first appeared while it was open.
 fn archive(number: i64, source: &Source<'_>) -> Result<Page, Absent> {
     let mut entries = source.entries(|live| live.trail.page == number);
     let has_earlier = source.has_earlier || source.live.iter().any(|live| live.trail.page < number);

@@ -14,6 +14,7 @@ use crate::core::time::Time;
 
 const PARAMETERS: [&str; 7] = ["df-since", "df-after", "df-sync", "df-archive", "df-index", "df-item", "df-changes"];
 
+/// The view that a request asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum View {
     Since { date: Time, after: Option<ChangePosition>, sync: bool },
@@ -24,7 +25,7 @@ pub enum View {
     Changes,
 }
 
-/// The messages never repeat the request's own text.
+/// Why a query names no view. The messages never repeat the request's own text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadView {
     #[error(
@@ -50,7 +51,7 @@ pub fn is_view_parameter(name: &str) -> bool {
 }
 
 impl View {
-    /// `None` if the query asks for the feed itself.
+    /// Reads a query. It gives `None` if that asks for the feed itself.
     pub fn of(query: &str) -> Option<Result<Self, BadView>> {
         let mut values: [Option<String>; 7] = Default::default();
         for pair in query.split('&') {
@@ -65,7 +66,7 @@ impl View {
             [None, None, None, None, None, None, None] => return None,
             [Some(date), after, sync, None, None, None, None] => {
                 parse_date(date).ok_or(BadView::Date).and_then(|date| {
-                    let after = after.map(|after| parse_place(after).ok_or(BadView::After)).transpose()?;
+                    let after = after.map(|after| parse_position(after).ok_or(BadView::After)).transpose()?;
                     Ok(Self::Since { date, after, sync: sync.is_some() })
                 })
             }
@@ -94,7 +95,7 @@ impl View {
     }
 }
 
-/// As parameters.
+/// Writes the view as query parameters.
 impl fmt::Display for View {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
@@ -115,7 +116,7 @@ impl fmt::Display for View {
     }
 }
 
-fn parse_place(text: &str) -> Option<ChangePosition> {
+fn parse_position(text: &str) -> Option<ChangePosition> {
     let (seq, rest) = text.split_once('.')?;
     let (rank, id) = rest.split_once('.')?;
     let id = ItemId(Digest(u128::from_str_radix(id, 16).ok()?));
@@ -134,7 +135,7 @@ fn parse_date(text: &str) -> Option<Time> {
     readings.iter().find_map(|text| zoned(text).or_else(|| date::parse(text))).or_else(|| parse_day(text))
 }
 
-/// Only with the year first: `01/06/2026` is January to some and June to others.
+/// The year must come first: `01/06/2026` is January to some and June to others.
 fn parse_day(text: &str) -> Option<Time> {
     let [year, month, day] = text.split(['-', '/']).collect::<Vec<_>>()[..] else { return None };
     let day = civil::Date::new(year.parse().ok().filter(|_| year.len() == 4)?, month.parse().ok()?, day.parse().ok()?)

@@ -32,7 +32,7 @@ fn synced(entry: &Entry<'_>, source: &Source<'_>) -> Vec<Fitted> {
         _ => (source.items(entry), ""),
     };
     let add = |(at, item): (usize, Fitted)| {
-        // The origin's own FeedSync data stands.
+        // FeedSync data of the origin's own is never replaced.
         if deleted.is_empty() && item.has_element("sx:sync", source.parsed) {
             return item;
         }
