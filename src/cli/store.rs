@@ -8,21 +8,21 @@ use indicatif::ProgressBar;
 use super::config_file;
 use super::failure::{Failure, say};
 use crate::config::{ServerUrl, Storage};
-use crate::store::copy::{self, Tally};
+use crate::store::copy::{self, Progress};
 
-const COPY: &str = "\
+const COPY_HELP: &str = "\
 Examples:
   deltafeed store copy deltafeed.db redis://10.0.0.5
   deltafeed store copy rediss://:password@store.example deltafeed.db --ca ca.pem
 
 A feed of which TO has a later version is left as it is, and the exit status is then 1.";
 
-const BACKUP: &str = "Example:\n  deltafeed store backup /var/backups/feeds.db --config /etc/deltafeed/proxy.toml";
+const BACKUP_HELP: &str = "Example:\n  deltafeed store backup /var/backups/feeds.db --config /etc/deltafeed/proxy.toml";
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Copy every feed's history from one store to another
-    #[command(after_help = COPY)]
+    #[command(after_help = COPY_HELP)]
     Copy {
         /// An SQLite file, or the URL of a Valkey or Redis server
         from: String,
@@ -33,7 +33,7 @@ pub enum Command {
         ca: Option<PathBuf>,
     },
     /// Copy the store, even while it is in use, into a new SQLite file
-    #[command(after_help = BACKUP)]
+    #[command(after_help = BACKUP_HELP)]
     Backup {
         /// The file to make
         file: PathBuf,
@@ -45,19 +45,19 @@ pub enum Command {
 
 pub fn run(command: &Command) -> Result<(), Failure> {
     let bar = ProgressBar::no_length();
-    let progress = |tally: Tally| {
-        let done = tally.copied + tally.level + tally.later;
-        bar.set_length(tally.expected.max(done));
+    let progress = |counts: Progress| {
+        let done = counts.copied + counts.same + counts.later;
+        bar.set_length(counts.expected.max(done));
         bar.set_position(done);
     };
     super::block_on(async {
         match command {
             Command::Copy { from, to, ca } => {
                 let (from, to) = (storage("FROM", from, ca.as_deref())?, storage("TO", to, ca.as_deref())?);
-                let tally = copy::copy(&from, &to, progress).await;
+                let counts = copy::copy(&from, &to, progress).await;
                 bar.finish_and_clear();
-                let Tally { copied, level, later, .. } = tally.map_err(Failure::work)?;
-                say(format_args!("Feeds copied: {copied}. Already there: {level}."))?;
+                let Progress { copied, same, later, .. } = counts.map_err(Failure::work)?;
+                say(format_args!("Feeds copied: {copied}. Already there: {same}."))?;
                 if later > 0 {
                     return Err(Failure::Work(format!("feeds not copied, since {to} has a later version: {later}")));
                 }

@@ -21,7 +21,7 @@ pub fn malformed() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, "a value is malformed")
 }
 
-/// One zstd frame, with its checksum, of length-prefixed parts. The first part is JSON.
+/// Makes one zstd frame, with its checksum, of length-prefixed parts. The first part is JSON.
 fn pack<'a>(index: &impl Serialize, parts: impl IntoIterator<Item = &'a [u8]>) -> io::Result<Vec<u8>> {
     let mut plain = Vec::new();
     let mut push = |part: &[u8]| {
@@ -76,7 +76,7 @@ pub fn write_contents(contents: &Contents) -> io::Result<Vec<u8>> {
     Ok([&(gzip.len() as u64).to_le_bytes()[..], &Digest::of(&gzip).short().to_le_bytes(), &gzip, &packed].concat())
 }
 
-/// The document as gzip, which may be empty, and the packed rest.
+/// Splits stored contents into the document as gzip, which may be empty, and the packed rest.
 fn split_contents(stored: &[u8]) -> io::Result<(&[u8], &[u8])> {
     let (length, rest) = stored.split_first_chunk().ok_or_else(malformed)?;
     let (hash, rest) = rest.split_first_chunk().ok_or_else(malformed)?;
@@ -118,14 +118,14 @@ pub fn read_contents(stored: &[u8]) -> io::Result<Contents> {
     })
 }
 
-pub fn write_fate(removal: &Removal) -> io::Result<Vec<u8>> {
+pub fn write_removal(removal: &Removal) -> io::Result<Vec<u8>> {
     match removal {
         Removal::ScrolledOff(items) => pack(items, items.iter().map(|item| item.bytes.as_ref())),
         Removal::Withdrawn(name) => pack(name, []),
     }
 }
 
-pub fn read_fate(packed: &[u8], withdrawn: bool) -> io::Result<Removal> {
+pub fn read_removal(packed: &[u8], withdrawn: bool) -> io::Result<Removal> {
     if withdrawn {
         return Ok(Removal::Withdrawn(unpack(packed)?.0));
     }
@@ -136,24 +136,27 @@ pub fn read_fate(packed: &[u8], withdrawn: bool) -> io::Result<Removal> {
     Ok(Removal::ScrolledOff(items))
 }
 
+/// A `FetchState` as JSON.
 #[derive(Serialize, Deserialize)]
-struct StoredNotes {
+struct StoredState {
+    #[serde(rename = "status")]
     status: FetchStatus,
     /// Values need not be UTF-8, so each byte is kept as the character with its number.
+    #[serde(rename = "headers")]
     headers: Vec<(String, String)>,
 }
 
-pub fn write_notes(notes: &FetchState) -> io::Result<String> {
+pub fn write_state(state: &FetchState) -> io::Result<String> {
     let text = |value: &HeaderValue| value.as_bytes().iter().copied().map(char::from).collect();
-    let headers = notes.headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect();
-    Ok(serde_json::to_string(&StoredNotes { status: notes.status.clone(), headers })?)
+    let headers = state.headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect();
+    Ok(serde_json::to_string(&StoredState { status: state.status.clone(), headers })?)
 }
 
-pub fn read_record(head: &str, notes: &str) -> io::Result<FeedRecord> {
-    Ok(FeedRecord { head: serde_json::from_str(head)?, notes: read_notes(notes)? })
+pub fn read_record(head: &str, state: &str) -> io::Result<FeedRecord> {
+    Ok(FeedRecord { head: serde_json::from_str(head)?, notes: read_state(state)? })
 }
 
-/// The headers that a key varies by.
+/// Lists the request headers that a key varies by.
 pub fn write_varies(key: &Key) -> String {
     key.varies_by().iter().map(HeaderName::as_str).collect::<Vec<_>>().join(",")
 }
@@ -162,8 +165,8 @@ pub fn read_varies(text: &str) -> Vec<HeaderName> {
     text.split(',').filter_map(|name| name.parse().ok()).collect()
 }
 
-fn read_notes(text: &str) -> io::Result<FetchState> {
-    let StoredNotes { status, headers } = serde_json::from_str(text)?;
+fn read_state(text: &str) -> io::Result<FetchState> {
+    let StoredState { status, headers } = serde_json::from_str(text)?;
     let read = |(name, value): (String, String)| {
         let bytes: Vec<u8> = value.chars().map(|character| character as u8).collect();
         Some((name.parse::<HeaderName>().ok()?, HeaderValue::try_from(bytes).ok()?))

@@ -213,9 +213,3 @@ pub struct Revision {
     pub tag: Tag,
     pub summary: ChangeSummary,
 }
-
-impl Revision {
-    pub(super) fn of(commit: &Commit) -> Self {
-        Self { seq: commit.head.seq, date: commit.head.date, tag: commit.head.tag, summary: commit.summary }
-    }
-}

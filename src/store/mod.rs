@@ -1,16 +1,20 @@
 //! This folder owns what outlives the process: each feed's log, the list of feeds, leases and notices. They are kept
 //! in a SQLite file or in Valkey.
 //!
-//! A commit is atomic and names the version that it follows, so several proxies can share a store.
+//! A commit is atomic and names the version that it follows, so several proxies can share a store. `rules` decides
+//! what a change keeps and prunes, `log` carries that out, and `sqlite` and `valkey` only read rows and apply writes.
 
+mod backend;
 mod catalog;
 pub mod copy;
 pub mod database;
 mod encoding;
 mod feed_log;
 mod leases;
+mod log;
 mod maintenance;
 mod notices;
+mod rules;
 mod sqlite;
 mod transfer;
 mod valkey;

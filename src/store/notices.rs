@@ -54,4 +54,9 @@ pub struct Notice {
 impl Notice {
     /// How long a notice is kept, in milliseconds.
     pub const KEPT_FOR: i64 = 30 * 86_400_000;
+
+    /// Gives the stamp below which others are dropped when this notice is stored.
+    pub(super) fn oldest_kept(self) -> i64 {
+        self.stamp.saturating_sub(Self::KEPT_FOR)
+    }
 }

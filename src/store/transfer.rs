@@ -1,7 +1,10 @@
 //! All that is kept of one feed, in a form that every store can give and take.
 
+use std::io;
+
 use async_trait::async_trait;
 
+use super::backend::Rows;
 use super::{FeedRecord, Revision, StoreError, encoding};
 use crate::core::history::{Departed, Former, Removal, Seq, Validator, VersionId};
 use crate::core::http::dictionary::Sha256;
@@ -19,52 +22,85 @@ pub trait Transfer: Send + Sync {
     async fn import(&self, key: &Key, replaces: Option<VersionId>, export: Export) -> Result<(), StoreError>;
 }
 
+/// One feed's whole history. Each list has the oldest first.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Export {
     pub record: FeedRecord,
     pub next_fetch: Option<Time>,
-    /// Requests for its URL are keyed by the same headers as it is.
+    /// Requests for the feed's URL are keyed by the same headers as the feed is.
     pub sets_varies: bool,
-    /// Packed.
+    /// The current document, in its stored form.
     pub contents: Vec<u8>,
-    /// Oldest first, as are the lists below.
-    pub names: Vec<(Validator, Seq)>,
+    pub validators: Vec<(Validator, Seq)>,
     pub revisions: Vec<Revision>,
     pub departures: Vec<Departure>,
-    pub documents: Vec<Base>,
+    /// Each comes with the patch that leads back to it from the next.
+    pub documents: Vec<(Base, Option<Vec<u8>>)>,
+}
+
+impl Export {
+    pub(super) fn of(key: &Key, mut rows: Rows) -> io::Result<Self> {
+        rows.validators.sort_by_key(|&(validator, seq)| (seq, matches!(validator, Validator::Tag(_))));
+        rows.revisions.sort_by_key(|revision| revision.seq);
+        rows.items.sort_by_key(|item| item.order);
+        for item in &mut rows.items {
+            (item.order, item.packed) = (0, rows.texts.remove(&item.former.id));
+        }
+        Ok(Self {
+            record: encoding::read_record(&rows.head, &rows.state)?,
+            next_fetch: rows.next_fetch,
+            sets_varies: rows.varies == Some(encoding::write_varies(key)),
+            contents: rows.contents,
+            validators: rows.validators,
+            revisions: rows.revisions,
+            departures: rows.items,
+            documents: rows.documents.iter().map(|base| (*base, rows.patches.remove(&base.seq))).collect(),
+        })
+    }
 }
 
 /// A departed item as it is stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Departure {
     pub former: Former,
+    /// Readers from `resent_from` up to the version before `owed_until` are sent the item again.
     pub owed_until: Seq,
     pub resent_from: Option<Seq>,
     pub left_seq: Seq,
     pub left_at: Time,
     pub size: u64,
-    /// Its fate, until that expires.
+    /// Its place in the order of leaving. Each store gives its own numbers, so this is 0 outside one.
+    pub order: u64,
+    /// Its text, compressed, unless that has expired or was not read.
     pub packed: Option<Vec<u8>>,
 }
 
 impl Departure {
-    pub(super) fn of(departed: &Departed, left_seq: Seq, left_at: Time) -> std::io::Result<Self> {
-        let Departed { id, trail, owed_until, ref removal } = *departed;
-        let (withdrawn, size) = match removal {
-            Removal::ScrolledOff(items) => (false, items.iter().map(|item| item.bytes.len() as u64).sum()),
-            Removal::Withdrawn(_) => (true, 0),
+    pub(super) fn all(departed: &[Departed], left_seq: Seq, left_at: Time) -> io::Result<Vec<Self>> {
+        let pack = |&Departed { id, trail, owed_until, ref removal }: &Departed| {
+            let (withdrawn, size) = match removal {
+                Removal::ScrolledOff(items) => (false, items.iter().map(|item| item.bytes.len() as u64).sum()),
+                Removal::Withdrawn(_) => (true, 0),
+            };
+            let (former, packed) = (Former { id, trail, withdrawn }, Some(encoding::write_removal(removal)?));
+            Ok(Self { former, owed_until, resent_from: None, left_seq, left_at, size, order: 0, packed })
         };
-        let (former, packed) = (Former { id, trail, withdrawn }, Some(encoding::write_fate(removal)?));
-        Ok(Self { former, owed_until, resent_from: None, left_seq, left_at, size, packed })
+        departed.iter().map(pack).collect()
+    }
+
+    pub(super) fn unpack(&self, packed: Option<&Vec<u8>>) -> io::Result<Departed> {
+        let Former { id, trail, withdrawn } = self.former;
+        let removal = encoding::read_removal(packed.ok_or_else(encoding::malformed)?, withdrawn)?;
+        Ok(Departed { id, trail, owed_until: self.owed_until, removal })
     }
 }
 
 /// A document that can be the base of a byte delta.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Base {
     pub seq: Seq,
     pub tag: Tag,
     pub sha256: Sha256,
-    /// When the next one came, and the patch that leads back from that.
-    pub replaced: Option<(Time, Vec<u8>)>,
+    /// When the next document came. Only a document that has been replaced has a patch.
+    pub replaced_at: Option<Time>,
 }

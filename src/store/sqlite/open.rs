@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rusqlite::{Connection, OpenFlags};
 
-use super::Fault;
+use crate::store::backend::Fault;
 use crate::store::database::{DatabaseError, Schema};
 
 pub const SCHEMA: Schema = Schema {

@@ -8,24 +8,13 @@ use redis::{FromRedisValue, Value};
 use tokio::time::Instant;
 
 use super::script::{Call, FORMAT};
-use super::servers::Servers;
+use super::topology::Topology;
+use crate::store::backend::Fault;
 
 const PROBE_PAUSE: Duration = Duration::from_millis(100);
-const SURVEY_PAUSE: Duration = Duration::from_secs(2);
+const DISCOVERY_PAUSE: Duration = Duration::from_secs(2);
 
-pub enum Fault {
-    Moved,
-    Unavailable(String),
-    Newer(String),
-    Damaged(String),
-}
-
-impl From<std::io::Error> for Fault {
-    fn from(error: std::io::Error) -> Self {
-        Self::Damaged(error.to_string())
-    }
-}
-
+/// Converts a reply, which may be an error of the server or of the script.
 pub fn parse<T: FromRedisValue>(reply: Value) -> Result<T, Fault> {
     let Value::ServerError(error) = reply else {
         // The library's message would quote the reply.
@@ -33,8 +22,9 @@ pub fn parse<T: FromRedisValue>(reply: Value) -> Result<T, Fault> {
     };
     let details = error.details().unwrap_or_default();
     Err(match error.code() {
-        "LOGMOVED" => Fault::Moved,
-        "NEWERFORMAT" => Fault::Newer(format!(
+        "LOGMOVED" => Fault::VersionConflict,
+        "ROWSCHANGED" => Fault::RowsChanged,
+        "NEWERFORMAT" => Fault::Refused(format!(
             "has format {}, from a newer deltafeed than this one, which reads format {FORMAT}",
             details.escape_debug()
         )),
@@ -42,16 +32,17 @@ pub fn parse<T: FromRedisValue>(reply: Value) -> Result<T, Fault> {
     })
 }
 
+/// Runs calls on whichever server has their keys.
 pub struct Client {
-    pub servers: Servers,
+    pub topology: Topology,
     limit: Duration,
     /// Once a newer format has been seen, no more calls are made.
     newer: OnceLock<String>,
 }
 
 impl Client {
-    pub fn new(servers: Servers, limit: Duration) -> Self {
-        Self { servers, limit, newer: OnceLock::new() }
+    pub fn new(topology: Topology, limit: Duration) -> Self {
+        Self { topology, limit, newer: OnceLock::new() }
     }
 
     pub fn deadline(&self) -> Instant {
@@ -64,29 +55,30 @@ impl Client {
 
     pub async fn run<T: FromRedisValue>(&self, call: Call, deadline: Instant) -> Result<T, Fault> {
         if let Some(cause) = self.newer.get() {
-            return Err(Fault::Newer(cause.clone()));
+            return Err(Fault::Refused(cause.clone()));
         }
-        let reply = self.servers.run(&call, deadline).await;
-        if let Err(Fault::Newer(cause)) = &reply {
+        let reply = self.topology.run(&call, deadline).await;
+        if let Err(Fault::Refused(cause)) = &reply {
             self.newer.get_or_init(|| cause.clone());
         }
         parse(reply?)
     }
 
     /// A primary that doesn't answer counts with what it last said.
-    pub async fn bytes(&self, deadline: Instant) -> Result<u64, Fault> {
-        let primaries = self.servers.primaries()?;
+    pub async fn used_bytes(&self) -> Result<u64, Fault> {
+        let (primaries, deadline) = (self.topology.primaries()?, self.deadline());
         join_all(primaries.iter().map(|node| node.info(deadline))).await;
-        Ok(primaries.iter().map(|node| node.bytes()).sum())
+        Ok(primaries.iter().map(|node| node.used_bytes()).sum())
     }
 
     /// Asks each primary to write its files anew. Hosted servers allow none of this, so a refusal is no failure.
     pub async fn rewrite_files(&self) -> Result<(), Fault> {
         let deadline = self.deadline();
-        let primaries = self.servers.primaries()?;
+        let primaries = self.topology.primaries()?;
         let rewrites = primaries.iter().map(|node| async move {
             let info = node.info(deadline).await?;
-            let save = node.ask::<(String, String)>(redis::cmd("CONFIG").arg(&["GET", "save"]).clone(), deadline).await;
+            let save =
+                node.query::<(String, String)>(redis::cmd("CONFIG").arg(&["GET", "save"]).clone(), deadline).await;
             let mut commands = redis::pipe();
             commands.cmd("MEMORY").arg("PURGE");
             if info.get("aof_enabled") == "1" {
@@ -100,12 +92,12 @@ impl Client {
         join_all(rewrites).await.into_iter().collect()
     }
 
-    pub async fn keep_surveying(self: Arc<Self>) {
+    pub async fn keep_discovering(self: Arc<Self>) {
         loop {
-            if self.servers.are_up() {
-                tokio::time::timeout(SURVEY_PAUSE, self.servers.trouble.notified()).await.ok();
+            if self.topology.are_up() {
+                tokio::time::timeout(DISCOVERY_PAUSE, self.topology.needs_discovery.notified()).await.ok();
             }
-            self.servers.survey().await;
+            self.topology.discover().await;
             tokio::time::sleep(PROBE_PAUSE).await;
         }
     }

@@ -1,34 +1,38 @@
-//! The store on a Valkey or Redis server, or on a cluster of them. `docs/fleet.md` describes the keys.
+//! This folder owns the store on a Valkey or Redis server, or on a cluster of them. `connection.rs` alone talks to a
+//! server; the other files make its commands and choose where they go. The manual describes the keys.
 
-mod calls;
 mod client;
-mod index;
-mod node;
-mod rows;
+mod connection;
+mod feed;
+mod fields;
+mod global;
 mod script;
-mod servers;
-mod store;
+mod topology;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use parking_lot::Mutex;
 use redis::FromRedisValue;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsConnector;
 
-use super::StoreError;
+use super::backend::{Backend, Fault, Rows, Transaction, Write};
+use super::{Maintenance, StoreError};
 use crate::config::ServerUrl;
+use crate::core::policy::key::Key;
 use crate::net::tls::trust;
-use client::{Client, Fault, parse};
-use node::{Access, Address};
+use client::Client;
+use connection::{Address, Credentials};
 use script::Call;
-use servers::Servers;
+use topology::Topology;
 
+/// A store that several proxies can share.
 pub struct Valkey {
     client: Arc<Client>,
-    /// For messages, so without the password.
+    /// Names the store in messages, so it has no password.
     name: String,
     /// Marks the leases of this process.
     holder: u64,
@@ -36,7 +40,7 @@ pub struct Valkey {
 }
 
 impl Valkey {
-    /// For a proxy: 500 ms, less room for a timer that is late.
+    /// How long a proxy waits for an answer: 500 ms, less room for a timer that is late.
     pub const CALL_LIMIT: Duration = Duration::from_millis(450);
 
     /// Touches no server yet. Each call may take as long as `limit`.
@@ -49,31 +53,31 @@ impl Valkey {
             let tls =
                 url.has_tls().then(|| trust::client(ca)).transpose().map_err(|error| refuse(error.to_string()))?;
             let tls = tls.map(|config| TlsConnector::from(Arc::new(config)));
-            seeds.push((Address::of(url.with_password()), Access::new(url.with_password(), tls)));
+            seeds.push((Address::of(url.with_password()), Credentials::new(url.with_password(), tls)));
         }
         let holder = getrandom::u64().map_err(|error| refuse(error.to_string()))?;
-        let client = Arc::new(Client::new(Servers::new(seeds.into_iter()), limit));
+        let client = Arc::new(Client::new(Topology::new(seeds.into_iter()), limit));
         Ok(Self { client, name, holder, tasks: Mutex::default() })
     }
 
     /// Connects, and goes on trying if that fails. It writes nothing.
     pub async fn connect(&self) -> Result<(), StoreError> {
-        self.client.servers.survey().await;
-        self.tasks.lock().spawn(Arc::clone(&self.client).keep_surveying());
-        self.call(Call::index("is_whole")).await
+        self.client.topology.discover().await;
+        self.tasks.lock().spawn(Arc::clone(&self.client).keep_discovering());
+        self.call(Call::index("connect")).await
     }
 
     /// Connects, and keeps the lists of feeds right from now on.
     pub async fn open(&self) -> Result<(), StoreError> {
         let connected = self.connect().await;
-        self.tasks.lock().spawn(Arc::clone(&self.client).keep_sweeping());
+        self.tasks.lock().spawn(Arc::clone(&self.client).keep_repairing());
         connected
     }
 
-    /// Mends the lists of feeds now, without a pause.
+    /// Repairs the lists of feeds now, without a pause.
     #[cfg(feature = "internals")]
-    pub async fn mend(&self) -> Result<(), StoreError> {
-        self.told(self.client.sweep(Duration::ZERO).await)
+    pub async fn repair(&self) -> Result<(), StoreError> {
+        self.client.repair(Duration::ZERO).await.map_err(|fault| self.error(fault))
     }
 
     /// Lets a test take a lease without importing `Leases`.
@@ -83,18 +87,43 @@ impl Valkey {
     }
 
     async fn call<T: FromRedisValue>(&self, call: Call) -> Result<T, StoreError> {
-        self.told(self.client.call(call).await)
+        self.client.call(call).await.map_err(|fault| self.error(fault))
+    }
+}
+
+#[async_trait]
+impl Backend for Valkey {
+    async fn execute(&self, key: &Key, transaction: Transaction) -> Result<Rows, Fault> {
+        let (call, deadline) = (Call::transaction(key, &transaction), self.client.deadline());
+        let reply = self.client.run(call, deadline).await?;
+        for write in &transaction.writes {
+            let listing = match write {
+                Write::PutState { next_fetch, .. } => Call::list(key, *next_fetch),
+                Write::Remove => Call::unlist(key),
+                _ => continue,
+            };
+            // If only this fails, the repair of the lists makes up for it.
+            self.client.run::<()>(listing, deadline).await.ok();
+        }
+        Ok(fields::read_rows(reply)?)
     }
 
-    fn told<T>(&self, result: Result<T, impl Into<Fault>>) -> Result<T, StoreError> {
-        result.map_err(|fault| {
-            let store = self.name.clone();
-            match fault.into() {
-                Fault::Moved => StoreError::VersionConflict,
-                Fault::Unavailable(cause) => StoreError::Unavailable { store, cause },
-                Fault::Newer(cause) => StoreError::Refused { store, cause },
-                Fault::Damaged(cause) => StoreError::Refused { store, cause: format!("has a damaged feed ({cause})") },
-            }
-        })
+    fn error(&self, fault: Fault) -> StoreError {
+        fault.named(self.name.clone())
+    }
+}
+
+#[async_trait]
+impl Maintenance for Valkey {
+    fn is_shared(&self) -> bool {
+        true
+    }
+
+    async fn scrub(&self) -> Result<(), StoreError> {
+        self.client.rewrite_files().await.map_err(|fault| self.error(fault))
+    }
+
+    async fn close(&self) {
+        self.tasks.lock().abort_all();
     }
 }

@@ -53,13 +53,13 @@ async fn a_feed_that_lost_a_key_is_absent_and_the_lists_mend() {
         let at = sample.grow(&store, &key, 1).await;
         assert_eq!(store.names(&key, at).await.unwrap().len(), 2);
         server.tell(&["DEL", &server.keys(lost)[0]]);
-        store.mend().await.unwrap();
+        store.repair().await.unwrap();
         assert_eq!((store.usage(key.site()).await.unwrap().feeds, server.keys("*:log").len()), (0, 0));
     }
     sample.grow(&store, &key, 1).await;
     server.tell(&["DEL", "deltafeed:{index}:feeds", "deltafeed:{index}:due"]);
     assert_eq!(all_keys(&store, Some("a.example")).await, [key.as_str()]);
-    store.mend().await.unwrap();
+    store.repair().await.unwrap();
     assert_eq!(store.usage(key.site()).await.unwrap().of_site, 1);
     assert_eq!(store.take_due(Time(1000), Time(2000), 9).await.unwrap(), [key]);
 }

@@ -59,6 +59,32 @@ async fn versions_and_items_are_found_until_they_expire(store: &dyn Store, sampl
     store.scrub().await.unwrap();
 }
 
+/// None of these calls changes the version, so each may have planned its writes on rows that another then changes.
+async fn concurrent_changes_lose_nothing(store: &dyn Store, sample: &Sample) {
+    let key = key("races.example", 0);
+    let at = sample.grow(store, &key, 3).await;
+    let (erased, expired) = tokio::join!(store.erase_item(&key, at, id(1)), store.expire(&key, at, Time(2500)));
+    assert_eq!((erased, expired), (Ok(true), Ok(())));
+    assert!(store.former(&key, at, vec![id(1)]).await.unwrap()[0].withdrawn);
+
+    let fills = (10..14).map(|n| store.fill(&key, at, [1, 9, n].map(|n| sample.departed(n, 1, 5)).into(), Time(3000)));
+    futures_util::future::try_join_all(fills).await.unwrap();
+    let all = DepartedQuery::After { place: ChangePosition::before(0), limit: 99 };
+    let kept = store.departed(&key, at, ALL, all).await.unwrap().departed;
+    let mut numbers: Vec<_> = kept.iter().map(|item| item.id.0.0 as u64).collect();
+    numbers.sort();
+    assert_eq!(numbers, [2, 9, 10, 11, 12, 13]);
+}
+
+async fn an_expiry_goes_on_past_its_first_batch(store: &dyn Store, sample: &Sample) {
+    let key = key("batches.example", 0);
+    let at = sample.grow(store, &key, 1).await;
+    store.fill(&key, at, (0..1100).map(|n| sample.departed(n, 1, 0)).collect(), Time(1)).await.unwrap();
+    assert_eq!(store.owed_versions(&key, at, ALL, 0, 9999).await.unwrap().len(), 1100);
+    store.expire(&key, at, Time(2)).await.unwrap();
+    assert_eq!(store.owed_versions(&key, at, ALL, 0, 9999).await, Ok(vec![]));
+}
+
 async fn feeds_are_listed_counted_and_handed_out_when_due(store: &dyn Store, sample: &Sample) {
     let keys: Vec<_> = (0..10).map(|number| key("lists.example", number)).collect();
     for (due, key) in (0..).zip(&keys) {
@@ -98,6 +124,8 @@ async fn passes(store: &dyn Store) {
     a_commit_needs_the_current_version(store, &sample).await;
     versions_and_items_are_found_until_they_expire(store, &sample).await;
     feeds_are_listed_counted_and_handed_out_when_due(store, &sample).await;
+    concurrent_changes_lose_nothing(store, &sample).await;
+    an_expiry_goes_on_past_its_first_batch(store, &sample).await;
     notices_have_rising_stamps(store).await;
     compare::with_sqlite(store, &sample).await;
 }
@@ -113,7 +141,7 @@ async fn sqlite_passes() {
 async fn one_valkey_passes() {
     let server = Server::start().await;
     let store = server.store().await;
-    store.mend().await.unwrap();
+    store.repair().await.unwrap();
     passes(&store).await;
 }
 

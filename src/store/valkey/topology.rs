@@ -16,48 +16,50 @@ use redis::Value;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::node::{Access, Address, Info, Node};
+use super::client::parse;
+use super::connection::{Address, Credentials, Info, Node};
 use super::script::Call;
-use super::{Fault, parse};
+use crate::store::backend::Fault;
 
 const SLOTS: u16 = 16384;
 const PROBE_LIMIT: Duration = Duration::from_secs(1);
-const MOST_TRIES: usize = 5;
+const MAX_TRIES: usize = 5;
 
 type Owners = Vec<(RangeInclusive<u16>, Arc<Node>)>;
 
-/// The slot of the keys with this hash tag: its CRC-16/XMODEM.
+/// Gives the slot of the keys with this hash tag, which is its CRC-16/XMODEM.
 pub fn slot(tag: &str) -> u16 {
     let shift = |crc: u16, _| if crc & 0x8000 == 0 { crc << 1 } else { (crc << 1) ^ 0x1021 };
     tag.bytes().fold(0, |crc, byte| (0..8).fold(crc ^ (u16::from(byte) << 8), shift)) % SLOTS
 }
 
-pub struct Servers {
+/// The known servers, and the slots that each has.
+pub struct Topology {
     seeds: Vec<Arc<Node>>,
-    /// The others that a cluster has named.
-    learnt: Mutex<HashMap<Address, Arc<Node>>>,
-    /// In the order of slots; or why they are unknown.
+    /// The servers that a cluster has named, besides the configured ones.
+    discovered: Mutex<HashMap<Address, Arc<Node>>>,
+    /// The primaries in the order of their slots, or why they are unknown.
     owners: Mutex<Result<Owners, String>>,
-    /// That of the opinion which the last survey ended with.
-    weight: Mutex<(bool, u64)>,
+    /// The priority of the view that the last discovery ended with.
+    priority: Mutex<(bool, u64)>,
     /// A call has failed in a way that another look at the servers may mend.
-    pub trouble: Notify,
+    pub needs_discovery: Notify,
     warned_of_eviction: AtomicBool,
 }
 
-impl Servers {
-    pub fn new(seeds: impl Iterator<Item = (Address, Access)>) -> Self {
+impl Topology {
+    pub fn new(seeds: impl Iterator<Item = (Address, Credentials)>) -> Self {
         Self {
-            seeds: seeds.map(|(address, access)| Arc::new(Node::new(address, Arc::new(access)))).collect(),
-            learnt: Mutex::default(),
+            seeds: seeds.map(|(address, credentials)| Arc::new(Node::new(address, Arc::new(credentials)))).collect(),
+            discovered: Mutex::default(),
             owners: Mutex::new(Err("not connected yet".to_owned())),
-            weight: Mutex::default(),
-            trouble: Notify::new(),
+            priority: Mutex::default(),
+            needs_discovery: Notify::new(),
             warned_of_eviction: AtomicBool::new(false),
         }
     }
 
-    /// Each once, in the order of their first slots.
+    /// Lists each primary once, in the order of their first slots.
     pub fn primaries(&self) -> Result<Vec<Arc<Node>>, Fault> {
         let mut primaries: Vec<Arc<Node>> = Vec::new();
         for (_, node) in self.owners.lock().as_ref().map_err(|cause| Fault::Unavailable(cause.clone()))? {
@@ -80,27 +82,27 @@ impl Servers {
         owner.ok_or_else(|| Fault::Unavailable(format!("no node of the cluster has slot {slot}")))
     }
 
-    /// The node that `teller` names. Without a host it is on the teller's.
-    fn named(&self, host: &str, port: u16, teller: &Node) -> Arc<Node> {
-        let host = if ["", "?"].contains(&host) { &teller.address.host } else { host };
+    /// Finds the node that `source` has named. A name without a host means the source's own host.
+    fn named(&self, host: &str, port: u16, source: &Node) -> Arc<Node> {
+        let host = if ["", "?"].contains(&host) { &source.address.host } else { host };
         let address = Address { host: host.to_owned(), port };
         if let Some(seed) = self.seeds.iter().find(|seed| seed.address == address) {
             return Arc::clone(seed);
         }
-        let new = || Arc::new(Node::new(address.clone(), Arc::clone(&teller.access)));
-        Arc::clone(self.learnt.lock().entry(address.clone()).or_insert_with(new))
+        let new = || Arc::new(Node::new(address.clone(), Arc::clone(&source.credentials)));
+        Arc::clone(self.discovered.lock().entry(address.clone()).or_insert_with(new))
     }
 
     pub async fn run(&self, call: &Call, deadline: Instant) -> Result<Value, Fault> {
         let mut node = self.owner(call.slot)?;
         let (mut is_asking, mut with_source) = (false, false);
-        for _ in 0..MOST_TRIES {
+        for _ in 0..MAX_TRIES {
             let mut commands = redis::pipe();
             if is_asking {
                 commands.cmd("ASKING");
             }
             let replies = node.send(commands.add_command(call.command(with_source)), deadline).await;
-            let error = match replies.inspect_err(|_| self.trouble.notify_one())?.pop() {
+            let error = match replies.inspect_err(|_| self.needs_discovery.notify_one())?.pop() {
                 Some(Value::ServerError(error)) => error,
                 reply => return Ok(reply.unwrap_or(Value::Nil)),
             };
@@ -112,11 +114,11 @@ impl Servers {
                     let target = details.split_once(' ').and_then(|(_, target)| target.rsplit_once(':'));
                     let Some((host, Ok(port))) = target.map(|(host, port)| (host, port.parse())) else { break };
                     (node, is_asking) = (self.named(host, port, &node), code == "ASK");
-                    self.trouble.notify_one();
+                    self.needs_discovery.notify_one();
                 }
                 code => {
                     if ["READONLY", "CLUSTERDOWN", "MASTERDOWN"].contains(&code) {
-                        self.trouble.notify_one();
+                        self.needs_discovery.notify_one();
                     }
                     return parse(Value::ServerError(error));
                 }
@@ -125,9 +127,9 @@ impl Servers {
         Err(Fault::Unavailable("the cluster is moving these keys".to_owned()))
     }
 
-    /// Probes every server, and finds out who has what.
-    pub async fn survey(&self) {
-        self.survey_known().await;
+    /// Probes every server, and finds out which has which slots.
+    pub async fn discover(&self) {
+        self.discover_known().await;
         // A cluster may just have named nodes that were not probed.
         if let Ok(primaries) = self.primaries() {
             let new = primaries.iter().filter(|node| !node.was_probed());
@@ -135,19 +137,18 @@ impl Servers {
         }
     }
 
-    async fn survey_known(&self) {
-        let learnt: Vec<_> = self.learnt.lock().values().cloned().collect();
-        let mut opinions: FuturesUnordered<_> =
-            self.seeds.iter().chain(&learnt).map(|node| self.opinion(node)).collect();
+    async fn discover_known(&self) {
+        let discovered: Vec<_> = self.discovered.lock().values().cloned().collect();
+        let mut views: FuturesUnordered<_> = self.seeds.iter().chain(&discovered).map(|node| self.view(node)).collect();
         let (mut best, mut failure) = (None, None);
-        while let Some(opinion) = opinions.next().await {
-            match opinion {
-                Ok(opinion) if best.as_ref().is_none_or(|best: &Opinion| opinion.weight > best.weight) => {
-                    // News counts at once, since a server that hangs keeps this loop waiting.
-                    if opinion.weight >= *self.weight.lock() {
-                        *self.owners.lock() = Ok(opinion.owners.clone());
+        while let Some(view) = views.next().await {
+            match view {
+                Ok(view) if best.as_ref().is_none_or(|best: &ClusterView| view.priority > best.priority) => {
+                    // A newer view counts at once, since a server that hangs keeps this loop waiting.
+                    if view.priority >= *self.priority.lock() {
+                        *self.owners.lock() = Ok(view.owners.clone());
                     }
-                    best = Some(opinion);
+                    best = Some(view);
                 }
                 Err(Fault::Unavailable(cause)) => failure = Some(cause),
                 _ => {}
@@ -155,8 +156,8 @@ impl Servers {
         }
         match (best, failure) {
             (Some(best), _) => {
-                self.learnt.lock().retain(|address, _| best.members.contains(address));
-                *self.weight.lock() = best.weight;
+                self.discovered.lock().retain(|address, _| best.members.contains(address));
+                *self.priority.lock() = best.priority;
                 *self.owners.lock() = Ok(best.owners);
             }
             (None, Some(cause)) => *self.owners.lock() = Err(cause),
@@ -176,48 +177,48 @@ impl Servers {
         Ok(info)
     }
 
-    async fn opinion(&self, node: &Arc<Node>) -> Result<Opinion, Fault> {
+    async fn view(&self, node: &Arc<Node>) -> Result<ClusterView, Fault> {
         let info = self.probe(node).await?;
-        let mut opinion = Opinion::default();
+        let mut view = ClusterView::default();
         if info.get("cluster_enabled") != "1" {
             if info.get("role") != "master" {
                 return Err(Fault::Unavailable(format!("{} is a replica", node.address)));
             }
             // Of several primaries, every proxy must choose the same: the first.
             let later = self.seeds.iter().rev().position(|seed| seed.address == node.address);
-            opinion.weight = (true, later.unwrap_or(0) as u64);
-            opinion.owners.push((0..=SLOTS - 1, Arc::clone(node)));
-            return Ok(opinion);
+            view.priority = (true, later.unwrap_or(0) as u64);
+            view.owners.push((0..=SLOTS - 1, Arc::clone(node)));
+            return Ok(view);
         }
         let deadline = Instant::now() + PROBE_LIMIT;
-        let state: String = node.ask(redis::cmd("CLUSTER").arg("INFO").clone(), deadline).await?;
+        let state: String = node.query(redis::cmd("CLUSTER").arg("INFO").clone(), deadline).await?;
         let epoch = state.lines().find_map(|line| line.strip_prefix("cluster_current_epoch:")?.parse().ok());
-        opinion.weight = (state.contains("cluster_state:ok"), epoch.unwrap_or(0));
-        for range in node.ask::<Vec<Vec<Value>>>(redis::cmd("CLUSTER").arg("SLOTS").clone(), deadline).await? {
+        view.priority = (state.contains("cluster_state:ok"), epoch.unwrap_or(0));
+        for range in node.query::<Vec<Vec<Value>>>(redis::cmd("CLUSTER").arg("SLOTS").clone(), deadline).await? {
             let [first, last, members @ ..] = range.as_slice() else { continue };
             for (place, member) in members.iter().enumerate() {
                 let Some([host, port, ..]) = member.as_sequence() else { continue };
                 let host: Option<String> = parse(host.clone())?;
                 let member = self.named(&host.unwrap_or_default(), parse(port.clone())?, node);
-                opinion.members.push(member.address.clone());
+                view.members.push(member.address.clone());
                 if place == 0 {
-                    opinion.owners.push((parse(first.clone())?..=parse(last.clone())?, member));
+                    view.owners.push((parse(first.clone())?..=parse(last.clone())?, member));
                 }
             }
         }
-        opinion.owners.sort_by_key(|(slots, _)| *slots.start());
-        if opinion.owners.is_empty() {
+        view.owners.sort_by_key(|(slots, _)| *slots.start());
+        if view.owners.is_empty() {
             return Err(Fault::Unavailable(format!("the cluster of {} has given out no slots", node.address)));
         }
-        Ok(opinion)
+        Ok(view)
     }
 }
 
-/// What one server says of all.
+/// What one server says about the whole cluster.
 #[derive(Default)]
-struct Opinion {
+struct ClusterView {
     /// Whether it is in working order, and how recent its knowledge is.
-    weight: (bool, u64),
+    priority: (bool, u64),
     owners: Owners,
     members: Vec<Address>,
 }

@@ -1,4 +1,5 @@
-//! The connection to one server. While it is down, calls fail at once; only a probe brings it back.
+//! The connection to one Valkey server, through which every command goes. While the server is down, calls fail at
+//! once; only a probe brings it back.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use tokio::time::{Instant, timeout_at};
 use tokio_rustls::TlsConnector;
 use url::Url;
 
-use super::Fault;
+use crate::store::backend::Fault;
 
 const UNPROBED: &str = "not connected yet";
 
@@ -40,12 +41,12 @@ impl std::fmt::Display for Address {
 }
 
 /// How to get into a server. It has no `Debug`, since it holds the password.
-pub struct Access {
+pub struct Credentials {
     login: RedisConnectionInfo,
     tls: Option<TlsConnector>,
 }
 
-impl Access {
+impl Credentials {
     pub fn new(url: &Url, tls: Option<TlsConnector>) -> Self {
         let decoded = |text| percent_decode_str(text).decode_utf8_lossy();
         let database = url.path().trim_matches('/').parse().unwrap_or(0);
@@ -60,6 +61,7 @@ impl Access {
     }
 }
 
+/// An open connection, and the task that drives it.
 struct Link {
     connection: MultiplexedConnection,
     driver: AbortHandle,
@@ -80,17 +82,18 @@ impl Info {
     }
 }
 
+/// One server.
 pub struct Node {
     pub address: Address,
-    pub access: Arc<Access>,
-    /// Or why there is none.
+    pub credentials: Arc<Credentials>,
+    /// The open connection, or why there is none.
     link: Mutex<Result<Arc<Link>, String>>,
     bytes: AtomicU64,
 }
 
 impl Node {
-    pub fn new(address: Address, access: Arc<Access>) -> Self {
-        Self { address, access, link: Mutex::new(Err(UNPROBED.to_owned())), bytes: AtomicU64::new(0) }
+    pub fn new(address: Address, credentials: Arc<Credentials>) -> Self {
+        Self { address, credentials, link: Mutex::new(Err(UNPROBED.to_owned())), bytes: AtomicU64::new(0) }
     }
 
     pub fn is_up(&self) -> bool {
@@ -101,8 +104,8 @@ impl Node {
         !self.link.lock().as_ref().is_err_and(|cause| cause == UNPROBED)
     }
 
-    /// The memory that it used when it last said.
-    pub fn bytes(&self) -> u64 {
+    /// Gives the memory use that the server last reported.
+    pub fn used_bytes(&self) -> u64 {
         self.bytes.load(Ordering::Relaxed)
     }
 
@@ -110,9 +113,9 @@ impl Node {
         Fault::Unavailable(format!("{}: {cause}", self.address))
     }
 
-    pub async fn ask<T: FromRedisValue>(&self, command: Cmd, deadline: Instant) -> Result<T, Fault> {
+    pub async fn query<T: FromRedisValue>(&self, command: Cmd, deadline: Instant) -> Result<T, Fault> {
         let mut replies = self.send(redis::pipe().add_command(command), deadline).await?;
-        super::parse(replies.pop().unwrap_or(Value::Nil))
+        super::client::parse(replies.pop().unwrap_or(Value::Nil))
     }
 
     /// The server's own errors are among the replies.
@@ -137,14 +140,14 @@ impl Node {
     pub async fn info(&self, deadline: Instant) -> Result<Info, Fault> {
         let mut command = redis::cmd("INFO");
         command.arg(&["memory", "persistence", "replication", "cluster"]);
-        let text: String = self.ask(command, deadline).await?;
+        let text: String = self.query(command, deadline).await?;
         let pairs = text.lines().filter_map(|line| line.split_once(':'));
         let info = Info(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect());
         self.bytes.store(info.get("used_memory_dataset").parse().unwrap_or(0), Ordering::Relaxed);
         Ok(info)
     }
 
-    /// Connects, if need be.
+    /// Asks the server for its `INFO`, after connecting if need be.
     pub async fn probe(&self, deadline: Instant) -> Result<Info, Fault> {
         if !self.is_up() {
             let link = match timeout_at(deadline, self.connect()).await {
@@ -159,14 +162,15 @@ impl Node {
     async fn connect(&self) -> RedisResult<Link> {
         let stream = TcpStream::connect((self.address.host.as_str(), self.address.port)).await?;
         stream.set_nodelay(true)?;
-        let Some(tls) = &self.access.tls else { return self.log_in(stream).await };
+        let Some(tls) = &self.credentials.tls else { return self.log_in(stream).await };
         let name = ServerName::try_from(self.address.host.clone()).map_err(std::io::Error::other)?;
         self.log_in(tls.connect(name, stream).await?).await
     }
 
     async fn log_in(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> RedisResult<Link> {
         let config = AsyncConnectionConfig::new().set_response_timeout(None);
-        let (connection, driver) = MultiplexedConnection::new_with_config(&self.access.login, stream, config).await?;
+        let (connection, driver) =
+            MultiplexedConnection::new_with_config(&self.credentials.login, stream, config).await?;
         let mut link = Link { connection, driver: tokio::spawn(driver).abort_handle() };
         // A server that hangs still accepts connections.
         redis::cmd("PING").exec_async(&mut link.connection).await?;
