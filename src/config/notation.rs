@@ -33,7 +33,8 @@ pub trait Notation: DeserializeOwned {
     }
 
     fn list<'de, D: Deserializer<'de>, T: FromIterator<Self::Value>>(input: D) -> Result<T, D::Error> {
-        Ok(Vec::deserialize(input)?.into_iter().map(Self::value).collect())
+        // Only inside an `Option` does `toml` give an error the line of its member, and not that of the list.
+        Ok(Vec::<Option<Self>>::deserialize(input)?.into_iter().flatten().map(Self::value).collect())
     }
 
     /// Reads a list that is not empty, or one value without brackets.
@@ -172,6 +173,6 @@ impl<'de, T: DeserializeOwned> Visitor<'de> for OneOrMore<T> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {
-        Vec::deserialize(SeqAccessDeserializer::new(items))
+        Ok(Vec::<Option<T>>::deserialize(SeqAccessDeserializer::new(items))?.into_iter().flatten().collect())
     }
 }

@@ -240,6 +240,7 @@ fn a_bad_value_is_refused_at_its_line() {
     ] {
         assert_refused(&with(line), 3, words);
     }
+    assert_refused(&with("ignore = [\n'ttl',\n'<ttl>']"), 5, "each name alone");
 }
 
 #[test]
