@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 RELEASE = Path(os.environ.get("CARGO_TARGET_DIR", Path(__file__).resolve().parents[2] / "target")) / "release"
+BINARY = os.environ.get("DELTAFEED_BIN", str(RELEASE / "deltafeed"))
 HOST = "blog.example"
 
 
@@ -87,7 +88,7 @@ def free_port() -> int:
 def _running(name: str, command: list[str], folder: Path, port: int, tls_port: int = 0) -> Iterator[Server]:
     program = shutil.which(command[0], path=f"{os.environ['PATH']}:/usr/sbin")
     if not program:
-        raise SystemExit(f"{command[0]} is missing; docs/performance.md says what to build and install")
+        raise SystemExit(f"{command[0]} is missing; docs/benchmarks.md says what to build and install")
     log, began = folder / f"{name}.log", time.monotonic()
     with log.open("a") as output:
         process = subprocess.Popen([program, *command[1:]], stdout=output, stderr=output)
@@ -121,7 +122,9 @@ def make_certificate(folder: Path) -> None:
 
 
 @contextmanager
-def deltafeed(folder: Path, origin: Server, refresh: str = "1h", top: str = "") -> Iterator[Server]:
+def deltafeed(
+    folder: Path, origin: Server, refresh: str = "1h", top: str = "", binary: str = BINARY
+) -> Iterator[Server]:
     """With its statistics on. Feeds stay fresh for as long as the peers' do."""
     port, tls_port = free_port(), free_port()
     config = folder / "proxy.toml"
@@ -139,7 +142,6 @@ def deltafeed(folder: Path, origin: Server, refresh: str = "1h", top: str = "") 
         url = "http://127.0.0.1:{origin.port}"
         refresh = "{refresh}"
     """)
-    binary = os.environ.get("DELTAFEED_BIN", str(RELEASE / "deltafeed"))
     with _running("deltafeed", [binary, "serve", "--config", str(config)], folder, port, tls_port) as server:
         yield server
 

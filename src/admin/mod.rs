@@ -1,23 +1,24 @@
 //! The admin port: the dashboard, its API, and the metrics.
 
 mod advice;
+mod advisor;
 mod api;
+mod commands;
 mod guard;
-mod orders;
+mod inspect;
 mod page;
 mod query;
 mod reply;
 mod report;
-mod survey;
 
 use http::request::Parts;
 use http::{Request, Response};
 use hyper::body::Incoming;
 
+use crate::app::App;
 use crate::net::body::Body;
-use crate::proxy::Proxy;
 use api::Api;
-use orders::Order;
+use commands::Command;
 use query::Query;
 use reply::{Content, Refusal};
 
@@ -58,19 +59,19 @@ impl<'a> Route<'a> {
         })
     }
 
-    /// As `Allow` lists them.
+    /// The methods that the route takes, as `Allow` lists them (RFC 9110 §10.2.1).
     fn methods(&self) -> &'static str {
         if matches!(self, Self::Purge | Self::Erase) { "POST" } else { "GET, HEAD" }
     }
 }
 
-pub async fn handle(proxy: &Proxy, request: Request<Incoming>) -> Response<Body> {
+pub async fn handle(app: &App, request: Request<Incoming>) -> Response<Body> {
     let (request, body) = request.into_parts();
-    answer(proxy, &request, body).await.map_or_else(Refusal::into_response, Content::into_response)
+    answer(app, &request, body).await.map_or_else(Refusal::into_response, Content::into_response)
 }
 
-async fn answer(proxy: &Proxy, request: &Parts, body: Incoming) -> Result<Content, Refusal> {
-    let (route, config) = (Route::of(request.uri.path()), proxy.config());
+async fn answer(app: &App, request: &Parts, body: Incoming) -> Result<Content, Refusal> {
+    let (route, config) = (Route::of(request.uri.path()), app.config());
     if !matches!(route, Some(Route::Health)) {
         guard::admit(request, config.admin.token.as_ref())?;
     }
@@ -79,7 +80,7 @@ async fn answer(proxy: &Proxy, request: &Parts, body: Incoming) -> Result<Conten
     if !allowed.split(", ").any(|method| request.method == method) {
         return Err(Refusal::Method { allowed });
     }
-    let (api, query) = (Api::of(proxy, &config)?, Query::of(&request.uri));
+    let (api, query) = (Api::of(app, &config)?, Query::of(&request.uri));
     match route {
         Route::Health => Ok(Content::new("text/plain; charset=utf-8", "ok\n")),
         Route::Asset(content) => Ok(content),
@@ -92,7 +93,7 @@ async fn answer(proxy: &Proxy, request: &Parts, body: Incoming) -> Result<Conten
         Route::ReadersCsv => api.readers_csv().await,
         Route::Origins => api.origins().await,
         Route::Advice => api.advice().await,
-        Route::Purge => Order::read(request, body).await?.purge(proxy).await,
-        Route::Erase => Order::read(request, body).await?.erase(proxy).await,
+        Route::Purge => Command::read(request, body).await?.purge(&app.jobs.eraser).await,
+        Route::Erase => Command::read(request, body).await?.erase(&app.jobs.eraser).await,
     }
 }

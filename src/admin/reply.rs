@@ -5,8 +5,8 @@ use http::header::{self, HeaderName, HeaderValue};
 use http::{Response, StatusCode};
 use serde::Serialize;
 
+use crate::jobs::erase::EraseError;
 use crate::net::body::Body;
-use crate::proxy::erase::EraseError;
 use crate::stats::StatsError;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \

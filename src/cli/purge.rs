@@ -1,20 +1,21 @@
 //! `deltafeed purge`: makes a site's feeds stale, or erases from their history. It works on the store itself.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tracing::level_filters::LevelFilter;
 
 use super::config_file;
 use super::failure::{Failure, say};
+use crate::app::App;
+use crate::jobs::erase::{EraseError, EraseScope, Eraser, FeedLocation};
 use crate::logging;
-use crate::proxy::Proxy;
-use crate::proxy::erase::{EraseError, FeedLocation, Scope};
 use crate::runtime::clock::Clock;
 
 /// Running servers look for notices once a second.
 const NOTICE_TIME: Duration = Duration::from_millis(1500);
-/// For telling a hub of a version that our fetch brought.
+/// How long to wait for a hub to be told of a version that our fetch brought.
 const SETTLE_TIME: Duration = Duration::from_secs(10);
 
 const EXAMPLES: &str = "\
@@ -50,27 +51,27 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     if config.store.servers.is_empty() && !config.store.path.try_exists().unwrap_or(true) {
         return Err(Failure::Work(format!("there is no store at {}", config.store)));
     }
-    // Those files are the server's.
+    // The statistics and the access log belong to the running server.
     (config.admin.listen, config.log.access) = (None, None);
     logging::start_log(LevelFilter::ERROR);
     super::block_on(async {
-        let proxy = Proxy::new(config, Clock::System).await.map_err(Failure::work)?;
-        let outcome = carry_out(args, &proxy).await;
-        tokio::join!(Clock::System.sleep(NOTICE_TIME), Clock::System.within(SETTLE_TIME, proxy.settle()));
-        proxy.close().await;
+        let app = App::new(config, Clock::System).await.map_err(Failure::work)?;
+        let outcome = carry_out(args, &app.jobs.eraser).await;
+        tokio::join!(Clock::System.sleep(NOTICE_TIME), Clock::System.within(SETTLE_TIME, app.settle()));
+        app.close().await;
         say(outcome.map_err(Failure::work)?)
     })
 }
 
-async fn carry_out(args: &Args, proxy: &Proxy) -> Result<String, EraseError> {
+async fn carry_out(args: &Args, eraser: &Arc<Eraser>) -> Result<String, EraseError> {
     let (url, host) = (&args.url, args.url.host());
     let (scope, what) = match &args.erase_item {
-        Some(item) => (Scope::Item(item.clone()), format!("the item {item:?} from {url}")),
-        None if args.erase_feed => (Scope::Feed, format!("the history of {url}")),
-        None if args.erase_host => (Scope::Host, format!("the history of {host}")),
-        None => return Ok(format!("purged {host} ({})", feeds(proxy.purge_host(url).await?))),
+        Some(item) => (EraseScope::Item(item.clone()), format!("the item {item:?} from {url}")),
+        None if args.erase_feed => (EraseScope::Feed, format!("the history of {url}")),
+        None if args.erase_host => (EraseScope::Host, format!("the history of {host}")),
+        None => return Ok(format!("purged {host} ({})", feeds(eraser.purge_host(url).await?))),
     };
-    Ok(format!("erased {what} ({})", feeds(proxy.erase(url.clone(), scope).await? as u64)))
+    Ok(format!("erased {what} ({})", feeds(eraser.erase(url.clone(), scope).await? as u64)))
 }
 
 fn feeds(count: u64) -> String {

@@ -1,238 +1,122 @@
-//! Carrying out the policy: one request in, one answer out. `docs/architecture.md` has the diagram.
+//! Routes each request to the handler that answers it. The proxy has handles to the engine, and stores no feed itself.
+//!
+//! | Request | Handler |
+//! |---|---|
+//! | For a cached feed | `hit` |
+//! | For a URL where no feed is cached | `miss` |
+//! | With credentials | `private` |
+//! | That cannot be for a feed | `pass` |
+//! | A purge | `purge` |
+//! | For a feed that has ended or moved | `redirect` |
 
-mod admission;
-mod background;
-mod bodies;
-mod changes;
-mod deltas;
-mod departed;
-mod diffs;
-mod directory;
-pub mod erase;
-mod fetch;
-mod fill;
-mod fleet;
-mod flights;
-mod hub;
-pub mod inspect;
-mod intake;
-mod kept;
-mod meet;
-mod missing;
-mod notices;
-mod pace;
+mod compression;
+mod context;
+mod error;
+mod hit;
+mod min_rate;
+mod miss;
+mod not_found;
+mod outcome;
 mod pass;
 mod private;
 mod purge;
-mod receipt;
-mod record;
-mod refresh;
+mod redirect;
 mod reply;
-mod serve;
-mod sites;
-mod squeeze;
-mod sweep;
-mod target;
 mod tunnel;
-mod views;
-mod visit;
-mod workers;
+mod view;
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use arc_swap::ArcSwap;
-use http::Response;
-use http::request::Parts;
+pub use context::{Peer, RequestContext, Route};
+pub use error::bad_request;
+use hit::HitHandler;
 use hyper::body::Incoming;
-
-use crate::config::Config;
-use crate::core::policy::key::Key;
-use crate::core::policy::throttle::Downloads;
-use crate::logging::access::AccessLogError;
-use crate::net::body::Body;
-use crate::net::tls::trust::TlsError;
-use crate::runtime::clock::Clock;
-use crate::stats::Stats;
-use crate::store::{self, Store, StoreError};
-use admission::Admission;
-use bodies::Bodies;
-use deltas::Deltas;
-use directory::{Directory, Known};
-use fleet::Fleet;
-use flights::Flights;
-use missing::Missing;
-pub use pace::Pace;
-use private::ItemSets;
-use purge::Purges;
-pub use receipt::Receipt;
-use refresh::Refreshed;
-use serve::Served;
-use sites::Sites;
+pub use min_rate::MinRate;
+use miss::MissHandler;
+pub use outcome::{Answer, Outcome};
+use outcome::{Attempt, CacheStatus, PassReason};
+use private::PrivateHandler;
 pub use tunnel::Tunnel;
-use views::Views;
-use visit::Visit;
-pub use visit::{Peer, Route};
-use workers::Workers;
 
-/// How often a request starts over because its feed changed under it, before it is passed through.
-const ATTEMPTS: usize = 4;
-
-#[derive(Debug, thiserror::Error)]
-pub enum SetupError {
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error(transparent)]
-    Tls(#[from] TlsError),
-    #[error(transparent)]
-    AccessLog(#[from] AccessLogError),
-}
+use crate::engine::cache::FeedCache;
+use crate::engine::upstreams::Upstreams;
+use crate::engine::{Engine, MAX_ATTEMPTS};
+use crate::jobs::backfill::Backfill;
+use crate::runtime::clock::Clock;
 
 pub struct Proxy {
-    /// For work that outlives the call that began it.
-    this: Weak<Self>,
-    sites: ArcSwap<Sites>,
+    hits: Arc<HitHandler>,
+    misses: MissHandler,
+    private: Arc<PrivateHandler>,
+    cache: Arc<FeedCache>,
+    upstreams: Arc<Upstreams>,
     clock: Clock,
-
-    store: Box<dyn Store>,
-    /// Kept only where there is an admin port to show it.
-    pub ledger: Option<Stats>,
-    purges: Purges,
-    admission: Admission,
-    /// Kept only where the store is shared.
-    fleet: Option<Fleet>,
-    intake: intake::Room,
-    noticed: tokio::sync::Mutex<notices::Noticed>,
-    sweeper: tokio::sync::Mutex<sweep::Sweeper>,
-    missing: Missing,
-    downloads: Downloads,
-    workers: Workers,
-    directory: Arc<Directory>,
-    bodies: Arc<Bodies>,
-    deltas: Deltas,
-    item_sets: ItemSets,
-    hubs: hub::Hubs,
-    views: Views,
-    fills: Flights<Key, ()>,
-    /// Held while an archive is filled, so that origins see one such walk at a time.
-    filling: tokio::sync::Mutex<()>,
-    fetches: Flights<Key, Refreshed>,
-    /// First requests for a URL, which identical ones wait for.
-    meetings: Flights<Key, ()>,
 }
 
 impl Proxy {
-    pub async fn new(config: Config, clock: Clock) -> Result<Arc<Self>, SetupError> {
-        let sites = Sites::new(config, &clock, 0)?;
-        let config = Arc::clone(&sites.config);
-        let store = store::open(&config.store).await?;
-        let workers = Workers::for_this_machine();
-        // The rest is for the statistics, connections, work in progress, and what the allocator holds back.
-        let (share, directory) = (config.memory / 64, Arc::new(Directory::new(config.memory / 64 * 30)));
-        let proxy = Arc::new_cyclic(|this| Self {
-            this: Weak::clone(this),
-            sweeper: sweep::Sweeper::new(clock.now()).into(),
-            ledger: config.statistics().map(|file| Stats::open(&file, clock.now())),
-            clock: clock.clone(),
-            sites: ArcSwap::from_pointee(sites),
-            fleet: store.is_shared().then(Fleet::default),
-            store,
-
-            bodies: Arc::new(Bodies::new(36 * share, Arc::clone(&directory), workers.clone(), clock.clone())),
-            directory,
-            deltas: Deltas::new(3 * share),
-            item_sets: ItemSets::new(2 * share),
-            views: Views::new(share),
-            fills: Flights::default(),
-            purges: Purges::default(),
-            admission: Admission::default(),
-            intake: intake::Room::new(config.memory),
-            noticed: tokio::sync::Mutex::default(),
-            missing: Missing::default(),
-            downloads: Downloads::default(),
-            hubs: hub::Hubs::default(),
-            filling: tokio::sync::Mutex::default(),
-            workers,
-            fetches: Flights::default(),
-            meetings: Flights::default(),
-        });
-        proxy.heed_notices().await;
-        // Those are old news, and would have every site fetched at once.
-        proxy.purges.take_unpushed();
-        Ok(proxy)
+    pub fn new(engine: &Engine, backfill: Arc<Backfill>) -> Self {
+        let (hits, private) = (Arc::new(HitHandler::new(engine, backfill)), Arc::new(PrivateHandler::new(engine)));
+        Self {
+            misses: MissHandler::new(engine, hits.clone(), private.clone()),
+            hits,
+            private,
+            cache: engine.cache.clone(),
+            upstreams: engine.upstreams.clone(),
+            clock: engine.clock.clone(),
+        }
     }
 
-    /// The receipt is to be filed once the answer is written.
-    pub async fn handle(
-        self: &Arc<Self>,
-        parts: Parts,
-        body: Incoming,
-        peer: Peer,
-    ) -> (Response<Body>, Option<Receipt>) {
-        let mut visit = {
-            let sites = self.sites.load();
-            match Route::of(&parts, &sites.config) {
-                Ok(route) => Visit::new(parts, peer, route, &sites),
-                Err(refusal) => {
-                    return self.turn_away(&parts, peer, reply::error(refusal.status(), &refusal.to_string()));
-                }
-            }
-        };
-        // The slow paths are boxed, so that a fresh feed's future stays small.
-        let answer = if let Some(is_allowed) = self.asks_for_purge(&visit) {
-            Box::pin(self.answer_purge(&visit, is_allowed)).await
-        } else if let Some(relocation) = departed::configured(&visit) {
-            Box::pin(self.answer_departed(&visit, relocation)).await
-        } else if !visit.may_ask_for_feed(&body) {
-            Box::pin(self.pass(&mut visit, body)).await
-        } else if visit.is_private() {
-            Box::pin(self.answer_privately(&visit)).await
+    pub async fn handle(&self, context: &mut RequestContext, body: Incoming) -> Answer {
+        // The slow paths are boxed, so that the future for a hit stays small.
+        if let Some(is_allowed) = purge::permission(context, &self.upstreams) {
+            Box::pin(purge::answer(context, is_allowed, &self.cache.purges)).await
+        } else if let Some(relocation) = redirect::configured(context) {
+            let has_statistics = self.upstreams.config().statistics().is_some();
+            Box::pin(redirect::answer(context, relocation, has_statistics.then_some(&*self.cache), self.clock.now()))
+                .await
+        } else if let Some(reason) = context.pass_reason(&body) {
+            let reader_timeout = self.upstreams.current().config.reader_timeout;
+            let passed =
+                Box::pin(pass::with_body(context, body, reader_timeout, &self.cache.purges, &self.clock)).await;
+            passed.with_status(CacheStatus::Pass(reason))
+        } else if context.is_private() {
+            Box::pin(self.private.answer(context)).await.with_status(CacheStatus::Pass(PassReason::Private))
         } else {
-            self.answer_publicly(&visit).await
-        };
-        let receipt = self.receipt(&visit.request, peer, Some(&visit), answer.status());
-        (answer, receipt)
+            self.look_up(context).await
+        }
     }
 
-    /// For an answer that was made without looking at any site.
-    pub fn turn_away(&self, request: &Parts, peer: Peer, answer: Response<Body>) -> (Response<Body>, Option<Receipt>) {
-        let receipt = self.receipt(request, peer, None, answer.status());
-        (answer, receipt)
-    }
-
-    async fn answer_publicly(self: &Arc<Self>, visit: &Visit) -> Response<Body> {
-        let unvaried = visit.key();
-        let mut may_wait = true;
-        for _ in 0..ATTEMPTS {
-            let (key, known) = self.resolve(visit, &unvaried).await;
-            let served = match known {
-                Some(Known::Feed(feed)) if !feed.is_suspended() => self.serve(visit, feed).await,
-                Some(Known::Feed(suspended)) => Box::pin(self.meet(visit, key, Some(suspended), &mut may_wait)).await,
-                Some(Known::Varies(_)) | None => Box::pin(self.meet(visit, key, None, &mut may_wait)).await,
+    /// Answers a public GET or HEAD: from the cache if it can, and from the origin otherwise.
+    async fn look_up(&self, context: &RequestContext) -> Answer {
+        let unvaried = context.key();
+        let (mut subject, mut is_miss, mut may_coalesce, mut attempts) = (None, false, true, 0);
+        let mut answer = loop {
+            let (key, feed) = self.cache.resolve(&unvaried, &context.request.headers, |key| context.target(key)).await;
+            subject = feed.as_ref().map(|feed| (feed.id, feed.status.baseline)).or(subject);
+            let attempt = match feed {
+                Some(feed) if !feed.is_suspended() => self.hits.on_hit(context, feed).await,
+                suspended => Box::pin(self.misses.on_miss(context, key, suspended, &mut may_coalesce)).await,
             };
-            match served {
-                Served::Answer(answer) => return answer,
-                Served::StartOver => {}
-                Served::AskOrigin => break,
-            }
+            attempts += 1;
+            let reason = match attempt {
+                Attempt::Answered(answer) => break answer,
+                Attempt::Retry { was_forwarded } if attempts < MAX_ATTEMPTS => {
+                    is_miss |= was_forwarded;
+                    continue;
+                }
+                Attempt::Retry { .. } => PassReason::Contended,
+                Attempt::Pass(reason) => reason,
+            };
+            break Box::pin(pass::whole_feed(context)).await.with_status(CacheStatus::Pass(reason));
+        };
+        let outcome = &mut answer.outcome;
+        if let Some((feed, baseline)) = subject {
+            outcome.feed.get_or_insert(feed);
+            outcome.baseline.get_or_insert(baseline);
         }
-        Box::pin(self.pass_for_feed(visit)).await
-    }
-
-    /// Returns when no fetch is in flight.
-    pub async fn settle(&self) {
-        self.fetches.settle().await;
-        self.fills.settle().await;
-        self.hubs.settle().await;
-    }
-
-    pub async fn close(&self) {
-        self.fills.abort();
-        self.hubs.abort();
-        self.fetches.abort();
-        self.store.close().await;
-        self.reopen_log().await;
-        if let Some(ledger) = &self.ledger {
-            ledger.close(self.clock.now()).await;
+        if is_miss && !outcome.cache.is_forwarded() {
+            outcome.cache = CacheStatus::Miss;
         }
+        answer
     }
 }

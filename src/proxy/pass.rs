@@ -1,8 +1,9 @@
-//! Passing a request through to the origin, and its answer back.
+//! Forwards a request to the origin, and relays its response (RFC 9110 §7.6).
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use http::header::{CONNECTION, CONTENT_LENGTH, ETAG, LAST_MODIFIED, TRANSFER_ENCODING, UPGRADE};
 use http::uri::PathAndQuery;
@@ -10,139 +11,145 @@ use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
 use hyper::body::{Body as _, Incoming};
 use hyper::upgrade::OnUpgrade;
 
-use super::pace::{Pace, Paced};
-use super::squeeze::Squeeze;
-use super::visit::Visit;
-use super::{Proxy, Tunnel, departed, reply};
+use super::compression::Compression;
+use super::context::RequestContext;
+use super::min_rate::{MinRate, RateCheckedUpload};
+use super::outcome::Answer;
+use super::tunnel::Tunnel;
+use super::{error, redirect};
 use crate::config::RedirectForm;
 use crate::core::feed::redirect::Relocation;
 use crate::core::http::conditions::NARROWING;
 use crate::core::http::hops::{self, Hop};
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::{headers, privacy};
+use crate::engine::cache::Purges;
 use crate::net::body::Body;
+use crate::net::upstream::Failure;
+use crate::runtime::clock::Clock;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Ask {
-    AsItIs,
-    /// For all of it. The reader's validators are ours, which the origin would misread.
-    Plainly,
+pub enum Forward {
+    Verbatim,
+    /// The request goes as a plain GET, because its validators are ours and the origin would misread them.
+    Unconditional,
 }
 
 /// What it takes to hand the origin's answer to the client.
 pub struct Relay<'a> {
-    visit: &'a Visit,
-    squeeze: Squeeze,
-    ask: Ask,
+    context: &'a RequestContext,
+    compression: Compression,
+    mode: Forward,
 }
 
 impl Relay<'_> {
-    pub fn finish(self, mut answer: Response<Body>) -> Response<Body> {
-        let (visit, settings) = (self.visit, &self.visit.settings);
-        if let Some(relocation) = answer.extensions().get::<Relocation>().filter(|_| settings.xml_redirects) {
-            let mut redirect = departed::announce(visit, relocation, RedirectForm::Http);
-            // It may be this visitor's alone.
-            headers::make_private(redirect.headers_mut());
+    pub fn finish(self, mut response: Response<Body>) -> Answer {
+        let (context, settings) = (self.context, &self.context.settings);
+        if let Some(relocation) = response.extensions().get::<Relocation>().filter(|_| settings.xml_redirects) {
+            let mut redirect = redirect::announce(relocation, RedirectForm::Http);
+            // The origin may send this redirect only to this client.
+            headers::make_private(redirect.response.headers_mut());
             return redirect;
         }
-        if self.ask == Ask::Plainly && (answer.status().is_client_error() || answer.status().is_server_error()) {
+        if self.mode == Forward::Unconditional
+            && (response.status().is_client_error() || response.status().is_server_error())
+        {
             // A feed reader would store an error page's validators.
-            answer.headers_mut().remove(ETAG);
-            answer.headers_mut().remove(LAST_MODIFIED);
+            response.headers_mut().remove(ETAG);
+            response.headers_mut().remove(LAST_MODIFIED);
         }
         let is_private = || {
-            privacy::has_ambient_credentials(&visit.request.headers, settings)
-                || visit.is_private()
-                || privacy::is_private_answer(answer.headers(), false)
+            privacy::has_ambient_credentials(&context.request.headers, settings)
+                || context.is_private()
+                || privacy::is_private_answer(response.headers(), false)
         };
         let allowed = settings.compress && !settings.bypass && (settings.compress_private || !is_private());
-        self.squeeze.apply(answer, allowed)
+        Answer::new(AnswerKind::Passed, self.compression.apply(response, allowed))
     }
 }
 
-fn upstream_request(visit: &Visit, ask: Ask, body: Body) -> (Request<Body>, Relay<'_>) {
-    let mut verdict = visit.verdict.lock();
-    (verdict.outcome, verdict.forwarded) = (AnswerKind::Passed, true);
+fn upstream_request(context: &RequestContext, mode: Forward, body: Body) -> (Request<Body>, Relay<'_>) {
     let mut request = Request::new(body);
-    *request.method_mut() = if ask == Ask::Plainly { Method::GET } else { visit.request.method.clone() };
+    *request.method_mut() = if mode == Forward::Unconditional { Method::GET } else { context.request.method.clone() };
     *request.uri_mut() =
-        Uri::from(visit.request.uri.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/")));
+        Uri::from(context.request.uri.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/")));
     let headers = request.headers_mut();
-    headers.clone_from(&visit.request.headers);
+    headers.clone_from(&context.request.headers);
+    // RFC 9112 §6.3
     if headers.contains_key(TRANSFER_ENCODING) {
         headers.remove(CONTENT_LENGTH);
     }
     let hop = Hop {
-        peer: visit.peer,
-        trusted: visit.trusted,
-        scheme: visit.scheme,
-        host: &visit.host,
-        version: visit.request.version,
+        peer: context.peer,
+        trusted: context.trusted,
+        scheme: context.scheme,
+        host: &context.host,
+        version: context.request.version,
     };
     hops::forward(headers, &hop);
-    if ask == Ask::Plainly {
+    if mode == Forward::Unconditional {
         for name in NARROWING {
             headers.remove(name);
         }
     }
-    let squeeze = Squeeze::prepare(&visit.request.method, headers);
-    (request, Relay { visit, squeeze, ask })
+    let compression = Compression::prepare(&context.request.method, headers);
+    (request, Relay { context, compression, mode })
 }
 
-impl Proxy {
-    /// Sends a request that has no body. The error is the answer to give instead.
-    pub(super) async fn forward<'a>(
-        &self,
-        visit: &'a Visit,
-        ask: Ask,
-    ) -> Result<(Response<Body>, Relay<'a>), Response<Body>> {
-        let (request, relay) = upstream_request(visit, ask, Body::empty());
-        match visit.origin.client.send(request, &visit.settings).await {
-            Ok(answer) => Ok((answer, relay)),
-            Err(failure) => Err(reply::failure(visit, &failure)),
-        }
-    }
+/// Forwards a request that has no body, and leaves the response to the caller.
+pub async fn forward(context: &RequestContext, mode: Forward) -> Result<(Response<Body>, Relay<'_>), Failure> {
+    let (request, relay) = upstream_request(context, mode, Body::empty());
+    Ok((context.origin.client.send(request, &context.settings).await?, relay))
+}
 
-    /// For a feed that we cannot serve ourselves just now.
-    pub(super) async fn pass_for_feed(&self, visit: &Visit) -> Response<Body> {
-        self.forward(visit, Ask::Plainly).await.map_or_else(|error| error, |(answer, relay)| relay.finish(answer))
+/// Passes a request for a feed that the cache cannot serve just now.
+pub async fn whole_feed(context: &RequestContext) -> Answer {
+    match forward(context, Forward::Unconditional).await {
+        Ok((response, relay)) => relay.finish(response),
+        Err(failure) => error::origin_failure(context, &failure),
     }
+}
 
-    /// For anything that cannot be a request for a feed.
-    pub(super) async fn pass(&self, visit: &mut Visit, body: Incoming) -> Response<Body> {
-        let reader_side = visit.request.extensions.remove::<OnUpgrade>();
-        let visit = &*visit;
-        let protocol = hops::upgrade(&visit.request.headers).filter(|_| reader_side.is_some());
-        let was_slow = (!body.is_end_stream()).then(Arc::<AtomicBool>::default);
-        let body = was_slow.clone().map_or_else(Body::empty, |was_slow| {
-            Body::stream(Paced { body, pace: Pace::new(self.config().reader_timeout), was_slow })
-        });
-        let (mut request, relay) = upstream_request(visit, Ask::AsItIs, body);
-        if let Some(protocol) = protocol {
-            request.headers_mut().insert(CONNECTION, HeaderValue::from_static("upgrade"));
-            request.headers_mut().insert(UPGRADE, protocol.clone());
+/// Passes any request that cannot be for a feed, with its body or its upgrade.
+pub async fn with_body(
+    context: &mut RequestContext,
+    body: Incoming,
+    reader_timeout: Duration,
+    purges: &Purges,
+    clock: &Clock,
+) -> Answer {
+    let reader_side = context.request.extensions.remove::<OnUpgrade>();
+    let context = &*context;
+    let protocol = hops::upgrade(&context.request.headers).filter(|_| reader_side.is_some());
+    let was_slow = (!body.is_end_stream()).then(Arc::<AtomicBool>::default);
+    let body = was_slow.clone().map_or_else(Body::empty, |was_slow| {
+        Body::stream(RateCheckedUpload { body, min_rate: MinRate::new(reader_timeout), was_slow })
+    });
+    let (mut request, relay) = upstream_request(context, Forward::Verbatim, body);
+    if let Some(protocol) = protocol {
+        request.headers_mut().insert(CONNECTION, HeaderValue::from_static("upgrade"));
+        request.headers_mut().insert(UPGRADE, protocol.clone());
+    }
+    let mut response = match context.origin.client.send(request, &context.settings).await {
+        Ok(response) => response,
+        Err(_) if was_slow.is_some_and(|was_slow| was_slow.load(Relaxed)) => {
+            return error::gateway_error(context, StatusCode::REQUEST_TIMEOUT, "the upload is too slow");
         }
-        let mut answer = match visit.origin.client.send(request, &visit.settings).await {
-            Ok(answer) => answer,
-            Err(_) if was_slow.is_some_and(|was_slow| was_slow.load(Relaxed)) => {
-                return reply::gateway_error(visit, StatusCode::REQUEST_TIMEOUT, "the upload is too slow");
-            }
-            Err(failure) => return reply::failure(visit, &failure),
-        };
-        // Ghost marks the answer to a write in this way.
-        if answer.headers().contains_key("x-cache-invalidate") && !visit.request.method.is_safe() {
-            self.purge(visit.site()).await;
+        Err(failure) => return error::origin_failure(context, &failure),
+    };
+    // Ghost asks for a purge with this header, on its response to a write.
+    if response.headers().contains_key("x-cache-invalidate") && !context.request.method.is_safe() {
+        purges.purge(context.site()).await;
+    }
+    if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+        return relay.finish(response);
+    }
+    match reader_side.filter(|_| protocol.is_some()).zip(response.extensions_mut().remove::<OnUpgrade>()) {
+        Some((reader, origin)) => {
+            let (clock, idle) = (clock.clone(), context.settings.stream_timeout);
+            response.extensions_mut().insert(Tunnel { reader, origin, clock, idle });
+            Answer::new(AnswerKind::Passed, response)
         }
-        if answer.status() != StatusCode::SWITCHING_PROTOCOLS {
-            return relay.finish(answer);
-        }
-        match reader_side.filter(|_| protocol.is_some()).zip(answer.extensions_mut().remove::<OnUpgrade>()) {
-            Some((reader, origin)) => {
-                let (clock, idle) = (self.clock.clone(), visit.settings.stream_timeout);
-                answer.extensions_mut().insert(Tunnel { reader, origin, clock, idle });
-                answer
-            }
-            None => reply::gateway_error(visit, StatusCode::BAD_GATEWAY, "the origin switched protocols unasked"),
-        }
+        None => error::gateway_error(context, StatusCode::BAD_GATEWAY, "the origin switched protocols unasked"),
     }
 }

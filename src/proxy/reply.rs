@@ -1,30 +1,30 @@
-//! Our own answers, as they go on the wire.
+//! Builds the status line and headers of a 200, 206, 226 or 304 for a feed.
 
 use std::cell::RefCell;
 use std::thread::LocalKey;
-use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{self, ACCEPT_RANGES, CONTENT_LENGTH, CONTENT_RANGE, DATE, ETAG, IF_MATCH, IF_RANGE, RANGE};
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
 
-use super::bodies::Coded;
-use super::deltas::ItemDelta;
-use super::visit::Visit;
+use super::context::RequestContext;
+use super::error::error;
+use super::outcome::Answer;
 use crate::core::history::Validator;
 use crate::core::http::coding::Offer;
 use crate::core::http::conditions::Conditions;
 use crate::core::http::dictionary::{self, AVAILABLE_DICTIONARY, Diff, USE_AS_DICTIONARY};
 use crate::core::http::range::{self, Selection};
-use crate::core::http::tag::{EntityTag, Variant};
+use crate::core::http::tag::{EntityTag, Tag, Variant};
 use crate::core::http::{DELTA_BASE, IM, date, hops, list, sign, text};
 use crate::core::policy::answer::{self, CurrentVersion, Decision, NoDelta};
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::headers::{self, ResponseHeaders};
-use crate::core::policy::redact;
+use crate::engine::cache::EncodedBody;
+use crate::engine::renderer::ItemDelta;
+
 use crate::core::time::Time;
 use crate::net::body::Body;
-use crate::net::upstream::Failure;
 
 fn response(status: StatusCode, headers: HeaderMap, body: Body) -> Response<Body> {
     let mut response = Response::new(body);
@@ -33,34 +33,7 @@ fn response(status: StatusCode, headers: HeaderMap, body: Body) -> Response<Body
     response
 }
 
-/// It has no validators: readers would store them.
-pub fn error(status: StatusCode, message: &str) -> Response<Body> {
-    let headers = [(header::CONTENT_TYPE, "text/plain; charset=utf-8"), (header::CACHE_CONTROL, "no-store")];
-    let headers = headers.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value))).collect();
-    response(status, headers, Bytes::from(format!("{message}\n")).into())
-}
-
-pub fn too_often(visit: &Visit, wait: Duration) -> Response<Body> {
-    let mut verdict = visit.verdict.lock();
-    (verdict.outcome, verdict.hint) = (AnswerKind::Throttled, Some(wait));
-    let mut refusal =
-        error(StatusCode::TOO_MANY_REQUESTS, "This feed has not changed. Send If-None-Match, or ask less often.");
-    refusal.headers_mut().insert(header::RETRY_AFTER, wait.as_secs().into());
-    refusal
-}
-
-/// The cause goes to the log, and not to the client.
-pub fn failure(visit: &Visit, failure: &Failure) -> Response<Body> {
-    gateway_error(visit, failure.status(), &failure.to_string())
-}
-
-pub fn gateway_error(visit: &Visit, status: StatusCode, cause: &str) -> Response<Body> {
-    visit.verdict.lock().outcome = AnswerKind::Error;
-    let path = redact::target(visit.request.uri.path());
-    tracing::warn!(host = ?visit.host, ?path, status = status.as_u16(), "{cause}");
-    error(status, status.canonical_reason().unwrap_or_default())
-}
-
+/// The last date that this thread formatted, with its Unix time.
 type LatestDate = RefCell<(i64, HeaderValue)>;
 
 thread_local! {
@@ -78,39 +51,39 @@ fn date_header(latest: &'static LocalKey<LatestDate>, time: Time) -> HeaderValue
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Subject {
+pub enum Resource {
     Feed,
     View,
-    /// One visitor's document.
+    /// A feed that belongs to one client.
     Private,
 }
 
 /// One version of a feed, and one request for it.
 pub struct Reply<'a> {
-    pub visit: &'a Visit,
-    pub heads: &'a ResponseHeaders,
+    pub context: &'a RequestContext,
+    pub headers: &'a ResponseHeaders,
     pub current: CurrentVersion,
 
-    pub subject: Subject,
+    pub resource: Resource,
     pub now: Time,
 }
 
 impl Reply<'_> {
     fn is_weak(&self) -> bool {
-        self.subject == Subject::Private
+        self.resource == Resource::Private
     }
 
     fn request(&self) -> &HeaderMap {
-        &self.visit.request.headers
+        &self.context.request.headers
     }
 
-    pub fn offer(&self) -> Offer {
-        if self.heads.compressible { self.visit.conditions.offer } else { Offer::IDENTITY }
+    pub fn codings(&self) -> Offer {
+        if self.headers.compressible { self.context.conditions.offer } else { Offer::IDENTITY }
     }
 
     /// Ranges are of the plain document, the one variant whose bytes can never differ.
-    pub fn offer_for_whole(&self) -> Offer {
-        if self.range().is_some() { Offer::IDENTITY } else { self.offer() }
+    pub fn codings_for_whole(&self) -> Offer {
+        if self.range().is_some() { Offer::IDENTITY } else { self.codings() }
     }
 
     fn last_modified(&self) -> Option<HeaderValue> {
@@ -122,24 +95,24 @@ impl Reply<'_> {
     }
 
     fn range(&self) -> Option<&str> {
-        let range = text(self.request(), &RANGE).filter(|_| self.visit.request.method == Method::GET)?;
+        let range = text(self.request(), &RANGE).filter(|_| self.context.request.method == Method::GET)?;
         let Some(validator) = self.request().get(IF_RANGE) else { return Some(range) };
-        // A date doesn't say which coding the client holds the start of.
+        // `If-Range` needs a strong match (RFC 9110 §13.1.5), and a date doesn't say which coding the client holds.
         let is_same_plain = (!self.is_weak() && *validator == self.tag(None).header())
-            || (self.offer() == Offer::IDENTITY && Some(validator) == self.last_modified().as_ref());
+            || (self.codings() == Offer::IDENTITY && Some(validator) == self.last_modified().as_ref());
         is_same_plain.then_some(range)
     }
 
-    fn stamp(&self, headers: &mut HeaderMap, variant: Option<Variant>) {
+    fn add_date_and_tag(&self, headers: &mut HeaderMap, variant: Option<Variant>) {
         headers.insert(DATE, date_header(&NOW, self.now.max(self.current.date.unwrap_or_default())));
         headers.insert(ETAG, self.tag(variant).header());
     }
 
     /// The headers of dictionary compression are spent only on clients that may have a use for them.
     fn offers_dictionary(&self) -> bool {
-        self.subject == Subject::Feed
-            && self.heads.compressible
-            && answer::has_byte_deltas(&self.visit.settings, self.heads)
+        self.resource == Resource::Feed
+            && self.headers.compressible
+            && answer::has_byte_deltas(&self.context.settings, self.headers)
             && dictionary::may_use_dictionary(self.request())
     }
 
@@ -147,26 +120,17 @@ impl Reply<'_> {
         if self.offers_dictionary() {
             hops::extend(headers, header::VARY, AVAILABLE_DICTIONARY.as_str());
             headers.extend(
-                dictionary::use_as_dictionary(self.visit.request.uri.path()).map(|value| (USE_AS_DICTIONARY, value)),
+                dictionary::use_as_dictionary(self.context.request.uri.path()).map(|value| (USE_AS_DICTIONARY, value)),
             );
         }
     }
 
-    fn note(&self, outcome: AnswerKind, why: Option<NoDelta>) {
-        let mut verdict = self.visit.verdict.lock();
-        (verdict.outcome, verdict.no_delta) =
-            if self.subject == Subject::View { (AnswerKind::View, None) } else { (outcome, why) };
-        tracing::debug!(
-            host = ?self.visit.host,
-            path = ?redact::target(self.visit.request.uri.path()),
-            outcome = outcome.name(),
-            no_delta = why.map(tracing::field::display),
-            "feed"
-        );
+    fn answer(&self, kind: AnswerKind, response: Response<Body>) -> Answer {
+        Answer::new(if self.resource == Resource::View { AnswerKind::View } else { kind }, response)
     }
 
     /// RFC 9110 §13.2.2
-    pub fn failed_precondition(&self) -> Option<Response<Body>> {
+    pub fn failed_precondition(&self) -> Option<Answer> {
         let holds = if self.request().contains_key(IF_MATCH) {
             let is_current = |named: EntityTag| named.tag == self.current.tag && !named.weak;
             list::members(self.request(), &IF_MATCH)
@@ -177,32 +141,32 @@ impl Reply<'_> {
         (!holds).then(|| error(StatusCode::PRECONDITION_FAILED, "The feed has changed."))
     }
 
-    pub fn not_modified(&self) -> Response<Body> {
-        let mut headers = self.heads.for_not_modified();
-        // The tag tells a cache which of its copies is still good, so it is the one that was named.
-        let named = self.visit.conditions.tags.iter().find(|named| named.tag == self.current.tag);
-        let likely = || self.offer().first().map(|coding| Variant { coding, quick: self.is_weak() });
-        self.stamp(&mut headers, named.map_or_else(likely, |named| named.variant));
+    /// RFC 9110 §15.4.5
+    pub fn not_modified(&self) -> Answer {
+        let mut headers = self.headers.for_not_modified();
+        // The tag tells a cache which of its copies is still good, so it is the one that was listed (RFC 9111 §4.3.4).
+        let named = self.context.conditions.tags.iter().find(|named| named.tag == self.current.tag);
+        let likely = || self.codings().first().map(|coding| Variant { coding, quick: self.is_weak() });
+        self.add_date_and_tag(&mut headers, named.map_or_else(likely, |named| named.variant));
         if self.offers_dictionary() {
             hops::extend(&mut headers, header::VARY, AVAILABLE_DICTIONARY.as_str());
             headers.extend(named.map(|named| (ETAG, named.header())));
         }
-        self.note(AnswerKind::NotModified, None);
-        response(StatusCode::NOT_MODIFIED, headers, Body::empty())
+        self.answer(AnswerKind::NotModified, response(StatusCode::NOT_MODIFIED, headers, Body::empty()))
     }
 
-    fn headers_for(&self, coded: &Coded) -> HeaderMap {
-        self.completed(self.heads.for_whole(), coded)
+    fn headers_for(&self, body: &EncodedBody) -> HeaderMap {
+        self.with_validators(self.headers.for_whole(), body)
     }
 
-    fn completed(&self, mut headers: HeaderMap, coded: &Coded) -> HeaderMap {
-        self.stamp(&mut headers, coded.variant);
+    fn with_validators(&self, mut headers: HeaderMap, body: &EncodedBody) -> HeaderMap {
+        self.add_date_and_tag(&mut headers, body.variant);
         // libcurl drops a body whose date is not after the one it asked with, and its caller keeps the tag.
-        let would_be_dropped = self.visit.conditions.modified_since >= self.current.date;
+        let would_be_dropped = self.context.conditions.modified_since >= self.current.date;
         if let Some(last_modified) = self.last_modified().filter(|_| !would_be_dropped) {
             headers.insert(header::LAST_MODIFIED, last_modified);
         }
-        if let Some(variant) = coded.variant {
+        if let Some(variant) = body.variant {
             headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static(variant.coding.name()));
         }
         headers
@@ -210,46 +174,52 @@ impl Reply<'_> {
 
     fn send(&self, status: StatusCode, mut headers: HeaderMap, bytes: Bytes) -> Response<Body> {
         headers.insert(CONTENT_LENGTH, bytes.len().into());
-        response(status, headers, if self.visit.request.method == Method::HEAD { Body::empty() } else { bytes.into() })
+        response(
+            status,
+            headers,
+            if self.context.request.method == Method::HEAD { Body::empty() } else { bytes.into() },
+        )
     }
 
-    pub fn whole(&self, coded: Coded, why: NoDelta) -> Response<Body> {
-        self.note(AnswerKind::Whole, Some(why));
-        let mut headers = self.headers_for(&coded);
-        let length = coded.bytes.len();
+    /// A 200, or a 206 or 416 for a range request (RFC 9110 §14.2).
+    pub fn whole(&self, body: EncodedBody, why: NoDelta) -> Answer {
+        let (mut headers, length) = (self.headers_for(&body), body.bytes.len());
         let content_range = |range: String| {
             HeaderValue::try_from(format!("bytes {range}/{length}")).ok().map(|value| (CONTENT_RANGE, value))
         };
-        match self.range().map_or(Selection::Whole, |range| range::select(range, length)) {
+        let response = match self.range().map_or(Selection::Whole, |range| range::select(range, length)) {
             Selection::Whole => {
-                // Only a client that probes is told; on every answer it would be wasted bytes.
-                if self.visit.request.method == Method::HEAD {
+                // Only a HEAD is told of ranges, because on every response the header would be wasted bytes.
+                if self.context.request.method == Method::HEAD {
                     headers.insert(ACCEPT_RANGES, HeaderValue::from_static("bytes"));
                 }
                 self.announce_dictionary(&mut headers);
-                if self.visit.conditions.wants_delta && sign::is_asked(self.request()) {
+                if self.context.conditions.wants_delta && sign::is_asked(self.request()) {
                     self.sign_for_probe(&mut headers);
                 }
-                self.send(StatusCode::OK, headers, coded.bytes)
+                self.send(StatusCode::OK, headers, body.bytes)
             }
             Selection::Part(part) => {
                 headers.extend(content_range(format!("{}-{}", part.start, part.end - 1)));
-                self.send(StatusCode::PARTIAL_CONTENT, headers, coded.bytes.slice(part))
+                self.send(StatusCode::PARTIAL_CONTENT, headers, body.bytes.slice(part))
             }
             Selection::Unsatisfiable => {
                 let mut refusal =
                     error(StatusCode::RANGE_NOT_SATISFIABLE, "The range starts past the end of the feed.");
-                refusal.headers_mut().extend(content_range("*".to_owned()));
-                refusal
+                refusal.response.headers_mut().extend(content_range("*".to_owned()));
+                refusal.response
             }
-        }
+        };
+        let mut answer = self.answer(AnswerKind::Whole, response);
+        answer.outcome.no_delta = Some(why).filter(|_| self.resource != Resource::View);
+        answer
     }
 
-    /// Says what this request would get if it named a known version. No cache may give that to others.
+    /// Tells `deltafeed probe` what this request would get if it named a known version. No cache may store that.
     fn sign_for_probe(&self, headers: &mut HeaderMap) {
         let conditions = &Conditions::of(&sign::request());
-        let request = answer::Request { conditions, ..self.visit.for_policy() };
-        let refusal = match answer::choose(&request, self.current, &self.visit.settings, self.now) {
+        let request = answer::Request { conditions, ..self.context.for_policy() };
+        let refusal = match answer::choose(&request, self.current, &self.context.settings, self.now) {
             Decision::Whole(why) => Some(why.name()),
             Decision::Delta | Decision::NotModified => None,
         };
@@ -258,50 +228,47 @@ impl Reply<'_> {
         headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     }
 
-    /// Its tag is weak, because its bytes differ with the dictionary.
-    pub fn with_dictionary(&self, form: Diff, bytes: Bytes) -> Response<Body> {
-        self.note(AnswerKind::ByteDelta, None);
-        let coded = Coded::plain(bytes);
-        let mut headers = self.headers_for(&coded);
+    /// A 200 that is compressed with a dictionary (RFC 9842). Its bytes differ with that, so its tag is weak.
+    pub fn with_dictionary(&self, form: Diff, bytes: Bytes) -> Answer {
+        let body = EncodedBody::plain(bytes);
+        let mut headers = self.headers_for(&body);
         headers.insert(ETAG, EntityTag { weak: true, ..self.tag(None) }.header());
         headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static(form.name()));
         self.announce_dictionary(&mut headers);
-        self.send(StatusCode::OK, headers, coded.bytes)
+        self.answer(AnswerKind::ByteDelta, self.send(StatusCode::OK, headers, body.bytes))
     }
 
-    pub fn vcdiff(&self, base: Validator, form: Diff, bytes: Bytes) -> Response<Body> {
-        self.note(AnswerKind::ByteDelta, None);
-        let mut answer = self.part(base, Coded::plain(bytes));
-        answer.headers_mut().insert(IM, HeaderValue::from_static(form.name()));
-        answer
+    pub fn vcdiff(&self, base: Tag, form: Diff, bytes: Bytes) -> Answer {
+        let mut response = self.im_used(Validator::Tag(base), EncodedBody::plain(bytes));
+        response.headers_mut().insert(IM, HeaderValue::from_static(form.name()));
+        self.answer(AnswerKind::ByteDelta, response)
     }
 
-    /// A page of a longer delta has the validators of the version where it stops.
-    pub fn items(&self, delta: ItemDelta) -> Response<Body> {
-        let Some(stop) = delta.stop else { return self.delta(delta.base, delta.coded) };
-        let current = CurrentVersion { tag: stop.cursor, date: Some(stop.date), ..self.current };
-        let mut answer = Reply { current, ..*self }.delta(delta.base, delta.coded);
-        if let Some(link) = stop.next.and_then(|next| headers::link("next", &next)) {
-            answer.headers_mut().append(header::LINK, link);
+    /// A page of a longer delta has the validators of the version at which it ends.
+    pub fn items(&self, delta: ItemDelta) -> Answer {
+        let Some(end) = delta.page_end else { return self.delta(delta.base, delta.body) };
+        let current = CurrentVersion { tag: end.cursor, date: Some(end.date), ..self.current };
+        let mut answer = Reply { current, ..*self }.delta(delta.base, delta.body);
+        if let Some(link) = end.next.and_then(|next| headers::link("next", &next)) {
+            answer.response.headers_mut().append(header::LINK, link);
         }
         answer
     }
 
-    pub fn delta(&self, base: Validator, coded: Coded) -> Response<Body> {
-        self.note(AnswerKind::Delta, None);
-        self.part(base, coded)
+    pub fn delta(&self, base: Validator, body: EncodedBody) -> Answer {
+        self.answer(AnswerKind::Delta, self.im_used(base, body))
     }
 
-    fn part(&self, base: Validator, coded: Coded) -> Response<Body> {
-        // It has no `max-age`.
-        self.visit.verdict.lock().hint = None;
-        let mut headers = self.completed(self.heads.for_delta(), &coded);
+    /// A 226 (RFC 3229 §10.4.1).
+    fn im_used(&self, base: Validator, body: EncodedBody) -> Response<Body> {
+        let mut headers = self.with_validators(self.headers.for_delta(), &body);
         headers::make_delta(&mut headers, matches!(base, Validator::Date(_)));
-        let conditions = &self.visit.conditions;
+        // A client that listed several tags must be told which is the base (RFC 3229 §10.5.1).
+        let conditions = &self.context.conditions;
         if conditions.listed > 1 {
-            let named = conditions.tags.iter().find(|named| Validator::Tag(named.tag) == base);
-            headers.extend(named.map(|named| (DELTA_BASE, named.header())));
+            let listed = conditions.tags.iter().find(|listed| Validator::Tag(listed.tag) == base);
+            headers.extend(listed.map(|listed| (DELTA_BASE, listed.header())));
         }
-        self.send(StatusCode::IM_USED, headers, coded.bytes)
+        self.send(StatusCode::IM_USED, headers, body.bytes)
     }
 }

@@ -1,4 +1,4 @@
-//! Connections that have switched protocols, such as WebSockets: bytes both ways, unread.
+//! Relays a connection that has switched protocols (RFC 9110 §7.8), such as a WebSocket, without reading it.
 
 use std::io;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use crate::runtime::clock::Clock;
 
 const BUFFER: usize = 8 << 10;
 
-/// It comes with a 101, for the client's connection to run once that is sent.
+/// A 101 carries this among its extensions. The client's connection runs it once the 101 is sent.
 #[derive(Clone)]
 pub struct Tunnel {
     pub(super) reader: OnUpgrade,

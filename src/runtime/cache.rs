@@ -1,7 +1,7 @@
-//! A cache that keeps to a number of bytes, for what nearly every request looks up.
+//! Caches with a limit on their size. Most use moka, through [`weighted_lru`].
 //!
-//! moka spends some 300 bytes on an entry and lets its size run over for a while. With a hundred thousand feeds,
-//! that is more than the feeds' own tags take.
+//! [`ShardedLru`] is for what nearly every request looks up. moka spends some 300 bytes on an entry and lets its size
+//! run over for a while, which with a hundred thousand feeds is more than the feeds' own tags take.
 
 use std::hash::Hash;
 use std::sync::atomic::AtomicU64;
@@ -10,6 +10,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use ahash::RandomState;
 use lru::LruCache;
 use parking_lot::Mutex;
+
+/// A moka cache that holds at most `capacity` by `weight`, and evicts the least recently used entry.
+pub fn weighted_lru<K, V>(capacity: u64, weight: fn(&V) -> usize) -> moka::sync::Cache<K, V>
+where
+    K: Eq + Hash + Send + Sync + 'static,
+    V: Clone + Send + Sync + 'static,
+{
+    moka::sync::Cache::builder()
+        .max_capacity(capacity)
+        .eviction_policy(moka::policy::EvictionPolicy::lru())
+        .weigher(move |_, value| u32::try_from(weight(value)).unwrap_or(u32::MAX))
+        .build()
+}
 
 const SHARDS: usize = 64;
 
@@ -20,18 +33,19 @@ struct Slot<V> {
     used: u64,
 }
 
-/// On a cache line of its own.
+/// Aligned, so that two cores that use different shards share no cache line.
 #[repr(align(128))]
 struct Shard<K, V>(Mutex<LruCache<K, Slot<V>, RandomState>>);
 
-pub struct Cache<K, V> {
+/// Shards of `lru` caches under one limit in bytes.
+pub struct ShardedLru<K, V> {
     shards: Box<[Shard<K, V>]>,
     hasher: RandomState,
     weight: AtomicU64,
     insertions: AtomicU64,
 }
 
-impl<K: Hash + Eq, V> Default for Cache<K, V> {
+impl<K: Hash + Eq, V> Default for ShardedLru<K, V> {
     fn default() -> Self {
         let shard = |_| Shard(Mutex::new(LruCache::unbounded_with_hasher(RandomState::new())));
         Self {
@@ -43,7 +57,7 @@ impl<K: Hash + Eq, V> Default for Cache<K, V> {
     }
 }
 
-impl<K: Hash + Eq, V> Cache<K, V> {
+impl<K: Hash + Eq, V> ShardedLru<K, V> {
     fn shard(&self, key: &K) -> &Mutex<LruCache<K, Slot<V>, RandomState>> {
         &self.shards[self.hasher.hash_one(key) as usize % SHARDS].0
     }
@@ -52,7 +66,7 @@ impl<K: Hash + Eq, V> Cache<K, V> {
         self.weight.load(Relaxed)
     }
 
-    /// `read` runs under a lock.
+    /// Marks the entry as used. `read` runs under a lock.
     pub fn with<T>(&self, key: &K, read: impl FnOnce(&mut V) -> T) -> Option<T> {
         let mut shard = self.shard(key).lock();
         let slot = shard.get_mut(key)?;
@@ -60,7 +74,7 @@ impl<K: Hash + Eq, V> Cache<K, V> {
         Some(read(&mut slot.value))
     }
 
-    /// Inserts if `may_replace` agrees with what is there. Then call `shrink_to`.
+    /// Inserts if `may_replace` accepts the present value. The caller enforces its limit with `shrink_to`.
     pub fn insert_if(&self, key: K, value: V, weight: usize, may_replace: impl FnOnce(Option<&V>) -> bool) {
         let (mut shard, weight) = (self.shard(&key).lock(), weight as u64);
         if may_replace(shard.peek(&key).map(|slot| &slot.value)) {
@@ -71,7 +85,7 @@ impl<K: Hash + Eq, V> Cache<K, V> {
         }
     }
 
-    /// Drops what has gone unused for longest.
+    /// Evicts the least recently used entries.
     pub fn shrink_to(&self, capacity: u64) {
         while self.weight() > capacity {
             let tails = self.shards.iter().filter_map(|Shard(shard)| Some((shard.lock().peek_lru()?.1.used, shard)));
@@ -109,7 +123,7 @@ mod tests {
 
     #[test]
     fn what_was_used_last_stays_and_the_weight_is_exact() {
-        let cache = Cache::default();
+        let cache = ShardedLru::default();
         for number in 0..1000 {
             cache.insert_if(number, (), 10, |_| true);
             cache.shrink_to(500);

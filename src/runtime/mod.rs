@@ -1,5 +1,8 @@
-//! What concurrent code needs and feeds have no part in: the clock, threads, and a cache that counts bytes.
+//! Concurrency that knows nothing of feeds: the clock, threads, worker pools, request coalescing and an LRU cache.
 
 pub mod cache;
 pub mod clock;
+pub mod single_flight;
+pub mod task;
 pub mod threads;
+pub mod workers;

@@ -54,7 +54,7 @@ pub async fn accept<F: Future<Output = ()> + Send + 'static>(
     }
     drop(listener);
     state.limiter.close();
-    let drain = state.proxy.config().drain;
+    let drain = state.app.config().drain;
     if timeout(drain, async { while connections.join_next().await.is_some() {} }).await.is_err() {
         tracing::warn!("closing {} connections that did not finish within {drain:?}", connections.len());
         connections.shutdown().await;

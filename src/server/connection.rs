@@ -34,7 +34,7 @@ pub struct ConnParams {
 /// Every path but plain HTTP/1 is boxed, so that the task of an idle connection stays small.
 pub async fn serve(mut stream: LazyStream, peer: Peer, state: Arc<ServerState>) {
     let (mut params, limit, is_balancer) = {
-        let config = state.proxy.config();
+        let config = state.app.config();
         let params = ConnParams { peer, timeout: config.reader_timeout, header_size: config.limits.header_size };
         let is_balancer = config.proxy_protocol.iter().any(|network| network.contains(&peer.address));
         (params, config.limits.connections.min(state.capacity), is_balancer)

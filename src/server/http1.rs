@@ -39,7 +39,7 @@ pub async fn serve<S>(stream: S, current: &Arc<RequestState>, params: ConnParams
 where
     S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {
-    let meter = &Meter::new(Arc::clone(&state.proxy));
+    let meter = &Meter::new(Arc::clone(&state.app));
     let peer = params.peer;
     let service = service_fn(move |request: Request<Incoming>| async move {
         let version = request.version();
@@ -48,11 +48,11 @@ where
         current.awaits_head.store(false, Relaxed);
         current.has_upload.store(!request.body().is_end_stream(), Relaxed);
         current.open_ended.store(false, Relaxed);
-        let (mut response, receipt) = state.handle(request, peer).await;
+        let (mut response, record) = state.handle(request, peer).await;
         note_framing(&mut response, version, current);
         let ends_soon = closes && response.body().is_at_hand() && !response.status().is_informational();
         current.ends_soon.store(ends_soon, Relaxed);
-        Ok::<_, Infallible>(response.map(|body| MeteredBody::new(body, receipt, meter)))
+        Ok::<_, Infallible>(response.map(|body| MeteredBody::new(body, record, meter)))
     });
     let mut builder = http1::Builder::new();
     builder

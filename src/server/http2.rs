@@ -35,15 +35,15 @@ where
 {
     let counters = Arc::new(StreamCounters::default());
     let service = service_fn(|mut request: Request<Incoming>| {
-        let (state, stream) = (Arc::clone(state), StreamGuard::open(&counters, &state.proxy));
+        let (state, stream) = (Arc::clone(state), StreamGuard::open(&counters, &state.app));
         async move {
             hops::join_cookies(request.headers_mut());
             let is_head = request.method() == Method::HEAD;
-            let (mut response, receipt) = state.handle(request, params.peer).await;
+            let (mut response, record) = state.handle(request, params.peer).await;
             if is_head {
                 drop_body(&mut response);
             }
-            Ok::<_, Infallible>(stream.answer(response, receipt))
+            Ok::<_, Infallible>(stream.answer(response, record))
         }
     });
     let mut connection = http2::Builder::new(StreamExecutor)

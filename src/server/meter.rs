@@ -12,22 +12,22 @@ use hyper::body::{Body as HttpBody, SizeHint};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
+use crate::app::{AccessRecord, App};
 use crate::net::body::{Body, BoxError, Polled};
-use crate::proxy::{Proxy, Receipt};
 
 /// The byte counter of one connection.
 pub struct Meter {
-    proxy: Arc<Proxy>,
+    app: Arc<App>,
     /// Bytes that were written, but are not yet attributed to a response.
     unrecorded: AtomicU64,
     is_flushed: AtomicBool,
     /// Responses that are complete but perhaps still in a buffer, with the lengths of their bodies.
-    finished: Mutex<Vec<(Receipt, u64)>>,
+    finished: Mutex<Vec<(AccessRecord, u64)>>,
 }
 
 impl Meter {
-    pub fn new(proxy: Arc<Proxy>) -> Arc<Self> {
-        Arc::new(Self { proxy, unrecorded: 0.into(), is_flushed: true.into(), finished: Mutex::default() })
+    pub fn new(app: Arc<App>) -> Arc<Self> {
+        Arc::new(Self { app, unrecorded: 0.into(), is_flushed: true.into(), finished: Mutex::default() })
     }
 
     pub fn is_flushed(&self) -> bool {
@@ -43,10 +43,10 @@ impl Meter {
         let mut unrecorded = self.unrecorded.swap(0, Relaxed);
         let heads = unrecorded.saturating_sub(finished.iter().map(|(_, body)| body).sum());
         let count = finished.len();
-        for (at, (receipt, body)) in finished.drain(..).enumerate() {
+        for (at, (record, body)) in finished.drain(..).enumerate() {
             let sent = if at + 1 == count { unrecorded } else { unrecorded.min(body + heads / count as u64) };
             unrecorded -= sent;
-            self.proxy.file(receipt, sent, body.min(sent));
+            self.app.record(record, sent, body.min(sent));
         }
     }
 }
@@ -61,12 +61,12 @@ impl Drop for Meter {
 pub struct MeteredBody {
     body: Body,
     length: u64,
-    receipt: Option<(Receipt, Arc<Meter>)>,
+    record: Option<(AccessRecord, Arc<Meter>)>,
 }
 
 impl MeteredBody {
-    pub fn new(body: Body, receipt: Option<Receipt>, meter: &Arc<Meter>) -> Self {
-        Self { body, length: 0, receipt: receipt.map(|receipt| (receipt, Arc::clone(meter))) }
+    pub fn new(body: Body, record: Option<AccessRecord>, meter: &Arc<Meter>) -> Self {
+        Self { body, length: 0, record: record.map(|record| (record, Arc::clone(meter))) }
     }
 }
 
@@ -93,8 +93,8 @@ impl HttpBody for MeteredBody {
 
 impl Drop for MeteredBody {
     fn drop(&mut self) {
-        if let Some((receipt, meter)) = self.receipt.take() {
-            meter.finished.lock().push((receipt, self.length));
+        if let Some((record, meter)) = self.record.take() {
+            meter.finished.lock().push((record, self.length));
         }
     }
 }

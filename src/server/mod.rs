@@ -28,9 +28,10 @@ use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinHandle, JoinSet};
 
+use crate::app::{App, SetupError};
 use crate::config::Config;
 use crate::net::tls::{self, CertificateError, Certificates};
-use crate::proxy::{Peer, Proxy, SetupError};
+use crate::proxy::Peer;
 use crate::runtime::clock::Clock;
 use crate::runtime::threads::{self, ConnectionThreads};
 use accept::accept;
@@ -97,11 +98,11 @@ pub async fn start_as(
     let listen = config.listen;
     let count = if mode == Mode::Replay { 0 } else { config.threads.unwrap_or((threads::cores() - 1).max(1)) };
     let threads = ConnectionThreads::start(count).map_err(StartError::Threads)?;
-    let proxy = Proxy::new(config, clock.clone()).await?;
-    let ports = match ports::open(&proxy.config(), sockets) {
+    let app = App::new(config, clock.clone()).await?;
+    let ports = match ports::open(&app.config(), sockets) {
         Ok(ports) => ports,
         Err(error) => {
-            proxy.close().await;
+            app.close().await;
             return Err(error);
         }
     };
@@ -113,7 +114,7 @@ pub async fn start_as(
         certificates,
         port: address.port(),
     });
-    let state = Arc::new(ServerState { proxy, clock, limiter: <_>::default(), capacity: system::capacity(), https });
+    let state = Arc::new(ServerState { app, clock, limiter: <_>::default(), capacity: system::capacity(), https });
     let (mut background, (tick_requests, requested)) = (JoinSet::new(), mpsc::unbounded_channel());
     background.spawn(background::run(Arc::clone(&state), mode, requested));
     let (serving, stopping) = watch::channel(());
@@ -121,7 +122,7 @@ pub async fn start_as(
         let (shared, state, stopping) = (Arc::clone(&state), Arc::clone(&state), stopping.clone());
         if role == Role::Admin {
             let (ending, runtimes) = (stopping.clone(), vec![Handle::current()]);
-            let serve = move |stream, _| admin::serve(stream, Arc::clone(&shared.proxy), ending.clone());
+            let serve = move |stream, _| admin::serve(stream, Arc::clone(&shared.app), ending.clone());
             return tokio::spawn(accept(listener, admin::MAX_CONNECTIONS, state, stopping, runtimes, serve));
         }
         #[cfg(target_os = "linux")]
@@ -158,14 +159,14 @@ impl Running {
             }
         }
         self.background.shutdown().await;
-        self.state.proxy.close().await;
+        self.state.app.close().await;
     }
 
     /// After an error, the old configuration stays in force.
     pub async fn reload(&self, mut config: Config) -> Result<(), StartError> {
-        let fixed = config.keep_fixed(&self.state.proxy.config());
+        let fixed = config.keep_fixed(&self.state.app.config());
         let sources = config.tls.as_ref().map(tls::check).transpose()?;
-        self.state.proxy.reload(config).await?;
+        self.state.app.reload(config).await?;
         if let Some((https, sources)) = self.state.https.as_ref().zip(sources) {
             https.certificates.replace(sources);
         }
@@ -176,7 +177,7 @@ impl Running {
     }
 
     pub async fn reopen_log(&self) {
-        self.state.proxy.reopen_log().await;
+        self.state.app.reopen_log().await;
     }
 
     /// Has the background loop tick once. Returns whether the tick ran to its end, without a panic.
@@ -186,7 +187,7 @@ impl Running {
     }
 
     pub async fn settle(&self) {
-        self.state.proxy.settle().await;
+        self.state.app.settle().await;
     }
 }
 

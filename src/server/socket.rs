@@ -13,7 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Sleep, sleep};
 
 use super::tcp::LazyStream;
-use crate::proxy::{Pace, Tunnel};
+use crate::proxy::{MinRate, Tunnel};
 
 /// How long a client may go on uploading after its answer, before we close on it.
 const LINGER: Duration = Duration::from_secs(2);
@@ -40,7 +40,7 @@ pub struct ClientSocket {
     stream: LazyStream,
     current: Arc<RequestState>,
     limit: Duration,
-    pace: Pace,
+    min_rate: MinRate,
     /// This timer runs from when the client half-closes until a write succeeds.
     stall: Option<Pin<Box<Sleep>>>,
     linger: Option<Pin<Box<Sleep>>>,
@@ -48,16 +48,16 @@ pub struct ClientSocket {
 
 impl ClientSocket {
     pub fn new(stream: LazyStream, current: Arc<RequestState>, limit: Duration) -> Self {
-        Self { stream, current, limit, pace: Pace::new(limit), stall: None, linger: None }
+        Self { stream, current, limit, min_rate: MinRate::new(limit), stall: None, linger: None }
     }
 
     fn watch_write(&mut self, cx: &mut Context<'_>, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
         let Poll::Ready(written) = written else {
-            ready!(self.pace.poll_expired(cx));
+            ready!(self.min_rate.poll_expired(cx));
             return Poll::Ready(Err(io::Error::new(io::ErrorKind::TimedOut, "the client reads too slowly")));
         };
         self.stall = None;
-        Poll::Ready(written.inspect(|length| self.pace.moved(*length)))
+        Poll::Ready(written.inspect(|length| self.min_rate.moved(*length)))
     }
 
     /// Until we write, a client that has gone looks like one that has half-closed, so both get a limited wait.

@@ -10,16 +10,17 @@ use hyper::body::Incoming;
 use tokio_rustls::TlsAcceptor;
 
 use super::limiter::ConnectionLimiter;
+use crate::app::{AccessRecord, App};
 use crate::config::{Config, bare_host};
 use crate::core::http::hops;
 use crate::core::policy::purge;
 use crate::net::body::Body;
 use crate::net::tls::{CHALLENGE_PATH, Certificates};
-use crate::proxy::{Peer, Proxy, Receipt, Route};
+use crate::proxy::{Peer, Route};
 use crate::runtime::clock::Clock;
 
 pub struct ServerState {
-    pub proxy: Arc<Proxy>,
+    pub app: Arc<App>,
     pub clock: Clock,
     pub limiter: ConnectionLimiter,
     /// The number of connections that the limit on open files allows.
@@ -34,12 +35,12 @@ pub struct Https {
 }
 
 impl ServerState {
-    pub async fn handle(&self, request: Request<Incoming>, peer: Peer) -> (Response<Body>, Option<Receipt>) {
+    pub async fn handle(&self, request: Request<Incoming>, peer: Peer) -> (Response<Body>, Option<AccessRecord>) {
         let (head, body) = request.into_parts();
         let https = self.https.as_ref().filter(|_| !peer.secure);
-        match https.and_then(|https| https.intercept(&head, peer, &self.proxy.config())) {
-            Some(answer) => self.proxy.turn_away(&head, peer, answer),
-            None => self.proxy.handle(head, body, peer).await,
+        match https.and_then(|https| https.intercept(&head, peer, &self.app.config())) {
+            Some(answer) => self.app.handled_by_listener(&head, peer, answer),
+            None => self.app.handle(head, body, peer).await,
         }
     }
 
@@ -50,7 +51,7 @@ impl ServerState {
                 https.certificates.turn().await;
             }
         };
-        tokio::join!(self.proxy.background_turn(), certificates);
+        tokio::join!(self.app.tick(), certificates);
     }
 }
 

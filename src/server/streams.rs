@@ -13,8 +13,9 @@ use http::Response;
 use hyper::body::{Body as HttpBody, Frame, SizeHint};
 use tokio::time::{Sleep, sleep};
 
+use crate::app::{AccessRecord, App};
 use crate::net::body::{Body, BoxError};
-use crate::proxy::{Pace, Proxy, Receipt};
+use crate::proxy::MinRate;
 
 const STATUS_LINE: usize = "HTTP/1.1 200 OK\r\n\r\n".len();
 
@@ -44,7 +45,7 @@ pub enum Timeout {
 /// The timers that end a connection which is idle, or whose client reads too slowly.
 pub struct Watchdog<'a> {
     counters: &'a StreamCounters,
-    pace: Pace,
+    min_rate: MinRate,
     begun: usize,
     idle_limit: Duration,
     idle: Option<Pin<Box<Sleep>>>,
@@ -52,7 +53,7 @@ pub struct Watchdog<'a> {
 
 impl<'a> Watchdog<'a> {
     pub fn new(counters: &'a StreamCounters, limit: Duration) -> Self {
-        Self { counters, pace: Pace::new(limit), begun: 0, idle_limit: limit, idle: None }
+        Self { counters, min_rate: MinRate::new(limit), begun: 0, idle_limit: limit, idle: None }
     }
 
     pub fn allow_idle(&mut self, limit: Duration) {
@@ -64,10 +65,10 @@ impl<'a> Watchdog<'a> {
         counters.watchdog.register(cx.waker());
         let (sent, is_waiting) = (counters.sent.swap(0, SeqCst), counters.queued.load(SeqCst) > 0);
         if sent > 0 || !is_waiting {
-            self.pace.moved(sent);
+            self.min_rate.moved(sent);
         }
         if is_waiting {
-            return self.pace.poll_expired(cx).map(|()| Timeout::Slow);
+            return self.min_rate.poll_expired(cx).map(|()| Timeout::Slow);
         }
         let (begun, is_open) = (counters.begun.load(SeqCst), counters.open.load(SeqCst) > 0);
         if std::mem::replace(&mut self.begun, begun) != begun || is_open {
@@ -83,38 +84,32 @@ impl<'a> Watchdog<'a> {
 /// A guard that counts a stream as open while its request, its response or any chunk of that is alive.
 pub struct StreamGuard {
     counters: Arc<StreamCounters>,
-    proxy: Arc<Proxy>,
-    receipt: Option<Receipt>,
+    app: Arc<App>,
+    record: Option<AccessRecord>,
     /// The head's size in HTTP/1.1, since HPACK compresses across the whole connection (RFC 9113 §4.3).
     head: u64,
     body: AtomicU64,
 }
 
 impl StreamGuard {
-    pub fn open(counters: &Arc<StreamCounters>, proxy: &Arc<Proxy>) -> Self {
+    pub fn open(counters: &Arc<StreamCounters>, app: &Arc<App>) -> Self {
         counters.begun.fetch_add(1, SeqCst);
         counters.open.fetch_add(1, SeqCst);
-        Self {
-            counters: Arc::clone(counters),
-            proxy: Arc::clone(proxy),
-            receipt: None,
-            head: 0,
-            body: AtomicU64::new(0),
-        }
+        Self { counters: Arc::clone(counters), app: Arc::clone(app), record: None, head: 0, body: AtomicU64::new(0) }
     }
 
-    pub fn answer(mut self, response: Response<Body>, receipt: Option<Receipt>) -> Response<TrackedBody> {
+    pub fn answer(mut self, response: Response<Body>, record: Option<AccessRecord>) -> Response<TrackedBody> {
         let lines = response.headers().iter().map(|(name, value)| name.as_str().len() + value.len() + ": \r\n".len());
-        (self.head, self.receipt) = ((STATUS_LINE + lines.sum::<usize>()) as u64, receipt);
+        (self.head, self.record) = ((STATUS_LINE + lines.sum::<usize>()) as u64, record);
         response.map(|body| TrackedBody { body, stream: Arc::new(self) })
     }
 }
 
 impl Drop for StreamGuard {
     fn drop(&mut self) {
-        if let Some(receipt) = self.receipt.take() {
+        if let Some(record) = self.record.take() {
             let body = *self.body.get_mut();
-            self.proxy.file(receipt, self.head + body, body);
+            self.app.record(record, self.head + body, body);
         }
         if self.counters.open.fetch_sub(1, SeqCst) == 1 {
             self.counters.watchdog.wake();

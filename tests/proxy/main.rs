@@ -27,6 +27,7 @@ mod misses;
 mod oddities;
 mod origin_errors;
 mod origins;
+mod owners;
 mod passthrough;
 mod private;
 mod probe;

@@ -35,6 +35,7 @@ pub fn histories() -> Vec<PathBuf> {
     let mut folders: Vec<_> = fs::read_dir(corpus).unwrap().map(|entry| entry.unwrap().path()).collect();
     folders.retain(|folder| folder.is_dir());
     folders.sort();
+    assert!(!folders.is_empty(), "DELTAFEED_CORPUS holds no history");
     folders
 }
 

@@ -1,4 +1,4 @@
-"""Things break while readers check the promises on every answer. docs/faults.md has the figures."""
+"""Things break while readers check the promises on every answer. docs/architecture.md says how to run it."""
 
 import json
 import os

@@ -1,1 +1,1 @@
-"""The parts of the fault test: see docs/faults.md."""
+"""The parts of the fault test: see docs/architecture.md."""

@@ -1,0 +1,104 @@
+//! Gathers what the rules in `advice` need to know of each feed, and runs them.
+
+use super::advice::facts::{Facts, Habits, Place};
+use super::advice::{self, churn, removed, site};
+use super::api::Api;
+use super::inspect::Inspection;
+use super::report::Advice;
+use crate::core::codec::{self, Effort};
+use crate::core::http::coding::Coding;
+use crate::core::policy::key::{FeedId, Key};
+use crate::core::time::{DAY, SECOND, Time};
+
+use crate::stats::StatsError;
+use crate::stats::report::FeedRow;
+use crate::store::{REVISIONS, Revision};
+
+/// How many of the costliest feeds are looked at.
+const FEEDS: usize = 50;
+/// Larger documents are not compared or compressed just for advice.
+const MAX_ANALYSED: u64 = 4 << 20;
+/// With more feeds than this at a like path, a rule for that path is taken to catch some.
+const NEIGHBOURS: usize = 100;
+
+pub struct InspectedFeed {
+    pub key: Key,
+    pub row: FeedRow,
+    pub inspection: Inspection,
+}
+
+impl<'a> Api<'a> {
+    pub async fn inspected(self, id: &str) -> Result<Option<InspectedFeed>, StatsError> {
+        let Ok(id) = u64::from_str_radix(id, 16).map(FeedId) else { return Ok(None) };
+        let Some((key, row)) = self.stats.feed(id, self.now).await? else { return Ok(None) };
+        Ok(Some(InspectedFeed { inspection: Inspection::of(self.engine, key.clone()).await, key, row }))
+    }
+
+    pub async fn advice_on(self, inspected: &InspectedFeed) -> Result<Vec<Advice>, StatsError> {
+        let habits = Habits::of(&self.stats.readers(self.now).await?);
+        Ok(self.facts(inspected, habits).await?.as_ref().map(advice::for_feed).unwrap_or_default())
+    }
+
+    pub async fn all_advice(self) -> Result<Vec<Advice>, StatsError> {
+        let habits = Habits::of(&self.stats.readers(self.now).await?);
+        let (mut inspected_feeds, mut feeds) = (Vec::new(), Vec::new());
+        for row in self.stats.feeds("", 0, FEEDS, self.now).await?.feeds {
+            inspected_feeds.extend(self.inspected(&row.id).await?);
+        }
+        for inspected in &inspected_feeds {
+            feeds.extend(self.facts(inspected, habits).await?);
+        }
+        let mut all = site::in_common(&feeds, self.config);
+        all.extend(site::via_cache(&self.stats.summary(DAY, self.now).await?, &feeds, self.now));
+        all.extend(feeds.iter().flat_map(advice::for_feed));
+        Ok(advice::largest_first(all))
+    }
+
+    /// Returns `None` for a feed whose host has left the configuration.
+    async fn facts(self, inspected: &'a InspectedFeed, habits: Habits) -> Result<Option<Facts<'a>>, StatsError> {
+        let InspectedFeed { key, row, inspection } = inspected;
+        let Some(upstream) = Place::of(key, self.config) else { return Ok(None) };
+        let Inspection { settings, versions, .. } = inspection;
+        let may_analyse = row.size <= MAX_ANALYSED && row.suspended.is_none();
+        Ok(Some(Facts {
+            now: self.now,
+            key,
+            row,
+            upstream,
+            settings,
+            habits,
+            has_hint: inspection.hint().is_some(),
+            items: versions.first().map_or(0, |version| version.summary.items),
+            versions: versions_since(versions, Time::from_seconds(row.since), self.now),
+            opaque: inspection.head().and_then(|head| head.opaque),
+            churn: if may_analyse && churn::is_suspected(versions) { self.churn(inspection).await } else { None },
+            compresses_to: if may_analyse && !settings.compress { self.compresses_to(inspection).await } else { None },
+            shares_path: removed::is_removed(row)
+                && removed::shares_path(row, &self.stats.feeds(removed::pattern(row), 0, NEIGHBOURS, self.now).await?),
+        }))
+    }
+
+    async fn churn(self, inspection: &Inspection) -> Option<churn::Churn> {
+        let (media, versions) = (inspection.head()?.media.clone(), inspection.versions.clone());
+        let ignored = inspection.settings.ignore.clone();
+        let find = move |documents: Vec<_>| churn::find(&documents, &versions, &media, &ignored);
+        inspection.with_documents(self.engine, churn::STEPS, find).await?
+    }
+
+    async fn compresses_to(self, inspection: &Inspection) -> Option<f64> {
+        let measure = |documents: Vec<bytes::Bytes>| {
+            let plain = documents.first()?;
+            Some(codec::compress(plain, Coding::Gzip, Effort::Quick).ok()?.len() as f64 / plain.len().max(1) as f64)
+        };
+        inspection.with_documents(self.engine, 0, measure).await?
+    }
+}
+
+/// Counts the versions since a time. Those before the list's start are taken to have come at the same rate.
+fn versions_since(versions: &[Revision], since: Time, now: Time) -> f64 {
+    let listed = versions.iter().filter(|version| version.date >= since).count() as f64;
+    match versions.last().filter(|oldest| oldest.date > since && versions.len() >= REVISIONS) {
+        Some(oldest) => listed * now.since(since).div_duration_f64(now.since(oldest.date).max(SECOND)),
+        None => listed,
+    }
+}

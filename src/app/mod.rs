@@ -1,0 +1,174 @@
+//! Puts one node together: the store, the engine, the jobs, the proxy, the statistics and the access log.
+//!
+//! The listeners, the admin port and `deltafeed purge` each work through an [`App`].
+
+mod access;
+mod statistics;
+
+use std::sync::Arc;
+
+pub use access::AccessRecord;
+use arc_swap::ArcSwapOption;
+use http::Response;
+use http::request::Parts;
+use hyper::body::Incoming;
+use statistics::StatsListener;
+
+use crate::config::Config;
+use crate::core::policy::answer_kind::AnswerKind;
+use crate::core::policy::redact;
+use crate::engine::Engine;
+use crate::engine::upstreams::Upstreams;
+use crate::jobs::Jobs;
+use crate::logging::access::{AccessLog, AccessLogError};
+use crate::net::body::Body;
+use crate::net::tls::trust::TlsError;
+use crate::proxy::{self, Answer, Peer, Proxy, RequestContext, Route};
+use crate::runtime::clock::Clock;
+use crate::stats::Stats;
+use crate::store::{self, StoreError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    #[error(transparent)]
+    AccessLog(#[from] AccessLogError),
+}
+
+pub struct App {
+    pub engine: Engine,
+    pub jobs: Jobs,
+    proxy: Proxy,
+    /// Statistics are kept only where there is an admin port to show them.
+    statistics: Option<Arc<StatsListener>>,
+    access_log: ArcSwapOption<AccessLog>,
+}
+
+impl App {
+    pub async fn new(config: Config, clock: Clock) -> Result<Arc<Self>, SetupError> {
+        let upstreams = Upstreams::new(config, &clock)?;
+        let config = upstreams.config();
+        let access_log = ArcSwapOption::from_pointee(AccessLog::open(&config.log)?);
+        let engine = Engine::new(upstreams, store::open(&config.store).await?.into(), clock.clone());
+        let statistics =
+            config.statistics().map(|file| Arc::new(StatsListener { stats: Stats::open(&file, clock.now()), clock }));
+        statistics.iter().for_each(|listener| engine.listeners.add(listener));
+        let jobs = Jobs::start(&engine, statistics.clone().map(|listener| listener as _)).await;
+        let proxy = Proxy::new(&engine, jobs.backfill.clone());
+        Ok(Arc::new(Self { engine, jobs, proxy, statistics, access_log }))
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.engine.upstreams.config()
+    }
+
+    pub fn stats(&self) -> Option<&Stats> {
+        self.statistics.as_deref().map(|listener| &listener.stats)
+    }
+
+    /// The caller hands the record to [`App::record`] once the response is written.
+    pub async fn handle(&self, request: Parts, body: Incoming, peer: Peer) -> (Response<Body>, Option<AccessRecord>) {
+        let mut context = {
+            let current = self.engine.upstreams.current();
+            match Route::of(&request, &current.config) {
+                Ok(route) => RequestContext::new(request, peer, route, &current),
+                Err(why) => return self.finish(proxy::bad_request(&why), &request, peer, None),
+            }
+        };
+        let answer = self.proxy.handle(&mut context, body).await;
+        self.finish(answer, &context.request, peer, Some(&context))
+    }
+
+    /// Like `handle`, for a response that the listener has made itself, such as a redirect to HTTPS.
+    pub fn handled_by_listener(
+        &self,
+        request: &Parts,
+        peer: Peer,
+        response: Response<Body>,
+    ) -> (Response<Body>, Option<AccessRecord>) {
+        self.finish(Answer::new(AnswerKind::Service, response), request, peer, None)
+    }
+
+    fn finish(
+        &self,
+        answer: Answer,
+        request: &Parts,
+        peer: Peer,
+        context: Option<&RequestContext>,
+    ) -> (Response<Body>, Option<AccessRecord>) {
+        if let Some(context) = context {
+            tracing::debug!(
+                host = ?context.host,
+                path = ?redact::target(request.uri.path()),
+                cache = %answer.outcome.cache,
+                outcome = answer.outcome.kind.name(),
+                no_delta = answer.outcome.no_delta.map(tracing::field::display),
+                "answer"
+            );
+        }
+        let is_logged = self.access_log.load().is_some();
+        let record = (is_logged || self.statistics.is_some())
+            .then(|| AccessRecord::new(&answer, request, peer, context, is_logged, self.engine.clock.now()));
+        (answer.response, record)
+    }
+
+    /// `sent` counts the head and the body.
+    pub fn record(&self, AccessRecord { mut sample, logged }: AccessRecord, sent: u64, body: u64) {
+        sample.sent = sent;
+        if let Some(logged) = logged
+            && let Some(access_log) = &*self.access_log.load()
+        {
+            access_log.write(&logged, &sample, body);
+        }
+        if let Some(stats) = self.stats() {
+            stats.record(sample);
+        }
+    }
+
+    /// Is called once a second, and returns when the fetches that it began are done. Ticks may overlap.
+    pub async fn tick(&self) {
+        if let Some(stats) = self.stats() {
+            stats.turn(self.engine.clock.now()).await;
+        }
+        self.jobs.tick().await;
+    }
+
+    /// After an error, nothing has changed.
+    pub async fn reload(&self, config: Config) -> Result<(), SetupError> {
+        let next = self.engine.upstreams.prepare(config, &self.engine.clock)?;
+        let earlier_log = self.access_log.swap(AccessLog::open(&next.config.log)?.map(Arc::new));
+        self.engine.upstreams.replace(next);
+        self.engine.cache.negative.clear();
+        // Reopening writes out the lines that are still queued.
+        if let Some(access_log) = earlier_log {
+            access_log.reopen().await;
+        }
+        Ok(())
+    }
+
+    /// Opens the access log anew, after it has been rotated.
+    pub async fn reopen_log(&self) {
+        if let Some(access_log) = self.access_log.load_full() {
+            access_log.reopen().await;
+        }
+    }
+
+    /// Returns when no fetch, backfill or ping is in flight.
+    pub async fn settle(&self) {
+        self.engine.refresher.settle().await;
+        self.jobs.settle().await;
+    }
+
+    pub async fn close(&self) {
+        self.jobs.abort();
+        self.engine.refresher.abort();
+        self.engine.store.close().await;
+        self.reopen_log().await;
+        if let Some(stats) = self.stats() {
+            stats.close(self.engine.clock.now()).await;
+        }
+    }
+}

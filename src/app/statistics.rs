@@ -1,0 +1,52 @@
+//! Tells the statistics of fetches and erasures.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::core::policy::answer::NoDelta;
+use crate::engine::{FeedEvent, FeedListener};
+use crate::jobs::notices::{ErasableStatistics, ErasedFeeds};
+use crate::runtime::clock::Clock;
+use crate::stats::{FeedReport, Stats};
+
+pub struct StatsListener {
+    pub stats: Stats,
+    pub clock: Clock,
+}
+
+impl FeedListener for StatsListener {
+    fn on_event(self: Arc<Self>, event: FeedEvent<'_>) {
+        let (target, feed, title) = match event {
+            FeedEvent::OriginRequested => return self.stats.count_fetch(self.clock.now()),
+            FeedEvent::Fetched { target, after, title, .. } => (target, after, title),
+            FeedEvent::Loaded { target, feed } => (target, feed, None),
+            FeedEvent::Removed(_) => return,
+        };
+        let (status, upstream) = (&feed.status, &target.origin.upstream);
+        self.stats.note(FeedReport {
+            time: self.clock.now(),
+            key: feed.key.clone(),
+            origin: format!("{}://{}", upstream.scheme, upstream.authority),
+            title: title.map(str::to_owned),
+            alone: status.baseline,
+            version: feed.version.id().map_or(0, |id| id.seq),
+            last_post: feed.version.head().map_or(status.last_arrival, |head| head.last_post()),
+            whole_only: if target.settings.deltas { feed.current.whole_only } else { Some(NoDelta::SwitchedOff) },
+            trouble: status.trouble.as_ref().map(|trouble| trouble.cause.clone()),
+            suspended: status.suspended.clone(),
+        });
+    }
+}
+
+#[async_trait]
+impl ErasableStatistics for StatsListener {
+    async fn last_applied(&self) -> Result<i64, String> {
+        self.stats.heeded().await.map_err(|error| error.to_string())
+    }
+
+    async fn apply(&self, erased: &ErasedFeeds, stamp: i64) -> Result<(), String> {
+        self.stats.forget(|key| erased.contains(key)).await.map_err(|error| error.to_string())?;
+        self.stats.set_heeded(stamp).await.map_err(|error| error.to_string())
+    }
+}

@@ -1,0 +1,163 @@
+//! Our own requests to an origin, and what their responses mean. Nothing here changes the cache.
+
+mod sniff;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{ACCEPT, ACCEPT_ENCODING, HOST, IF_MODIFIED_SINCE, IF_NONE_MATCH, USER_AGENT, VIA};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
+pub use sniff::{FetchedFeed, Rejection, Requester, SniffError, SniffedFeed, Sniffer};
+
+use super::events::{FeedEvent, Listeners};
+use super::memory::MemoryBudget;
+use super::target::Target;
+use crate::core::feed::{Fingerprints, Unusable};
+use crate::core::http::caching;
+use crate::core::http::hops::{X_FORWARDED_HOST, X_FORWARDED_PROTO};
+use crate::core::policy::key::{Key, wider_vary};
+use crate::core::policy::privacy::is_private_answer;
+use crate::core::policy::status::Validators;
+use crate::net::body::Body;
+use crate::net::upstream::Failure;
+use crate::runtime::clock::Clock;
+use crate::runtime::workers::Workers;
+
+pub enum FetchResult {
+    Feed(Box<FetchedFeed>),
+    NotModified(HeaderMap),
+    /// The response depends on request headers that the key lacks. These are all that the key needs.
+    Varies(Vec<HeaderName>),
+    /// The failure may pass, so the last good version stays in service.
+    Failed {
+        cause: String,
+        retry_after: Option<Duration>,
+    },
+    Unreachable(Failure),
+    /// The origin sent a 200 with something else.
+    NotFeed,
+    /// The origin says that there is no feed here for us to share.
+    Refused(String),
+    TooLarge,
+}
+
+impl FetchResult {
+    fn failed(cause: impl ToString) -> Self {
+        Self::Failed { cause: cause.to_string(), retry_after: None }
+    }
+
+    /// Why a feed with these headers cannot be cached under the target's key (RFC 9111 §3 and §4.1).
+    pub fn uncacheable(target: &Target, headers: &HeaderMap) -> Option<Self> {
+        if is_private_answer(headers, target.settings.ignore_cookies) {
+            return Some(Self::Refused(
+                "the origin's answer is private (Set-Cookie, Cache-Control or Vary)".to_owned(),
+            ));
+        }
+        wider_vary(&target.key, headers, &target.settings).map(Self::Varies)
+    }
+}
+
+pub struct Fetcher {
+    sniffer: Sniffer,
+    /// The statistics need to know how well the origin compresses.
+    has_statistics: bool,
+    listeners: Arc<Listeners>,
+    clock: Clock,
+}
+
+impl Fetcher {
+    pub fn new(
+        memory: &MemoryBudget,
+        has_statistics: bool,
+        listeners: Arc<Listeners>,
+        workers: Workers,
+        clock: Clock,
+    ) -> Self {
+        let sniffer = Sniffer::new(Requester::Fetcher, memory.fetched_responses, workers, clock.clone());
+        Self { sniffer, has_statistics, listeners, clock }
+    }
+
+    /// `cached` has the fingerprints of the version in the cache, which spare parsing an unchanged feed.
+    pub async fn fetch(
+        &self,
+        target: &Target,
+        validators: Option<&Validators>,
+        cached: Option<Fingerprints>,
+    ) -> FetchResult {
+        let settings = &target.settings;
+        let Some(_permit) = self.clock.within(settings.origin_timeout, target.origin.fetches.acquire()).await else {
+            return FetchResult::failed("max_fetches were under way for all of origin_timeout");
+        };
+        let requested_at = self.clock.now();
+        let response = match self.send(target, validators).await {
+            Ok(response) => response,
+            Err(result) => return *result,
+        };
+        if response.status() != StatusCode::OK {
+            return self.without_feed(target, response, validators.is_some());
+        }
+        match self.sniffer.sniff(response, settings, cached).await {
+            Ok(sniffed) => FetchResult::uncacheable(target, &sniffed.feed.headers)
+                .unwrap_or(FetchResult::Feed(Box::new(FetchedFeed { requested_at, ..*sniffed.feed }))),
+            Err(SniffError::Broken(_, cause)) => FetchResult::failed(cause),
+            Err(SniffError::Rejected(Rejection::Unusable(Unusable::NotFeed), _)) => FetchResult::NotFeed,
+            Err(SniffError::Rejected(Rejection::TooLarge, _)) => FetchResult::TooLarge,
+            Err(SniffError::Rejected(why @ Rejection::Redirect, _)) => FetchResult::Refused(why.to_string()),
+            Err(SniffError::Rejected(why, _)) => FetchResult::failed(why),
+        }
+    }
+
+    pub async fn is_not_found(&self, target: &Target) -> bool {
+        self.send(target, None).await.is_ok_and(|response| response.status() == StatusCode::NOT_FOUND)
+    }
+
+    async fn send(&self, target: &Target, validators: Option<&Validators>) -> Result<Response<Body>, Box<FetchResult>> {
+        // Over loopback, compression costs both ends more than it saves.
+        let is_local = matches!(target.origin.upstream.authority.host(), "localhost" | "127.0.0.1" | "[::1]");
+        let coding = if is_local && !self.has_statistics { "identity" } else { "gzip" };
+        let request = request(&target.key, coding, validators)
+            .map_err(|_| FetchResult::Refused("its address cannot be requested".to_owned()))?;
+        self.listeners.emit(FeedEvent::OriginRequested);
+        Ok(target.origin.client.send(request, &target.settings).await.map_err(FetchResult::Unreachable)?)
+    }
+
+    /// Interprets a response other than 200 (RFC 9111 §4.3.3).
+    fn without_feed(&self, target: &Target, response: Response<Body>, was_conditional: bool) -> FetchResult {
+        let (status, headers) = (response.status(), response.into_parts().0.headers);
+        let cause = format!("the origin answered {}", status.as_u16());
+        match status {
+            StatusCode::NOT_MODIFIED if was_conditional => {
+                FetchResult::uncacheable(target, &headers).unwrap_or(FetchResult::NotModified(headers))
+            }
+            StatusCode::NOT_MODIFIED | StatusCode::REQUEST_TIMEOUT => FetchResult::failed(cause),
+            _ if status != StatusCode::TOO_MANY_REQUESTS && (status.is_redirection() || status.is_client_error()) => {
+                FetchResult::Refused(cause)
+            }
+            _ => FetchResult::Failed { cause, retry_after: caching::retry_after(&headers, self.clock.now()) },
+        }
+    }
+}
+
+/// The request has what the key holds, and fixed headers. Nothing else of any reader's may shape a shared response.
+fn request(key: &Key, coding: &str, validators: Option<&Validators>) -> http::Result<Request<Body>> {
+    let (scheme, host, target) = key.url();
+    let mut request = Request::get(target)
+        .header(HOST, host)
+        .header(ACCEPT_ENCODING, coding)
+        .header(VIA, "1.1 deltafeed")
+        .header(X_FORWARDED_HOST, host)
+        .header(X_FORWARDED_PROTO, scheme);
+    request = match validators {
+        Some(Validators { etag: Some(etag), .. }) => request.header(IF_NONE_MATCH, etag),
+        Some(Validators { last_modified: Some(date), .. }) => request.header(IF_MODIFIED_SINCE, date),
+        _ => request,
+    };
+    let mut request = request.body(Body::empty())?;
+    let keyed = key.varies_by();
+    let defaults = [(USER_AGENT, concat!("deltafeed/", env!("CARGO_PKG_VERSION"))), (ACCEPT, "*/*")];
+    let defaults = defaults.into_iter().filter(|(name, _)| !keyed.contains(name));
+    for (name, value) in defaults.map(|(name, value)| (name, HeaderValue::from_static(value))).chain(key.headers()) {
+        request.headers_mut().insert(name, value);
+    }
+    Ok(request)
+}

@@ -1,0 +1,102 @@
+//! The cache itself. Four types own its state:
+//!
+//! - [`FeedCache`] knows what is at each URL, and whether that is fresh.
+//! - [`Refresher`] fetches a feed once for all who wait, commits the new version, and emits a [`FeedEvent`].
+//! - [`Renderer`] makes and compresses the bodies: whole feeds, deltas and views.
+//! - [`Coordinator`] agrees with the other nodes on a shared store, if there are any.
+//!
+//! Nothing here reads a client's connection or builds a response. `proxy` does that.
+
+pub mod admission;
+pub mod cache;
+pub mod coordinator;
+mod error;
+mod events;
+pub mod feed;
+pub mod fetcher;
+pub mod memory;
+pub mod origin;
+pub mod refresher;
+pub mod renderer;
+mod target;
+pub mod upstreams;
+
+use std::sync::Arc;
+
+use admission::Admission;
+use cache::{BaseIndex, BodyCache, FeedCache, Purges};
+use coordinator::Coordinator;
+pub use error::{EngineError, MAX_ATTEMPTS};
+pub use events::{FeedEvent, FeedListener, Listeners};
+use fetcher::{Fetcher, Requester, Sniffer};
+use memory::MemoryBudget;
+use refresher::{Committer, Refresher, Revalidator};
+use renderer::Renderer;
+pub use target::Target;
+use upstreams::Upstreams;
+
+use crate::runtime::clock::Clock;
+use crate::runtime::workers::Workers;
+use crate::store::Store;
+
+/// Handles to the engine's parts. The jobs and the proxy each keep only those that they need.
+pub struct Engine {
+    pub cache: Arc<FeedCache>,
+    pub refresher: Arc<Refresher>,
+    pub renderer: Arc<Renderer>,
+    pub coordinator: Coordinator,
+    pub fetcher: Arc<Fetcher>,
+    /// Examines the responses to clients' own requests.
+    pub sniffer: Arc<Sniffer>,
+    pub admission: Arc<Admission>,
+    pub listeners: Arc<Listeners>,
+    pub upstreams: Arc<Upstreams>,
+    pub store: Arc<dyn Store>,
+    pub memory: MemoryBudget,
+    pub workers: Workers,
+    pub clock: Clock,
+}
+
+impl Engine {
+    pub fn new(upstreams: Upstreams, store: Arc<dyn Store>, clock: Clock) -> Self {
+        let (config, upstreams) = (upstreams.config(), Arc::new(upstreams));
+        let (memory, workers) = (MemoryBudget::of(config.memory), Workers::for_this_machine());
+        let listeners = Arc::new(Listeners::default());
+
+        let bodies = Arc::new(BodyCache::new(memory.feeds_and_bodies));
+        let bases = Arc::new(BaseIndex::new(memory.delta_bases, store.clone()));
+        let purges = Purges::new(store.clone(), clock.clone());
+        let cache = Arc::new(FeedCache::new(memory.feeds, bodies.clone(), purges, store.clone(), clock.clone()));
+        let coordinator = Coordinator::new(store.clone(), bodies.clone(), bases.clone(), clock.clone());
+
+        let has_statistics = config.statistics().is_some();
+        let fetcher =
+            Arc::new(Fetcher::new(&memory, has_statistics, listeners.clone(), workers.clone(), clock.clone()));
+        let committer =
+            Committer::new(store.clone(), bodies.clone(), coordinator.clone(), workers.clone(), clock.clone());
+        let revalidator = Revalidator::new(cache.clone(), fetcher.clone(), committer, listeners.clone(), clock.clone());
+        let refresher =
+            Refresher::new(cache.clone(), revalidator, coordinator.clone(), listeners.clone(), clock.clone());
+        let renderer = Renderer::new(&memory, store.clone(), bodies, bases, workers.clone(), clock.clone());
+        Self {
+            cache,
+            refresher: Arc::new(refresher),
+            renderer: Arc::new(renderer),
+            coordinator,
+            fetcher,
+            sniffer: Arc::new(Sniffer::new(
+                Requester::Client,
+                memory.sniffed_responses,
+                workers.clone(),
+                clock.clone(),
+            )),
+            admission: Arc::new(Admission::new(store.clone())),
+            listeners,
+            upstreams,
+            store,
+            memory,
+            workers,
+            clock,
+        }
+    }
+}

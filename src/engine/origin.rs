@@ -1,0 +1,67 @@
+//! One upstream of the configuration, with its connections and its limits on fetches.
+
+use std::num::NonZero;
+use std::sync::Arc;
+
+use lru::LruCache;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use crate::config::Upstream;
+use crate::core::http::fields::Fields;
+use crate::core::policy::headers::ResponseHeaders;
+use crate::net::tls::trust::TlsError;
+use crate::net::upstream::Client;
+use crate::runtime::clock::Clock;
+
+/// Background fetches get one in this many of `max_fetches`. The rest is for fetches that readers wait for.
+const BACKGROUND_SHARE: usize = 4;
+const RECENT_HEADERS: NonZero<usize> = NonZero::new(64).expect("not zero");
+
+/// A feed's headers. Most feeds of a host have the same ones, and share one copy.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct SharedHeaders {
+    /// Those of the origin's headers that are stored.
+    pub origin: Fields,
+    pub response: ResponseHeaders,
+}
+
+impl SharedHeaders {
+    pub fn weight(&self) -> usize {
+        size_of::<Self>() + self.origin.weight() + self.response.weight()
+    }
+}
+
+pub struct Origin {
+    pub upstream: Upstream,
+    pub client: Client,
+    pub fetches: Semaphore,
+    /// Each origin has its own limit, so that one that hangs delays no other's background fetches.
+    pub background_fetches: Semaphore,
+    /// How many reloads came before this configuration.
+    pub generation: u64,
+    recent_headers: Mutex<LruCache<Arc<SharedHeaders>, ()>>,
+}
+
+impl Origin {
+    pub fn new(upstream: &Upstream, clock: Clock, generation: u64) -> Result<Self, TlsError> {
+        Ok(Self {
+            client: Client::new(upstream, clock)?,
+            fetches: Semaphore::new(upstream.max_fetches),
+            background_fetches: Semaphore::new(upstream.max_fetches.div_ceil(BACKGROUND_SHARE)),
+            upstream: upstream.clone(),
+            recent_headers: Mutex::new(LruCache::sparse(RECENT_HEADERS)),
+            generation,
+        })
+    }
+
+    /// Returns an equal copy that another feed uses, if there is a recent one, and whether there was.
+    pub(super) fn intern(&self, headers: SharedHeaders) -> (Arc<SharedHeaders>, bool) {
+        let (headers, mut recent) = (Arc::new(headers), self.recent_headers.lock());
+        if let Some((equal, ())) = recent.get_key_value(&headers) {
+            return (Arc::clone(equal), true);
+        }
+        recent.put(Arc::clone(&headers), ());
+        (headers, false)
+    }
+}

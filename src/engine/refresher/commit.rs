@@ -1,0 +1,232 @@
+//! Commits a fetched document to the feed's log as a new version, before any reader sees its tag.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::config::Settings;
+use crate::core::codec;
+use crate::core::feed::{Document, Fingerprints, ItemId};
+use crate::core::history::{self, Commit, Contents, Former, Journal, LogHead, Previous, Rules, StoredDocument};
+use crate::core::policy::key::Key;
+use crate::core::time::{SECOND, Time};
+use crate::engine::cache::BodyCache;
+use crate::engine::coordinator::Coordinator;
+use crate::engine::error::EngineError;
+use crate::engine::feed::{CachedFeed, Version};
+use crate::engine::fetcher::FetchedFeed;
+use crate::engine::target::Target;
+use crate::runtime::clock::Clock;
+use crate::runtime::single_flight::Finishing;
+use crate::runtime::workers::Workers;
+use crate::store::{FeedLog, FetchState, PatchChain, StateUpdate, StoreError, Stored};
+
+/// A feed's patches may take as many bytes as its document, or this many if that is more.
+const PATCH_ALLOWANCE: usize = 64 << 10;
+
+/// A fetched document, and what its comparison with the log needs to know.
+#[derive(Clone)]
+struct NewDocument {
+    /// It is `None` if the bytes are those of the cached version.
+    document: Option<Arc<Document>>,
+    fingerprints: Fingerprints,
+    settings: Arc<Settings>,
+    was_suspended: bool,
+    /// Readers may have been given documents that the log never saw.
+    was_bypassed: bool,
+    since_last_fetch: Duration,
+}
+
+/// What the log holds before the commit.
+struct LogState {
+    head: LogHead,
+    contents: Contents,
+    /// The departed items that the new document names.
+    former: Vec<Former>,
+}
+
+pub struct Committer {
+    log: Arc<dyn FeedLog>,
+    bodies: Arc<BodyCache>,
+    coordinator: Coordinator,
+    workers: Workers,
+    clock: Clock,
+}
+
+impl Committer {
+    pub fn new(
+        log: Arc<dyn FeedLog>,
+        bodies: Arc<BodyCache>,
+        coordinator: Coordinator,
+        workers: Workers,
+        clock: Clock,
+    ) -> Self {
+        Self { log, bodies, coordinator, workers, clock }
+    }
+
+    /// Returns the feed as it is to be served, uncommitted if the store failed. It is `None` if there is then no
+    /// document to serve.
+    pub(super) async fn commit(
+        &self,
+        target: &Target,
+        before: Option<&CachedFeed>,
+        mut state: FetchState,
+        fetched: &FetchedFeed,
+        since_last_fetch: Duration,
+        finishing: &Finishing,
+    ) -> Option<CachedFeed> {
+        let cached = before.map(|feed| &feed.version);
+        let differs = |other: &Fingerprints| other.without_stamps != fetched.fingerprints.without_stamps;
+        let was_bypassed = matches!(cached, Some(Version::Uncommitted(served)) if served.follows_others || differs(&served.fingerprints));
+        let new = NewDocument {
+            document: fetched.document.clone(),
+            fingerprints: fetched.fingerprints,
+            settings: Arc::clone(&target.settings),
+            was_suspended: before.is_some_and(CachedFeed::is_suspended),
+            was_bypassed,
+            since_last_fetch,
+        };
+
+        let mut committed = match cached.and_then(Version::head) {
+            Some(head) => self.append(target, &new, Some(head), &mut state, finishing).await,
+            None => Err(EngineError::CONFLICT),
+        };
+        if committed.as_ref().is_err_and(EngineError::is_conflict) {
+            committed = match self.log.load(&target.key).await {
+                // An older document must not go on top of another node's newer one.
+                Ok(Stored::Feed(record))
+                    if !was_bypassed && self.coordinator.is_overtaken(fetched.requested_at, &record) =>
+                {
+                    return Some(CachedFeed::from_record(target, *record));
+                }
+                Ok(Stored::Feed(record)) => self.append(target, &new, Some(record.head), &mut state, finishing).await,
+                Ok(_) => self.append(target, &new, None, &mut state, finishing).await,
+                Err(error) => Err(error.into()),
+            };
+        }
+        let version = match (committed, cached) {
+            (Ok(head), _) => Version::committed(&head),
+            (Err(error), Some(cached)) if cached.fingerprints().is_some_and(|cached| !differs(&cached)) => {
+                tracing::error!(feed = %target.key, "{error}");
+                cached.clone()
+            }
+            (Err(error), _) => {
+                tracing::error!(feed = %target.key, "{error}; readers get the full feed, and this version is not in its history");
+                Version::uncommitted(new.document?.bytes.clone(), new.fingerprints, was_bypassed)
+            }
+        };
+        Some(CachedFeed::new(target, version, state))
+    }
+
+    /// Appends a version after `head` if the document is news, and returns the log's head.
+    async fn append(
+        &self,
+        target: &Target,
+        new: &NewDocument,
+        head: Option<LogHead>,
+        state: &mut FetchState,
+        finishing: &Finishing,
+    ) -> Result<LogHead, EngineError> {
+        let (key, rules, now) = (&target.key, target.rules(state), self.clock.now());
+        let earlier = match head {
+            Some(head) if !new.was_bypassed && !history::is_news(&head, &new.fingerprints, &rules, now) => {
+                state.status.learn_pace(None, new.since_last_fetch, &target.settings, now);
+                self.save_state(key, &Version::committed(&head), target.state_update(state.clone(), now)).await;
+                return Ok(head);
+            }
+            Some(head) => Some(self.read_log(key, head, new).await?),
+            None => None,
+        };
+        let (input, compared_at) = (new.clone(), self.clock.now());
+        let compared = self.workers.spawn(move || compare(input, earlier.as_ref(), &rules, compared_at)).await?;
+        let (commit, patch_chain) = compared.ok_or(EngineError::CONFLICT)?;
+
+        // A version's date must rise, yet not be in the future (RFC 9110 §8.8.2.1), so a second version within one
+        // second waits for the next. A longer wait would mean that the clock was set back.
+        let early_by = commit.head.date.since(self.clock.now());
+        if !early_by.is_zero() && early_by <= SECOND {
+            let next_second = self.clock.sleep(early_by);
+            finishing.set();
+            next_second.await;
+        }
+        let (head, summary, document) = (commit.head.clone(), commit.summary, commit.contents.document.bytes.clone());
+        state.status.learn_pace(Some(&summary), new.since_last_fetch, &target.settings, now);
+        self.log.append(key, commit, patch_chain, target.state_update(state.clone(), self.clock.now())).await?;
+        self.bodies.put_plain(self.bodies.epoch(), head.body, document);
+
+        let history::ChangeSummary { items, arrived, edited, scrolled_off, withdrawn, gap, .. } = summary;
+        tracing::info!(feed = %key, tag = %head.tag, items, arrived, edited, scrolled_off, withdrawn, "version {}", head.seq);
+        if let Some(why) = head.opaque {
+            tracing::warn!(feed = %key, "readers get the whole feed, which cannot be cut safely: {why}");
+        }
+        if gap {
+            let gaps = state.status.gaps;
+            tracing::warn!(feed = %key, gaps, "no item is left from the version before, so some may have been missed");
+        }
+        Ok(head)
+    }
+
+    async fn read_log(&self, key: &Key, head: LogHead, new: &NewDocument) -> Result<LogState, StoreError> {
+        let contents = self.log.contents(key, head.version_id()).await?;
+        let live: HashSet<ItemId> = contents.live.iter().map(|live| live.id).collect();
+        let mut named = Vec::new();
+        if let Some(Ok(parsed)) = new.document.as_ref().map(|document| &document.parsed) {
+            named.extend(parsed.items.iter().map(|item| item.id));
+            named.extend(parsed.deletions.iter().map(|deletion| ItemId::named(&deletion.name)));
+        }
+        named.retain(|id| !live.contains(id));
+        let former = self.log.former(key, head.version_id(), named).await?;
+        Ok(LogState { head, contents, former })
+    }
+
+    /// Saves what a fetch has changed where it brought no new version.
+    pub(super) async fn save_state(&self, key: &Key, version: &Version, update: StateUpdate) {
+        let Some(at) = version.id() else { return };
+        match self.log.update(key, at, update).await {
+            // The next commit meets the same conflict, and resolves it.
+            Ok(()) | Err(StoreError::VersionConflict) => {}
+            Err(error) => tracing::error!(feed = %key, "{error}"),
+        }
+    }
+
+    pub(super) async fn remove(&self, key: &Key) -> Result<bool, StoreError> {
+        self.log.remove(key).await
+    }
+}
+
+/// Works out the next version. Returns `None` if the document was not parsed and the log doesn't have it either.
+fn compare(new: NewDocument, earlier: Option<&LogState>, rules: &Rules, now: Time) -> Option<(Commit, PatchChain)> {
+    let NewDocument { document, fingerprints, settings, was_suspended, was_bypassed, .. } = new;
+    let parse =
+        |stored: &StoredDocument| Document::split(stored.bytes.clone(), stored.media.clone(), &settings.ignore).ok();
+    let document = document.or_else(|| {
+        let LogState { head, contents, .. } =
+            earlier.filter(|log| log.head.fingerprints.exact == fingerprints.exact)?;
+        let bytes = head.without_additions(&contents.document.bytes)?;
+        parse(&StoredDocument { bytes, media: contents.document.media.clone() }).map(Arc::new)
+    })?;
+    let contents = earlier.map(|log| &log.contents);
+    let anchor = contents.and_then(|contents| parse(contents.anchor.as_ref().unwrap_or(&contents.document)));
+    let previous = earlier.map(|LogState { head, contents, former }| Previous {
+        head,
+        live: &contents.live,
+        anchor: anchor.as_ref(),
+        former,
+        was_suspended,
+        was_bypassed,
+    });
+    let mut commit = history::advance(previous, &document, fingerprints, rules, now);
+    if document.is_list() {
+        Journal::carry_on(&mut commit, contents, &document, now - settings.retention);
+    }
+    let served = &commit.contents.document.bytes;
+    let replaced = contents.filter(|_| settings.earlier_documents > 0).map(|contents| &contents.document.bytes);
+    let patch_chain = PatchChain {
+        sha256: codec::sha256(served),
+        patch: replaced.and_then(|replaced| codec::patch(served, replaced).ok()),
+        most_patches: settings.earlier_documents,
+        most_versions: settings.max_versions,
+        most_bytes: served.len().max(PATCH_ALLOWANCE),
+    };
+    Some((commit, patch_chain))
+}

@@ -1,0 +1,175 @@
+//! Makes the body that a reader gets from a cached feed. Each body is made and compressed once for all readers.
+//!
+//! Whether a reader may have a delta is decided in `core::policy::answer`. This file picks the smallest of the
+//! bodies that it may have.
+
+mod byte_deltas;
+mod compressor;
+mod deltas;
+mod documents;
+mod views;
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use byte_deltas::ByteDeltas;
+use bytes::Bytes;
+use compressor::Compressor;
+pub use deltas::ItemDelta;
+use deltas::ItemDeltas;
+pub use documents::Documents;
+pub use views::{ViewError, Views};
+
+use super::cache::{BaseIndex, BodyCache, EncodedBody};
+use super::error::EngineError;
+use super::feed::CachedFeed;
+use super::memory::MemoryBudget;
+use crate::config::Settings;
+use crate::core::http::coding::Offer;
+use crate::core::http::conditions::Conditions;
+use crate::core::http::dictionary::Diff;
+use crate::core::http::tag::Tag;
+use crate::core::policy::answer::{ByteOffers, NoDelta};
+use crate::core::time::Time;
+use crate::runtime::clock::Clock;
+use crate::runtime::workers::Workers;
+use crate::store::{DiffBase, FeedLog};
+
+/// A byte delta this many times smaller than the plain document beats any compression of a real feed, so the whole
+/// feed is not compressed just to compare.
+const CLEAR_WIN: usize = 200;
+
+/// What a reader holds and accepts.
+pub struct RenderRequest<'a> {
+    pub conditions: &'a Conditions,
+    pub settings: &'a Arc<Settings>,
+    /// Why the reader may not have a delta of items, if it may not.
+    pub no_delta: Option<NoDelta>,
+    pub codings: Offer,
+    /// These differ from `codings` for a range request.
+    pub codings_for_whole: Offer,
+    pub byte_offers: Option<ByteOffers>,
+    pub now: Time,
+}
+
+pub enum Representation {
+    Whole(EncodedBody, NoDelta),
+    /// Only the items that the reader lacks (RFC 3229, with the `feed` manipulation).
+    Items(ItemDelta),
+    /// A byte delta from the version with this tag (RFC 3229 and RFC 3284).
+    Vcdiff(Tag, Diff, Bytes),
+    /// The whole feed, compressed with the reader's copy as its dictionary (RFC 9842).
+    Dictionary(Diff, Bytes),
+}
+
+impl Representation {
+    fn size(&self) -> usize {
+        match self {
+            Self::Whole(body, _) | Self::Items(ItemDelta { body, .. }) => body.bytes.len(),
+            Self::Vcdiff(_, _, bytes) | Self::Dictionary(_, bytes) => bytes.len(),
+        }
+    }
+}
+
+pub struct Renderer {
+    pub documents: Arc<Documents>,
+    pub views: Arc<Views>,
+    deltas: Arc<ItemDeltas>,
+    byte_deltas: ByteDeltas,
+}
+
+impl Renderer {
+    pub fn new(
+        memory: &MemoryBudget,
+        log: Arc<dyn FeedLog>,
+        bodies: Arc<BodyCache>,
+        bases: Arc<BaseIndex>,
+        workers: Workers,
+        clock: Clock,
+    ) -> Self {
+        let compressor = Arc::new(Compressor::new(bodies.clone(), workers.clone(), clock.clone()));
+        let documents = Arc::new(Documents { log, bodies, compressor, workers, clock });
+        Self {
+            views: Arc::new(Views::new(memory.views, documents.clone())),
+            deltas: Arc::new(ItemDeltas::new(memory.deltas, bases, documents.clone())),
+            byte_deltas: ByteDeltas(documents.clone()),
+            documents,
+        }
+    }
+
+    pub async fn render(
+        &self,
+        feed: &Arc<CachedFeed>,
+        request: &RenderRequest<'_>,
+    ) -> Result<Representation, EngineError> {
+        let items = match request.no_delta {
+            Some(why) => Err(why),
+            None => {
+                match self.deltas.get(feed, request.conditions, request.settings, request.codings, request.now).await {
+                    Ok(items) => items,
+                    Err(error @ EngineError::Store(_)) if !error.is_conflict() => {
+                        tracing::error!(feed = %feed.key, "{error}; this reader gets the full feed");
+                        return self.whole(feed, request.codings_for_whole, NoDelta::StoreDown).await;
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+        };
+        match (&request.byte_offers, items) {
+            (Some(offers), items) => Box::pin(self.smallest(feed, request, items, offers)).await,
+            (None, Ok(delta)) => Ok(Representation::Items(delta)),
+            (None, Err(why)) => self.whole(feed, request.codings_for_whole, why).await,
+        }
+    }
+
+    /// Drops the indexes of deltas and views, after an erasure.
+    pub fn clear(&self) {
+        self.deltas.clear();
+        self.views.clear();
+    }
+
+    async fn whole(&self, feed: &CachedFeed, codings: Offer, why: NoDelta) -> Result<Representation, EngineError> {
+        Ok(Representation::Whole(self.documents.encoded(feed, codings).await?, why))
+    }
+
+    /// Follows the client's q-values (RFC 3229 §10.5.3), and then takes the smallest body that loses no item.
+    async fn smallest(
+        &self,
+        feed: &CachedFeed,
+        request: &RenderRequest<'_>,
+        items: Result<ItemDelta, NoDelta>,
+        offers: &ByteOffers,
+    ) -> Result<Representation, EngineError> {
+        let why = items.as_ref().err().copied().unwrap_or(NoDelta::AllNew);
+        let (mut items, mut candidates) = (items.ok(), Vec::new());
+        if let Some(offer) = offers.vcdiff.as_ref().filter(|offer| offer.against_feed.is_ge() || items.is_none()) {
+            for listed in &request.conditions.tags {
+                let found = self.byte_deltas.smallest(feed, DiffBase::Tag(listed.tag), &offer.forms).await?;
+                candidates.extend(found.map(|(form, bytes)| Representation::Vcdiff(listed.tag, form, bytes)));
+            }
+            items.take_if(|_| offer.against_feed == Ordering::Greater && !candidates.is_empty());
+        }
+        // A byte delta rebuilds the current document, which lacks what has scrolled off.
+        if let Some(delta) = items.take_if(|delta| delta.catches_up) {
+            return Ok(Representation::Items(delta));
+        }
+        let mut may_send_whole = items.is_none();
+        candidates.extend(items.map(Representation::Items));
+        if let Some(offer) = &offers.dictionary {
+            let found = self.byte_deltas.smallest(feed, DiffBase::Dictionary(offer.held), &offer.forms).await?;
+            may_send_whole &= !(offer.preferred && found.is_some());
+            candidates.extend(found.map(|(form, bytes)| Representation::Dictionary(form, bytes)));
+        }
+
+        let Some(best) = candidates.into_iter().min_by_key(Representation::size) else {
+            return self.whole(feed, request.codings_for_whole, why).await;
+        };
+        if may_send_whole && best.size() * CLEAR_WIN > self.documents.plain(feed).await?.len() {
+            let whole = self.whole(feed, request.codings, why).await?;
+            if whole.size() <= best.size() {
+                return Ok(whole);
+            }
+        }
+        Ok(best)
+    }
+}

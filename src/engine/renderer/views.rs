@@ -1,0 +1,226 @@
+//! Views of a feed's history. This reads what a view needs from the store, and `core::view` writes the document.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use moka::sync::Cache;
+
+use super::documents::Documents;
+use crate::config::Settings;
+use crate::core::digest::Digest;
+use crate::core::feed::{Document, markup};
+use crate::core::history::{ChangePosition, LogHead, StoredDocument};
+use crate::core::http::coding::Offer;
+use crate::core::time::Time;
+use crate::core::view::{self, Absent, Address, PAGE_SIZE, Source, View};
+use crate::engine::cache::{EncodedBody, Epoch};
+use crate::engine::feed::CachedFeed;
+use crate::runtime::cache::weighted_lru;
+use crate::runtime::single_flight::SingleFlight;
+use crate::runtime::task::TaskError;
+use crate::store::{DepartedFilter, DepartedItems, DepartedQuery, StoreError};
+
+const ENTRY_WEIGHT: usize = 1024;
+
+/// What goes into a view's headers.
+pub struct ViewEntry {
+    /// The view's key in the `BodyCache`.
+    pub digest: Digest,
+    pub links: Vec<(&'static str, String)>,
+    pub notice: Option<String>,
+    /// The view's date, where that is not the version's.
+    pub date: Option<Time>,
+    /// When an item in the view passes `retention`.
+    expires: Time,
+}
+
+#[derive(Clone)]
+pub struct RenderedView {
+    pub entry: Arc<ViewEntry>,
+    plain: Bytes,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ViewError {
+    #[error(transparent)]
+    Absent(#[from] Absent),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Task(#[from] TaskError),
+}
+
+/// The feed's digest, which a new version changes; the epoch; and the view.
+type ViewKey = (Digest, Epoch, View);
+
+pub struct Views {
+    entries: Cache<ViewKey, Arc<ViewEntry>>,
+    in_flight: SingleFlight<ViewKey, Result<RenderedView, ViewError>>,
+    documents: Arc<Documents>,
+}
+
+impl Views {
+    pub(super) fn new(capacity: u64, documents: Arc<Documents>) -> Self {
+        Self { entries: weighted_lru(capacity, |_| ENTRY_WEIGHT), in_flight: SingleFlight::default(), documents }
+    }
+
+    pub(super) fn clear(&self) {
+        self.entries.invalidate_all();
+    }
+
+    pub async fn get(
+        self: &Arc<Self>,
+        feed: &Arc<CachedFeed>,
+        view: View,
+        settings: &Arc<Settings>,
+        now: Time,
+    ) -> Result<RenderedView, ViewError> {
+        let bodies = &self.documents.bodies;
+        let key = (feed.digest, bodies.epoch(), view);
+        if let Some(entry) = self.entries.get(&key).filter(|entry| now <= entry.expires)
+            && let Some(plain) = bodies.get_plain(entry.digest)
+        {
+            return Ok(RenderedView { entry, plain });
+        }
+        self.in_flight
+            .join(&key, |_| Arc::clone(self).render(Arc::clone(feed), key, Arc::clone(settings)))
+            .result()
+            .await?
+    }
+
+    pub async fn encode(&self, RenderedView { entry, plain }: RenderedView, codings: Offer) -> EncodedBody {
+        match self.documents.compressor.cached(entry.digest, codings) {
+            Some(body) => body,
+            None => self.documents.compressor.compress(entry.digest, plain, codings).await,
+        }
+    }
+
+    async fn render(
+        self: Arc<Self>,
+        feed: Arc<CachedFeed>,
+        key @ (_, epoch, view): ViewKey,
+        settings: Arc<Settings>,
+    ) -> Result<RenderedView, ViewError> {
+        let Some(head) = feed.version.head() else {
+            let (store, cause) = ("of histories".to_owned(), "it lacks this version".to_owned());
+            return Err(StoreError::Unavailable { store, cause }.into());
+        };
+        let rendered = match (view == View::Changes, head.is_list) {
+            (true, true) => self.render_changes(&feed, head, &settings).await?,
+            (true, false) => return Err(Absent::OnlyLists.into()),
+            (false, true) => return Err(Absent::OnlyFeeds.into()),
+            (false, false) => self.render_items(&feed, head, view, settings).await?,
+        };
+        self.documents.bodies.put_plain(epoch, rendered.entry.digest, rendered.plain.clone());
+        self.entries.insert(key, Arc::clone(&rendered.entry));
+        Ok(rendered)
+    }
+
+    async fn render_items(
+        &self,
+        feed: &CachedFeed,
+        head: LogHead,
+        view: View,
+        settings: Arc<Settings>,
+    ) -> Result<RenderedView, ViewError> {
+        let Documents { log, workers, clock, .. } = &*self.documents;
+        let (key, at) = (&feed.key, head.version_id());
+        let mut filter =
+            DepartedFilter { left_since: clock.now() - settings.retention, scrolled_off: true, withdrawn: false };
+        let mut start = ChangePosition::before(0);
+        let query = match view {
+            View::Since { date, after, sync } => {
+                start = match after {
+                    Some(after) => after,
+                    None if date < head.born => start,
+                    None => ChangePosition::before(log.first_since(key, at, date).await?.unwrap_or(head.seq + 1)),
+                };
+                filter.withdrawn = sync || settings.tombstones;
+                Some(DepartedQuery::After { place: start, limit: PAGE_SIZE + 1 })
+            }
+            View::Sync => {
+                (filter.scrolled_off, filter.withdrawn) = (false, true);
+                Some(DepartedQuery::Latest { limit: PAGE_SIZE })
+            }
+            View::Archive(page) => Some(DepartedQuery::Page(page)),
+            View::Item(id) => {
+                filter.withdrawn = true;
+                Some(DepartedQuery::Item(id))
+            }
+            View::Index | View::Changes => None,
+        };
+        let items = match query {
+            Some(query) => log.departed(key, at, filter, query).await?,
+            None => DepartedItems::default(),
+        };
+        let has_earlier = match view {
+            View::Archive(page) => {
+                !log.departed(key, at, filter, DepartedQuery::OneBeforePage(page)).await?.departed.is_empty()
+            }
+            _ => false,
+        };
+        let contents = log.contents(key, at).await?;
+
+        let expires = items.earliest.map_or(Time(i64::MAX), |left| left + settings.retention);
+        let is_unfilled = settings.fill_archive && feed.status.filled.is_none();
+        let (address, notice) = (Address::new(key.public_url()), notice(view, &head, filter.left_since, is_unfilled));
+        let render = move || {
+            // Hints and the hub's link are left out, because they would change finished pages whenever they change.
+            let bytes = head.without_additions(&contents.document.bytes).ok_or(Absent::Opaque)?;
+            let current = StoredDocument { bytes, ..contents.document };
+            let stored = contents.anchor.filter(|_| head.opaque.is_some()).unwrap_or(current);
+            let document = &Document::split(stored.bytes, stored.media, &settings.ignore).or(Err(Absent::Opaque))?;
+            let parsed = document.parsed.as_ref().or(Err(Absent::Opaque))?;
+            let (head, live, departed, notice) = (&head, &contents.live, &items.departed, notice.as_deref());
+            let source = Source { document, parsed, head, live, departed, has_earlier, address: &address, notice };
+            let view::Page { bytes, links, notice } = view::render(view, start, &source)?;
+            let entry = ViewEntry { digest: Digest::of(&bytes), links, notice, expires, date: None };
+            Ok(RenderedView { entry: entry.into(), plain: bytes.into() })
+        };
+        workers.spawn(render).await?
+    }
+
+    /// Renders the one view of an OPML list: a feed of what was added and removed.
+    async fn render_changes(
+        &self,
+        feed: &CachedFeed,
+        head: LogHead,
+        settings: &Settings,
+    ) -> Result<RenderedView, ViewError> {
+        let Documents { log, workers, clock, .. } = &*self.documents;
+        let mut journal = log.contents(&feed.key, head.version_id()).await?.journal.ok_or(Absent::Unread)?;
+        let (address, retention, now) = (Address::new(feed.key.public_url()), settings.retention, clock.now());
+        let render = move || {
+            journal.events.retain(|event| event.when >= now - retention);
+            let bytes = view::changes(&journal, &address, head.born);
+            let expires = journal.events.last().map_or(Time(i64::MAX), |oldest| oldest.when + retention);
+            let entry = ViewEntry {
+                digest: Digest::of(&bytes),
+                links: Vec::new(),
+                notice: None,
+                expires,
+                date: Some(journal.changed),
+            };
+            RenderedView { entry: entry.into(), plain: bytes.into() }
+        };
+        Ok(workers.spawn(render).await?)
+    }
+}
+
+/// Tells the reader what a view may lack.
+fn notice(view: View, head: &LogHead, retained_from: Time, is_unfilled: bool) -> Option<String> {
+    match view {
+        _ if head.opaque.is_some() => Some("The feed is broken just now. This is its history until then.".to_owned()),
+        View::Since { .. } | View::Archive(_) if is_unfilled => {
+            Some("The origin's older pages could not all be read yet, so their items may be missing.".to_owned())
+        }
+        View::Since { date, after: None, .. } if date < retained_from && head.born < retained_from => {
+            Some("That date is further back than items are kept. These are the ones that remain.".to_owned())
+        }
+        View::Since { date, after: None, .. } if date < head.born => Some(format!(
+            "This history starts at {}. Items that had left the feed by then may be missing.",
+            markup::date(head.born)
+        )),
+        _ => None,
+    }
+}

@@ -1,0 +1,202 @@
+//! Erases one item. The origin's document is never rewritten, so the item must have left it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::error::EraseError;
+use super::search::find_item;
+use crate::core::codec;
+use crate::core::feed::{Document, ItemId};
+use crate::core::history::{self, ChangeSummary, Commit, Contents, Departed, LogHead, Removal, StoredDocument, Trail};
+use crate::core::policy::key::Key;
+use crate::engine::cache::{FeedCache, RefreshResult};
+use crate::engine::refresher::{RefreshReason, Refresher};
+use crate::engine::upstreams::Upstreams;
+use crate::engine::{Engine, MAX_ATTEMPTS, Target};
+use crate::jobs::backfill::Backfill;
+use crate::runtime::clock::Clock;
+use crate::store::{FeedLog, FeedRecord, Notice, NoticeKind, Notices, PatchChain, StoreError, Stored};
+
+pub struct ItemEraser {
+    log: Arc<dyn FeedLog>,
+    notices: Arc<dyn Notices>,
+    cache: Arc<FeedCache>,
+    refresher: Arc<Refresher>,
+    upstreams: Arc<Upstreams>,
+    backfill: Arc<Backfill>,
+    clock: Clock,
+}
+
+impl ItemEraser {
+    pub fn new(engine: &Engine, backfill: Arc<Backfill>) -> Self {
+        Self {
+            log: engine.store.clone(),
+            notices: engine.store.clone(),
+            cache: engine.cache.clone(),
+            refresher: engine.refresher.clone(),
+            upstreams: engine.upstreams.clone(),
+            backfill,
+            clock: engine.clock.clone(),
+        }
+    }
+
+    /// Erases the item under every key where that can be done, even if it fails under another.
+    pub async fn erase(&self, keys: &[Key], name: &str) -> Result<usize, EraseError> {
+        for site in keys.iter().map(Key::site).collect::<HashSet<_>>() {
+            self.cache.purges.purge(site).await;
+        }
+        let (mut erased, mut failure) = (0, None);
+        for key in keys {
+            let (target, mut found) = (self.upstreams.target(key.clone()), None);
+            let mut outcome = Err(StoreError::VersionConflict.into());
+            for _ in 0..MAX_ATTEMPTS {
+                if matches!(outcome, Err(EraseError::Store(StoreError::VersionConflict))) {
+                    outcome = self.erase_from(&target, name.trim(), &mut found).await;
+                }
+            }
+            match outcome {
+                Ok(was_there) => erased += usize::from(was_there),
+                Err(error) => failure = failure.or(Some(error)),
+            }
+        }
+        let feed = keys.first().map(Key::to_string).unwrap_or_default();
+        failure.or((erased == 0).then(|| EraseError::NoItem { feed, name: name.to_owned() })).map_or(Ok(erased), Err)
+    }
+
+    async fn erase_from(&self, target: &Target, name: &str, found: &mut Option<ItemId>) -> Result<bool, EraseError> {
+        let key = &target.key;
+        // The search runs before the fetch too, because that may drop the only text that ties a link to an id.
+        if let (None, Stored::Feed(record)) = (*found, self.log.load(key).await?) {
+            *found = find_item(&*self.log, target, &record.head, name).await?;
+        }
+        let is_fetched = target.settings.is_kept() && self.upstreams.config().route(key.url().1).is_some();
+        let is_retired = is_fetched && matches!(self.refetch(target).await, Some(RefreshResult::Superseded));
+        let record = match self.log.load(key).await? {
+            Stored::Feed(record) if !is_retired => record,
+            Stored::Nothing => return Ok(false),
+            // The origin varies it by more headers now, so no request leads to this log.
+            _ => {
+                self.refresher.remove(key).await?;
+                self.announce(key).await?;
+                return Ok(found.is_some());
+            }
+        };
+        if found.is_none() {
+            *found = find_item(&*self.log, target, &record.head, name).await?;
+        }
+        let Some(id) = *found else { return self.keep_out_of_archive(target, &record, name).await.map(|()| false) };
+
+        let contents = self.log.contents(key, record.head.version_id()).await?;
+        let is_live = contents.live.iter().any(|live| live.id == id);
+        let is_mentioned = record.head.opaque.is_some() && mentions(&contents.document.bytes, name);
+        if is_mentioned || (is_live && contents.anchor.is_none()) {
+            let status = record.notes.status;
+            let cause = status.suspended.or(status.trouble.map(|trouble| trouble.cause));
+            return Err(match cause.or((!is_fetched).then(|| "the configuration rules out a fetch".to_owned())) {
+                Some(cause) => EraseError::InLastDocument { feed: key.to_string(), cause },
+                None => EraseError::StillServed(key.to_string()),
+            });
+        }
+        let erase = async {
+            let head =
+                if is_live { self.take_out_of_anchor(target, *record, contents, id).await? } else { record.head };
+            let was_there = self.log.erase_item(key, head.version_id(), id).await;
+            self.cache.evict(key);
+            was_there
+        };
+        let was_there = self.refresher.exclusively(key, erase).await?;
+        self.announce(key).await?;
+        Ok(was_there)
+    }
+
+    async fn announce(&self, key: &Key) -> Result<(), StoreError> {
+        self.notices.announce(Notice { stamp: self.clock.now().0, event: NoticeKind::ItemErased(key.id()) }).await
+    }
+
+    /// Waits for a refresh that begins after this call, and for a backfill, which may yet bring the item.
+    async fn refetch(&self, target: &Target) -> Option<RefreshResult> {
+        loop {
+            let mut flight = self.refresher.refresh(target, RefreshReason::Stale);
+            let refreshed = flight.result().await.ok()?;
+            if !flight.is_leader {
+                continue;
+            }
+            if let RefreshResult::Feed(feed) = &refreshed
+                && let Some(mut fill) = self.backfill.start_if_due(target, feed)
+            {
+                fill.wait().await;
+            }
+            return Some(refreshed);
+        }
+    }
+
+    /// Marks the id as withdrawn, because a backfill that is still to come skips the ids that the log knows.
+    async fn keep_out_of_archive(&self, target: &Target, record: &FeedRecord, name: &str) -> Result<(), EraseError> {
+        if target.settings.fill_archive && record.notes.status.filled.is_none() {
+            let (id, at) = (ItemId::named(name), record.head.version_id());
+            let trail = Trail { changed: 0, changed_on: record.head.born, updates: 1, rank: 1, page: 0 };
+            let marker = Departed::new(id, trail, Removal::Withdrawn(None));
+            self.log.fill(&target.key, at, vec![marker], self.clock.now()).await?;
+        }
+        Ok(())
+    }
+
+    /// While a feed is opaque or empty, its items wait in an earlier document. No reader gets that one, so the item
+    /// can be taken out of it. The new version has the same tag and date.
+    async fn take_out_of_anchor(
+        &self,
+        target: &Target,
+        FeedRecord { mut head, notes }: FeedRecord,
+        Contents { document, anchor, live, .. }: Contents,
+        id: ItemId,
+    ) -> Result<LogHead, StoreError> {
+        let (erased, live): (Vec<_>, Vec<_>) = live.into_iter().partition(|live| live.id == id);
+        let anchor =
+            anchor.filter(|_| !live.is_empty()).and_then(|anchor| without(anchor, id, &target.settings.ignore));
+        let follows = Some(head.version_id());
+        head.seq += 1;
+        head.changes_items = false;
+        let patch_chain = PatchChain {
+            sha256: codec::sha256(&document.bytes),
+            patch: None,
+            most_patches: target.settings.earlier_documents,
+            most_bytes: 0,
+            most_versions: target.settings.max_versions,
+        };
+        let commit = Commit {
+            follows,
+            starts_over: false,
+            at: self.clock.now(),
+            head: head.clone(),
+            contents: Contents {
+                document,
+                live: if anchor.is_some() { live } else { Vec::new() },
+                anchor,
+                journal: None,
+            },
+            departed: erased.iter().map(|live| Departed::new(id, live.trail, Removal::Withdrawn(None))).collect(),
+            returned: Vec::new(),
+            resend_from: None,
+            summary: ChangeSummary { withdrawn: 1, ..ChangeSummary::default() },
+        };
+        self.log.append(&target.key, commit, patch_chain, target.state_update(notes, self.clock.now())).await?;
+        Ok(head)
+    }
+}
+
+fn without(StoredDocument { bytes, media }: StoredDocument, id: ItemId, ignore: &[String]) -> Option<StoredDocument> {
+    let document = Document::split(bytes, media, ignore).ok()?;
+    let parsed = document.parsed.as_ref().ok()?;
+    let bytes = history::subset(&document, parsed, "", parsed.items.iter().map(|item| item.id != id).collect(), &[])?;
+    Some(StoredDocument { bytes: bytes.into(), media: document.media })
+}
+
+/// Looks for the name as text, which is all that can be done in a document that cannot be parsed.
+fn mentions(document: &[u8], name: &str) -> bool {
+    let is_apart =
+        |at: Option<usize>| at.and_then(|at| document.get(at)).is_none_or(|byte| !byte.is_ascii_alphanumeric());
+    [name.to_owned(), name.replace('&', "&amp;"), name.replace('&', "&#038;")].iter().any(|name| {
+        memchr::memmem::find_iter(document, name)
+            .any(|at| is_apart(at.checked_sub(1)) && is_apart(Some(at + name.len())))
+    })
+}

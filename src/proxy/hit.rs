@@ -1,0 +1,167 @@
+//! Answers a request for a cached feed, after a refresh if the feed is stale.
+
+use std::sync::Arc;
+
+use http::StatusCode;
+
+use super::context::RequestContext;
+use super::error;
+use super::outcome::{Answer, Attempt, CacheStatus, PassReason, StaleReason};
+use super::reply::{Reply, Resource};
+use super::view::ViewHandler;
+use crate::config::Throttle;
+use crate::core::policy::answer::{self, Decision};
+use crate::core::policy::answer_kind::AnswerKind;
+use crate::core::policy::throttle::{self, Downloads};
+use crate::core::time::Time;
+use crate::engine::cache::FeedCache;
+use crate::engine::coordinator::Coordinator;
+use crate::engine::feed::CachedFeed;
+use crate::engine::memory::OutgoingBodies;
+use crate::engine::refresher::{Refresher, Revalidation};
+use crate::engine::renderer::{RenderRequest, Renderer, Representation};
+use crate::engine::{Engine, EngineError};
+use crate::jobs::backfill::Backfill;
+use crate::runtime::clock::Clock;
+
+pub struct HitHandler {
+    cache: Arc<FeedCache>,
+    refresher: Arc<Refresher>,
+    renderer: Arc<Renderer>,
+    coordinator: Coordinator,
+    views: ViewHandler,
+    downloads: Downloads,
+    outgoing: OutgoingBodies,
+    clock: Clock,
+}
+
+impl HitHandler {
+    pub fn new(engine: &Engine, backfill: Arc<Backfill>) -> Self {
+        Self {
+            cache: engine.cache.clone(),
+            refresher: engine.refresher.clone(),
+            renderer: engine.renderer.clone(),
+            coordinator: engine.coordinator.clone(),
+            views: ViewHandler { views: engine.renderer.views.clone(), backfill, clock: engine.clock.clone() },
+            downloads: Downloads::default(),
+            outgoing: OutgoingBodies::new(engine.memory.outgoing_bodies),
+            clock: engine.clock.clone(),
+        }
+    }
+
+    pub async fn on_hit(&self, context: &RequestContext, mut feed: Arc<CachedFeed>) -> Attempt {
+        let (mut now, mut status) = (self.clock.now(), CacheStatus::Hit);
+        feed.mark_read(now);
+        if !self.cache.is_fresh(&feed, &context.settings, now) {
+            let target = context.target(feed.key.clone());
+            (feed, status) = match Box::pin(self.refresher.revalidate(&target, feed)).await {
+                Revalidation::Done(feed) => (feed, CacheStatus::Revalidated),
+                Revalidation::TimedOut(feed) => (feed, CacheStatus::Stale(StaleReason::OriginSlow)),
+                Revalidation::Superseded => return Attempt::RETRY,
+                Revalidation::Unavailable => return Attempt::Pass(PassReason::Unavailable),
+            };
+            now = self.clock.now();
+        }
+        self.serve(context, feed, status, now).await
+    }
+
+    /// Answers from `feed` without regard to its freshness.
+    pub async fn serve(
+        &self,
+        context: &RequestContext,
+        mut feed: Arc<CachedFeed>,
+        mut status: CacheStatus,
+        mut now: Time,
+    ) -> Attempt {
+        if feed.generation < context.origin.generation {
+            feed = self.cache.reconfigure(&feed, &context.target(feed.key.clone()));
+        }
+        if self.coordinator.may_be_behind(&feed, &context.conditions) {
+            let gets_304 =
+                answer::choose(&context.for_policy(), feed.current, &context.settings, now) == Decision::NotModified;
+            let target = context.target(feed.key.clone());
+            feed = match Box::pin(self.refresher.catch_up(target, &feed, &context.conditions, gets_304)).await {
+                Revalidation::Done(feed) | Revalidation::TimedOut(feed) => feed,
+                Revalidation::Superseded => return Attempt::Retry { was_forwarded: status.is_forwarded() },
+                Revalidation::Unavailable => return Attempt::Pass(PassReason::Unavailable),
+            };
+            now = self.clock.now();
+        }
+        let is_failing = feed.status.trouble.is_some();
+        let answer = match context.view() {
+            // The last good version is served for `stale_if_error`, and no longer (RFC 5861 §4).
+            _ if is_failing && !feed.status.can_serve_stale(&context.settings, now) => match &feed.unreachable {
+                Some(failure) => Ok(error::origin_failure(context, failure)),
+                None => return Attempt::Pass(PassReason::Unavailable),
+            },
+            None => self.answer_feed(context, &feed, now).await,
+            Some(Ok(view)) => Box::pin(self.views.answer(context, &feed, view, now)).await,
+            Some(Err(bad)) => Ok(error::error(StatusCode::BAD_REQUEST, &bad.to_string())),
+        };
+        let Answer { response, mut outcome } = match answer {
+            Ok(answer) => answer,
+            Err(error) if error.is_conflict() => {
+                Box::pin(self.refresher.resolve_conflict(context.target(feed.key.clone()), &feed)).await;
+                return Attempt::Retry { was_forwarded: status.is_forwarded() };
+            }
+            Err(error) => {
+                tracing::error!(feed = %feed.key, "{error}; this reader gets the origin's answer");
+                return Attempt::Pass(PassReason::Error);
+            }
+        };
+        if is_failing && !status.is_forwarded() && outcome.kind != AnswerKind::Error {
+            status = CacheStatus::Stale(StaleReason::OriginFailing);
+        }
+        (outcome.cache, outcome.feed, outcome.baseline) = (status, Some(feed.id), Some(feed.status.baseline));
+        match self.outgoing.admit(response).await {
+            Some(response) => Attempt::Answered(Answer { response, outcome }),
+            None => Attempt::Pass(PassReason::OutOfMemory),
+        }
+    }
+
+    async fn answer_feed(
+        &self,
+        context: &RequestContext,
+        feed: &Arc<CachedFeed>,
+        now: Time,
+    ) -> Result<Answer, EngineError> {
+        let (settings, request, headers) = (&context.settings, &context.request, &feed.headers.response);
+        let reply = Reply { context, headers, current: feed.current, resource: Resource::Feed, now };
+        if let Some(refusal) = reply.failed_precondition() {
+            return Ok(refusal);
+        }
+        let mut would_throttle = false;
+        if settings.throttle != Throttle::Off
+            && throttle::is_blind(&request.method, &request.headers)
+            && let Err(wait) = self.downloads.admit(context.client, &request.headers, feed.digest, settings, now)
+        {
+            if settings.throttle == Throttle::On {
+                return Ok(error::too_many_requests(wait));
+            }
+            would_throttle = true;
+        }
+        let (mut answer, is_226) = match answer::choose(&context.for_policy(), feed.current, settings, now) {
+            Decision::NotModified => (reply.not_modified(), false),
+            decision => {
+                let request = RenderRequest {
+                    conditions: &context.conditions,
+                    settings,
+                    no_delta: if let Decision::Whole(why) = decision { Some(why) } else { None },
+                    codings: reply.codings(),
+                    codings_for_whole: reply.codings_for_whole(),
+                    byte_offers: answer::byte_offers(&context.for_policy(), headers, settings),
+                    now,
+                };
+                match self.renderer.render(feed, &request).await? {
+                    Representation::Whole(body, why) => (reply.whole(body, why), false),
+                    Representation::Dictionary(form, bytes) => (reply.with_dictionary(form, bytes), false),
+                    Representation::Items(delta) => (reply.items(delta), true),
+                    Representation::Vcdiff(base, form, bytes) => (reply.vcdiff(base, form, bytes), true),
+                }
+            }
+        };
+        // A 226 has no `max-age`, and so carries no hint.
+        (answer.outcome.hint, answer.outcome.would_throttle) = (feed.hint.filter(|_| !is_226), would_throttle);
+        Ok(answer)
+    }
+}

@@ -1,0 +1,92 @@
+//! Answers a request for a view of a feed's history, which a `df-` parameter names.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE, LINK};
+use http::{HeaderName, HeaderValue, StatusCode};
+
+use super::context::RequestContext;
+use super::error;
+use super::outcome::Answer;
+use super::reply::{Reply, Resource};
+use crate::core::http::tag::Tag;
+use crate::core::policy::answer::{self, CurrentVersion, Decision, NoDelta};
+use crate::core::policy::headers::{self, ResponseHeaders};
+use crate::core::time::{MINUTE, Time};
+use crate::core::view::{Absent, CHANGES_TYPE, View};
+use crate::engine::EngineError;
+use crate::engine::feed::CachedFeed;
+use crate::engine::renderer::{ViewError, Views};
+use crate::jobs::backfill::Backfill;
+use crate::runtime::clock::Clock;
+use crate::store::StoreError;
+
+const VIEW: HeaderName = HeaderName::from_static("deltafeed-view");
+const NOTICE: HeaderName = HeaderName::from_static("deltafeed-notice");
+const BACKFILL_WAIT: Duration = Duration::from_secs(10);
+
+pub struct ViewHandler {
+    pub views: Arc<Views>,
+    pub backfill: Arc<Backfill>,
+    pub clock: Clock,
+}
+
+impl ViewHandler {
+    pub async fn answer(
+        &self,
+        context: &RequestContext,
+        feed: &Arc<CachedFeed>,
+        view: View,
+        now: Time,
+    ) -> Result<Answer, EngineError> {
+        // Backfilled items count as old, so a reader that came before the backfill would never ask for them.
+        if !matches!(view, View::Index | View::Item(_) | View::Changes)
+            && let Some(mut backfill) = self.backfill.start_if_due(&context.target(feed.key.clone()), feed)
+        {
+            return match self.clock.within(BACKFILL_WAIT, backfill.result()).await {
+                // A backfill ends with a refresh, so `feed` is out of date.
+                Some(Ok(())) => Err(EngineError::CONFLICT),
+                Some(Err(_)) | None => {
+                    Ok(error::retry_later("The archive is being filled from the origin's older pages.", BACKFILL_WAIT))
+                }
+            };
+        }
+        let settings = &context.settings;
+        let rendered = match self.views.get(feed, view, settings, now).await {
+            Ok(rendered) => rendered,
+            Err(ViewError::Absent(why @ Absent::InDoubt)) => return Ok(error::retry_later(&why.to_string(), MINUTE)),
+            Err(ViewError::Absent(why @ Absent::Withdrawn)) => {
+                return Ok(error::error(StatusCode::GONE, &why.to_string()));
+            }
+            Err(ViewError::Absent(why)) => return Ok(error::error(StatusCode::NOT_FOUND, &why.to_string())),
+            Err(ViewError::Store(StoreError::VersionConflict)) => return Err(EngineError::CONFLICT),
+            // The origin's feed is no substitute, because the reader would take it for all that has happened.
+            Err(failed) => {
+                return Ok(error::gateway_error(context, StatusCode::SERVICE_UNAVAILABLE, &failed.to_string()));
+            }
+        };
+
+        let (entry, mut fields) = (&rendered.entry, feed.headers.origin.to_map());
+        headers::make_view(&mut fields, matches!(view, View::Archive(_)), now);
+        if view == View::Changes {
+            // The origin's headers describe an OPML list, but this view is a feed.
+            fields.insert(CONTENT_TYPE, HeaderValue::from_static(CHANGES_TYPE));
+            fields.remove(CONTENT_DISPOSITION);
+            fields.remove(LINK);
+        }
+        fields.insert(VIEW, HeaderValue::from_static(view.name()));
+        fields.extend(entry.notice.as_ref().and_then(|notice| notice.parse().ok()).map(|notice| (NOTICE, notice)));
+        for link in entry.links.iter().filter_map(|(relation, target)| headers::link(relation, target)) {
+            fields.append(LINK, link);
+        }
+        let headers = &ResponseHeaders::new(&fields, &feed.key.varies_by(), settings, settings.compress);
+        let (tag, date) = (Tag(entry.digest.short()), entry.date.or(feed.current.date));
+        let current = CurrentVersion { tag, date, whole_only: Some(NoDelta::View) };
+        let reply = Reply { context, headers, current, resource: Resource::View, now };
+        if answer::choose(&context.for_policy(), current, settings, now) == Decision::NotModified {
+            return Ok(reply.not_modified());
+        }
+        Ok(reply.whole(self.views.encode(rendered, reply.codings_for_whole()).await, NoDelta::View))
+    }
+}

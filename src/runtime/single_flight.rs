@@ -1,0 +1,118 @@
+//! Request coalescing: work that many requests want at once is done once.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+
+use super::task::TaskError;
+use super::threads;
+
+/// A flag by which the work tells its waiters that it has begun its last step.
+#[derive(Clone, Default)]
+pub struct Finishing(Arc<AtomicBool>);
+
+impl Finishing {
+    pub fn set(&self) {
+        self.0.store(true, Ordering::Release);
+    }
+}
+
+/// A handle on work that is in flight.
+#[derive(Clone)]
+pub struct Flight<V> {
+    result: watch::Receiver<Option<Result<V, TaskError>>>,
+    finishing: Finishing,
+    /// Whether this caller of `join` started the work.
+    pub is_leader: bool,
+}
+
+impl<V: Clone> Flight<V> {
+    pub async fn result(&mut self) -> Result<V, TaskError> {
+        let result = self.result.wait_for(Option::is_some).await.ok().and_then(|result| result.clone());
+        result.unwrap_or(Err(TaskError::Cancelled))
+    }
+
+    /// Returns when the work has ended, in whatever way.
+    pub async fn wait(&mut self) {
+        self.result.wait_for(Option::is_some).await.ok();
+    }
+
+    pub fn is_finishing(&self) -> bool {
+        self.finishing.0.load(Ordering::Acquire)
+    }
+}
+
+type InFlight<K, V> = Arc<Mutex<HashMap<K, Flight<V>>>>;
+
+/// Runs at most one piece of work for each key at a time, and gives its result to all who joined it.
+pub struct SingleFlight<K, V> {
+    in_flight: InFlight<K, V>,
+    abort: Arc<Notify>,
+}
+
+impl<K, V> Default for SingleFlight<K, V> {
+    fn default() -> Self {
+        Self { in_flight: Arc::default(), abort: Arc::default() }
+    }
+}
+
+/// Frees a key however its task ends.
+struct KeyGuard<K: Eq + Hash, V>(InFlight<K, V>, K);
+
+impl<K: Eq + Hash, V> Drop for KeyGuard<K, V> {
+    fn drop(&mut self) {
+        self.0.lock().remove(&self.1);
+    }
+}
+
+impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + Sync + 'static> SingleFlight<K, V> {
+    /// The work is a task of its own, so it goes on when the request that started it is dropped.
+    pub fn join<F>(&self, key: &K, work: impl FnOnce(Finishing) -> F) -> Flight<V>
+    where
+        F: Future<Output = V> + Send + 'static,
+    {
+        let mut in_flight = self.in_flight.lock();
+        if let Some(flight) = in_flight.get(key) {
+            return flight.clone();
+        }
+        let (sender, result) = watch::channel(None);
+        let flight = Flight { result, finishing: Finishing::default(), is_leader: false };
+        in_flight.insert(key.clone(), flight.clone());
+        drop(in_flight);
+
+        let guard = KeyGuard(Arc::clone(&self.in_flight), key.clone());
+        let (work, aborted) = (work(flight.finishing.clone()), Arc::clone(&self.abort).notified_owned());
+        threads::spawn_shared(async move {
+            let result = tokio::select! {
+                result = AssertUnwindSafe(work).catch_unwind() => result.map_err(TaskError::from_panic),
+                () = aborted => Err(TaskError::Cancelled),
+            };
+            // Whoever sees the result and joins again must start new work.
+            drop(guard);
+            sender.send_replace(Some(result));
+        });
+        Flight { is_leader: true, ..flight }
+    }
+
+    /// Returns when nothing is in flight.
+    pub async fn settle(&self) {
+        let any = || self.in_flight.lock().values().next().cloned();
+        while let Some(mut flight) = any() {
+            flight.wait().await;
+        }
+    }
+
+    pub fn is_in_flight(&self, key: &K) -> bool {
+        self.in_flight.lock().contains_key(key)
+    }
+
+    pub fn abort(&self) {
+        self.abort.notify_waiters();
+    }
+}
