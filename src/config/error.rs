@@ -63,9 +63,7 @@ impl fmt::Display for Invalid {
 
 fn syntax_help(line: &str, message: &str) -> Option<&'static str> {
     let line = line.trim_start();
-    if line.contains('\0') {
-        Some("save the file as UTF-8; it may be UTF-16 without a byte order mark")
-    } else if line.contains(['“', '”', '„', '‘', '’']) {
+    if line.contains(['“', '”', '„', '‘', '’']) {
         Some("use straight quotes (\"), not curly ones")
     } else if line.contains('\u{a0}') {
         Some("this line has a no-break space; type an ordinary one")

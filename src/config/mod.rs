@@ -83,7 +83,13 @@ pub struct Config {
 impl Config {
     /// `file` is not opened: errors name it, and paths are relative to its folder.
     pub fn parse(bytes: &[u8], file: &Path) -> Result<Self, ConfigError> {
-        let text = tidy(&crate::core::text::decode(bytes, None));
+        // chardetng never guesses UTF-16, which a configuration may be saved in without a byte order mark.
+        let label = match bytes {
+            [_, 0, ..] => Some("utf-16le"),
+            [0, ..] => Some("utf-16be"),
+            _ => None,
+        };
+        let text = tidy(&crate::core::text::decode(bytes, label));
         Self::read(&text, file.parent().unwrap_or(Path::new(""))).map_err(|problem| problem.locate(file, &text))
     }
 

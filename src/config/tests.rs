@@ -67,21 +67,20 @@ fn a_file_means_the_same_however_it_was_saved() {
         with("hosts = [\"blog.example\"]\nverify = \"5m\"\nmax_feed_size = \"1MiB\"\n[store]\npath = \"café.db\"\n");
     let marked = format!("\u{feff}{clean}");
     let shouted = clean.to_uppercase().replace("CAFÉ.DB", "café.db");
-    let forms: [Vec<u8>; 8] = [
+    let forms: [Vec<u8>; 9] = [
         clean.replace(' ', "\u{a0}").into(),
         marked.clone().into(),
         clean.replace('\n', "\r\n").into(),
         clean.replace('\n', "\r").into(),
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        clean.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         encoding_rs::WINDOWS_1252.encode(&clean).0.into(),
         shouted.into(),
     ];
     for form in forms {
         assert_eq!(format!("{:?}", parse(form)), format!("{:?}", parse(&clean)));
     }
-    let unmarked_utf16: String = UPSTREAM.chars().flat_map(|c| [c, '\0']).collect();
-    assert_refused(&unmarked_utf16, 1, "save the file as UTF-8");
 }
 
 #[test]
