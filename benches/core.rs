@@ -8,7 +8,7 @@ use std::hint::black_box;
 use bytes::Bytes;
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use deltafeed::internals::core::feed::Document;
-use deltafeed::internals::core::history::{self, Commit, Extent, Previous, Rules};
+use deltafeed::internals::core::history::{self, Commit, DeltaRange, Previous, Rules};
 use deltafeed::internals::core::http::date;
 use deltafeed::internals::core::http::media::MediaType;
 use deltafeed::internals::core::time::{HOUR, Time};
@@ -79,7 +79,7 @@ fn core(criterion: &mut Criterion) {
                 history::delta(
                     &after,
                     &second.contents.live,
-                    Extent { base: 1, stop: None, next: None, max_size: 4 << 20 },
+                    DeltaRange { base: 1, stop: None, next: None, max_size: 4 << 20 },
                     &[],
                 )
             });

@@ -1,6 +1,6 @@
 //! Gathers what the rules in `advice` need to know of each feed, and runs them.
 
-use super::advice::facts::{Facts, Habits, Place};
+use super::advice::context::{FeedContext, ReaderBehaviour, UpstreamRef};
 use super::advice::{self, churn, removed, site};
 use super::api::Api;
 use super::inspect::Inspection;
@@ -35,18 +35,18 @@ impl<'a> Api<'a> {
     }
 
     pub async fn advice_on(self, inspected: &InspectedFeed) -> Result<Vec<Advice>, StatsError> {
-        let habits = Habits::of(&self.stats.readers(self.now).await?);
-        Ok(self.facts(inspected, habits).await?.as_ref().map(advice::for_feed).unwrap_or_default())
+        let readers = ReaderBehaviour::of(&self.stats.readers(self.now).await?);
+        Ok(self.feed_context(inspected, readers).await?.as_ref().map(advice::for_feed).unwrap_or_default())
     }
 
     pub async fn all_advice(self) -> Result<Vec<Advice>, StatsError> {
-        let habits = Habits::of(&self.stats.readers(self.now).await?);
+        let readers = ReaderBehaviour::of(&self.stats.readers(self.now).await?);
         let (mut inspected_feeds, mut feeds) = (Vec::new(), Vec::new());
         for row in self.stats.feeds("", 0, FEEDS, self.now).await?.feeds {
             inspected_feeds.extend(self.inspected(&row.id).await?);
         }
         for inspected in &inspected_feeds {
-            feeds.extend(self.facts(inspected, habits).await?);
+            feeds.extend(self.feed_context(inspected, readers).await?);
         }
         let mut all = site::in_common(&feeds, self.config);
         all.extend(site::via_cache(&self.stats.summary(DAY, self.now).await?, &feeds, self.now));
@@ -55,18 +55,22 @@ impl<'a> Api<'a> {
     }
 
     /// Returns `None` for a feed whose host has left the configuration.
-    async fn facts(self, inspected: &'a InspectedFeed, habits: Habits) -> Result<Option<Facts<'a>>, StatsError> {
+    async fn feed_context(
+        self,
+        inspected: &'a InspectedFeed,
+        readers: ReaderBehaviour,
+    ) -> Result<Option<FeedContext<'a>>, StatsError> {
         let InspectedFeed { key, row, inspection } = inspected;
-        let Some(upstream) = Place::of(key, self.config) else { return Ok(None) };
+        let Some(upstream) = UpstreamRef::of(key, self.config) else { return Ok(None) };
         let Inspection { settings, versions, .. } = inspection;
         let may_analyse = row.size <= MAX_ANALYSED && row.suspended.is_none();
-        Ok(Some(Facts {
+        Ok(Some(FeedContext {
             now: self.now,
             key,
             row,
             upstream,
             settings,
-            habits,
+            readers,
             has_hint: inspection.hint().is_some(),
             items: versions.first().map_or(0, |version| version.summary.items),
             versions: versions_since(versions, Time::from_seconds(row.since), self.now),

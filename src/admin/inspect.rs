@@ -29,7 +29,7 @@ impl Inspection {
         for _ in 0..2 {
             let Some(feed) = engine.cache.load_feed(&target).await else { break };
             let Some(at) = inspection.feed.insert(feed).version.id() else { break };
-            match engine.store.versions(&target.key, at).await {
+            match engine.store.revisions(&target.key, at).await {
                 Ok(versions) => return Self { versions, ..inspection },
                 Err(StoreError::VersionConflict) => {}
                 Err(_) => break,

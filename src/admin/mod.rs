@@ -22,7 +22,7 @@ use commands::Command;
 use query::Query;
 use reply::{Content, Refusal};
 
-enum Route<'a> {
+enum Endpoint<'a> {
     Health,
     Asset(Content),
     Metrics,
@@ -38,7 +38,7 @@ enum Route<'a> {
     Erase,
 }
 
-impl<'a> Route<'a> {
+impl<'a> Endpoint<'a> {
     fn of(path: &'a str) -> Option<Self> {
         Some(match path {
             "/healthz" => Self::Health,
@@ -71,8 +71,8 @@ pub async fn handle(app: &App, request: Request<Incoming>) -> Response<Body> {
 }
 
 async fn answer(app: &App, request: &Parts, body: Incoming) -> Result<Content, Refusal> {
-    let (route, config) = (Route::of(request.uri.path()), app.config());
-    if !matches!(route, Some(Route::Health)) {
+    let (route, config) = (Endpoint::of(request.uri.path()), app.config());
+    if !matches!(route, Some(Endpoint::Health)) {
         guard::admit(request, config.admin.token.as_ref())?;
     }
     let route = route.ok_or(Refusal::NoRoute)?;
@@ -82,18 +82,18 @@ async fn answer(app: &App, request: &Parts, body: Incoming) -> Result<Content, R
     }
     let (api, query) = (Api::of(app, &config)?, Query::of(&request.uri));
     match route {
-        Route::Health => Ok(Content::new("text/plain; charset=utf-8", "ok\n")),
-        Route::Asset(content) => Ok(content),
-        Route::Metrics => api.metrics().await,
-        Route::Summary => api.summary(query).await,
-        Route::Feeds => api.feeds(query).await,
-        Route::FeedsCsv => api.feeds_csv(query).await,
-        Route::Feed(id) => api.feed(id).await,
-        Route::Readers => api.readers().await,
-        Route::ReadersCsv => api.readers_csv().await,
-        Route::Origins => api.origins().await,
-        Route::Advice => api.advice().await,
-        Route::Purge => Command::read(request, body).await?.purge(&app.jobs.eraser).await,
-        Route::Erase => Command::read(request, body).await?.erase(&app.jobs.eraser).await,
+        Endpoint::Health => Ok(Content::new("text/plain; charset=utf-8", "ok\n")),
+        Endpoint::Asset(content) => Ok(content),
+        Endpoint::Metrics => api.metrics().await,
+        Endpoint::Summary => api.summary(query).await,
+        Endpoint::Feeds => api.feeds(query).await,
+        Endpoint::FeedsCsv => api.feeds_csv(query).await,
+        Endpoint::Feed(id) => api.feed(id).await,
+        Endpoint::Readers => api.readers().await,
+        Endpoint::ReadersCsv => api.readers_csv().await,
+        Endpoint::Origins => api.origins().await,
+        Endpoint::Advice => api.advice().await,
+        Endpoint::Purge => Command::read(request, body).await?.purge(&app.jobs.eraser).await,
+        Endpoint::Erase => Command::read(request, body).await?.erase(&app.jobs.eraser).await,
     }
 }

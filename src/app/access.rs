@@ -7,14 +7,14 @@ use http::{Method, StatusCode};
 use crate::core::http::coding::{Coding, Offer};
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::time::Time;
-use crate::logging::access::Asked;
+use crate::logging::access::RequestFields;
 use crate::proxy::{Answer, Outcome, Peer, RequestContext};
 use crate::stats::{ClientInfo, RequestSample};
 
 /// All that is recorded of a request but the response's size, which is known only once it is written.
 pub struct AccessRecord {
     pub(super) sample: RequestSample,
-    pub(super) logged: Option<Box<Asked>>,
+    pub(super) logged: Option<Box<RequestFields>>,
 }
 
 impl AccessRecord {
@@ -42,13 +42,13 @@ impl AccessRecord {
             no_delta,
             feed,
             sent: 0,
-            alone: context.and_then(|context| baseline_size(answer, context)),
+            baseline: context.and_then(|context| baseline_size(answer, context)),
             forwarded: cache.is_forwarded(),
             would_throttle,
             hint,
             client,
         };
-        Self { sample, logged: is_logged.then(|| Box::new(Asked::of(request, answer.response.status()))) }
+        Self { sample, logged: is_logged.then(|| Box::new(RequestFields::of(request, answer.response.status()))) }
     }
 }
 

@@ -131,7 +131,7 @@ impl App {
     /// Is called once a second, and returns when the fetches that it began are done. Ticks may overlap.
     pub async fn tick(&self) {
         if let Some(stats) = self.stats() {
-            stats.turn(self.engine.clock.now()).await;
+            stats.tick(self.engine.clock.now()).await;
         }
         self.jobs.tick().await;
     }

@@ -24,12 +24,12 @@ impl FeedListener for StatsListener {
             FeedEvent::Removed(_) => return,
         };
         let (status, upstream) = (&feed.status, &target.origin.upstream);
-        self.stats.note(FeedReport {
+        self.stats.register_feed(FeedReport {
             time: self.clock.now(),
             key: feed.key.clone(),
             origin: format!("{}://{}", upstream.scheme, upstream.authority),
             title: title.map(str::to_owned),
-            alone: status.baseline,
+            baseline: status.baseline,
             version: feed.version.id().map_or(0, |id| id.seq),
             last_post: feed.version.head().map_or(status.last_arrival, |head| head.last_post()),
             whole_only: if target.settings.deltas { feed.current.whole_only } else { Some(NoDelta::SwitchedOff) },
@@ -42,11 +42,11 @@ impl FeedListener for StatsListener {
 #[async_trait]
 impl ErasableStatistics for StatsListener {
     async fn last_applied(&self) -> Result<i64, String> {
-        self.stats.heeded().await.map_err(|error| error.to_string())
+        self.stats.last_notice().await.map_err(|error| error.to_string())
     }
 
     async fn apply(&self, erased: &ErasedFeeds, stamp: i64) -> Result<(), String> {
-        self.stats.forget(|key| erased.contains(key)).await.map_err(|error| error.to_string())?;
-        self.stats.set_heeded(stamp).await.map_err(|error| error.to_string())
+        self.stats.erase_feeds(|key| erased.contains(key)).await.map_err(|error| error.to_string())?;
+        self.stats.set_last_notice(stamp).await.map_err(|error| error.to_string())
     }
 }

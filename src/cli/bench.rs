@@ -8,8 +8,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use tracing::level_filters::LevelFilter;
 
-use super::failure::{Failure, say};
-use super::signals::Signals;
+use super::failure::{CommandError, say};
+use super::signals::StopSignals;
 use crate::logging;
 use crate::net::body::BoxError;
 use crate::tools::bench::kind::{self, KINDS, MixShare, ReaderKind};
@@ -66,20 +66,20 @@ pub struct Args {
     svg: Option<PathBuf>,
 }
 
-pub fn run(args: &Args) -> Result<(), Failure> {
+pub fn run(args: &Args) -> Result<(), CommandError> {
     // The proxy's warnings would be about the recorded origin's troubles.
     logging::start_log(LevelFilter::ERROR);
     args.html.iter().chain(&args.svg).try_for_each(|path| check_output_path(path))?;
     super::block_on(async {
-        let mut signals = Signals::catch()?;
+        let mut signals = StopSignals::catch()?;
         tokio::select! {
             done = work(args) => done,
-            () = signals.next() => Err(Failure::work("interrupted")),
+            () = signals.next() => Err(CommandError::work("interrupted")),
         }
     })
 }
 
-async fn work(args: &Args) -> Result<(), Failure> {
+async fn work(args: &Args) -> Result<(), CommandError> {
     match args.scenario {
         None => show(args, &measure(args).await?),
         Some(Scenario::DeadFeed) => show_scenario(args, dead_feed::run().await),
@@ -87,32 +87,32 @@ async fn work(args: &Args) -> Result<(), Failure> {
     }
 }
 
-fn show_scenario(args: &Args, report: Result<impl Serialize + Display, BoxError>) -> Result<(), Failure> {
-    let report = report.map_err(Failure::because("the scenario failed"))?;
-    say(if args.json { serde_json::to_string_pretty(&report).map_err(Failure::work)? } else { report.to_string() })
+fn show_scenario(args: &Args, report: Result<impl Serialize + Display, BoxError>) -> Result<(), CommandError> {
+    let report = report.map_err(CommandError::because("the scenario failed"))?;
+    say(if args.json { serde_json::to_string_pretty(&report).map_err(CommandError::work)? } else { report.to_string() })
 }
 
 /// A mistyped path should not cost a long run.
-fn check_output_path(file: &Path) -> Result<(), Failure> {
+fn check_output_path(file: &Path) -> Result<(), CommandError> {
     let has_folder = file.parent().is_some_and(|folder| folder.as_os_str().is_empty() || folder.is_dir());
     if has_folder && !file.is_dir() {
         return Ok(());
     }
-    Err(Failure::usage(format_args!("cannot write {file:?}: name a file in a folder that exists")))
+    Err(CommandError::usage(format_args!("cannot write {file:?}: name a file in a folder that exists")))
 }
 
-async fn histories(inputs: &[PathBuf]) -> Result<Vec<History>, Failure> {
+async fn histories(inputs: &[PathBuf]) -> Result<Vec<History>, CommandError> {
     let mut histories = if inputs.is_empty() { sample::histories() } else { Vec::new() };
     for input in inputs {
         histories.extend(bench::load(input).await.map_err(|error| match error {
-            InputError::Bad(_) => Failure::usage(error),
-            InputError::Unreachable(_) => Failure::work(error),
+            InputError::Bad(_) => CommandError::usage(error),
+            InputError::Unreachable(_) => CommandError::work(error),
         })?);
     }
     Ok(histories)
 }
 
-async fn measure(args: &Args) -> Result<Report, Failure> {
+async fn measure(args: &Args) -> Result<Report, CommandError> {
     let is_wanted = |kind: &&ReaderKind| {
         args.all_readers || args.readers.contains(kind) || args.mix.iter().any(|it| it.kind == *kind)
     };
@@ -123,26 +123,28 @@ async fn measure(args: &Args) -> Result<Report, Failure> {
     let plan = Plan { every: args.every, kinds, ranked: args.ranked, mix, subscribers: args.subscribers };
 
     let histories = histories(&args.inputs).await?;
-    let style = ProgressStyle::with_template("replaying {wide_bar} {percent}% {elapsed}").map_err(Failure::work)?;
+    let style =
+        ProgressStyle::with_template("replaying {wide_bar} {percent}% {elapsed}").map_err(CommandError::work)?;
     let progress = ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear);
     let report = bench::run(histories, plan, &progress).await;
     progress.finish_and_clear();
-    report.map_err(Failure::because("the replay failed"))
+    report.map_err(CommandError::because("the replay failed"))
 }
 
-fn show(args: &Args, report: &Report) -> Result<(), Failure> {
+fn show(args: &Args, report: &Report) -> Result<(), CommandError> {
     let write = |file: &Option<PathBuf>, make: fn(&Report) -> String| {
         let Some(file) = file else { return Ok(()) };
-        fs::write(file, make(report)).map_err(|cause| Failure::work(format_args!("cannot write {file:?}: {cause}")))
+        fs::write(file, make(report))
+            .map_err(|cause| CommandError::work(format_args!("cannot write {file:?}: {cause}")))
     };
     let written = write(&args.html, report::html).and(write(&args.svg, report::svg));
     let printed = say(if args.json {
-        serde_json::to_string_pretty(report).map_err(Failure::work)?
+        serde_json::to_string_pretty(report).map_err(CommandError::work)?
     } else {
         report::text(report)
     });
     match report.faults().as_slice() {
         [] => written.and(printed),
-        faults => Err(Failure::work(format_args!("readers were worse off:\n  {}", faults.join("\n  ")))),
+        faults => Err(CommandError::work(format_args!("readers were worse off:\n  {}", faults.join("\n  ")))),
     }
 }

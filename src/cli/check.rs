@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::config_file;
-use super::failure::{Failure, say};
+use super::failure::{CommandError, say};
 use crate::net::tls::{self, trust};
 use crate::runtime::clock::Clock;
 
@@ -14,11 +14,11 @@ pub struct Args {
     config: PathBuf,
 }
 
-pub fn run(args: &Args) -> Result<(), Failure> {
+pub fn run(args: &Args) -> Result<(), CommandError> {
     let config = config_file::load(&args.config)?;
-    let certificates = config.tls.as_ref().map(tls::check).transpose().map_err(Failure::usage)?;
+    let certificates = config.tls.as_ref().map(tls::check).transpose().map_err(CommandError::usage)?;
     for ca in config.upstreams.iter().map(|upstream| &upstream.ca).chain([&config.store.ca]).flatten() {
-        trust::client(Some(ca)).map_err(Failure::usage)?;
+        trust::client(Some(ca)).map_err(CommandError::usage)?;
     }
     say(format_args!("{} is valid", args.config.display()))?;
     say(format_args!("  listen    {}", config.listen))?;

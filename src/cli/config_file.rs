@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::failure::Failure;
+use super::failure::CommandError;
 use crate::config::Config;
 
 pub const DEFAULT: &str = "proxy.toml";
@@ -12,7 +12,7 @@ pub const DEFAULT: &str = "proxy.toml";
 /// This is room for a hundred thousand upstreams, and stops the reading of a wrong file such as `/dev/zero`.
 const MOST_BYTES: usize = 32 << 20;
 
-pub fn load(path: &Path) -> Result<Config, Failure> {
+pub fn load(path: &Path) -> Result<Config, CommandError> {
     let bytes = read(path).map_err(|error| {
         let help = match error.kind() {
             io::ErrorKind::NotFound | io::ErrorKind::IsADirectory => {
@@ -21,9 +21,9 @@ pub fn load(path: &Path) -> Result<Config, Failure> {
             }
             _ => "",
         };
-        Failure::Usage(format!("cannot read {}: {error}{help}", path.display()))
+        CommandError::Usage(format!("cannot read {}: {error}{help}", path.display()))
     })?;
-    Config::parse(&bytes, path).map_err(Failure::usage)
+    Config::parse(&bytes, path).map_err(CommandError::usage)
 }
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {

@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 
 use tracing::level_filters::LevelFilter;
 
-use super::failure::{Failure, say};
-use super::signals::Signals;
+use super::failure::{CommandError, say};
+use super::signals::StopSignals;
 use crate::config::listen_address;
 use crate::logging;
 use crate::tools::bench::report::grouped;
@@ -30,20 +30,20 @@ fn admin_address(text: &str) -> Result<SocketAddr, String> {
     is_loopback.then_some(address).ok_or_else(|| "the demo has no token, so its dashboard stays on loopback".to_owned())
 }
 
-pub fn run(args: &Args) -> Result<(), Failure> {
+pub fn run(args: &Args) -> Result<(), CommandError> {
     // One sample origin fails on purpose, and the warnings about it belong on the dashboard.
     logging::start_log(LevelFilter::ERROR);
-    let folder = tempfile::tempdir().map_err(Failure::because("cannot make a temporary folder for the store"))?;
+    let folder = tempfile::tempdir().map_err(CommandError::because("cannot make a temporary folder for the store"))?;
     super::block_on(async {
-        let mut signals = Signals::catch()?;
-        let demo = Demo::new(folder.path(), args.admin).await.map_err(Failure::work)?;
+        let mut signals = StopSignals::catch()?;
+        let demo = Demo::new(folder.path(), args.admin).await.map_err(CommandError::work)?;
         say("To fill the dashboard, a simulated week of made-up blogs and readers goes through the proxy first...")?;
         let polls = tokio::select! {
-            polls = demo.simulate_week() => polls.map_err(Failure::because("cannot simulate a week"))?,
+            polls = demo.simulate_week() => polls.map_err(CommandError::because("cannot simulate a week"))?,
             () = signals.next() => return Ok(()),
         };
         say(format_args!("That was {} polls. From here on, time is real.\n", grouped(polls)))?;
-        let proxy = demo.start_proxy(args.listen).await.map_err(Failure::work)?;
+        let proxy = demo.start_proxy(args.listen).await.map_err(CommandError::work)?;
         let mut totals = Totals::default();
         let outcome = tokio::select! {
             outcome = demo.play(&proxy, args.seconds, &mut totals, say) => outcome,
@@ -56,7 +56,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     })
 }
 
-impl From<PollError> for Failure {
+impl From<PollError> for CommandError {
     fn from(error: PollError) -> Self {
         Self::work(error)
     }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-pub enum Failure {
+pub enum CommandError {
     /// Wrong arguments, or a bad configuration.
     Usage(String),
     Work(String),
@@ -12,7 +12,7 @@ pub enum Failure {
     OutputClosed,
 }
 
-impl Failure {
+impl CommandError {
     pub fn usage(cause: impl Display) -> Self {
         Self::Usage(cause.to_string())
     }
@@ -44,9 +44,9 @@ impl Failure {
 }
 
 /// Prints a line. Unlike `println!`, it doesn't panic when standard output is closed.
-pub fn say(line: impl Display) -> Result<(), Failure> {
+pub fn say(line: impl Display) -> Result<(), CommandError> {
     writeln!(io::stdout(), "{line}").map_err(|error| match error.kind() {
-        io::ErrorKind::BrokenPipe => Failure::OutputClosed,
-        _ => Failure::because("cannot write to standard output")(error),
+        io::ErrorKind::BrokenPipe => CommandError::OutputClosed,
+        _ => CommandError::because("cannot write to standard output")(error),
     })
 }

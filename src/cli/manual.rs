@@ -7,7 +7,7 @@ use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 
 use super::Cli;
-use super::failure::{Failure, say};
+use super::failure::{CommandError, say};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  deltafeed man | man -l -\n  deltafeed man /usr/local/share/man/man1")]
@@ -26,14 +26,14 @@ fn command() -> Command {
     Cli::command().disable_help_subcommand(true)
 }
 
-pub fn man(args: &Man) -> Result<(), Failure> {
+pub fn man(args: &Man) -> Result<(), CommandError> {
     let Some(dir) = &args.dir else { return print(|page| clap_mangen::Man::new(command()).render(page)) };
     std::fs::create_dir_all(dir)
         .and_then(|()| clap_mangen::generate_to(command(), dir))
-        .map_err(Failure::because(&format!("cannot write to {}", dir.display())))
+        .map_err(CommandError::because(&format!("cannot write to {}", dir.display())))
 }
 
-pub fn completions(args: &Completions) -> Result<(), Failure> {
+pub fn completions(args: &Completions) -> Result<(), CommandError> {
     print(|script| {
         clap_complete::generate(args.shell, &mut command(), "deltafeed", script);
         Ok(())
@@ -41,8 +41,8 @@ pub fn completions(args: &Completions) -> Result<(), Failure> {
 }
 
 /// Generates the text in memory and then prints it, since the generators panic at a closed pipe.
-fn print(generate: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
+fn print(generate: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), CommandError> {
     let mut text = Vec::new();
-    generate(&mut text).map_err(Failure::work)?;
+    generate(&mut text).map_err(CommandError::work)?;
     say(String::from_utf8_lossy(&text).trim_end())
 }

@@ -22,7 +22,7 @@ use std::time::Duration;
 use clap::{Parser, Subcommand};
 use tokio::runtime::Builder;
 
-use failure::Failure;
+use failure::CommandError;
 
 /// A reverse proxy that answers feed readers with only the items they lack
 #[derive(Parser)]
@@ -87,15 +87,15 @@ pub fn run() -> ExitCode {
         Command::Man(args) => manual::man(&args),
         Command::Completions(args) => manual::completions(&args),
     };
-    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    outcome.map_or_else(CommandError::report, |()| ExitCode::SUCCESS)
 }
 
-fn block_on(work: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
+fn block_on(work: impl Future<Output = Result<(), CommandError>>) -> Result<(), CommandError> {
     run_on(Builder::new_multi_thread(), work)
 }
 
-fn run_on(mut builder: Builder, work: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
-    let runtime = builder.enable_all().build().map_err(Failure::because("cannot start threads"))?;
+fn run_on(mut builder: Builder, work: impl Future<Output = Result<(), CommandError>>) -> Result<(), CommandError> {
+    let runtime = builder.enable_all().build().map_err(CommandError::because("cannot start threads"))?;
     let outcome = runtime.block_on(work);
     // Dropping the runtime would wait, without limit, for a stuck name lookup.
     runtime.shutdown_timeout(Duration::from_secs(2));

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::failure::{Failure, say};
-use crate::core::opml::{self, Changed, Diff, Listed};
+use super::failure::{CommandError, say};
+use crate::core::opml::{self, Changed, Diff, ListedFeed};
 use crate::runtime::clock::Clock;
 use crate::tools::client::{AddressGuard, Client, RateLimit, inert_json, printable, web_address};
 use crate::tools::opml::{Source, Synced, sync};
@@ -78,7 +78,7 @@ struct Common {
 }
 
 impl Common {
-    fn client<'a>(&self, typed: impl IntoIterator<Item = &'a Url>) -> Result<Client, Failure> {
+    fn client<'a>(&self, typed: impl IntoIterator<Item = &'a Url>) -> Result<Client, CommandError> {
         Client::new(AddressGuard::new(typed, self.allow_private), RateLimit::POLITE, Clock::System).map_err(failure)
     }
 }
@@ -88,8 +88,8 @@ fn source(text: &str) -> Result<Source, String> {
 }
 
 /// A message may quote a server or a file, so its control characters are escaped.
-fn failure(error: impl ToString) -> Failure {
-    Failure::Work(printable(&error.to_string()))
+fn failure(error: impl ToString) -> CommandError {
+    CommandError::Work(printable(&error.to_string()))
 }
 
 pub fn run(command: &Command) -> ExitCode {
@@ -102,13 +102,13 @@ pub fn run(command: &Command) -> ExitCode {
     });
     let one_means_differs = matches!(command, Command::Diff(args) if args.exit_code);
     match outcome {
-        Ok(()) | Err(Failure::OutputClosed) => ExitCode::from(u8::from(differs && one_means_differs)),
-        Err(Failure::Work(message)) if one_means_differs => Failure::Usage(message).report(),
+        Ok(()) | Err(CommandError::OutputClosed) => ExitCode::from(u8::from(differs && one_means_differs)),
+        Err(CommandError::Work(message)) if one_means_differs => CommandError::Usage(message).report(),
         Err(failure) => failure.report(),
     }
 }
 
-async fn diff(args: &DiffArgs, differs: &mut bool) -> Result<(), Failure> {
+async fn diff(args: &DiffArgs, differs: &mut bool) -> Result<(), CommandError> {
     let typed = [&args.old, &args.new].into_iter();
     let client =
         args.common.client(typed.filter_map(|each| if let Source::Web(url) = each { Some(url) } else { None }))?;
@@ -125,7 +125,7 @@ async fn diff(args: &DiffArgs, differs: &mut bool) -> Result<(), Failure> {
     }
 }
 
-async fn follow(args: &SyncArgs) -> Result<(), Failure> {
+async fn follow(args: &SyncArgs) -> Result<(), CommandError> {
     let client = args.common.client([&args.url])?;
     let Synced { not_modified, diff, skipped, moved } = sync(&client, &args.url, &args.file).await.map_err(failure)?;
     let skipped = skipped.iter().map(|address| format!("left out, as it is not an http or https URL: {address}"));
@@ -140,17 +140,17 @@ async fn follow(args: &SyncArgs) -> Result<(), Failure> {
     if not_modified { say("not modified") } else { print(&diff) }
 }
 
-fn folders(listed: &Listed) -> String {
+fn folders(listed: &ListedFeed) -> String {
     let shown = |path: &Vec<String>| if path.is_empty() { "(top level)".to_owned() } else { path.join(" / ") };
     listed.folders.iter().map(shown).collect::<Vec<_>>().join(", ")
 }
 
-fn print(diff: &Diff) -> Result<(), Failure> {
+fn print(diff: &Diff) -> Result<(), CommandError> {
     if diff.is_empty() {
         return say("no changes");
     }
-    let whole = |feeds: &[Listed]| feeds.iter().map(|feed| format!("{}  {}", feed.name(), feed.url)).collect();
-    let each = |changes: &[Changed], line: fn(&Listed, &Listed) -> String| {
+    let whole = |feeds: &[ListedFeed]| feeds.iter().map(|feed| format!("{}  {}", feed.name(), feed.url)).collect();
+    let each = |changes: &[Changed], line: fn(&ListedFeed, &ListedFeed) -> String| {
         changes.iter().map(|Changed { old, new }| line(old, new)).collect()
     };
     let kinds: [(&str, Vec<String>); 5] = [

@@ -5,7 +5,7 @@ use std::time::Duration;
 use indicatif::ProgressBar;
 use url::Url;
 
-use super::failure::{Failure, say};
+use super::failure::{CommandError, say};
 use crate::runtime::clock::Clock;
 use crate::tools::bench::report::grouped;
 use crate::tools::client::{AddressGuard, Client, RateLimit, inert_json, printable, web_address};
@@ -26,18 +26,18 @@ pub struct Args {
     allow_private: bool,
 }
 
-pub fn run(args: &Args) -> Result<(), Failure> {
+pub fn run(args: &Args) -> Result<(), CommandError> {
     super::block_on(async {
         let guard = AddressGuard::new([&args.url], args.allow_private);
-        let client = Client::new(guard, RateLimit::POLITE, Clock::System).map_err(Failure::work)?;
+        let client = Client::new(guard, RateLimit::POLITE, Clock::System).map_err(CommandError::work)?;
         let spinner = ProgressBar::new_spinner();
         spinner.enable_steady_tick(Duration::from_millis(120));
         let progress = |step: &str| spinner.set_message(format!("request {}: {step}", client.used().0 + 1));
         let outcome = probe::probe(&client, &args.url, Clock::System.now(), &progress).await;
         spinner.finish_and_clear();
-        let report = outcome.map_err(|error| Failure::Work(printable(&error.to_string())))?;
+        let report = outcome.map_err(|error| CommandError::Work(printable(&error.to_string())))?;
         if args.json {
-            return say(inert_json(&serde_json::to_value(&report).map_err(Failure::work)?));
+            return say(inert_json(&serde_json::to_value(&report).map_err(CommandError::work)?));
         }
         lines(&report).iter().try_for_each(|line| say(printable(line)))
     })

@@ -7,8 +7,8 @@ use std::time::Duration;
 use serde_json::json;
 use url::Url;
 
-use super::failure::{Failure, say};
-use super::signals::Signals;
+use super::failure::{CommandError, say};
+use super::signals::StopSignals;
 use crate::config;
 use crate::core::feed::markup::date;
 use crate::core::time::SECOND;
@@ -51,22 +51,22 @@ fn pace(text: &str) -> Result<Duration, String> {
     if every < SECOND { Err("the least is 1s".to_owned()) } else { Ok(every) }
 }
 
-pub fn run(args: &Args) -> Result<(), Failure> {
+pub fn run(args: &Args) -> Result<(), CommandError> {
     super::block_on(async {
-        let mut signals = Signals::catch()?;
+        let mut signals = StopSignals::catch()?;
         let Args { via, allow_private, max_requests, every, .. } = *args;
         let options = Options { via, allow_private, max_requests, every };
         let mut pull = Pull::open(&args.url, &args.dir, options, Clock::System).map_err(|error| failure(&error))?;
         tokio::select! {
             outcome = poll(&mut pull, args) => outcome,
             () = signals.next() => {
-                if args.watch { Ok(()) } else { Err(Failure::work("interrupted; the copy is as it was")) }
+                if args.watch { Ok(()) } else { Err(CommandError::work("interrupted; the copy is as it was")) }
             }
         }
     })
 }
 
-async fn poll(pull: &mut Pull, args: &Args) -> Result<(), Failure> {
+async fn poll(pull: &mut Pull, args: &Args) -> Result<(), CommandError> {
     let mut force = args.force;
     loop {
         let report = pull.poll(force).await.map_err(|error| failure(&error))?;
@@ -90,12 +90,12 @@ async fn poll(pull: &mut Pull, args: &Args) -> Result<(), Failure> {
 }
 
 /// A message may quote a server or a file, so its control characters are escaped.
-fn failure(error: &Error) -> Failure {
+fn failure(error: &Error) -> CommandError {
     let message = printable(&error.to_string());
-    if matches!(error, Error::WrongFolder(_)) { Failure::Usage(message) } else { Failure::Work(message) }
+    if matches!(error, Error::WrongFolder(_)) { CommandError::Usage(message) } else { CommandError::Work(message) }
 }
 
-fn print(report: &Report, watching: bool) -> Result<(), Failure> {
+fn print(report: &Report, watching: bool) -> Result<(), CommandError> {
     if let Some((until, why)) = report.skipped {
         return say(format_args!("skipped: {why} says to wait until {}; --force polls anyway", date(until)));
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tracing::level_filters::LevelFilter;
 
 use super::config_file;
-use super::failure::{Failure, say};
+use super::failure::{CommandError, say};
 use crate::app::App;
 use crate::jobs::erase::{EraseError, EraseScope, Eraser, FeedLocation};
 use crate::logging;
@@ -46,20 +46,20 @@ pub struct Args {
     config: PathBuf,
 }
 
-pub fn run(args: &Args) -> Result<(), Failure> {
+pub fn run(args: &Args) -> Result<(), CommandError> {
     let mut config = config_file::load(&args.config)?;
     if config.store.servers.is_empty() && !config.store.path.try_exists().unwrap_or(true) {
-        return Err(Failure::Work(format!("there is no store at {}", config.store)));
+        return Err(CommandError::Work(format!("there is no store at {}", config.store)));
     }
     // The statistics and the access log belong to the running server.
     (config.admin.listen, config.log.access) = (None, None);
     logging::start_log(LevelFilter::ERROR);
     super::block_on(async {
-        let app = App::new(config, Clock::System).await.map_err(Failure::work)?;
+        let app = App::new(config, Clock::System).await.map_err(CommandError::work)?;
         let outcome = carry_out(args, &app.jobs.eraser).await;
         tokio::join!(Clock::System.sleep(NOTICE_TIME), Clock::System.within(SETTLE_TIME, app.settle()));
         app.close().await;
-        say(outcome.map_err(Failure::work)?)
+        say(outcome.map_err(CommandError::work)?)
     })
 }
 

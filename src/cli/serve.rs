@@ -7,8 +7,8 @@ use tokio::signal::unix::SignalKind;
 use tracing::level_filters::LevelFilter;
 
 use super::config_file;
-use super::failure::Failure;
-use super::signals::{Signals, catch};
+use super::failure::CommandError;
+use super::signals::{StopSignals, catch};
 use crate::config::{Config, Storage, listen_address};
 use crate::logging;
 use crate::runtime::clock::Clock;
@@ -34,18 +34,18 @@ pub struct Args {
     store: Option<PathBuf>,
 }
 
-pub fn run(args: &Args) -> Result<(), Failure> {
+pub fn run(args: &Args) -> Result<(), CommandError> {
     let config = configure(args)?;
     logging::start_log(LevelFilter::INFO);
     let inherited =
-        system::inherited_sockets().map_err(Failure::because("cannot use a socket that was handed over"))?;
+        system::inherited_sockets().map_err(CommandError::because("cannot use a socket that was handed over"))?;
     system::raise_file_limit(config.limits.connections);
     let mut shared = tokio::runtime::Builder::new_multi_thread();
     shared.on_thread_start(threads::lower_priority);
     super::run_on(shared, async {
-        let mut signals = Signals::catch()?;
+        let mut signals = StopSignals::catch()?;
         let (mut hangup, mut usr1) = (catch(SignalKind::hangup())?, catch(SignalKind::user_defined1())?);
-        let proxy = server::start_as(Mode::Live, config, Clock::System, inherited).await.map_err(Failure::work)?;
+        let proxy = server::start_as(Mode::Live, config, Clock::System, inherited).await.map_err(CommandError::work)?;
         if let Some(address) = proxy.admin_address() {
             tracing::info!("dashboard at http://{address}/");
         }
@@ -70,15 +70,17 @@ pub fn run(args: &Args) -> Result<(), Failure> {
 
 /// A reload reopens the access log, even if the configuration is refused.
 async fn reload(args: &Args, proxy: &Running) {
-    let reloading = async { proxy.reload(configure(args)?).await.map_err(Failure::work) };
+    let reloading = async { proxy.reload(configure(args)?).await.map_err(CommandError::work) };
     let Err(failure) = reloading.await else { return tracing::info!("reloaded the configuration") };
     tracing::error!("the new configuration is refused, and the old one stays: {}", failure.message());
     proxy.reopen_log().await;
 }
 
-fn configure(args: &Args) -> Result<Config, Failure> {
+fn configure(args: &Args) -> Result<Config, CommandError> {
     let mut config = match &args.upstream {
-        Some(url) => Config::for_upstream(url).map_err(|invalid| Failure::Usage(format!("--upstream: {invalid}")))?,
+        Some(url) => {
+            Config::for_upstream(url).map_err(|invalid| CommandError::Usage(format!("--upstream: {invalid}")))?
+        }
         None => config_file::load(&args.config)?,
     };
     config.listen = args.listen.unwrap_or(config.listen);
@@ -86,8 +88,8 @@ fn configure(args: &Args) -> Result<Config, Failure> {
         config.store = Storage { path: path.clone(), servers: Vec::new(), ..config.store };
     }
     config.admin.listen = args.admin.or(config.admin.listen);
-    config.admin.check().map_err(|invalid| Failure::Usage(format!("--admin: {invalid}")))?;
+    config.admin.check().map_err(|invalid| CommandError::Usage(format!("--admin: {invalid}")))?;
     let apart = config.upstreams.iter().try_for_each(|upstream| upstream.check_apart_from(config.listen));
-    apart.map_err(|invalid| Failure::Usage(format!("{invalid}\nhelp: choose the proxy's with --listen")))?;
+    apart.map_err(|invalid| CommandError::Usage(format!("{invalid}\nhelp: choose the proxy's with --listen")))?;
     Ok(config)
 }

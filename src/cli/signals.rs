@@ -2,21 +2,21 @@
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::failure::Failure;
+use super::failure::CommandError;
 use crate::server::Running;
 
 /// A signal is caught from this call on, so make it before saying that we are ready.
-pub fn catch(kind: SignalKind) -> Result<Signal, Failure> {
-    signal(kind).map_err(Failure::because("cannot catch signals"))
+pub fn catch(kind: SignalKind) -> Result<Signal, CommandError> {
+    signal(kind).map_err(CommandError::because("cannot catch signals"))
 }
 
-pub struct Signals {
+pub struct StopSignals {
     interrupt: Signal,
     terminate: Signal,
 }
 
-impl Signals {
-    pub fn catch() -> Result<Self, Failure> {
+impl StopSignals {
+    pub fn catch() -> Result<Self, CommandError> {
         Ok(Self { interrupt: catch(SignalKind::interrupt())?, terminate: catch(SignalKind::terminate())? })
     }
 

@@ -6,7 +6,7 @@ use clap::Subcommand;
 use indicatif::ProgressBar;
 
 use super::config_file;
-use super::failure::{Failure, say};
+use super::failure::{CommandError, say};
 use crate::config::{ServerUrl, Storage};
 use crate::store::copy::{self, Progress};
 
@@ -43,7 +43,7 @@ pub enum Command {
     },
 }
 
-pub fn run(command: &Command) -> Result<(), Failure> {
+pub fn run(command: &Command) -> Result<(), CommandError> {
     let bar = ProgressBar::no_length();
     let progress = |counts: Progress| {
         let done = counts.copied + counts.same + counts.later;
@@ -56,10 +56,12 @@ pub fn run(command: &Command) -> Result<(), Failure> {
                 let (from, to) = (storage("FROM", from, ca.as_deref())?, storage("TO", to, ca.as_deref())?);
                 let counts = copy::copy(&from, &to, progress).await;
                 bar.finish_and_clear();
-                let Progress { copied, same, later, .. } = counts.map_err(Failure::work)?;
+                let Progress { copied, same, later, .. } = counts.map_err(CommandError::work)?;
                 say(format_args!("Feeds copied: {copied}. Already there: {same}."))?;
                 if later > 0 {
-                    return Err(Failure::Work(format!("feeds not copied, since {to} has a later version: {later}")));
+                    return Err(CommandError::Work(format!(
+                        "feeds not copied, since {to} has a later version: {later}"
+                    )));
                 }
                 Ok(())
             }
@@ -67,7 +69,7 @@ pub fn run(command: &Command) -> Result<(), Failure> {
                 let storage = config_file::load(config)?.store;
                 let done = copy::backup(&storage, file, progress).await;
                 bar.finish_and_clear();
-                done.map_err(Failure::work)?;
+                done.map_err(CommandError::work)?;
                 say(format_args!("{storage} is backed up in {}.", file.display()))
             }
         }
@@ -75,12 +77,14 @@ pub fn run(command: &Command) -> Result<(), Failure> {
 }
 
 /// An error doesn't repeat `text`, which may hold a password.
-fn storage(argument: &str, text: &str, ca: Option<&Path>) -> Result<Storage, Failure> {
+fn storage(argument: &str, text: &str, ca: Option<&Path>) -> Result<Storage, CommandError> {
     if !text.contains("://") {
         return Ok(Storage { path: text.into(), ..Storage::default() });
     }
     let server = ServerUrl::parse(text).map_err(|_| {
-        Failure::Usage(format!("{argument} is not the URL of a Valkey or Redis server, such as redis://10.0.0.5:6379"))
+        CommandError::Usage(format!(
+            "{argument} is not the URL of a Valkey or Redis server, such as redis://10.0.0.5:6379"
+        ))
     })?;
     Ok(Storage { servers: vec![server], ca: ca.map(Path::to_owned), ..Storage::default() })
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::runtime::Builder;
 
-use super::failure::{Failure, say};
+use super::failure::{CommandError, say};
 use crate::config;
 use crate::tools::client::{RateLimit, printable};
 use crate::tools::survey::{Database, Error, Network, StepOutput, analyze, feeds, fetch, list, report, sample};
@@ -99,9 +99,9 @@ impl Requests {
 }
 
 /// No signal is caught: every step can be killed at any moment.
-pub fn run(step: &Step) -> Result<(), Failure> {
+pub fn run(step: &Step) -> Result<(), CommandError> {
     super::run_on(Builder::new_current_thread(), async {
-        let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} {elapsed}").map_err(Failure::work)?;
+        let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} {elapsed}").map_err(CommandError::work)?;
         let progress = ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear);
         let outcome = run_step(step, &progress).await;
         progress.finish_and_clear();
@@ -113,7 +113,7 @@ pub fn run(step: &Step) -> Result<(), Failure> {
     })
 }
 
-async fn run_step(step: &Step, progress: &ProgressBar) -> Result<StepOutput, Failure> {
+async fn run_step(step: &Step, progress: &ProgressBar) -> Result<StepOutput, CommandError> {
     Ok(match step {
         Step::List { file, from, requests } => {
             list::run(&Database::create(&file.db)?, from, &requests.network(1), progress).await?
@@ -130,19 +130,19 @@ async fn run_step(step: &Step, progress: &ProgressBar) -> Result<StepOutput, Fai
     })
 }
 
-fn findings(db: &Path, html: Option<&Path>) -> Result<StepOutput, Failure> {
+fn findings(db: &Path, html: Option<&Path>) -> Result<StepOutput, CommandError> {
     let report = report::run(&Database::read(db)?)?;
     if let Some(html) = html {
         if html.canonicalize().is_ok_and(|html| db.canonicalize().is_ok_and(|db| db == html)) {
-            return Err(Failure::usage("--html names the survey's own file"));
+            return Err(CommandError::usage("--html names the survey's own file"));
         }
         std::fs::write(html, report::html(&report))
-            .map_err(Failure::because(&format!("cannot write {}", html.display())))?;
+            .map_err(CommandError::because(&format!("cannot write {}", html.display())))?;
     }
     Ok(StepOutput { summary: report::text(&report), warnings: report.warnings })
 }
 
-impl From<Error> for Failure {
+impl From<Error> for CommandError {
     /// A message may quote a server or a file, so its control characters are escaped.
     fn from(error: Error) -> Self {
         let message = printable(&error.to_string());

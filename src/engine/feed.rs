@@ -158,7 +158,7 @@ impl CachedFeed {
     }
 
     pub fn from_record(target: &Target, record: FeedRecord) -> Self {
-        Self::new(target, Version::committed(&record.head), record.notes)
+        Self::new(target, Version::committed(&record.head), record.state)
     }
 
     pub fn fetch_state(&self) -> FetchState {

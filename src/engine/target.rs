@@ -8,7 +8,7 @@ use crate::core::history::{Polling, Rules};
 use crate::core::policy::hints;
 use crate::core::policy::key::Key;
 use crate::core::time::Time;
-use crate::core::view::Address;
+use crate::core::view::FeedUrl;
 use crate::store::{FetchState, StateUpdate};
 
 #[derive(Clone)]
@@ -21,7 +21,7 @@ pub struct Target {
 impl Target {
     pub(super) fn rules(&self, state: &FetchState) -> Rules {
         let Settings { ranked, verify, tombstones, views, .. } = *self.settings;
-        let archive = views.then(|| Address::new(self.key.public_url()).with("df-archive="));
+        let archive = views.then(|| FeedUrl::new(self.key.public_url()).with("df-archive="));
         let filled = state.status.filled.filter(|_| views);
         Rules { ranked, verify, tombstones, archive, filled, polling: self.polling(state) }
     }
@@ -33,6 +33,6 @@ impl Target {
     /// The write that saves `state`, schedules the next background fetch, and expires old text.
     pub fn state_update(&self, state: FetchState, now: Time) -> StateUpdate {
         let next_fetch = state.status.next_fetch(&self.settings);
-        StateUpdate { notes: state, next_fetch, expire_before: now - self.settings.retention }
+        StateUpdate { state, next_fetch, expire_before: now - self.settings.retention }
     }
 }

@@ -11,7 +11,7 @@ use crate::core::feed::{Document, ItemId, ParsedFeed};
 use crate::core::history::{self, Tombstones};
 use crate::core::policy::key::Key;
 use crate::core::time::{DAY, HOUR, Time};
-use crate::core::view::Address;
+use crate::core::view::FeedUrl;
 use crate::engine::cache::FeedCache;
 use crate::engine::feed::CachedFeed;
 use crate::engine::fetcher::{FetchResult, Fetcher};
@@ -167,7 +167,7 @@ impl Backfill {
             let next = match older {
                 Some(older) => url.join(older).ok().filter(|next| is_on_site(next, &feed_url, target)),
                 None if has_links => None,
-                None => Url::parse(&Address::new(feed_url.to_string()).with(&format!("paged={}", pages + 2))).ok(),
+                None => Url::parse(&FeedUrl::new(feed_url.to_string()).with(&format!("paged={}", pages + 2))).ok(),
             };
             let Some(next) = next else { break };
             url = next;
@@ -185,7 +185,7 @@ impl Backfill {
     ) -> Option<()> {
         let head = self.cache.load_feed(target).await?.version.head()?;
         let live = self.log.contents(&target.key, head.version_id()).await.ok()?.live;
-        let departed = history::older_page(document, parsed, &live, tombstones, page, head.born);
+        let departed = history::older_page(document, parsed, &live, tombstones, page, head.first_date);
         self.log.fill(&target.key, head.version_id(), departed, self.clock.now()).await.ok()
     }
 }

@@ -27,7 +27,7 @@ pub struct AccessLogError {
 }
 
 /// The fields of a log line that a `RequestSample` lacks. Tokens in its URLs are redacted.
-pub struct Asked {
+pub struct RequestFields {
     method: Method,
     version: Version,
     host: Option<String>,
@@ -36,7 +36,7 @@ pub struct Asked {
     status: StatusCode,
 }
 
-impl Asked {
+impl RequestFields {
     pub fn of(request: &Parts, status: StatusCode) -> Self {
         let target = request.uri.path_and_query().map_or("", |target| target.as_str());
         let named = request.uri.host().map(|host| field(host.as_bytes()));
@@ -77,8 +77,8 @@ impl AccessLog {
         self.writer.reopen().await;
     }
 
-    pub fn write(&self, asked: &Asked, sample: &RequestSample, body: u64) {
-        let Asked { method, version, host, target, referer, status } = asked;
+    pub fn write(&self, fields: &RequestFields, sample: &RequestSample, body: u64) {
+        let RequestFields { method, version, host, target, referer, status } = fields;
         let (address, agent) = (self.anonymized(sample.client.address), sample.client.agent.as_ref().map(header));
         let time = jiff::Timestamp::from_millisecond(sample.time.0).unwrap_or_default();
         let (status, outcome) = (status.as_u16(), sample.outcome.name());

@@ -35,7 +35,7 @@ impl Body {
         Self { ready: Bytes::new(), rest: Some(Box::pin(body.map_err(Into::into))) }
     }
 
-    pub fn is_at_hand(&self) -> bool {
+    pub fn is_in_memory(&self) -> bool {
         self.rest.is_none()
     }
 

@@ -180,7 +180,7 @@ impl RequestContext {
         self.request.method == Method::GET
             && self.host == self.keyed_host
             && self.keyed_query().as_deref() == self.request.uri.query()
-            && privacy::is_harmless(&self.request.headers, self.trusted)
+            && privacy::is_shareable(&self.request.headers, self.trusted)
     }
 
     pub fn for_policy(&self) -> answer::Request<'_> {

@@ -12,7 +12,7 @@ use super::view::ViewHandler;
 use crate::config::Throttle;
 use crate::core::policy::answer::{self, Decision};
 use crate::core::policy::answer_kind::AnswerKind;
-use crate::core::policy::throttle::{self, Downloads};
+use crate::core::policy::throttle::{self, DownloadLimiter};
 use crate::core::time::Time;
 use crate::engine::cache::FeedCache;
 use crate::engine::coordinator::Coordinator;
@@ -30,7 +30,7 @@ pub struct HitHandler {
     renderer: Arc<Renderer>,
     coordinator: Coordinator,
     views: ViewHandler,
-    downloads: Downloads,
+    downloads: DownloadLimiter,
     outgoing: OutgoingBodies,
     clock: Clock,
 }
@@ -43,7 +43,7 @@ impl HitHandler {
             renderer: engine.renderer.clone(),
             coordinator: engine.coordinator.clone(),
             views: ViewHandler { views: engine.renderer.views.clone(), backfill, clock: engine.clock.clone() },
-            downloads: Downloads::default(),
+            downloads: DownloadLimiter::default(),
             outgoing: OutgoingBodies::new(engine.memory.outgoing_bodies),
             clock: engine.clock.clone(),
         }
@@ -132,7 +132,7 @@ impl HitHandler {
         }
         let mut would_throttle = false;
         if settings.throttle != Throttle::Off
-            && throttle::is_blind(&request.method, &request.headers)
+            && throttle::is_unconditional(&request.method, &request.headers)
             && let Err(wait) = self.downloads.admit(context.client, &request.headers, feed.digest, settings, now)
         {
             if settings.throttle == Throttle::On {

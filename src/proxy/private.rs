@@ -105,10 +105,10 @@ impl PrivateHandler {
         // Compressing a secret beside an attacker's text would let its size give the secret away (BREACH).
         let is_exposed =
             has_ambient_credentials(&context.request.headers, settings) && !feed.headers.contains_key(CONTENT_ENCODING);
-        let mut lasting = headers::lasting(feed.headers, settings);
-        headers::make_private(&mut lasting);
+        let mut stored_headers = headers::stored_headers(feed.headers, settings);
+        headers::make_private(&mut stored_headers);
         let shared = ResponseHeaders::new(
-            &lasting,
+            &stored_headers,
             &[],
             settings,
             settings.compress && (settings.compress_private || !is_exposed),

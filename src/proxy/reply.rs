@@ -16,7 +16,7 @@ use crate::core::http::conditions::Conditions;
 use crate::core::http::dictionary::{self, AVAILABLE_DICTIONARY, Diff, USE_AS_DICTIONARY};
 use crate::core::http::range::{self, Selection};
 use crate::core::http::tag::{EntityTag, Tag, Variant};
-use crate::core::http::{DELTA_BASE, IM, date, hops, list, sign, text};
+use crate::core::http::{DELTA_BASE, IM, date, hops, list, probe, text};
 use crate::core::policy::answer::{self, CurrentVersion, Decision, NoDelta};
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::headers::{self, ResponseHeaders};
@@ -194,8 +194,8 @@ impl Reply<'_> {
                     headers.insert(ACCEPT_RANGES, HeaderValue::from_static("bytes"));
                 }
                 self.announce_dictionary(&mut headers);
-                if self.context.conditions.wants_delta && sign::is_asked(self.request()) {
-                    self.sign_for_probe(&mut headers);
+                if self.context.conditions.wants_delta && probe::is_asked(self.request()) {
+                    self.explain_to_probe(&mut headers);
                 }
                 self.send(StatusCode::OK, headers, body.bytes)
             }
@@ -216,14 +216,14 @@ impl Reply<'_> {
     }
 
     /// Tells `deltafeed probe` what this request would get if it named a known version. No cache may store that.
-    fn sign_for_probe(&self, headers: &mut HeaderMap) {
-        let conditions = &Conditions::of(&sign::request());
+    fn explain_to_probe(&self, headers: &mut HeaderMap) {
+        let conditions = &Conditions::of(&probe::request());
         let request = answer::Request { conditions, ..self.context.for_policy() };
         let refusal = match answer::choose(&request, self.current, &self.context.settings, self.now) {
             Decision::Whole(why) => Some(why.name()),
             Decision::Delta | Decision::NotModified => None,
         };
-        sign::give(headers, self.request(), refusal);
+        probe::give(headers, self.request(), refusal);
         headers::make_private(headers);
         headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     }

@@ -50,7 +50,7 @@ where
         current.open_ended.store(false, Relaxed);
         let (mut response, record) = state.handle(request, peer).await;
         note_framing(&mut response, version, current);
-        let ends_soon = closes && response.body().is_at_hand() && !response.status().is_informational();
+        let ends_soon = closes && response.body().is_in_memory() && !response.status().is_informational();
         current.ends_soon.store(ends_soon, Relaxed);
         Ok::<_, Infallible>(response.map(|body| MeteredBody::new(body, record, meter)))
     });

@@ -59,7 +59,7 @@ pub enum StartError {
 pub enum Mode {
     /// Connections have threads of their own, and the background loop ticks at each second of the clock.
     Live,
-    /// Connections have threads of their own, but the loop ticks only at [`Running::background_turn`].
+    /// Connections have threads of their own, but the loop ticks only at [`Running::tick`].
     Stepped,
     /// The loop ticks only on request, and everything runs on the caller's runtime, without `TCP_DEFER_ACCEPT`.
     Replay,
@@ -181,7 +181,7 @@ impl Running {
     }
 
     /// Has the background loop tick once. Returns whether the tick ran to its end, without a panic.
-    pub async fn background_turn(&self) -> bool {
+    pub async fn tick(&self) -> bool {
         let (request, ended) = oneshot::channel();
         self.tick_requests.send(request).is_ok() && ended.await.is_ok()
     }

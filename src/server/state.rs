@@ -48,7 +48,7 @@ impl ServerState {
         self.limiter.log_refusals(self.clock.now());
         let certificates = async {
             if let Some(https) = &self.https {
-                https.certificates.turn().await;
+                https.certificates.maintain().await;
             }
         };
         tokio::join!(self.app.tick(), certificates);
@@ -61,7 +61,7 @@ impl Https {
         let Some(token) = request.uri.path().strip_prefix(CHALLENGE_PATH) else {
             return self.redirect(request, peer, config);
         };
-        let mut answer = Response::new(Bytes::from(self.certificates.proof(token)?).into());
+        let mut answer = Response::new(Bytes::from(self.certificates.challenge_response(token)?).into());
         answer.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/octet-stream"));
         Some(answer)
     }

@@ -36,7 +36,7 @@ pub struct AnonymousSample {
 impl AnonymousSample {
     pub fn of(request: &RequestSample, agent: UserAgent, subscription: u64) -> Self {
         // An error response is short, but must not count as a saving.
-        let baseline = request.alone.filter(|_| request.outcome != AnswerKind::Error);
+        let baseline = request.baseline.filter(|_| request.outcome != AnswerKind::Error);
         Self {
             time: request.time,
             outcome: request.outcome,

@@ -45,7 +45,7 @@ impl FeedMetadata {
             origin: report.origin.clone(),
             first_seen: report.time,
             day: usage::day(report.time),
-            size: report.alone.plain,
+            size: report.baseline.plain,
             version: report.version,
             last_post: report.last_post,
             whole_only: report.whole_only.map(|reason| reason.to_string()),

@@ -23,7 +23,7 @@ pub struct RequestSample {
     /// The size of the HTTP response, headers included.
     pub sent: u64,
     /// The bytes that the origin would have sent without the proxy. `None` means the same as `sent`.
-    pub alone: Option<u64>,
+    pub baseline: Option<u64>,
     /// The request itself went to the origin.
     pub forwarded: bool,
     /// The request would have got a 429, but throttling is in dry-run mode.
@@ -53,7 +53,7 @@ pub struct FeedReport {
     pub origin: String,
     /// `None` keeps the title that is already known.
     pub title: Option<String>,
-    pub alone: OriginBaseline,
+    pub baseline: OriginBaseline,
     /// The number of the version being served.
     pub version: u64,
     /// When its newest item was posted, or first seen.

@@ -75,13 +75,13 @@ impl Stats {
     }
 
     /// Registers or updates a feed. Only registered feeds get figures of their own, so made-up URLs take no memory.
-    pub fn note(&self, report: FeedReport) {
+    pub fn register_feed(&self, report: FeedReport) {
         let metadata = feeds::FeedMetadata::of(&report);
         self.aggregates.lock().feeds.register(report.key.id(), metadata);
     }
 
     /// Empties the shards, and flushes if that is due. The background loop calls this every second.
-    pub async fn turn(&self, now: Time) {
+    pub async fn tick(&self, now: Time) {
         self.shards.drain_into(&self.aggregates);
         if let Some(flusher) = self.flusher.clone().try_lock_owned().ok().filter(|flusher| flusher.is_due(now)) {
             // A failure or panic has been logged already.
@@ -96,7 +96,7 @@ impl Stats {
     }
 
     /// Erases the matching feeds, with their addresses and titles, and returns their number. The site's totals stay.
-    pub async fn forget(&self, matches: impl Fn(&Key) -> bool) -> Result<usize, StatsError> {
+    pub async fn erase_feeds(&self, matches: impl Fn(&Key) -> bool) -> Result<usize, StatsError> {
         let unsaved = self.with_flusher(|flusher| Ok(flusher.unsaved_keys())).await?;
         let mut ids: Vec<_> = unsaved.iter().filter(|key| matches(key)).map(Key::id).collect();
         let mut next_row = Some(i64::MIN);
@@ -109,11 +109,11 @@ impl Stats {
     }
 
     /// Returns the stamp of the store's last erasure notice that was applied to the statistics, or 0.
-    pub async fn heeded(&self) -> Result<i64, StatsError> {
+    pub async fn last_notice(&self) -> Result<i64, StatsError> {
         self.with_flusher(|flusher| flusher.file.read(read::last_notice)).await
     }
 
-    pub async fn set_heeded(&self, stamp: i64) -> Result<(), StatsError> {
+    pub async fn set_last_notice(&self, stamp: i64) -> Result<(), StatsError> {
         self.with_flusher(move |flusher| flusher.file.write(|file| write::last_notice(file, stamp))).await
     }
 

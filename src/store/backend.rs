@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tokio::task::JoinError;
 
-use super::{Base, Departure, Revision, StoreError};
+use super::{BaseDocument, DepartedRow, Revision, StoreError};
 use crate::core::feed::ItemId;
 use crate::core::history::{ChangePosition, Seq, Validator, VersionId};
 use crate::core::policy::key::Key;
@@ -137,9 +137,9 @@ pub struct Rows {
     pub contents: Vec<u8>,
     pub validators: Vec<(Validator, Seq)>,
     pub revisions: Vec<Revision>,
-    pub items: Vec<Departure>,
+    pub items: Vec<DepartedRow>,
     pub texts: HashMap<ItemId, Vec<u8>>,
-    pub documents: Vec<Base>,
+    pub documents: Vec<BaseDocument>,
     pub patches: HashMap<Seq, Vec<u8>>,
     pub patch_sizes: HashMap<Seq, usize>,
     /// Valkey checks `unchanged` by this hash of its reply, and numbers new items on from `last_order`.
@@ -169,15 +169,15 @@ pub enum Write {
     AddRevision(Revision),
     DeleteRevision(Seq),
     /// Adds an item as the last in the order of leaving.
-    AddItem(Departure),
-    DeleteItem(Departure),
+    AddItem(DepartedRow),
+    DeleteItem(DepartedRow),
     /// Replaces the row of an item that keeps its text.
     UpdateItem {
-        old: Departure,
-        new: Departure,
+        old: DepartedRow,
+        new: DepartedRow,
     },
     /// Stores this row, and deletes the item's text.
-    DropText(Departure),
-    PutDocument(Base, Option<Vec<u8>>),
+    DropText(DepartedRow),
+    PutDocument(BaseDocument, Option<Vec<u8>>),
     DeleteDocument(Seq),
 }

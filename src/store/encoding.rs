@@ -10,7 +10,7 @@ use super::{FeedRecord, FetchState};
 use crate::core::codec::{self, Effort, Received, STRONG_LIMIT};
 use crate::core::digest::Digest;
 use crate::core::feed::{DetachedItem, ItemId};
-use crate::core::history::{Contents, Live, Removal, StoredDocument, Trail};
+use crate::core::history::{ChangeRecord, Contents, Live, Removal, StoredDocument};
 use crate::core::http::coding::Coding;
 use crate::core::http::media::MediaType;
 use crate::core::policy::key::Key;
@@ -50,14 +50,14 @@ fn unpack<T: DeserializeOwned>(packed: &[u8]) -> io::Result<(T, std::vec::IntoIt
 
 pub fn write_contents(contents: &Contents) -> io::Result<Vec<u8>> {
     let mut live = Vec::with_capacity(contents.live.len() * 48);
-    for Live { id, trail, held_back } in &contents.live {
+    for Live { id, change, held_back } in &contents.live {
         let numbers = [
             id.0.0 as u64,
             id.short(),
-            trail.changed << 1 | u64::from(*held_back),
-            trail.changed_on.0.cast_unsigned(),
-            u64::from(trail.updates) << 32 | u64::from(trail.rank),
-            trail.page.cast_unsigned(),
+            change.changed << 1 | u64::from(*held_back),
+            change.changed_on.0.cast_unsigned(),
+            u64::from(change.updates) << 32 | u64::from(change.rank),
+            change.page.cast_unsigned(),
         ];
         live.extend(numbers.into_iter().flat_map(u64::to_le_bytes));
     }
@@ -100,9 +100,14 @@ pub fn read_contents(stored: &[u8]) -> io::Result<Contents> {
     let read_entry = |entry: &[[u8; 8]; 6]| {
         let [low, high, changed, changed_on, counts, page] = entry.map(u64::from_le_bytes);
         let (changed_on, page) = (Time(changed_on.cast_signed()), page.cast_signed());
-        let trail =
-            Trail { changed: changed >> 1, changed_on, updates: (counts >> 32) as u32, rank: counts as u32, page };
-        Live { id: ItemId(Digest(u128::from(high) << 64 | u128::from(low))), trail, held_back: changed & 1 == 1 }
+        let change = ChangeRecord {
+            changed: changed >> 1,
+            changed_on,
+            updates: (counts >> 32) as u32,
+            rank: counts as u32,
+            page,
+        };
+        Live { id: ItemId(Digest(u128::from(high) << 64 | u128::from(low))), change, held_back: changed & 1 == 1 }
     };
     let document = document.map(|bytes| Bytes::from(bytes.into_boxed_slice()));
     let mut documents =
@@ -153,7 +158,7 @@ pub fn write_state(state: &FetchState) -> io::Result<String> {
 }
 
 pub fn read_record(head: &str, state: &str) -> io::Result<FeedRecord> {
-    Ok(FeedRecord { head: serde_json::from_str(head)?, notes: read_state(state)? })
+    Ok(FeedRecord { head: serde_json::from_str(head)?, state: read_state(state)? })
 }
 
 /// Lists the request headers that a key varies by.

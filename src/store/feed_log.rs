@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderName};
 use super::StoreError;
 use crate::core::feed::ItemId;
 use crate::core::history::{
-    ChangePosition, ChangeSummary, Commit, Contents, Departed, Former, LogHead, Seq, Validator, VersionId,
+    ChangePosition, ChangeSummary, Commit, Contents, Departed, DepartedRecord, LogHead, Seq, Validator, VersionId,
 };
 use crate::core::http::dictionary::Sha256;
 use crate::core::http::tag::Tag;
@@ -18,12 +18,12 @@ use crate::core::policy::status::FetchStatus;
 use crate::core::time::Time;
 
 /// Everything that can be done with one feed's log.
-pub trait FeedLog: CurrentVersion + VersionIndex + DepartedLog + Patches + LogWriter {}
-impl<T: CurrentVersion + VersionIndex + DepartedLog + Patches + LogWriter> FeedLog for T {}
+pub trait FeedLog: CurrentLog + VersionIndex + DepartedLog + Patches + LogChanges {}
+impl<T: CurrentLog + VersionIndex + DepartedLog + Patches + LogChanges> FeedLog for T {}
 
 /// Reads a feed's current version.
 #[async_trait]
-pub trait CurrentVersion: Send + Sync {
+pub trait CurrentLog: Send + Sync {
     async fn load(&self, key: &Key) -> Result<Stored, StoreError>;
 
     async fn contents(&self, key: &Key, at: VersionId) -> Result<Contents, StoreError>;
@@ -39,7 +39,7 @@ pub trait VersionIndex: Send + Sync {
     async fn find(&self, key: &Key, at: VersionId, validator: Validator) -> Result<Option<Seq>, StoreError>;
 
     /// Lists every tag and date that `find` knows.
-    async fn names(&self, key: &Key, at: VersionId) -> Result<Vec<(Validator, Seq)>, StoreError>;
+    async fn validators(&self, key: &Key, at: VersionId) -> Result<Vec<(Validator, Seq)>, StoreError>;
 
     /// Finds the first version from `date` on.
     async fn first_since(&self, key: &Key, at: VersionId, date: Time) -> Result<Option<Seq>, StoreError>;
@@ -48,7 +48,7 @@ pub trait VersionIndex: Send + Sync {
     async fn date_of(&self, key: &Key, at: VersionId, version: Seq) -> Result<Option<Time>, StoreError>;
 
     /// Lists the latest `REVISIONS` versions, newest first.
-    async fn versions(&self, key: &Key, at: VersionId) -> Result<Vec<Revision>, StoreError>;
+    async fn revisions(&self, key: &Key, at: VersionId) -> Result<Vec<Revision>, StoreError>;
 }
 
 /// Reads the items that have left a feed.
@@ -73,7 +73,12 @@ pub trait DepartedLog: Send + Sync {
     ) -> Result<Vec<Seq>, StoreError>;
 
     /// Finds those of `ids` that have departed, even if their text has expired.
-    async fn former(&self, key: &Key, at: VersionId, ids: Vec<ItemId>) -> Result<Vec<Former>, StoreError>;
+    async fn find_departed(
+        &self,
+        key: &Key,
+        at: VersionId,
+        ids: Vec<ItemId>,
+    ) -> Result<Vec<DepartedRecord>, StoreError>;
 }
 
 /// Reads the patches that lead from a feed's current document back, one version at a time and in that order.
@@ -92,7 +97,7 @@ pub trait Patches: Send + Sync {
 
 /// Changes a feed's log.
 #[async_trait]
-pub trait LogWriter: Send + Sync {
+pub trait LogChanges: Send + Sync {
     /// Commits a version, which is durable once this returns.
     async fn append(&self, key: &Key, commit: Commit, chain: PatchChain, update: StateUpdate)
     -> Result<(), StoreError>;
@@ -126,7 +131,7 @@ pub struct FetchState {
 #[derive(Clone, Debug, PartialEq)]
 pub struct FeedRecord {
     pub head: LogHead,
-    pub notes: FetchState,
+    pub state: FetchState,
 }
 
 /// What a store has under a key.
@@ -141,9 +146,9 @@ pub enum Stored {
 /// What is written after every fetch.
 #[derive(Clone, Debug)]
 pub struct StateUpdate {
-    pub notes: FetchState,
+    pub state: FetchState,
     pub next_fetch: Option<Time>,
-    /// The write is followed by `LogWriter::expire` with this time.
+    /// The write is followed by `LogChanges::expire` with this time.
     pub expire_before: Time,
 }
 
@@ -161,7 +166,7 @@ pub enum DepartedQuery {
     /// Those that a reader at `base` lacks, up to a version: withdrawn ones first, then the latest to leave.
     Owed { base: Seq, up_to: Seq, max_bytes: usize },
     /// Those after a position, in the order of changes.
-    After { place: ChangePosition, limit: usize },
+    After { position: ChangePosition, limit: usize },
     /// The latest to be withdrawn.
     Latest { limit: usize },
     /// Those of one archive page.
@@ -195,11 +200,11 @@ pub struct PatchChain {
     pub sha256: Sha256,
     /// Turns the new document back into the one before.
     pub patch: Option<Vec<u8>>,
-    pub most_patches: usize,
+    pub max_patches: usize,
     /// The latest patch is kept even if it alone is larger.
-    pub most_bytes: usize,
+    pub max_bytes: usize,
     /// The tags and dates of versions further back are forgotten.
-    pub most_versions: usize,
+    pub max_versions: usize,
 }
 
 /// How many of a feed's latest versions keep their `Revision`.

@@ -9,9 +9,9 @@ use bytes::Bytes;
 use super::backend::{Backend, Expect, Fault, Read, Rows, Transaction, Write};
 use super::feed_log::*;
 use super::rules::{self, Append, Change, EXPIRY_BATCH, select};
-use super::{Departure, Export, StoreError, Transfer, encoding};
+use super::{DepartedRow, Export, StoreError, Transfer, encoding};
 use crate::core::feed::ItemId;
-use crate::core::history::{Commit, Contents, Departed, Former, Seq, Validator, VersionId};
+use crate::core::history::{Commit, Contents, Departed, DepartedRecord, Seq, Validator, VersionId};
 use crate::core::policy::key::Key;
 use crate::core::time::Time;
 use crate::runtime::threads::spawn_shared_blocking;
@@ -103,7 +103,7 @@ impl<'a> Log<'a> {
         &self,
         filter: DepartedFilter,
         query: DepartedQuery,
-    ) -> Result<(Vec<Departure>, usize), StoreError> {
+    ) -> Result<(Vec<DepartedRow>, usize), StoreError> {
         let (range, limit) = select::range(query);
         let mut scanned = limit;
         loop {
@@ -141,7 +141,7 @@ impl<'a> Log<'a> {
 }
 
 #[async_trait]
-impl<B: Backend> CurrentVersion for B {
+impl<B: Backend> CurrentLog for B {
     async fn load(&self, key: &Key) -> Result<Stored, StoreError> {
         let log = Log::any(self, "load", key);
         let rows = log.read(if key.unvaried() == *key { vec![Read::Record, Read::Varies] } else { vec![Read::Record] });
@@ -173,7 +173,7 @@ impl<B: Backend> VersionIndex for B {
         Ok(rows.validators.first().map(|&(_, seq)| seq))
     }
 
-    async fn names(&self, key: &Key, at: VersionId) -> Result<Vec<(Validator, Seq)>, StoreError> {
+    async fn validators(&self, key: &Key, at: VersionId) -> Result<Vec<(Validator, Seq)>, StoreError> {
         Ok(Log::at(self, "names", key, at).read(vec![Read::ValidatorsUpTo(at.seq)]).await?.validators)
     }
 
@@ -187,7 +187,7 @@ impl<B: Backend> VersionIndex for B {
         Ok(if let [(Validator::Date(date), _), ..] = rows.validators[..] { Some(date) } else { None })
     }
 
-    async fn versions(&self, key: &Key, at: VersionId) -> Result<Vec<Revision>, StoreError> {
+    async fn revisions(&self, key: &Key, at: VersionId) -> Result<Vec<Revision>, StoreError> {
         let reads = (1..=at.seq).rev().take(REVISIONS).map(Read::Revision).collect();
         Ok(Log::at(self, "versions", key, at).read(reads).await?.revisions)
     }
@@ -231,7 +231,12 @@ impl<B: Backend> DepartedLog for B {
         Ok(select::owed_versions(&rows.items, filter, base, limit))
     }
 
-    async fn former(&self, key: &Key, at: VersionId, ids: Vec<ItemId>) -> Result<Vec<Former>, StoreError> {
+    async fn find_departed(
+        &self,
+        key: &Key,
+        at: VersionId,
+        ids: Vec<ItemId>,
+    ) -> Result<Vec<DepartedRecord>, StoreError> {
         let rows = Log::at(self, "former", key, at).read(ids.into_iter().map(Read::Item).collect()).await?;
         Ok(rows.items.iter().map(|item| item.former).collect())
     }
@@ -264,7 +269,7 @@ impl<B: Backend> Patches for B {
 }
 
 #[async_trait]
-impl<B: Backend> LogWriter for B {
+impl<B: Backend> LogChanges for B {
     async fn append(
         &self,
         key: &Key,
@@ -284,7 +289,7 @@ impl<B: Backend> LogWriter for B {
     /// This is the commonest call, and is a single transaction unless something is due to expire.
     async fn update(&self, key: &Key, at: VersionId, update: StateUpdate) -> Result<(), StoreError> {
         let (log, expiry) = (Log::at(self, "update", key, at), Change::Expire(update.expire_before));
-        let state = log.checked(encoding::write_state(&update.notes))?;
+        let state = log.checked(encoding::write_state(&update.state))?;
         let rows = log.prepare(vec![Write::PutState { state, next_fetch: update.next_fetch }], &expiry).await?;
         log.expire_after_write(&expiry, rows).await;
         Ok(())
@@ -295,7 +300,7 @@ impl<B: Backend> LogWriter for B {
         if items.is_empty() {
             return log.read(Vec::new()).await.map(drop);
         }
-        let items = log.blocking(move || Departure::all(&items, 0, now)).await?;
+        let items = log.blocking(move || DepartedRow::all(&items, 0, now)).await?;
         log.change(Change::Fill(items), None).await.map(drop)
     }
 

@@ -25,7 +25,7 @@ pub use leases::{Lease, Leases};
 pub use maintenance::Maintenance;
 pub use notices::{Notice, NoticeKind, Notices};
 pub use sqlite::Sqlite;
-pub use transfer::{Base, Departure, Export, Transfer};
+pub use transfer::{BaseDocument, DepartedRow, Export, Transfer};
 pub use valkey::Valkey;
 
 use crate::config::Storage;

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::backend::Rows;
 use super::{FeedRecord, Revision, StoreError, encoding};
-use crate::core::history::{Departed, Former, Removal, Seq, Validator, VersionId};
+use crate::core::history::{Departed, DepartedRecord, Removal, Seq, Validator, VersionId};
 use crate::core::http::dictionary::Sha256;
 use crate::core::http::tag::Tag;
 use crate::core::policy::key::Key;
@@ -33,9 +33,9 @@ pub struct Export {
     pub contents: Vec<u8>,
     pub validators: Vec<(Validator, Seq)>,
     pub revisions: Vec<Revision>,
-    pub departures: Vec<Departure>,
+    pub departures: Vec<DepartedRow>,
     /// Each comes with the patch that leads back to it from the next.
-    pub documents: Vec<(Base, Option<Vec<u8>>)>,
+    pub documents: Vec<(BaseDocument, Option<Vec<u8>>)>,
 }
 
 impl Export {
@@ -61,8 +61,8 @@ impl Export {
 
 /// A departed item as it is stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Departure {
-    pub former: Former,
+pub struct DepartedRow {
+    pub former: DepartedRecord,
     /// Readers from `resent_from` up to the version before `owed_until` are sent the item again.
     pub owed_until: Seq,
     pub resent_from: Option<Seq>,
@@ -75,29 +75,29 @@ pub struct Departure {
     pub packed: Option<Vec<u8>>,
 }
 
-impl Departure {
+impl DepartedRow {
     pub(super) fn all(departed: &[Departed], left_seq: Seq, left_at: Time) -> io::Result<Vec<Self>> {
-        let pack = |&Departed { id, trail, owed_until, ref removal }: &Departed| {
+        let pack = |&Departed { id, change, owed_until, ref removal }: &Departed| {
             let (withdrawn, size) = match removal {
                 Removal::ScrolledOff(items) => (false, items.iter().map(|item| item.bytes.len() as u64).sum()),
                 Removal::Withdrawn(_) => (true, 0),
             };
-            let (former, packed) = (Former { id, trail, withdrawn }, Some(encoding::write_removal(removal)?));
+            let (former, packed) = (DepartedRecord { id, change, withdrawn }, Some(encoding::write_removal(removal)?));
             Ok(Self { former, owed_until, resent_from: None, left_seq, left_at, size, order: 0, packed })
         };
         departed.iter().map(pack).collect()
     }
 
     pub(super) fn unpack(&self, packed: Option<&Vec<u8>>) -> io::Result<Departed> {
-        let Former { id, trail, withdrawn } = self.former;
+        let DepartedRecord { id, change, withdrawn } = self.former;
         let removal = encoding::read_removal(packed.ok_or_else(encoding::malformed)?, withdrawn)?;
-        Ok(Departed { id, trail, owed_until: self.owed_until, removal })
+        Ok(Departed { id, change, owed_until: self.owed_until, removal })
     }
 }
 
 /// A document that can be the base of a byte delta.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Base {
+pub struct BaseDocument {
     pub seq: Seq,
     pub tag: Tag,
     pub sha256: Sha256,

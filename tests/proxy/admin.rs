@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::rig::{Answer, Ask, Blog, DAY, FEED, Page, REFRESH, Rig, START, with_timeout};
+use crate::rig::{Answer, Blog, DAY, FEED, Page, REFRESH, RequestBuilder, Rig, START, with_timeout};
 
 const TOKEN: &str = "correct:horse-battery";
 const PAGES: [&str; 4] = ["/", "/dashboard.js", "/dashboard.css", "/icon.svg"];
@@ -28,8 +28,8 @@ async fn open() -> Rig {
     Rig::setup().admin("").start().await
 }
 
-fn with_host(rig: &Rig, host: &str, target: &str) -> Ask {
-    Ask::new(rig.admin_address(), "GET", target).header("host", host)
+fn with_host(rig: &Rig, host: &str, target: &str) -> RequestBuilder {
+    RequestBuilder::new(rig.admin_address(), "GET", target).header("host", host)
 }
 
 #[track_caller]
@@ -47,7 +47,7 @@ pub async fn first_feed(rig: &Rig) -> String {
 async fn every_route_answers_get_and_head_safely_and_no_other_method() {
     let rig = open().await;
     for route in PAGES.iter().chain(&DATA).chain(&["/healthz"]) {
-        let ask = |method| Ask::new(rig.admin_address(), method, route).header("host", "localhost");
+        let ask = |method| RequestBuilder::new(rig.admin_address(), method, route).header("host", "localhost");
         let (got, head, posted) = (ask("GET").await, ask("HEAD").await, ask("POST").await);
         assert_eq!((got.status, head.status, head.body.len()), (200, 200, 0), "{route}");
         assert_eq!(head.header("content-length"), Some(&*got.body.len().to_string()), "{route}");

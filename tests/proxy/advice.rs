@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::admin::first_feed;
-use crate::rig::{Ask, Blog, DAY, FEED, Format, HOUR, Page, Rig, START, Setup, Time, http_date};
+use crate::rig::{Blog, DAY, FEED, Format, HOUR, Page, RequestBuilder, Rig, START, Setup, Time, http_date};
 
 /// A [`Blog`]'s posts are then `silence` old, to the day.
 fn after(silence: Duration) -> Setup {
@@ -16,7 +16,7 @@ async fn fresh(upstream: &str, page: impl Into<Page>) -> Rig {
     after(DAY).upstream(upstream).serving(page).await
 }
 
-async fn poll(times: usize, ask: impl Fn() -> Ask) {
+async fn poll(times: usize, ask: impl Fn() -> RequestBuilder) {
     for _ in 0..times {
         ask().await;
     }

@@ -1,6 +1,6 @@
 //! The heads of answers, who may have a delta, and HEAD, ranges and codings.
 
-use crate::rig::{Answer, Ask, Blog, FEED, Format, Page, Rig, Setup, encode};
+use crate::rig::{Answer, Blog, FEED, Format, Page, RequestBuilder, Rig, Setup, encode};
 
 /// Gives a rig whose feed has a post 4, and an answer from before that post.
 async fn one_post_behind(setup: Setup) -> (Rig, Answer) {
@@ -11,7 +11,7 @@ async fn one_post_behind(setup: Setup) -> (Rig, Answer) {
     (rig, old)
 }
 
-fn ask_for_delta(rig: &Rig, old: &Answer) -> Ask {
+fn ask_for_delta(rig: &Rig, old: &Answer) -> RequestBuilder {
     rig.get(FEED).a_im().having(old.tag())
 }
 

@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use http_body_util::BodyExt;
 use sha2::{Digest, Sha256};
 
-use crate::rig::{Ask, Blog, DAY, FEED, Page, Rig};
+use crate::rig::{Blog, DAY, FEED, Page, RequestBuilder, Rig};
 
 /// A feed in which every item changes a little at every version.
 fn charts(version: u32) -> String {
@@ -26,13 +26,13 @@ fn page(document: &str) -> Page {
     Page::new("application/rss+xml", document.to_owned())
 }
 
-fn holding(ask: Ask, document: &str, codings: &str) -> Ask {
+fn holding(ask: RequestBuilder, document: &str, codings: &str) -> RequestBuilder {
     let hash = STANDARD.encode(Sha256::digest(document));
     ask.header("available-dictionary", &format!(":{hash}:")).header("accept-encoding", codings)
 }
 
 /// The status, the one header that says how the body is made, and the body as it came.
-async fn sent(ask: Ask) -> (u16, String, Vec<u8>) {
+async fn sent(ask: RequestBuilder) -> (u16, String, Vec<u8>) {
     let (head, body) = ask.stream().await.into_parts();
     let how = head.headers.get("im").or(head.headers.get("content-encoding"));
     (
@@ -42,7 +42,7 @@ async fn sent(ask: Ask) -> (u16, String, Vec<u8>) {
     )
 }
 
-async fn how(ask: Ask) -> String {
+async fn how(ask: RequestBuilder) -> String {
     sent(ask).await.1
 }
 

@@ -4,15 +4,15 @@ use std::io::Read;
 
 use serde_json::{Value, json};
 
-use crate::rig::{Answer, Ask, Blog, DAY, FEED, Format, HOUR, Page, Reader, Rig, SECOND};
+use crate::rig::{Answer, Blog, DAY, FEED, Format, HOUR, Page, Reader, RequestBuilder, Rig, SECOND};
 
 const URL: &str = "https://blog.example/feed";
 
-fn post(rig: &Rig, target: &str) -> Ask {
-    Ask::new(rig.admin_address(), "POST", target).header("host", "localhost")
+fn post(rig: &Rig, target: &str) -> RequestBuilder {
+    RequestBuilder::new(rig.admin_address(), "POST", target).header("host", "localhost")
 }
 
-fn erase(rig: &Rig, order: &Value) -> Ask {
+fn erase(rig: &Rig, order: &Value) -> RequestBuilder {
     post(rig, "/api/erase").body(order.to_string())
 }
 
@@ -224,7 +224,7 @@ async fn a_fetch_under_way_does_not_put_an_erased_feed_back() {
     rig.serve(blog.publish(1));
     rig.origin.take_requests();
     rig.origin.hang();
-    let fetch = rig.background_turn();
+    let fetch = rig.tick();
     let erasure = async {
         rig.origin.received(1).await;
         let erasure = erase(&rig, &json!({ "url": URL, "scope": "feed" })).spawn();
@@ -245,11 +245,11 @@ async fn another_process_heeds_an_erasure_at_its_next_tick_or_start() {
     let other = rig.start_proxy(config).await;
     let order = |query: &str| {
         let target = format!("/api/erase?url={URL}&{query}");
-        Ask::new(other.admin_address().unwrap(), "POST", &target).header("host", "localhost")
+        RequestBuilder::new(other.admin_address().unwrap(), "POST", &target).header("host", "localhost")
     };
     assert!(reader.clone().poll(&rig).await.delta().contains(&2));
     assert_done(&order("scope=item&item=http://blog.example/posts/2").await, 1);
-    rig.background_turn().await;
+    rig.tick().await;
     assert_eq!(reader.poll(&rig).await.delta(), [8, 7, 6, 5, 4, 3]);
     assert_eq!(feeds_in_statistics(&rig).await, 1);
 
@@ -270,11 +270,11 @@ async fn an_erasure_reaches_every_node_of_a_fleet() {
     assert!(reader.clone().poll(rig.on(1)).await.delta().contains(&2));
 
     assert_done(&erase_post(rig.on(0), 2).await, 1);
-    rig.on(1).background_turn().await;
+    rig.on(1).tick().await;
     assert_eq!(reader.clone().poll(&rig).await.delta(), [8, 7, 6, 5, 4, 3]);
 
     assert_done(&post(rig.on(0), "/api/erase?url=blog.example&scope=host").await, 1);
-    rig.on(1).background_turn().await;
+    rig.on(1).tick().await;
     assert_eq!(reader.clone().poll(&rig).await.full(), blog.shown());
 }
 

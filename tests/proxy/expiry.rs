@@ -8,7 +8,7 @@ use crate::rig::{Blog, DAY, FEED, HOUR, MINUTE, Mode, Page, Rig};
 async fn pass_days(rig: &Rig, days: u32) {
     for _ in 0..days {
         rig.advance(DAY);
-        rig.background_turn().await;
+        rig.tick().await;
     }
 }
 
@@ -99,7 +99,7 @@ async fn a_clock_that_jumps_does_not_wipe_the_store() {
     let pass_hours = async |rig: &Rig| {
         for _ in 0..10 {
             rig.advance(HOUR);
-            rig.background_turn().await;
+            rig.tick().await;
         }
     };
     rig.advance(3650 * DAY);
@@ -137,7 +137,7 @@ async fn tick_with_cap(rig: &mut Rig, max_size: u64) {
     let capped = rig.start_proxy(config).await;
     rig.advance(MINUTE);
     rig.run_until_idle().await;
-    assert!(capped.background_turn().await);
+    assert!(capped.tick().await);
     capped.stop().await;
     rig.resume().await;
 }

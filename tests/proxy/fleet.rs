@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::rig::valkey::eventually;
 use crate::rig::{Answer, Blog, FEED, HOST, REFRESH, Reader, Rig, SECOND, with_timeout};
 use deltafeed::internals::core::policy::key::Key;
-use deltafeed::internals::store::Lease;
+use deltafeed::internals::store::{Lease, Leases};
 
 /// Each node has served three posts.
 async fn fleet() -> (Blog, Rig, Answer) {
@@ -205,7 +205,7 @@ async fn a_purge_reaches_every_node() {
     rig.advance(SECOND);
     purge(&rig).await;
     for node in [2, 1, 0] {
-        rig.on(node).background_turn().await;
+        rig.on(node).tick().await;
         assert_eq!(rig.get(FEED).a_im().having(first.tag()).await.delta(), [4]);
     }
     assert_eq!(rig.origin.take_requests().len(), 1);

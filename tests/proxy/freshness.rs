@@ -172,7 +172,7 @@ async fn an_origin_whose_304s_lie_is_found_out_at_verify_and_not_believed_again(
 async fn idle(rig: &Rig, span: Duration, step: Duration) {
     for _ in 0..span.as_secs() / step.as_secs() {
         rig.advance(step);
-        rig.background_turn().await;
+        rig.tick().await;
     }
 }
 

@@ -67,11 +67,11 @@ async fn a_background_fetch_that_hangs_holds_up_no_other_and_is_taken_up_after_a
         for _ in 0..3 {
             rig.serve(blog.publish(4));
             rig.advance(10 * SECOND);
-            rig.background_turn().await;
+            rig.tick().await;
         }
     };
     tokio::select! {
-        () = rig.background_turn() => panic!("the first tick should still hang"),
+        () = rig.tick() => panic!("the first tick should still hang"),
         () = later_ticks => {}
     }
     assert_eq!(reader.poll(&rig).await.delta(), (6..=17).rev().collect::<Vec<_>>());
@@ -80,6 +80,6 @@ async fn a_background_fetch_that_hangs_holds_up_no_other_and_is_taken_up_after_a
     rig.origin.serve("/slow", &blog);
     rig.origin.take_requests();
     rig.advance(5 * SECOND);
-    rig.background_turn().await;
+    rig.tick().await;
     assert!(rig.origin.take_requests().iter().any(|request| request.target == "/slow"));
 }

@@ -40,13 +40,13 @@ async fn changed_files_are_taken_in_once_they_are_whole_and_match() {
     ] {
         site.write("blog.pem", chain);
         site.write("blog.key", key);
-        rig.background_turn().await;
+        rig.tick().await;
         let refusal = rig.refused_reload().await;
         assert!(refusal.contains(cause), "{refusal}");
         assert_eq!(site.shown(&rig, HOST).await.as_ref(), Some(&old));
     }
     site.write("blog.key", &format!("\u{feff}{}", key.replace('\n', "\r\n")));
-    rig.background_turn().await;
+    rig.tick().await;
     assert_eq!(site.shown(&rig, HOST).await, Some(new));
 }
 

@@ -73,7 +73,7 @@ async fn the_hub_is_advertised_and_finds_the_new_post_when_it_is_pinged() {
             let noted = Arc::clone(&noted);
             async move {
                 let form = request.into_body().collect().await.unwrap().to_bytes();
-                let posts = crate::rig::Ask::new(proxy, "GET", FEED).await.posts();
+                let posts = crate::rig::RequestBuilder::new(proxy, "GET", FEED).await.posts();
                 noted.lock().push((form, posts));
                 Page::status(204).answer(&http::HeaderMap::new())
             }
@@ -105,11 +105,11 @@ async fn a_post_is_pushed_though_nobody_polls() {
     let mut site = HubRig::of(Format::Atom).await;
     for _ in 0..30 {
         site.rig.advance(HOUR);
-        site.rig.background_turn().await;
+        site.rig.tick().await;
     }
     site.rig.serve(page(site.blog.publish(1), ""));
     site.rig.advance(15 * MINUTE);
-    site.rig.background_turn().await;
+    site.rig.tick().await;
     assert_eq!(site.pings().await, 1);
 }
 

@@ -60,7 +60,7 @@ async fn several_threads_share_one_fetch_and_give_one_answer() {
     rig.stop().await;
     // No other scenario serves on the system's clock.
     let proxy = server::start(rig.config(), Clock::System).await.unwrap();
-    let ask = |path| Ask::new(proxy.address(), "GET", path);
+    let ask = |path| RequestBuilder::new(proxy.address(), "GET", path);
     let answers = join_all((0..12).map(|_| ask(FEED).spawn())).await;
     assert_eq!(rig.origin.take_requests().len(), 1);
     let tag = ask(FEED).await.tag().to_owned();

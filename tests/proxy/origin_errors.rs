@@ -177,7 +177,7 @@ async fn a_background_fetch_suspends_a_feed_too() {
     let (rig, _, mut reader) = subscribed().await;
     rig.serve(Page::status(410));
     rig.advance(2 * DAY);
-    rig.background_turn().await;
+    rig.tick().await;
     assert_eq!(rig.origin.take_requests().len(), 1);
     rig.serve(Page::status(500));
     assert_eq!(reader.poll(&rig).await.status, 500);

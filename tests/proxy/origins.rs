@@ -153,7 +153,7 @@ async fn retry_after_is_obeyed_in_seconds_or_as_a_date() {
         rig.origin.take_requests();
 
         rig.advance(HOUR - SECOND);
-        rig.background_turn().await;
+        rig.tick().await;
         assert_eq!(reader.poll(&rig).await.status, 304, "{wait}");
         assert!(rig.origin.take_requests().is_empty(), "{wait}");
         rig.advance(SECOND);

@@ -31,7 +31,7 @@ use http::HeaderMap;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
-use crate::rig::{Ask, Blog, DAY, FEED, HOST, Origin, Page, REFRESH, SECOND, START, items, valkey};
+use crate::rig::{Blog, DAY, FEED, HOST, Origin, Page, REFRESH, RequestBuilder, SECOND, START, items, valkey};
 
 const MEMORY: u64 = 1 << 20;
 
@@ -255,8 +255,8 @@ async fn the_proxy_returns_what_became_of_each_request() {
         });
     }
     let address = listener.url().trim_start_matches("http://").parse().unwrap();
-    let status = async |request: Ask| request.await.text().to_owned();
-    let get = |path| Ask::new(address, "GET", path);
+    let status = async |request: RequestBuilder| request.await.text().to_owned();
+    let get = |path| RequestBuilder::new(address, "GET", path);
 
     assert_eq!(status(get(FEED)).await, "miss");
     assert_eq!(status(get(FEED)).await, "hit");
@@ -264,8 +264,8 @@ async fn the_proxy_returns_what_became_of_each_request() {
     assert_eq!(status(get(FEED)).await, "revalidated");
     assert_eq!(status(get("/page")).await, "pass (the response is not a feed)");
     assert_eq!(status(get(FEED).header("authorization", "Basic eDp5")).await, "pass (the request is private)");
-    assert_eq!(status(Ask::new(address, "POST", FEED)).await, "pass (the request is no plain GET or HEAD)");
-    assert_eq!(status(Ask::new(address, "PURGE", FEED)).await, "synthetic");
+    assert_eq!(status(RequestBuilder::new(address, "POST", FEED)).await, "pass (the request is no plain GET or HEAD)");
+    assert_eq!(status(RequestBuilder::new(address, "PURGE", FEED)).await, "synthetic");
 
     parts.time.advance(REFRESH);
     parts.origin.take_requests();

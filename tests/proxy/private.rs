@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::erase::unpacked;
-use crate::rig::{Ask, Blog, DAY, FEED, Page, Reader, Rig, Validators, encode};
+use crate::rig::{Blog, DAY, FEED, Page, Reader, RequestBuilder, Rig, Validators, encode};
 
 const SECRET: &str = "open-sesame";
 
@@ -16,7 +16,7 @@ fn hide_a_post(rig: &Rig) {
 }
 
 /// One request for each way to show a credential.
-fn members(rig: &Rig) -> Vec<Ask> {
+fn members(rig: &Rig) -> Vec<RequestBuilder> {
     let by_header = ["cookie", "authorization", "x-api-key", "x-member"].map(|name| rig.get(FEED).header(name, SECRET));
     let by_query = ["token", "key", "auth", "secret", "member"].map(|name| rig.get(&format!("{FEED}?{name}={SECRET}")));
     by_header.into_iter().chain(by_query).collect()
@@ -28,7 +28,7 @@ async fn club() -> Rig {
     rig
 }
 
-fn as_member(rig: &Rig) -> Ask {
+fn as_member(rig: &Rig) -> RequestBuilder {
     rig.get(FEED).header("cookie", SECRET)
 }
 
@@ -75,7 +75,7 @@ async fn every_private_request_goes_to_the_origin_and_none_is_repeated_in_the_ba
         assert_eq!(rig.origin.take_requests().len(), 1);
     }
     rig.advance(DAY);
-    rig.background_turn().await;
+    rig.tick().await;
     assert_eq!(rig.origin.take_requests().len(), 0);
 }
 
@@ -211,7 +211,7 @@ async fn ignore_cookies_drops_them_both_ways_from_feeds_only() {
     assert_eq!(rig.origin.take_requests()[0].header("cookie"), Some(SECRET));
 }
 
-async fn coding(ask: Ask) -> Option<String> {
+async fn coding(ask: RequestBuilder) -> Option<String> {
     let answer = ask.header("accept-encoding", "gzip").await;
     assert_eq!(answer.full(), [3, 2, 1]);
     answer.header("content-encoding").map(str::to_owned)

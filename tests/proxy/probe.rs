@@ -36,7 +36,7 @@ async fn probe_front(rig: &Rig, dropped: &'static [&str], added: &'static [(&str
         let passed = request.headers().iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap()));
         let headers =
             passed.filter(|(name, _)| *name != "host" && !dropped.contains(name)).chain(added.iter().copied());
-        let ask = headers.fold(Ask::new(address, "GET", FEED), |ask, (name, value)| ask.header(name, value));
+        let ask = headers.fold(RequestBuilder::new(address, "GET", FEED), |ask, (name, value)| ask.header(name, value));
         let answer = ask.await;
         let mut response = http::Response::new(Full::new(answer.wire));
         (*response.status_mut(), *response.headers_mut()) = (answer.status.try_into().unwrap(), answer.headers);

@@ -1,6 +1,6 @@
 //! Fresh on publish: whose purges count, and what they do.
 
-use crate::rig::{Ask, Blog, FEED, Page, Rig, SECOND, Setup, Validators};
+use crate::rig::{Blog, FEED, Page, RequestBuilder, Rig, SECOND, Setup, Validators};
 
 const TOKEN: &str = "0123456789abcdef";
 
@@ -13,7 +13,7 @@ fn from_loopback() -> Setup {
 }
 
 /// The purge's status, and whether a post from before it is served after it.
-async fn effect(setup: Setup, purge: impl Fn(&Rig) -> Ask) -> (u16, bool) {
+async fn effect(setup: Setup, purge: impl Fn(&Rig) -> RequestBuilder) -> (u16, bool) {
     let mut blog = Blog::rss().with_posts(1);
     let rig = setup.serving(&blog).await;
     rig.get(FEED).await;
@@ -24,13 +24,13 @@ async fn effect(setup: Setup, purge: impl Fn(&Rig) -> Ask) -> (u16, bool) {
     (status, rig.get(FEED).await.posts().contains(&2))
 }
 
-fn purge(rig: &Rig) -> Ask {
+fn purge(rig: &Rig) -> RequestBuilder {
     rig.request("PURGE", "/2026/a-post/")
 }
 
 #[tokio::test]
 async fn every_form_that_plugins_send_counts_for_the_whole_site() {
-    let forms: [fn(&Rig) -> Ask; 5] = [
+    let forms: [fn(&Rig) -> RequestBuilder; 5] = [
         purge,
         |rig| rig.request("PURGE", "/.*").header("x-purge-method", "regex"),
         |rig| rig.request("BAN", "/"),
@@ -173,7 +173,7 @@ async fn with_a_hub_a_purge_has_the_feed_fetched_without_a_reader() {
         rig.get(FEED).await;
         rig.origin.take_requests();
         purge(&rig).await;
-        rig.background_turn().await;
+        rig.tick().await;
         assert_eq!(rig.origin.take_requests().len(), fetches);
     }
 }

@@ -1,6 +1,6 @@
 //! Ended, moved and removed feeds, and clients that download too often.
 
-use crate::rig::{Answer, Ask, Blog, DAY, FEED, HOUR, Page, REFRESH, Rig, SECOND, encode};
+use crate::rig::{Answer, Blog, DAY, FEED, HOUR, Page, REFRESH, RequestBuilder, Rig, SECOND, encode};
 
 fn rule(path: &str, keys: &str) -> String {
     format!("[[upstream.feed]]\npath = '{path}'\n{keys}\n")
@@ -20,7 +20,7 @@ async fn an_ended_feed_is_gone_without_asking_the_origin_now_or_in_the_backgroun
         assert!(answer.text().contains("<redirect><newLocation/></redirect>"));
     }
     rig.advance(DAY);
-    rig.background_turn().await;
+    rig.tick().await;
     assert!(rig.origin.take_requests().is_empty());
     assert_eq!(rig.get("/other").await.status, 404);
 }
@@ -171,7 +171,7 @@ async fn a_404_that_one_readers_headers_caused_reaches_no_other() {
 const THROTTLE: &str = "throttle = 'on'\nthrottle_burst = 3\nthrottle_interval = '1h'";
 
 /// Spends a first fetch and the burst, and gives the refusal that follows.
-async fn exhaust(ask: impl Fn() -> Ask) -> Answer {
+async fn exhaust(ask: impl Fn() -> RequestBuilder) -> Answer {
     for _ in 0..4 {
         assert_eq!(ask().await.status, 200);
     }

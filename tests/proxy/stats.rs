@@ -41,7 +41,7 @@ impl Fixture {
             key: key(target),
             origin: "http://origin".to_owned(),
             title: None,
-            alone: Default::default(),
+            baseline: Default::default(),
             version: 1,
             last_post: START,
             whole_only: None,
@@ -50,8 +50,8 @@ impl Fixture {
         }
     }
 
-    fn note(&self, target: &str, title: &str) {
-        self.stats.note(FeedReport { title: Some(title.to_owned()), ..self.feed_report(target) });
+    fn register_feed(&self, target: &str, title: &str) {
+        self.stats.register_feed(FeedReport { title: Some(title.to_owned()), ..self.feed_report(target) });
     }
 
     /// A whole feed of 1000 bytes.
@@ -62,7 +62,7 @@ impl Fixture {
             no_delta: None,
             feed: Some(key(target).id()),
             sent: 1000,
-            alone: None,
+            baseline: None,
             forwarded: false,
             would_throttle: false,
             hint: None,
@@ -83,7 +83,7 @@ impl Fixture {
 
     async fn advance(&mut self, time: std::time::Duration) {
         self.now = self.now + time;
-        self.stats.turn(self.now).await;
+        self.stats.tick(self.now).await;
     }
 
     async fn restart(&mut self) {
@@ -112,8 +112,8 @@ fn key(target: &str) -> Key {
 #[tokio::test]
 async fn each_saving_goes_to_its_cause_and_only_feeds_count_in_the_total() {
     let mut fixture = Fixture::new();
-    fixture.note("/feed", "Blog");
-    for (outcome, target, sent, alone) in [
+    fixture.register_feed("/feed", "Blog");
+    for (outcome, target, sent, baseline) in [
         (AnswerKind::NotModified, "/feed", 100, Some(1000)),
         (AnswerKind::Delta, "/feed", 300, Some(1000)),
         (AnswerKind::Whole, "/feed", 1010, Some(1000)),
@@ -126,7 +126,7 @@ async fn each_saving_goes_to_its_cause_and_only_feeds_count_in_the_total() {
         fixture.stats.record(RequestSample {
             outcome,
             sent,
-            alone,
+            baseline,
             forwarded,
             no_delta,
             ..fixture.sample(target, 1, "a")
@@ -170,7 +170,7 @@ async fn promtool_accepts_the_metrics() {
 #[tokio::test]
 async fn no_byte_is_lost_between_threads_saves_and_reports() {
     let fixture = Fixture::new();
-    fixture.note("/feed", "Blog");
+    fixture.register_feed("/feed", "Blog");
     let (sample, fixture) = (fixture.sample("/feed", 1, "a"), std::sync::Arc::new(fixture));
     let record = |_| {
         let (fixture, sample) = (fixture.clone(), sample.clone());
@@ -178,8 +178,8 @@ async fn no_byte_is_lost_between_threads_saves_and_reports() {
     };
     let threads: Vec<_> = (0..5).map(record).collect();
     let mut seen = 0;
-    for turn in 1..20 {
-        fixture.stats.turn(START + turn * 10 * SECOND).await;
+    for tick in 1..20 {
+        fixture.stats.tick(START + tick * 10 * SECOND).await;
         let before = std::mem::replace(&mut seen, fixture.summary().await.total.sent);
         assert!(before <= seen);
     }
@@ -210,7 +210,7 @@ async fn every_period_has_a_gapless_series_that_adds_up() {
 #[tokio::test]
 async fn a_clock_set_back_loses_nothing_and_saving_goes_on() {
     let mut fixture = Fixture::new();
-    fixture.note("/feed", "Blog");
+    fixture.register_feed("/feed", "Blog");
     fixture.poll("/feed", 1, "a");
     fixture.advance(MINUTE).await;
     fixture.now = START - 2 * HOUR;
@@ -225,7 +225,7 @@ async fn a_clock_set_back_loses_nothing_and_saving_goes_on() {
 async fn feeds_are_ranked_and_found_by_what_is_shown() {
     let mut fixture = Fixture::new();
     for (target, title, polls) in [("/a?token=hush", "Über 100%", 1), ("/b", "Second", 3), ("/c", "Third", 2)] {
-        fixture.note(target, title);
+        fixture.register_feed(target, title);
         (0..polls).for_each(|_| fixture.poll(target, 1, "a"));
     }
     for _ in 0..2 {
@@ -238,18 +238,18 @@ async fn feeds_are_ranked_and_found_by_what_is_shown() {
         fixture.restart().await;
     }
     (0..2).for_each(|_| fixture.poll("/c", 1, "a"));
-    fixture.stats.note(fixture.feed_report("/c"));
+    fixture.stats.register_feed(fixture.feed_report("/c"));
     assert_eq!(fixture.found("").await[0], "blog/c");
     assert_eq!(fixture.found("third").await, ["blog/c"]);
-    fixture.note("/c", "Renamed");
+    fixture.register_feed("/c", "Renamed");
     assert!(fixture.found("third").await.is_empty());
 }
 
 #[tokio::test]
 async fn old_figures_leave_the_ranking_and_unseen_feeds_expire() {
     let mut fixture = Fixture::new();
-    fixture.note("/old", "Old");
-    fixture.note("/live", "Live");
+    fixture.register_feed("/old", "Old");
+    fixture.register_feed("/live", "Live");
     (0..9).for_each(|_| fixture.poll("/old", 1, "a"));
     fixture.advance(MINUTE).await;
     fixture.advance(60 * DAY).await;
@@ -264,16 +264,18 @@ async fn old_figures_leave_the_ranking_and_unseen_feeds_expire() {
 #[tokio::test]
 async fn an_origin_is_in_trouble_from_its_first_failure_until_it_recovers() {
     let mut fixture = Fixture::new();
-    fixture.note("/fine", "Fine");
+    fixture.register_feed("/fine", "Fine");
     for _ in 0..2 {
-        fixture.stats.note(FeedReport { trouble: Some("it answered 500".to_owned()), ..fixture.feed_report("/bad") });
+        fixture
+            .stats
+            .register_feed(FeedReport { trouble: Some("it answered 500".to_owned()), ..fixture.feed_report("/bad") });
         fixture.advance(HOUR).await;
         fixture.restart().await;
     }
     let origins = fixture.stats.origins_in_trouble(fixture.now).await.unwrap();
     assert_eq!((origins[0].feeds, origins[0].in_trouble, origins[0].since), (2, 1, START.seconds()));
     assert_eq!(origins[0].examples[0].trouble.as_deref(), Some("it answered 500"));
-    fixture.note("/bad", "Better");
+    fixture.register_feed("/bad", "Better");
     assert!(fixture.stats.origins_in_trouble(fixture.now).await.unwrap().is_empty());
 }
 
@@ -282,8 +284,8 @@ async fn every_column_of_the_feeds_table_has_its_value() {
     let fixture = Fixture::new();
     let text = |text: &str| Some(text.to_owned());
     let (title, trouble, suspended, whole_only) = (text("Blog"), text("a"), text("b"), Some(NoDelta::SwitchedOff));
-    fixture.stats.note(FeedReport { title, trouble, suspended, whole_only, ..fixture.feed_report("/feed") });
-    fixture.stats.record(RequestSample { alone: Some(990), ..fixture.sample("/feed", 1, "a") });
+    fixture.stats.register_feed(FeedReport { title, trouble, suspended, whole_only, ..fixture.feed_report("/feed") });
+    fixture.stats.record(RequestSample { baseline: Some(990), ..fixture.sample("/feed", 1, "a") });
     let table = feeds_csv(&[fixture.feed("/feed").await.unwrap()]);
     let row = csv::Reader::from_reader(table.as_bytes()).records().next().unwrap().unwrap();
     let (id, start, reason) = (key("/feed").id(), START.seconds(), NoDelta::SwitchedOff);
@@ -297,7 +299,7 @@ async fn every_column_of_the_feeds_table_has_its_value() {
 async fn titles_stay_text_in_a_spreadsheet() {
     let fixture = Fixture::new();
     for (title, cell) in [("=1+1", "'=1+1"), ("\t@x", "' @x"), ("a;-1", "a;'-1"), ("a, \"b\"\nc", "a, \"b\" c")] {
-        fixture.note("/feed", title);
+        fixture.register_feed("/feed", title);
         let table = feeds_csv(&[fixture.feed("/feed").await.unwrap()]);
         assert_eq!(&csv::Reader::from_reader(table.as_bytes()).records().next().unwrap().unwrap()[2], cell);
     }

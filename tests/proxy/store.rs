@@ -11,7 +11,7 @@ use std::fs;
 
 use rusqlite::Connection;
 
-use crate::rig::{Answer, Ask, Blog, FEED, Origin};
+use crate::rig::{Answer, Blog, FEED, Origin, RequestBuilder};
 use program::Site;
 
 async fn site_with(blog: &Blog) -> (Origin, Site) {
@@ -32,7 +32,7 @@ async fn used_site() -> (Blog, Origin, Site, Answer) {
 }
 
 /// The origin has a fourth post, which can't be stored.
-async fn expect_unstored(get: impl Fn() -> Ask, first: &Answer) -> Answer {
+async fn expect_unstored(get: impl Fn() -> RequestBuilder, first: &Answer) -> Answer {
     let unstored = get().a_im().having(first.tag()).await;
     assert_eq!(unstored.full(), [4, 3, 2, 1]);
     assert_eq!(unstored.header("last-modified"), None, "a date that was never stored");
@@ -41,7 +41,13 @@ async fn expect_unstored(get: impl Fn() -> Ask, first: &Answer) -> Answer {
 }
 
 /// The store works again.
-async fn expect_recovery(get: impl Fn() -> Ask, origin: &Origin, blog: &mut Blog, first: &Answer, unstored: &Answer) {
+async fn expect_recovery(
+    get: impl Fn() -> RequestBuilder,
+    origin: &Origin,
+    blog: &mut Blog,
+    first: &Answer,
+    unstored: &Answer,
+) {
     origin.serve(FEED, blog.publish(1));
     // It may be more: a reader could have been sent any form of any item meanwhile.
     assert!(get().a_im().having(first.tag()).await.posts().starts_with(&[5, 4]));

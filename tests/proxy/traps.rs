@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::rig::{Answer, Ask, Blog, DAY, FEED, Format, Page, Reader, Rig, SECOND, VERIFY, Validators};
+use crate::rig::{Answer, Blog, DAY, FEED, Format, Page, Reader, RequestBuilder, Rig, SECOND, VERIFY, Validators};
 use crate::rig::{Time, http_date, items};
 
 /// The first answer, of three posts, and a feed that has since got a fourth.
@@ -14,7 +14,7 @@ async fn one_behind(to_page: impl Fn(&Blog) -> Page) -> (Rig, Answer) {
     (rig, old)
 }
 
-fn delta_from(rig: &Rig, old: &Answer) -> Ask {
+fn delta_from(rig: &Rig, old: &Answer) -> RequestBuilder {
     rig.get(FEED).a_im().having(old.tag())
 }
 
@@ -79,7 +79,7 @@ async fn trap_04_a_base_outlasts_restarts_outages_and_years() {
     rig.restart().await;
     rig.advance(800 * DAY);
     rig.show(blog.publish(1)).await;
-    rig.background_turn().await;
+    rig.tick().await;
     for reader in &mut readers {
         assert_eq!(reader.poll(&rig).await.delta(), [4, 3]);
     }
@@ -213,14 +213,14 @@ async fn trap_11_mangled_validators_still_name_their_version() {
 #[tokio::test]
 async fn trap_12_the_origins_validators_neither_hide_nor_invent_a_change() {
     type Lie = fn(Time) -> (&'static str, String);
-    let lies: [Lie; 5] = [
+    let validators_unreliable: [Lie; 5] = [
         |_| ("last-modified", http_date(Time(0))),
         |now| ("last-modified", http_date(now + Duration::from_secs(500_000_000))),
         |now| ("last-modified", http_date(now)),
         |_| ("etag", "\"still\"".to_owned()),
         |now| ("etag", format!("\"{}\"", now.0)),
     ];
-    for lie in lies {
+    for lie in validators_unreliable {
         let (rig, mut blog) = (Rig::setup().start().await, Blog::rss().with_posts(3));
         let mut readers = [Reader::by_tag(), Reader::by_date()];
         for (published, status) in [(0, 200), (0, 304), (1, 226), (0, 304)] {

@@ -16,12 +16,12 @@ pub const BODILESS_BYTES: f64 = 250.0;
 
 /// An upstream, with its position in the configuration.
 #[derive(Clone, Copy)]
-pub struct Place<'a> {
+pub struct UpstreamRef<'a> {
     pub index: usize,
     pub upstream: &'a Upstream,
 }
 
-impl<'a> Place<'a> {
+impl<'a> UpstreamRef<'a> {
     pub fn of(key: &Key, config: &'a Config) -> Option<Self> {
         let index = config.route(key.url().1)?;
         Some(Self { index, upstream: config.upstreams.get(index)? })
@@ -30,13 +30,13 @@ impl<'a> Place<'a> {
 
 /// How this site's readers behave, as shares of their requests. A share is `None` until it has been observed.
 #[derive(Clone, Copy)]
-pub struct Habits {
+pub struct ReaderBehaviour {
     pub obeys_hints: Option<f64>,
     pub obeys_410: Option<f64>,
     pub takes_compression: Option<f64>,
 }
 
-impl Habits {
+impl ReaderBehaviour {
     pub fn of(readers: &[ReaderRow]) -> Self {
         let mean = |share: fn(&ReaderRow) -> Option<f64>| {
             let known = || readers.iter().filter_map(|row| Some((share(row)?, row.requests as f64)));
@@ -52,13 +52,13 @@ impl Habits {
 }
 
 /// Everything that the rules know about one feed.
-pub struct Facts<'a> {
+pub struct FeedContext<'a> {
     pub now: Time,
     pub key: &'a Key,
     pub row: &'a FeedRow,
-    pub upstream: Place<'a>,
+    pub upstream: UpstreamRef<'a>,
     pub settings: &'a Settings,
-    pub habits: Habits,
+    pub readers: ReaderBehaviour,
     /// The feed's responses already name a polling interval.
     pub has_hint: bool,
     pub items: usize,
@@ -72,7 +72,7 @@ pub struct Facts<'a> {
     pub shares_path: bool,
 }
 
-impl Facts<'_> {
+impl FeedContext<'_> {
     pub fn observed(&self) -> Duration {
         observed(self.row.since, self.now)
     }

@@ -1,6 +1,6 @@
 //! Advice on feeds that were sent whole or uncompressed, and could have been smaller.
 
-use super::facts::{BODILESS_BYTES, Facts};
+use super::context::{BODILESS_BYTES, FeedContext};
 use super::{Finding, words};
 use crate::core::policy::answer::NoDelta;
 
@@ -13,9 +13,10 @@ pub fn by_deltas(bytes: f64, items: usize) -> (f64, String) {
     (saving, format!("each delta holds one item of {items}"))
 }
 
-pub fn switched_off(facts: &Facts<'_>) -> Option<Finding> {
-    let (saving, assumes) = by_deltas(facts.monthly(facts.sent_for(NoDelta::SwitchedOff)), facts.items);
-    (!facts.settings.deltas).then(|| Finding {
+pub fn switched_off(feed_context: &FeedContext<'_>) -> Option<Finding> {
+    let (saving, assumes) =
+        by_deltas(feed_context.monthly(feed_context.sent_for(NoDelta::SwitchedOff)), feed_context.items);
+    (!feed_context.settings.deltas).then(|| Finding {
         kind: "deltas_off",
         finding: "Readers ask for deltas, which are switched off".to_owned(),
         remedy: "Switch them on, unless a cache in front puts its own tags in place of the readers'.".to_owned(),
@@ -25,25 +26,26 @@ pub fn switched_off(facts: &Facts<'_>) -> Option<Finding> {
     })
 }
 
-pub fn uncompressed(facts: &Facts<'_>) -> Option<Finding> {
-    let left = facts.compresses_to.filter(|_| !facts.settings.compress)?;
-    let bodies = facts.row.no_delta.iter().map(|share| share.sent as f64 - share.requests as f64 * BODILESS_BYTES);
-    let (taking, takers) = words::obedience(facts.habits.takes_compression, "take compression");
+pub fn uncompressed(feed_context: &FeedContext<'_>) -> Option<Finding> {
+    let left = feed_context.compresses_to.filter(|_| !feed_context.settings.compress)?;
+    let bodies =
+        feed_context.row.no_delta.iter().map(|share| share.sent as f64 - share.requests as f64 * BODILESS_BYTES);
+    let (taking, takers) = words::obedience(feed_context.readers.takes_compression, "take compression");
     Some(Finding {
         kind: "compression_off",
         finding: format!("Sent uncompressed, though gzip leaves {} of it", words::percent(left)),
         remedy: "Switch compression on, unless something in front compresses already.".to_owned(),
         keys: "compress = true".to_owned(),
-        saving: facts.monthly(bodies.sum()) * (1.0 - left) * taking,
+        saving: feed_context.monthly(bodies.sum()) * (1.0 - left) * taking,
         assumes: takers,
     })
 }
 
-pub fn opaque(facts: &Facts<'_>) -> Option<Finding> {
-    let (saving, assumes) = by_deltas(facts.monthly(facts.sent_for(NoDelta::Opaque)), USUAL_ITEMS);
+pub fn opaque(feed_context: &FeedContext<'_>) -> Option<Finding> {
+    let (saving, assumes) = by_deltas(feed_context.monthly(feed_context.sent_for(NoDelta::Opaque)), USUAL_ITEMS);
     Some(Finding {
         kind: "opaque",
-        finding: format!("No deltas, because {}", facts.opaque?),
+        finding: format!("No deltas, because {}", feed_context.opaque?),
         remedy: "Mend the feed at the origin; no setting helps. Deltas then start by themselves.".to_owned(),
         keys: String::new(),
         saving,

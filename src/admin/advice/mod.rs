@@ -1,8 +1,8 @@
 //! The rules that advise an operator what to change, and estimate the saving. Nothing here has I/O or a clock.
 
 pub mod churn;
+pub mod context;
 mod deltas;
-pub mod facts;
 mod polling;
 pub mod removed;
 pub mod site;
@@ -13,7 +13,7 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use super::report::Advice;
-use facts::Facts;
+use context::FeedContext;
 
 /// What one rule has found.
 struct Finding {
@@ -37,31 +37,32 @@ impl Finding {
     }
 }
 
-type Rule = fn(&Facts<'_>) -> Option<Finding>;
+type Rule = fn(&FeedContext<'_>) -> Option<Finding>;
 
 const FOR_LIVE_FEEDS: [Rule; 6] =
     [polling::inactive, polling::wasteful, churn::advise, deltas::switched_off, deltas::uncompressed, deltas::opaque];
 
-fn findings(facts: &Facts<'_>) -> impl Iterator<Item = Finding> {
-    let rules: &[Rule] = match facts.row.suspended {
-        _ if facts.settings.bypass || facts.settings.private || facts.settings.has_left() => &[],
+fn findings(feed_context: &FeedContext<'_>) -> impl Iterator<Item = Finding> {
+    let rules: &[Rule] = match feed_context.row.suspended {
+        _ if feed_context.settings.bypass || feed_context.settings.private || feed_context.settings.has_left() => &[],
         Some(_) => &[removed::advise],
         None => &FOR_LIVE_FEEDS,
     };
-    rules.iter().filter_map(|rule| rule(facts)).filter(|found| found.saving >= 1.0)
+    rules.iter().filter_map(|rule| rule(feed_context)).filter(|found| found.saving >= 1.0)
 }
 
-pub fn for_feed(facts: &Facts<'_>) -> Vec<Advice> {
+pub fn for_feed(feed_context: &FeedContext<'_>) -> Vec<Advice> {
     let advise = |mut found: Finding| {
-        let table = (!found.keys.is_empty()).then(|| snippet::for_feed(facts.key, facts.upstream, &found.keys));
+        let table =
+            (!found.keys.is_empty()).then(|| snippet::for_feed(feed_context.key, feed_context.upstream, &found.keys));
         if let Some(Err(why_not)) = table {
             let keys = found.keys.replace('\n', "`, `");
             found.remedy += &format!(" {why_not}; the keys for one of your own are `{keys}`.");
         }
-        let advice = found.into_advice(table.and_then(Result::ok), facts.observed());
-        Advice { feed: Some(facts.row.id.clone()), address: Some(facts.row.address.clone()), ..advice }
+        let advice = found.into_advice(table.and_then(Result::ok), feed_context.observed());
+        Advice { feed: Some(feed_context.row.id.clone()), address: Some(feed_context.row.address.clone()), ..advice }
     };
-    largest_first(findings(facts).map(advise).collect())
+    largest_first(findings(feed_context).map(advise).collect())
 }
 
 pub fn largest_first(mut advice: Vec<Advice>) -> Vec<Advice> {

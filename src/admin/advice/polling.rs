@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::facts::{BODILESS_BYTES, Facts};
+use super::context::{BODILESS_BYTES, FeedContext};
 use super::{Finding, words};
 use crate::config::{Hints, Throttle};
 use crate::core::time::{DAY, Time};
@@ -15,14 +15,15 @@ const QUIET_AFTER: Duration = Duration::from_secs(30 * DAY.as_secs());
 const YEAR: Duration = Duration::from_secs(365 * DAY.as_secs());
 const WEEK: Duration = Duration::from_secs(7 * DAY.as_secs());
 
-pub fn inactive(facts: &Facts<'_>) -> Option<Finding> {
-    let (settings, silence) = (facts.settings, facts.now.since(Time::from_seconds(facts.row.last_post)));
-    let lacks_hints = settings.hints == Hints::Off && !facts.has_hint;
-    let (obeying, assumes) = words::obedience(facts.habits.obeys_hints, "obey hints");
+pub fn inactive(feed_context: &FeedContext<'_>) -> Option<Finding> {
+    let (settings, silence) =
+        (feed_context.settings, feed_context.now.since(Time::from_seconds(feed_context.row.last_post)));
+    let lacks_hints = settings.hints == Hints::Off && !feed_context.has_hint;
+    let (obeying, assumes) = words::obedience(feed_context.readers.obeys_hints, "obey hints");
     let saving = |interval| {
-        let polls_left = facts.pollers() * facts.observed().div_duration_f64(interval);
-        let spared = 1.0 - polls_left / facts.row.traffic.requests.max(1) as f64;
-        facts.monthly(facts.row.traffic.sent as f64) * spared * obeying
+        let polls_left = feed_context.pollers() * feed_context.observed().div_duration_f64(interval);
+        let spared = 1.0 - polls_left / feed_context.row.traffic.requests.max(1) as f64;
+        feed_context.monthly(feed_context.row.traffic.sent as f64) * spared * obeying
     };
     if silence >= YEAR && settings.dormant_after == Duration::MAX {
         return Some(Finding {
@@ -51,8 +52,8 @@ pub fn inactive(facts: &Facts<'_>) -> Option<Finding> {
     })
 }
 
-pub fn wasteful(facts: &Facts<'_>) -> Option<Finding> {
-    let (row, settings) = (facts.row, facts.settings);
+pub fn wasteful(feed_context: &FeedContext<'_>) -> Option<Finding> {
+    let (row, settings) = (feed_context.row, feed_context.settings);
     let (refused, bytes, finding, assumes) = match settings.throttle {
         Throttle::On => return None,
         Throttle::DryRun => (
@@ -63,9 +64,9 @@ pub fn wasteful(facts: &Facts<'_>) -> Option<Finding> {
         ),
         Throttle::Off => {
             let downloads = row.unconditional as f64;
-            let clients = (facts.pollers() * downloads / row.traffic.requests.max(1) as f64).ceil();
-            let refills = facts.observed().div_duration_f64(settings.throttle_interval);
-            let refused = downloads - clients * (settings.throttle_burst as f64 + facts.versions + refills);
+            let clients = (feed_context.pollers() * downloads / row.traffic.requests.max(1) as f64).ceil();
+            let refills = feed_context.observed().div_duration_f64(settings.throttle_interval);
+            let refused = downloads - clients * (settings.throttle_burst as f64 + feed_context.versions + refills);
             (
                 refused,
                 refused * row.unconditional_sent as f64 / downloads.max(1.0),
@@ -80,7 +81,7 @@ pub fn wasteful(facts: &Facts<'_>) -> Option<Finding> {
         remedy: "Answer 429 to clients that download the unchanged feed again and again. Some readers show that as an error."
             .to_owned(),
         keys: THROTTLE.to_owned(),
-        saving: facts.monthly(bytes - refused * BODILESS_BYTES),
+        saving: feed_context.monthly(bytes - refused * BODILESS_BYTES),
         assumes: assumes.to_owned(),
     })
 }

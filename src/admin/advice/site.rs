@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::facts::{self, Facts, Place};
+use super::context::{self, FeedContext, UpstreamRef};
 use super::{Finding, deltas, findings, snippet, words};
 use crate::admin::report::Advice;
 use crate::config::{Config, Settings};
@@ -18,25 +18,28 @@ const GENERAL: [(&str, &str); 3] =
     [("dormant", "are dormant"), ("quiet", "have gone quiet"), ("wasteful", "are downloaded needlessly")];
 
 /// Advises one rule for a whole upstream, where several of its feeds have the same finding.
-pub fn in_common(feeds: &[Facts<'_>], config: &Config) -> Vec<Advice> {
-    let found: Vec<(&Facts<'_>, Finding)> =
-        feeds.iter().flat_map(|facts| findings(facts).map(move |found| (facts, found))).collect();
+pub fn in_common(feeds: &[FeedContext<'_>], config: &Config) -> Vec<Advice> {
+    let found: Vec<(&FeedContext<'_>, Finding)> =
+        feeds.iter().flat_map(|feed_context| findings(feed_context).map(move |found| (feed_context, found))).collect();
     let mut advice = Vec::new();
     for (index, upstream) in config.upstreams.iter().enumerate() {
         // A feed with a rule of its own might not follow the rule for all feeds, so it is left out.
         let general = upstream.settings("*", None);
-        let is_plain = |facts: &Facts<'_>| facts.upstream.index == index && polls_alike(facts.settings, &general);
+        let is_plain = |feed_context: &FeedContext<'_>| {
+            feed_context.upstream.index == index && polls_alike(feed_context.settings, &general)
+        };
         for (kind, state) in GENERAL {
-            let alike: Vec<_> = found.iter().filter(|(facts, found)| found.kind == kind && is_plain(facts)).collect();
-            let Some((facts, first)) = alike.first().filter(|_| alike.len() >= MANY) else { continue };
-            let assumption = words::assumption(&first.assumes, facts.observed());
+            let alike: Vec<_> =
+                found.iter().filter(|(feed_context, found)| found.kind == kind && is_plain(feed_context)).collect();
+            let Some((feed_context, first)) = alike.first().filter(|_| alike.len() >= MANY) else { continue };
+            let assumption = words::assumption(&first.assumes, feed_context.observed());
             advice.push(Advice {
                 kind,
                 feed: None,
                 address: None,
                 finding: format!("{} of the costliest feeds at {} {state}", alike.len(), upstream.authority),
                 remedy: format!("One rule covers every feed there, each by its own history. {}", first.remedy),
-                config: Some(snippet::table(Place { index, upstream }, "*", &first.keys)),
+                config: Some(snippet::table(UpstreamRef { index, upstream }, "*", &first.keys)),
                 saving: alike.iter().map(|(_, found)| found.saving as u64).sum(),
                 assumes: format!("The sum for those feeds alone. {assumption}"),
             });
@@ -51,17 +54,19 @@ fn polls_alike(one: &Settings, other: &Settings) -> bool {
 }
 
 /// Advises on deltas lost to a cache in front. `lately` covers one day, so that the advice ends soon after its cause.
-pub fn via_cache(lately: &Summary, feeds: &[Facts<'_>], now: Time) -> Option<Advice> {
+pub fn via_cache(lately: &Summary, feeds: &[FeedContext<'_>], now: Time) -> Option<Advice> {
     let share = lately.no_delta.iter().find(|share| share.name == NoDelta::ViaCache.name() && share.sent > 0)?;
     // The setting is a risk, so it is offered only where it is seen to matter.
-    let affected =
-        feeds.iter().filter(|facts| !facts.settings.deltas_via_caches && facts.sent_for(NoDelta::ViaCache) > 0.0);
-    let places: BTreeMap<_, _> = affected.map(|facts| (facts.upstream.index, facts.upstream)).collect();
+    let affected = feeds.iter().filter(|feed_context| {
+        !feed_context.settings.deltas_via_caches && feed_context.sent_for(NoDelta::ViaCache) > 0.0
+    });
+    let places: BTreeMap<_, _> =
+        affected.map(|feed_context| (feed_context.upstream.index, feed_context.upstream)).collect();
     let keys =
         "# Only if nothing in front puts its own If-None-Match in place of a reader's.\ndeltas_via_caches = true";
     let tables: Vec<_> = places.into_values().map(|place| snippet::table(place, "*", keys)).collect();
-    let observed = facts::observed(lately.since, now);
-    let (saving, assumes) = deltas::by_deltas(facts::monthly(share.sent as f64, observed), deltas::USUAL_ITEMS);
+    let observed = context::observed(lately.since, now);
+    let (saving, assumes) = deltas::by_deltas(context::monthly(share.sent as f64, observed), deltas::USUAL_ITEMS);
     let requests = share.requests;
     let found = Finding {
         kind: "via_cache",

@@ -2,12 +2,12 @@
 
 use percent_encoding::percent_decode_str;
 
-use super::facts::Place;
+use super::context::UpstreamRef;
 use crate::core::policy::key::Key;
 use crate::core::policy::redact;
 
 /// Returns a TOML table that sets `keys` for one feed, or the reason why there can be none.
-pub fn for_feed(key: &Key, place: Place<'_>, keys: &str) -> Result<String, &'static str> {
+pub fn for_feed(key: &Key, place: UpstreamRef<'_>, keys: &str) -> Result<String, &'static str> {
     let (_, _, target) = key.url();
     if redact::target(target) != target {
         return Err("No rule is shown, since the feed's address may hold a secret");
@@ -19,7 +19,7 @@ pub fn for_feed(key: &Key, place: Place<'_>, keys: &str) -> Result<String, &'sta
     Ok(table(place, target, keys))
 }
 
-pub fn table(Place { index, upstream }: Place<'_>, path: &str, keys: &str) -> String {
+pub fn table(UpstreamRef { index, upstream }: UpstreamRef<'_>, path: &str, keys: &str) -> String {
     let (number, scheme, authority) = (index + 1, &upstream.scheme, &upstream.authority);
     format!(
         "# At the end of upstream number {number} ({scheme}://{authority}). It applies to all hosts there.\n\

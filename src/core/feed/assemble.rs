@@ -4,14 +4,14 @@ use std::collections::HashSet;
 
 use quick_xml::escape::escape;
 
-use super::{Document, Fitted, Format, ParsedFeed, RdfSeq, Span};
+use super::{Document, FittedItem, Format, ParsedFeed, RdfSeq, Span};
 use crate::core::text::encode;
 
 /// A range of the document, and the bytes that replace it.
 type Edit = (Span, Vec<u8>);
 
 /// The frame, the items for which `keep` is true, and `older` (newest first) at the feed's old end.
-pub fn assemble(document: &Document, parsed: &ParsedFeed, keep: &[bool], older: &[Fitted]) -> Vec<u8> {
+pub fn assemble(document: &Document, parsed: &ParsedFeed, keep: &[bool], older: &[FittedItem]) -> Vec<u8> {
     assemble_with(document, parsed, "", keep, older)
 }
 
@@ -21,7 +21,7 @@ pub fn assemble_with(
     parsed: &ParsedFeed,
     preface: &str,
     keep: &[bool],
-    older: &[Fitted],
+    older: &[FittedItem],
 ) -> Vec<u8> {
     let items = item_edits(document, parsed, keep, older, !older.is_empty() && parsed.is_oldest_first());
     apply(document, preface_edit(parsed, preface).into_iter().chain(items).collect())
@@ -29,7 +29,7 @@ pub fn assemble_with(
 
 /// Another document in this one's frame: `preface`, and `items` in their order. The frame loses its
 /// stamps and its paging, which were true only of the original.
-pub fn compose(document: &Document, parsed: &ParsedFeed, preface: &str, items: &[Fitted]) -> Vec<u8> {
+pub fn compose(document: &Document, parsed: &ParsedFeed, preface: &str, items: &[FittedItem]) -> Vec<u8> {
     let paging = parsed.links.iter().filter(|link| link.is_paging()).map(|link| &link.span);
     let dropped =
         parsed.stamps.iter().chain(&parsed.history_markers).chain(paging).map(|span| (span.clone(), Vec::new()));
@@ -48,8 +48,14 @@ fn preface_edit(parsed: &ParsedFeed, preface: &str) -> Option<Edit> {
     parsed.head_offset.map(|at| (at..at, encode(preface, parsed.scope.encoding())))
 }
 
-fn item_edits(document: &Document, parsed: &ParsedFeed, keep: &[bool], older: &[Fitted], on_top: bool) -> Vec<Edit> {
-    let mut older: Vec<&Fitted> = older.iter().collect();
+fn item_edits(
+    document: &Document,
+    parsed: &ParsedFeed,
+    keep: &[bool],
+    older: &[FittedItem],
+    on_top: bool,
+) -> Vec<Edit> {
+    let mut older: Vec<&FittedItem> = older.iter().collect();
     if on_top {
         older.reverse();
     }
@@ -80,7 +86,13 @@ fn extent(parsed: &ParsedFeed) -> Option<Span> {
     of_items.or(parsed.items_offset.map(|items_offset| items_offset..items_offset))
 }
 
-fn json_edits(document: &Document, parsed: &ParsedFeed, keep: &[bool], older: &[&Fitted], on_top: bool) -> Vec<Edit> {
+fn json_edits(
+    document: &Document,
+    parsed: &ParsedFeed,
+    keep: &[bool],
+    older: &[&FittedItem],
+    on_top: bool,
+) -> Vec<Edit> {
     let comma = encode(",", parsed.scope.encoding());
     // Each item comes with the separator before it: the publisher's own, where it had one.
     let gaps = parsed.items.windows(2).map(|pair| &document.bytes[pair[0].span.end..pair[1].span.start]);
@@ -92,7 +104,7 @@ fn json_edits(document: &Document, parsed: &ParsedFeed, keep: &[bool], older: &[
     extent(parsed).map(|extent| (extent, joined)).into_iter().collect()
 }
 
-fn xml_edits(parsed: &ParsedFeed, keep: &[bool], older: &[&Fitted], on_top: bool) -> Vec<Edit> {
+fn xml_edits(parsed: &ParsedFeed, keep: &[bool], older: &[&FittedItem], on_top: bool) -> Vec<Edit> {
     let left_out = parsed.items.iter().zip(keep).filter(|(_, keep)| !**keep);
     let mut edits: Vec<Edit> = left_out.map(|(item, _)| (item.space_start..item.span.end, Vec::new())).collect();
     if let Some(extent) = extent(parsed) {
@@ -106,7 +118,13 @@ fn xml_edits(parsed: &ParsedFeed, keep: &[bool], older: &[&Fitted], on_top: bool
 }
 
 /// Keeps `rdf:Seq` in step with the items.
-fn rdf_seq_edits(parsed: &ParsedFeed, rdf_seq: &RdfSeq, keep: &[bool], older: &[&Fitted], on_top: bool) -> Vec<Edit> {
+fn rdf_seq_edits(
+    parsed: &ParsedFeed,
+    rdf_seq: &RdfSeq,
+    keep: &[bool],
+    older: &[&FittedItem],
+    on_top: bool,
+) -> Vec<Edit> {
     let named = |kept: bool| -> HashSet<&str> {
         parsed
             .items

@@ -82,12 +82,12 @@ pub struct DetachedItem {
 
 /// An item's bytes, adapted to one particular frame.
 #[derive(Debug)]
-pub struct Fitted {
+pub struct FittedItem {
     pub bytes: Bytes,
     pub(super) about: Option<Box<str>>,
 }
 
-impl Fitted {
+impl FittedItem {
     /// An item for the frame that it came in.
     pub fn own(document: &Document, item: &Item) -> Self {
         Self { bytes: document.bytes.slice(item.span.clone()), about: item.about.clone() }
@@ -136,7 +136,7 @@ impl DetachedItem {
     }
 
     /// Returns `None` if the item would read differently there, or could make a reader refuse the document.
-    pub fn fit(&self, frame: &ParsedFeed) -> Option<Fitted> {
+    pub fn fit(&self, frame: &ParsedFeed) -> Option<FittedItem> {
         let (from, into) = (&self.scope, &frame.scope);
         let narrow = !is_utf16(from.encoding()) && !is_utf16(into.encoding());
         let readable = from.has_encoding_of(into) || (narrow && self.bytes.is_ascii());
@@ -153,7 +153,7 @@ impl DetachedItem {
             return None;
         }
         let bytes = if from.format == Format::Json { self.bytes.clone() } else { self.with_declarations(into)? };
-        Some(Fitted { bytes, about: self.about.clone() })
+        Some(FittedItem { bytes, about: self.about.clone() })
     }
 
     /// The item, with what it inherited and `into` doesn't supply declared on its start tag.

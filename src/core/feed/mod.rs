@@ -23,10 +23,10 @@ use serde::{Deserialize, Serialize};
 
 pub use assemble::{assemble, assemble_with, compose, with_preface};
 pub use byte_view::{credible_label, encoding_of};
-pub use detached::{DetachedItem, Fitted, Scope};
+pub use detached::{DetachedItem, FittedItem, Scope};
 pub use flaws::{Flaw, Flaws};
 pub use list::list_root;
-pub use polling::{DAYS, OwnHints, PushLinks, WeekHour};
+pub use polling::{DAYS, PublisherHints, PushLinks, WeekHour};
 pub use sniff::{SNIFF_LIMIT, Sniff, sniff};
 pub use xml::syntax::{lenient_reader, push_text, unescape};
 
@@ -209,7 +209,7 @@ pub struct ParsedFeed {
     pub complete: bool,
     pub links: Vec<Link>,
     pub deletions: Vec<Deletion>,
-    pub own: OwnHints,
+    pub own: PublisherHints,
     /// `fh:complete` and `fh:archive`, which are true only of this very document.
     history_markers: Vec<Span>,
     /// Where elements about the whole feed can go.

@@ -49,7 +49,7 @@ impl PushLinks {
 
 /// The hints that the publisher's document already has.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct OwnHints {
+pub struct PublisherHints {
     /// The feed has a `ttl` or an update period that `ignore` doesn't name.
     #[serde(rename = "states_interval")]
     pub states_interval: bool,

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use super::additions::{self, Additions, Polling};
 use super::compare::{compare, withdraw_departed};
-use super::rhythm::Rhythm;
-use super::{Blemish, ChangeSummary, Commit, Contents, Former, HOLD_BACK, Live, LogHead, Seq, StoredDocument, by_id};
+use super::rhythm::PostingHistory;
+use super::{
+    ChangeSummary, Commit, Contents, Defect, DepartedRecord, HOLD_BACK, Live, LogHead, Seq, StoredDocument, by_id,
+};
 use crate::core::digest::Hasher;
 use crate::core::feed::{Document, Fingerprints};
 use crate::core::http::tag::Tag;
@@ -32,7 +34,7 @@ pub struct Previous<'a> {
     /// The document that `live` describes.
     pub anchor: Option<&'a Document>,
     /// The departed items that the new document has, or has a tombstone for.
-    pub former: &'a [Former],
+    pub former: &'a [DepartedRecord],
     pub was_suspended: bool,
     /// Readers may have been given documents that the log never saw.
     pub was_bypassed: bool,
@@ -55,7 +57,7 @@ impl LogHead {
 }
 
 /// Whether a document with these fingerprints calls for a commit.
-pub fn is_news(head: &LogHead, fingerprints: &Fingerprints, rules: &Rules, now: Time) -> bool {
+pub fn needs_commit(head: &LogHead, fingerprints: &Fingerprints, rules: &Rules, now: Time) -> bool {
     head.changes_for_readers(fingerprints, now) || head.has_stayed_empty(rules, now) || head.is_outdated_by(rules, now)
 }
 
@@ -73,15 +75,15 @@ pub fn advance(
     });
     let previous = previous.filter(|_| !commit.starts_over);
     if let Some(previous) = &previous {
-        (commit.head.born, commit.head.open_page) = (previous.head.born, previous.head.open_page);
+        (commit.head.first_date, commit.head.open_page) = (previous.head.first_date, previous.head.open_page);
     }
     let seq = commit.head.seq;
-    let (ongoing, ended) = blemishes(previous.as_ref().map_or(&[], |previous| &previous.head.blemishes), document, seq);
-    commit.head.blemishes = ongoing;
+    let (ongoing, ended) = defects(previous.as_ref().map_or(&[], |previous| &previous.head.defects), document, seq);
+    commit.head.defects = ongoing;
     commit.resend_from = ended;
 
     let Some(previous) = previous else {
-        commit.head.rhythm = Rhythm::of_first_version(document.parsed.as_ref().ok(), now);
+        commit.head.rhythm = PostingHistory::of_first_version(document.parsed.as_ref().ok(), now);
         compare(&mut commit, None, document, rules);
         additions::add(&mut commit, document, rules);
         return commit;
@@ -132,11 +134,11 @@ fn begin(earlier: Option<&LogHead>, document: &Document, fingerprints: Fingerpri
         seq: earlier.map_or(1, |head| head.seq + 1),
         tag: Tag(fingerprints.exact.short()),
         date,
-        born: date,
+        first_date: date,
         body: fingerprints.exact,
         added: 0..0,
         additions: Additions::default(),
-        rhythm: Rhythm::default(),
+        rhythm: PostingHistory::default(),
         // An opaque document probably says what the one before did.
         own: parsed.map(|parsed| &parsed.own).or(earlier.map(|head| &head.own)).cloned().unwrap_or_default(),
         format: parsed.map(|parsed| parsed.scope.format),
@@ -148,7 +150,7 @@ fn begin(earlier: Option<&LogHead>, document: &Document, fingerprints: Fingerpri
         opaque: document.parsed.as_ref().err().copied().filter(|_| !document.is_list()),
         is_list: document.is_list(),
         complete: parsed.map_or(document.is_list(), |parsed| parsed.complete),
-        blemishes: Vec::new(),
+        defects: Vec::new(),
         empty_since: None,
         renewed: now,
         holds_back: false,
@@ -182,19 +184,19 @@ fn is_another_feed(previous: &Previous<'_>, document: &Document) -> bool {
 }
 
 /// The faults of the new version, and the version in which the oldest of those that it ends had begun.
-fn blemishes(earlier: &[(Blemish, Seq)], document: &Document, seq: Seq) -> (Vec<(Blemish, Seq)>, Option<Seq>) {
-    let present: Vec<Blemish> = match &document.parsed {
-        Err(_) => vec![Blemish::Opaque],
+fn defects(earlier: &[(Defect, Seq)], document: &Document, seq: Seq) -> (Vec<(Defect, Seq)>, Option<Seq>) {
+    let present: Vec<Defect> = match &document.parsed {
+        Err(_) => vec![Defect::Opaque],
         Ok(parsed) => {
-            parsed.flaws.iter().map(Blemish::Flaw).chain(parsed.items.is_empty().then_some(Blemish::Empty)).collect()
+            parsed.flaws.iter().map(Defect::Flaw).chain(parsed.items.is_empty().then_some(Defect::Empty)).collect()
         }
     };
     // Only a version with items can resend what readers missed, so no other ends a fault.
     let (mut ongoing, ended): (Vec<_>, Vec<_>) =
-        earlier.iter().partition(|(blemish, _)| document.items().is_empty() || present.contains(blemish));
-    for blemish in present {
-        if !ongoing.iter().any(|&(known, _)| known == blemish) {
-            ongoing.push((blemish, seq));
+        earlier.iter().partition(|(defect, _)| document.items().is_empty() || present.contains(defect));
+    for defect in present {
+        if !ongoing.iter().any(|&(known, _)| known == defect) {
+            ongoing.push((defect, seq));
         }
     }
     (ongoing, ended.into_iter().map(|(_, since)| since).min())

@@ -4,18 +4,18 @@ use std::collections::{HashMap, HashSet};
 
 use super::advance::{Previous, Rules};
 use super::departure::Windows;
-use super::{Commit, Departed, Former, Groups, Live, LogHead, Removal, Trail, by_id};
+use super::{ChangeRecord, Commit, Departed, DepartedRecord, Groups, Live, LogHead, Removal, by_id};
 use crate::core::feed::{DetachedItem, Document, Item, ItemId, ParsedFeed};
 use crate::core::time::Time;
 
 /// The trail of an item that appears, changes or is withdrawn in the version `head`.
-fn next_trail(earlier: Option<&Trail>, head: &LogHead, rank: usize) -> Trail {
-    Trail {
+fn next_trail(earlier: Option<&ChangeRecord>, head: &LogHead, rank: usize) -> ChangeRecord {
+    ChangeRecord {
         changed: head.seq,
         changed_on: head.date,
-        updates: earlier.map_or(1, |trail| trail.updates.saturating_add(1)),
+        updates: earlier.map_or(1, |change| change.updates.saturating_add(1)),
         rank: rank as u32,
-        page: earlier.map_or(head.open_page, |trail| trail.page),
+        page: earlier.map_or(head.open_page, |change| change.page),
     }
 }
 
@@ -58,12 +58,12 @@ fn new_deletions<'a>(
 
 /// Applies the origin's tombstones to the items that had scrolled off.
 pub fn withdraw_departed(commit: &mut Commit, previous: &Previous<'_>, parsed: &ParsedFeed) {
-    let mut kept: HashMap<ItemId, &Former> =
+    let mut kept: HashMap<ItemId, &DepartedRecord> =
         previous.former.iter().filter(|former| !former.withdrawn).map(|former| (former.id, former)).collect();
     for (id, name, _) in new_deletions(parsed, previous.anchor) {
         if let Some(former) = kept.remove(&id) {
-            let trail = next_trail(Some(&former.trail), &commit.head, 1);
-            commit.departed.push(Departed::new(id, trail, Removal::Withdrawn(Some(name.into()))));
+            let change = next_trail(Some(&former.change), &commit.head, 1);
+            commit.departed.push(Departed::new(id, change, Removal::Withdrawn(Some(name.into()))));
             commit.summary.withdrawn += 1;
         }
     }
@@ -76,7 +76,7 @@ pub fn compare(commit: &mut Commit, previous: Option<&Previous<'_>>, document: &
     let earlier = anchor.and_then(|anchor| Some((anchor, anchor.parsed.as_ref().ok()?)));
     let (before, after) = (Groups::of(anchor.map_or(&[], Document::items)), Groups::of(&parsed.items));
     let known = by_id(previous.map_or(&[], |previous| previous.live));
-    let former: HashMap<ItemId, &Former> =
+    let former: HashMap<ItemId, &DepartedRecord> =
         previous.iter().flat_map(|previous| previous.former).map(|each| (each.id, each)).collect();
     // This comes first, since it may close the archive page on which new items would go.
     if let Some((previous, earlier)) = previous.zip(earlier) {
@@ -105,9 +105,9 @@ pub fn compare(commit: &mut Commit, previous: Option<&Previous<'_>>, document: &
         commit.summary.edited += usize::from(was.is_some() && kept.is_none());
         commit.returned.extend(former.contains_key(&id).then_some(id));
         commit.contents.live.push(kept.unwrap_or_else(|| {
-            let earlier = known.get(&id).map(|entry| &entry.trail).or(former.get(&id).map(|former| &former.trail));
+            let earlier = known.get(&id).map(|entry| &entry.change).or(former.get(&id).map(|former| &former.change));
             let rank = if oldest_first { at + 1 } else { after.list.len() - at };
-            Live { id, trail: next_trail(earlier, &commit.head, rank), held_back: false }
+            Live { id, change: next_trail(earlier, &commit.head, rank), held_back: false }
         }));
     }
     commit.summary.gap =
@@ -137,17 +137,21 @@ fn note_departures(
         windows.before.iter().filter(|item| after.get(item.id).is_none()).filter_map(|item| before.get(item.id))
     {
         let id = group.first.id;
-        let trail = known.get(&id).map(|entry| entry.trail);
+        let change = known.get(&id).map(|entry| entry.change);
         commit.departed.push(if gone.contains(&id) {
             commit.summary.withdrawn += 1;
-            Departed::new(id, next_trail(trail.as_ref(), &commit.head, 1), Removal::Withdrawn(group.first.name.clone()))
-        } else {
-            commit.summary.scrolled_off += 1;
-            let trail = trail.unwrap_or_else(|| next_trail(None, &commit.head, 1));
-            closes_page |= trail.page == commit.head.open_page;
             Departed::new(
                 id,
-                trail,
+                next_trail(change.as_ref(), &commit.head, 1),
+                Removal::Withdrawn(group.first.name.clone()),
+            )
+        } else {
+            commit.summary.scrolled_off += 1;
+            let change = change.unwrap_or_else(|| next_trail(None, &commit.head, 1));
+            closes_page |= change.page == commit.head.open_page;
+            Departed::new(
+                id,
+                change,
                 Removal::ScrolledOff(group.items().map(|item| DetachedItem::of(anchor, earlier, item)).collect()),
             )
         });
@@ -187,18 +191,18 @@ pub fn older_page(
     live: &[Live],
     tombstones: &Tombstones,
     page: i64,
-    born: Time,
+    first_date: Time,
 ) -> Vec<Departed> {
     let live = by_id(live);
     let groups = Groups::of(&parsed.items);
     let is_wanted = |item: &Item| !live.contains_key(&item.id) && !tombstones.covers(item);
     let older = groups.list.iter().filter(|group| is_wanted(group.first)).map(|group| {
-        let changed_on = group.first.date().map_or(born, |date| date.whole_second().min(born));
+        let changed_on = group.first.date().map_or(first_date, |date| date.whole_second().min(first_date));
         let rank = changed_on.seconds().clamp(1, u32::MAX.into()) as u32;
         let items = group.items().map(|item| DetachedItem::of(document, parsed, item)).collect();
         Departed::new(
             group.first.id,
-            Trail { changed: 0, changed_on, updates: 1, rank, page },
+            ChangeRecord { changed: 0, changed_on, updates: 1, rank, page },
             Removal::ScrolledOff(items),
         )
     });

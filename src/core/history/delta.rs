@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use super::{Departed, Live, Removal, Seq, by_id};
-use crate::core::feed::{Document, Fitted, ItemId, ParsedFeed, assemble_with};
+use crate::core::feed::{Document, FittedItem, ItemId, ParsedFeed, assemble_with};
 
 /// Which changes a delta holds.
 #[derive(Clone, Copy, Debug)]
-pub struct Extent<'a> {
+pub struct DeltaRange<'a> {
     pub base: Seq,
     /// The last version that the delta covers, if `page_items` stops it short of the current one.
     pub stop: Option<Seq>,
@@ -35,14 +35,14 @@ pub fn page_stop(mut changes: Vec<Seq>, cap: usize, current: Seq) -> Option<Seq>
 }
 
 /// `departed` holds the items that left and lie within `extent`, newest first.
-pub fn delta(document: &Document, live: &[Live], extent: Extent<'_>, departed: &[Departed]) -> Delta {
+pub fn delta(document: &Document, live: &[Live], extent: DeltaRange<'_>, departed: &[Departed]) -> Delta {
     let Ok(parsed) = &document.parsed else { return Delta { bytes: None, left_out: departed.len() } };
     let known = by_id(live);
     let is_within = |seq| seq > extent.base && extent.stop.is_none_or(|stop| seq <= stop);
     let keep: Vec<bool> = parsed
         .items
         .iter()
-        .map(|item| known.get(&item.id).is_none_or(|entry| is_within(entry.trail.changed)))
+        .map(|item| known.get(&item.id).is_none_or(|entry| is_within(entry.change.changed)))
         .collect();
 
     let dropped: usize =
@@ -52,7 +52,7 @@ pub fn delta(document: &Document, live: &[Live], extent: Extent<'_>, departed: &
     let (mut older, mut left_out, mut preface) = (Vec::new(), 0, String::new());
     for each in departed.iter().filter(|each| !present.contains(&each.id)) {
         let Removal::ScrolledOff(items) = &each.removal else {
-            preface.extend(each.removal.tombstone(&each.trail, parsed));
+            preface.extend(each.removal.tombstone(&each.change, parsed));
             continue;
         };
         let fitted = items.iter().map(|item| item.fit(parsed)).collect::<Option<Vec<_>>>();
@@ -80,7 +80,7 @@ pub fn subset(
     parsed: &ParsedFeed,
     preface: &str,
     mut keep: Vec<bool>,
-    older: &[Fitted],
+    older: &[FittedItem],
 ) -> Option<Vec<u8>> {
     if older.is_empty() && !keep.contains(&true) {
         // Given no item, some readers keep their old tag and ask again for ever.

@@ -38,7 +38,7 @@ impl<'a> Windows<'a> {
         let known = ids(&self.before);
         let newest_arrival = self.after.iter().filter(|item| !known.contains(&item.id)).map(|item| item.date()).max();
         let is_withdrawn = |item: &Item| match (by_place.contains(&item.id), by_date.contains(&item.id)) {
-            (place, date) if place == date => place,
+            (position, date) if position == date => position,
             _ => newest_arrival.is_none_or(|arrival| arrival.is_some() && arrival < item.date()),
         };
         self.before.iter().filter(|item| is_withdrawn(item)).map(|item| item.id).collect()

@@ -8,7 +8,7 @@ use super::Seq;
 
 /// An item's change record. It stays with the item when that leaves the feed, and when it returns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Trail {
+pub struct ChangeRecord {
     /// The version in which it last appeared, changed or was withdrawn, and that version's date.
     pub changed: Seq,
     pub changed_on: Time,
@@ -39,14 +39,14 @@ impl ChangePosition {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Live {
     pub id: ItemId,
-    pub trail: Trail,
+    pub change: ChangeRecord,
     /// An ignored element in it has changed since.
     pub held_back: bool,
 }
 
 impl Live {
-    pub fn place(&self) -> ChangePosition {
-        ChangePosition { seq: self.trail.changed, rank: self.trail.rank, id: self.id }
+    pub fn position(&self) -> ChangePosition {
+        ChangePosition { seq: self.change.changed, rank: self.change.rank, id: self.id }
     }
 }
 
@@ -60,10 +60,10 @@ pub enum Removal {
 
 impl Removal {
     /// The tombstone for a withdrawn item (RFC 6721), unless the document has the origin's own.
-    pub fn tombstone(&self, trail: &Trail, frame: &ParsedFeed) -> Option<String> {
+    pub fn tombstone(&self, change: &ChangeRecord, frame: &ParsedFeed) -> Option<String> {
         let Self::Withdrawn(Some(name)) = self else { return None };
         let is_wanted = frame.takes_tombstones() && !frame.deletions.iter().any(|own| *own.name == **name);
-        is_wanted.then(|| frame.tombstone(name, trail.changed_on))
+        is_wanted.then(|| frame.tombstone(name, change.changed_on))
     }
 }
 
@@ -71,26 +71,26 @@ impl Removal {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Departed {
     pub id: ItemId,
-    pub trail: Trail,
+    pub change: ChangeRecord,
     /// Readers with an earlier version lack it. It is `trail.changed`, or a later version that had to resend it.
     pub owed_until: Seq,
     pub removal: Removal,
 }
 
 impl Departed {
-    pub fn new(id: ItemId, trail: Trail, removal: Removal) -> Self {
-        Self { id, trail, owed_until: trail.changed, removal }
+    pub fn new(id: ItemId, change: ChangeRecord, removal: Removal) -> Self {
+        Self { id, change, owed_until: change.changed, removal }
     }
 
-    pub fn place(&self) -> ChangePosition {
-        ChangePosition { seq: self.owed_until, rank: self.trail.rank, id: self.id }
+    pub fn position(&self) -> ChangePosition {
+        ChangePosition { seq: self.owed_until, rank: self.change.rank, id: self.id }
     }
 }
 
 /// What stays known of a departed item even when its bytes have expired.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Former {
+pub struct DepartedRecord {
     pub id: ItemId,
-    pub trail: Trail,
+    pub change: ChangeRecord,
     pub withdrawn: bool,
 }

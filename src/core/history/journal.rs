@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Commit, Contents};
 use crate::core::digest::Digest;
 use crate::core::feed::Document;
-use crate::core::opml::{List, Listed, web_link};
+use crate::core::opml::{List, ListedFeed, web_link};
 use crate::core::time::Time;
 
 const MOST_EVENTS: usize = 500;
@@ -69,7 +69,7 @@ fn shortened(text: &str) -> String {
 }
 
 impl SubscriptionSummary {
-    fn of(listed: &Listed) -> Self {
+    fn of(listed: &ListedFeed) -> Self {
         let link = |written: &str| web_link(written).map(String::from).filter(|link| link.len() <= LONGEST_LINK);
         Self {
             title: shortened(listed.name()),
@@ -83,7 +83,7 @@ impl SubscriptionSummary {
 
 impl Journal {
     /// Gives a list's new version its journal. Events from before `keep_from` are dropped.
-    pub fn carry_on(commit: &mut Commit, earlier: Option<&Contents>, document: &Document, keep_from: Time) {
+    pub fn attach(commit: &mut Commit, earlier: Option<&Contents>, document: &Document, keep_from: Time) {
         let mut journal = earlier.filter(|_| !commit.starts_over).and_then(|earlier| earlier.journal.clone());
         if let Ok(list) = List::read(&document.bytes, document.media.charset.as_deref()) {
             journal = Some(Self::after(journal, &list, commit.head.date));
@@ -96,7 +96,7 @@ impl Journal {
     }
 
     fn after(earlier: Option<Self>, list: &List, when: Time) -> Self {
-        let index = Listed::index(&list.subscriptions);
+        let index = ListedFeed::index(&list.subscriptions);
         let listed: BTreeMap<u64, SubscriptionSummary> =
             index.iter().map(|(id, each)| (Digest::of(id.as_bytes()).short(), SubscriptionSummary::of(each))).collect();
         let title = shortened(&list.title);

@@ -19,14 +19,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use additions::{Hints, Polling, Push};
-pub use advance::{Previous, Rules, advance, is_news};
+pub use advance::{Previous, Rules, advance, needs_commit};
 pub use compare::{Tombstones, older_page};
-pub use delta::{Extent, delta, page_stop, subset};
-pub use item::{ChangePosition, Departed, Former, Live, Removal, Trail};
+pub use delta::{DeltaRange, delta, page_stop, subset};
+pub use item::{ChangePosition, ChangeRecord, Departed, DepartedRecord, Live, Removal};
 pub use journal::{Event, Journal};
 
 use crate::core::digest::Digest;
-use crate::core::feed::{Document, Fingerprints, Flaw, Format, Item, ItemId, Opaque, OwnHints, Span};
+use crate::core::feed::{Document, Fingerprints, Flaw, Format, Item, ItemId, Opaque, PublisherHints, Span};
 use crate::core::http::media::MediaType;
 use crate::core::http::tag::Tag;
 use crate::core::time::Time;
@@ -60,7 +60,7 @@ pub enum Validator {
 
 /// A fault of a version, because of which a reader may have kept its tag but not its items.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Blemish {
+pub enum Defect {
     #[serde(rename = "Flaw")]
     Flaw(Flaw),
     #[serde(rename = "Opaque")]
@@ -92,10 +92,10 @@ pub struct LogHead {
     #[serde(rename = "additions")]
     additions: additions::Additions,
     #[serde(rename = "rhythm")]
-    rhythm: rhythm::Rhythm,
+    rhythm: rhythm::PostingHistory,
     /// The polling hints and hubs that the origin's document has itself.
     #[serde(rename = "own")]
-    own: OwnHints,
+    own: PublisherHints,
     /// It is `None` for an opaque document, which cannot be split into items.
     #[serde(rename = "format")]
     format: Option<Format>,
@@ -110,7 +110,7 @@ pub struct LogHead {
     pub open_page: i64,
     /// The date of the log's first version.
     #[serde(rename = "born")]
-    pub born: Time,
+    pub first_date: Time,
     #[serde(rename = "opaque")]
     pub opaque: Option<Opaque>,
     /// The document is only ever sent whole, as it is marked `fh:complete` or is an OPML list.
@@ -121,7 +121,7 @@ pub struct LogHead {
     pub is_list: bool,
     /// Each fault comes with the version in which it began.
     #[serde(rename = "blemishes")]
-    blemishes: Vec<(Blemish, Seq)>,
+    defects: Vec<(Defect, Seq)>,
     /// The feed has no items, but those it had are not yet taken as withdrawn.
     #[serde(rename = "empty_since")]
     empty_since: Option<Time>,

@@ -22,7 +22,7 @@ const STEPS: [Duration; 3] = [LONGEST_NORMAL, DAY, Duration::from_secs(7 * DAY.a
 
 /// A feed's recent posting history, from which adaptive hints are computed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Rhythm {
+pub struct PostingHistory {
     /// The dates of the latest posts, newest first.
     #[serde(rename = "posts")]
     posts: Vec<Time>,
@@ -31,7 +31,7 @@ pub struct Rhythm {
     pub last_post: Time,
 }
 
-impl Rhythm {
+impl PostingHistory {
     pub(super) fn of_first_version(parsed: Option<&ParsedFeed>, now: Time) -> Self {
         let items = parsed.map_or(&[][..], |parsed| &parsed.items);
         let mut rhythm = Self::default();

@@ -10,8 +10,8 @@ pub mod hops;
 pub mod host;
 pub mod list;
 pub mod media;
+pub mod probe;
 pub mod range;
-pub mod sign;
 pub mod tag;
 
 use http::{HeaderMap, HeaderName};

@@ -8,7 +8,7 @@ use super::{Subscription, identity};
 
 /// One feed of a list, however often it stands there.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Listed {
+pub struct ListedFeed {
     pub url: String,
     pub site: Option<String>,
     pub title: String,
@@ -16,7 +16,7 @@ pub struct Listed {
     pub folders: BTreeSet<Vec<String>>,
 }
 
-impl Listed {
+impl ListedFeed {
     /// Groups subscriptions by `identity`. Which of a feed's titles is kept does not depend on their order.
     pub fn index(subscriptions: &[Subscription]) -> BTreeMap<String, Self> {
         let mut sorted: Vec<&Subscription> = subscriptions.iter().collect();
@@ -37,22 +37,22 @@ impl Listed {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Changed {
-    pub old: Listed,
-    pub new: Listed,
+    pub old: ListedFeed,
+    pub new: ListedFeed,
 }
 
 /// The changes from one list to another. One feed can be renamed, moved and readdressed at once.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Diff {
-    pub added: Vec<Listed>,
-    pub removed: Vec<Listed>,
+    pub added: Vec<ListedFeed>,
+    pub removed: Vec<ListedFeed>,
     pub renamed: Vec<Changed>,
     pub moved: Vec<Changed>,
     pub readdressed: Vec<Changed>,
 }
 
-type Index = BTreeMap<String, Listed>;
-type MatchKey = fn(&Listed) -> Option<String>;
+type Index = BTreeMap<String, ListedFeed>;
+type MatchKey = fn(&ListedFeed) -> Option<String>;
 
 /// The keys that recognise a feed whose URL has changed, best first.
 const MATCH_KEYS: [MatchKey; 3] = [
@@ -72,7 +72,7 @@ fn by_key(index: &Index, key: MatchKey) -> HashMap<String, Option<&String>> {
 
 impl Diff {
     pub fn between(old: &[Subscription], new: &[Subscription]) -> Self {
-        let (old, new) = (Listed::index(old), Listed::index(new));
+        let (old, new) = (ListedFeed::index(old), ListedFeed::index(new));
         let mut arrived: BTreeSet<&String> = new.keys().filter(|id| !old.contains_key(*id)).collect();
         let mut pairs: BTreeMap<&String, &String> =
             old.keys().filter(|id| new.contains_key(*id)).map(|id| (id, id)).collect();
@@ -87,7 +87,7 @@ impl Diff {
                 }
             }
         }
-        let changed = |differs: fn(&Listed, &Listed) -> bool| {
+        let changed = |differs: fn(&ListedFeed, &ListedFeed) -> bool| {
             let both = pairs.iter().filter_map(|(was, is)| old.get(*was).zip(new.get(*is)));
             let differing = both.filter(|(old, new)| differs(old, new));
             differing.map(|(old, new)| Changed { old: old.clone(), new: new.clone() }).collect()

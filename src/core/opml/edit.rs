@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::scan::Kind;
 use super::tree::{Node, Tree};
-use super::{Error, Listed};
+use super::{Error, ListedFeed};
 use crate::core::feed::{Span, markup};
 use crate::core::text::splice;
 
@@ -13,7 +13,7 @@ pub type Edit = (Span, String);
 pub type Placed = (Vec<String>, String);
 
 /// A whole list, in UTF-8.
-pub fn write(title: &str, feeds: &[Listed]) -> String {
+pub fn write(title: &str, feeds: &[ListedFeed]) -> String {
     let mut body = Folder::default();
     feeds.iter().flat_map(elements).for_each(|(path, element)| body.put(&path, element));
     format!(
@@ -28,7 +28,7 @@ fn quoted(value: &str) -> String {
     format!("\"{}\"", markup::text(value))
 }
 
-pub fn elements(feed: &Listed) -> Vec<Placed> {
+pub fn elements(feed: &ListedFeed) -> Vec<Placed> {
     let site = feed.site.as_ref().map(|site| format!(" htmlUrl={}", quoted(site))).unwrap_or_default();
     let (title, url) = (quoted(&feed.title), quoted(&feed.url));
     let element = format!("<outline type=\"rss\" text={title} title={title} xmlUrl={url}{site}/>");

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::edit::{self, Placed};
 use super::tree::Tree;
-use super::{Changed, Diff, Error, List, Listed, Subscription, identity, web_link};
+use super::{Changed, Diff, Error, List, ListedFeed, Subscription, identity, web_link};
 use crate::core::feed::credible_label;
 use crate::core::text::{self, encode, splice};
 
@@ -35,7 +35,7 @@ pub struct Merged {
     pub skipped: Vec<String>,
 }
 
-type Index = BTreeMap<String, Listed>;
+type Index = BTreeMap<String, ListedFeed>;
 
 /// What to do to the file, by the identities that it has now.
 #[derive(Default)]
@@ -53,7 +53,8 @@ pub fn merge(file: &[u8], list: List, mut followed: MergeBase, elsewhere: &HashS
     let (mut theirs, skipped): (Vec<_>, Vec<_>) =
         list.subscriptions.into_iter().partition(|each| web_link(&each.url).is_some());
     theirs.iter_mut().for_each(|each| each.site = each.site.take().filter(|site| web_link(site).is_some()));
-    let (mine, base, new) = (Listed::index(&before), Listed::index(&followed.last_seen), Listed::index(&theirs));
+    let (mine, base, new) =
+        (ListedFeed::index(&before), ListedFeed::index(&followed.last_seen), ListedFeed::index(&theirs));
 
     followed.declined.extend(base.keys().cloned());
     followed.declined.retain(|id| !mine.contains_key(id));
@@ -116,7 +117,7 @@ fn plan(
     for feed in changes.added {
         let id = identity(&feed.url);
         if !mine.contains_key(&id) && !followed.declined.contains(&id) {
-            plan.add.extend(edit::elements(&Listed { folders: in_file(&feed.folders), ..feed }));
+            plan.add.extend(edit::elements(&ListedFeed { folders: in_file(&feed.folders), ..feed }));
         }
     }
     plan.remove.extend(changes.removed.iter().map(|feed| identity(&feed.url)));
@@ -191,7 +192,7 @@ fn drop_emptied(
     base: &HashSet<&[String]>,
     new: &HashSet<&[String]>,
 ) -> Result<String, Error> {
-    let before = Listed::index(before);
+    let before = ListedFeed::index(before);
     let were_used = folder_paths(&before);
     let is_given_up = |path: &[String]| were_used.contains(path) && base.contains(path) && !new.contains(path);
     loop {

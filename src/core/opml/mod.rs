@@ -12,7 +12,7 @@ mod tree;
 
 use serde::{Deserialize, Serialize};
 
-pub use diff::{Changed, Diff, Listed};
+pub use diff::{Changed, Diff, ListedFeed};
 pub use edit::write;
 pub use identity::{identity, web_link};
 pub use merge::{MergeBase, Merged, merge};

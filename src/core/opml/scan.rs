@@ -22,14 +22,14 @@ pub struct Attribute<'a> {
     pub span: Span,
 }
 
-pub struct Tag<'a> {
+pub struct StartTag<'a> {
     pub name: &'a str,
     pub kind: Kind,
     pub span: Span,
     pub attributes: Vec<Attribute<'a>>,
 }
 
-impl Tag<'_> {
+impl StartTag<'_> {
     pub fn is(&self, name: &str) -> bool {
         self.name.rsplit(':').next().is_some_and(|local| local.eq_ignore_ascii_case(name))
     }
@@ -40,7 +40,7 @@ impl Tag<'_> {
 }
 
 /// The tags from the root element, which starts at `at`, to its end tag.
-pub fn tags(text: &str, mut at: usize) -> Result<Vec<Tag<'_>>, Error> {
+pub fn tags(text: &str, mut at: usize) -> Result<Vec<StartTag<'_>>, Error> {
     let mut tags = Vec::new();
     while tags.len() < MAX_TAGS {
         at += text[at..].find('<').ok_or(Error::CutShort)?;
@@ -84,7 +84,7 @@ fn after_tag_end(text: &str) -> Option<&str> {
     text.strip_prefix('/').map_or(text, str::trim_start).strip_prefix('>')
 }
 
-fn tag(text: &str, start: usize) -> Result<Tag<'_>, Error> {
+fn tag(text: &str, start: usize) -> Result<StartTag<'_>, Error> {
     let place = |rest: &str| text.len() - rest.len();
     let broken = || {
         let is_closed = text[start..].to_ascii_lowercase().contains("opml>");
@@ -101,7 +101,7 @@ fn tag(text: &str, start: usize) -> Result<Tag<'_>, Error> {
                 None if rest.starts_with('/') => Kind::Empty,
                 None => Kind::Open,
             };
-            return Ok(Tag { name, kind, span: start..place(after), attributes });
+            return Ok(StartTag { name, kind, span: start..place(after), attributes });
         }
         let first = rest.chars().next().filter(|first| *first != '<').ok_or_else(broken)?;
         let (name, after) = split_name(rest);

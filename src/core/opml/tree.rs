@@ -1,7 +1,7 @@
 //! A list's outlines, each with its place in the text.
 
 use super::entities::unescape;
-use super::scan::{self, Kind, Tag};
+use super::scan::{self, Kind, StartTag};
 use super::{Error, Subscription};
 use crate::core::feed::{Span, list_root};
 use crate::core::text::collapse;
@@ -11,7 +11,7 @@ const MAX_DEPTH: usize = 64;
 const MAX_FOLDER_BYTES: usize = 64 << 20;
 
 pub struct Node<'a> {
-    pub tag: Tag<'a>,
+    pub tag: StartTag<'a>,
     /// Its end tag. The span is empty where that is missing or not needed.
     pub close: Span,
     pub folders: Vec<String>,
@@ -21,7 +21,7 @@ pub struct Node<'a> {
 }
 
 impl<'a> Node<'a> {
-    fn new(tag: Tag<'a>, folders: Vec<String>) -> Self {
+    fn new(tag: StartTag<'a>, folders: Vec<String>) -> Self {
         // Some podcast programs put the description in `text`.
         let title = collapse(&value(&tag, "title").or_else(|| value(&tag, "text")).unwrap_or_default());
         Self { close: tag.span.end..tag.span.end, url: feed_url(&tag), title, tag, folders, has_children: false }
@@ -49,16 +49,16 @@ pub struct Tree<'a> {
     pub outlines: Vec<Node<'a>>,
 }
 
-fn value(tag: &Tag<'_>, name: &str) -> Option<String> {
+fn value(tag: &StartTag<'_>, name: &str) -> Option<String> {
     Some(unescape(tag.attribute(name)?.written).trim().to_owned()).filter(|value| !value.is_empty())
 }
 
-fn feed_url(tag: &Tag<'_>) -> Option<String> {
+fn feed_url(tag: &StartTag<'_>) -> Option<String> {
     let is_feed = |kind: String| ["rss", "atom"].iter().any(|each| kind.eq_ignore_ascii_case(each));
     value(tag, "xmlUrl").or_else(|| value(tag, "url").filter(|_| value(tag, "type").is_some_and(is_feed)))
 }
 
-fn title(text: &str, tags: &[Tag<'_>]) -> Option<String> {
+fn title(text: &str, tags: &[StartTag<'_>]) -> Option<String> {
     let mut head = tags.iter().take_while(|tag| !tag.is("body")).filter(|tag| tag.is("title"));
     let written = text.get(head.next()?.span.end..head.next()?.span.start)?.trim();
     let literal = written.strip_prefix("<![CDATA[").and_then(|rest| rest.strip_suffix("]]>"));
@@ -66,8 +66,8 @@ fn title(text: &str, tags: &[Tag<'_>]) -> Option<String> {
 }
 
 /// Makes up for missing end tags, by assuming that feeds were written as `<outline>` in place of `<outline/>`.
-fn close_feeds(tags: &mut [Tag<'_>]) {
-    let is_open_feed = |tag: &Tag<'_>| tag.kind == Kind::Open && feed_url(tag).is_some();
+fn close_feeds(tags: &mut [StartTag<'_>]) {
+    let is_open_feed = |tag: &StartTag<'_>| tag.kind == Kind::Open && feed_url(tag).is_some();
     let count = |kind| tags.iter().filter(|tag| tag.is("outline") && tag.kind == kind).count();
     let missing = count(Kind::Open).saturating_sub(count(Kind::Close));
     if missing == 0 {
@@ -116,7 +116,7 @@ impl<'a> Tree<'a> {
                     Some(body) => body.close = here,
                     None if outlines.is_empty() => {}
                     // The outlines stand right in the root.
-                    None => body = Some(Node::new(Tag { span: here, ..tag }, Vec::new())),
+                    None => body = Some(Node::new(StartTag { span: here, ..tag }, Vec::new())),
                 }
                 has_ended = true;
             }

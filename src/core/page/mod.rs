@@ -8,7 +8,6 @@ mod tests;
 
 use url::Url;
 
-pub use crate::core::text::collapse;
 pub use rule::Rule;
 pub use scan::attribute;
 

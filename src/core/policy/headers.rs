@@ -52,7 +52,7 @@ fn is_per_transfer(name: &HeaderName) -> bool {
 }
 
 /// The origin's headers that are stored with the feed (RFC 9111 §3.1).
-pub fn lasting(mut origin: HeaderMap, settings: &Settings) -> HeaderMap {
+pub fn stored_headers(mut origin: HeaderMap, settings: &Settings) -> HeaderMap {
     remove_where(&mut origin, |name| {
         is_per_transfer(name) || (settings.ignore_cookies && super::privacy::sets_cookie(name))
     });

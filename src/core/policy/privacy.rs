@@ -41,7 +41,7 @@ pub fn is_private_answer(answer: &HeaderMap, ignore_cookies: bool) -> bool {
 }
 
 /// Whether the origin's answer to this request is the one that our own fetch would get.
-pub fn is_harmless(request: &HeaderMap, trusted: bool) -> bool {
+pub fn is_shareable(request: &HeaderMap, trusted: bool) -> bool {
     let is_neutral = |(name, value): (&HeaderName, &HeaderValue)| match name.as_str() {
         // Frameworks choose between a page and its feed by `Accept`, often with no `Vary`.
         "accept" => value == "*/*",

@@ -52,7 +52,7 @@ impl Validators {
 
 /// Why the last fetch failed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Trouble {
+pub struct FetchFailure {
     #[serde(rename = "cause")]
     pub cause: String,
     /// Since when the origin has been answering 200 with something other than a feed.
@@ -82,9 +82,9 @@ pub struct FetchStatus {
     pub validators: Validators,
     /// The origin's validators are not used, because they once hid a change or fetched only a part of the feed.
     #[serde(rename = "lies")]
-    pub lies: bool,
+    pub validators_unreliable: bool,
     #[serde(rename = "trouble")]
-    pub trouble: Option<Trouble>,
+    pub trouble: Option<FetchFailure>,
     /// Why requests pass through until our fetch gets a feed again.
     #[serde(rename = "suspended")]
     pub suspended: Option<String>,
@@ -92,7 +92,7 @@ pub struct FetchStatus {
     pub last_read: Time,
     /// The time between background fetches.
     #[serde(rename = "pace")]
-    pub pace: Duration,
+    pub fetch_interval: Duration,
     /// When an item last arrived, or we first saw the feed.
     #[serde(rename = "last_arrival")]
     pub last_arrival: Time,
@@ -134,7 +134,8 @@ impl FetchStatus {
 
     /// The validators to send with the next fetch (RFC 9111 §4.3.1).
     pub fn conditions(&self, settings: &Settings, now: Time) -> Option<&Validators> {
-        let trusted = !self.lies && self.suspended.is_none() && now.is_within(settings.verify, self.verified);
+        let trusted =
+            !self.validators_unreliable && self.suspended.is_none() && now.is_within(settings.verify, self.verified);
         // After a 200 without a feed, a 304 would say nothing about what is served now.
         let serves_feed = self.trouble.as_ref().is_none_or(|trouble| trouble.not_feed_since.is_none());
         Some(&self.validators).filter(|&validators| trusted && serves_feed && *validators != Validators::default())
@@ -155,7 +156,7 @@ impl FetchStatus {
             self.suspend(cause, now);
         } else {
             let not_before = retry_after.map(|wait| now + wait.min(DAY));
-            self.trouble = Some(Trouble { cause, not_feed_since, not_before });
+            self.trouble = Some(FetchFailure { cause, not_feed_since, not_before });
         }
     }
 
@@ -165,31 +166,38 @@ impl FetchStatus {
     }
 
     /// Sets the time between background fetches. `since` is the time since the previous fetch.
-    pub fn learn_pace(&mut self, change: Option<&ChangeSummary>, since: Duration, settings: &Settings, now: Time) {
-        let mut pace = self.pace.max(since.min(self.pace).mul_f32(1.5));
+    pub fn update_fetch_interval(
+        &mut self,
+        change: Option<&ChangeSummary>,
+        since: Duration,
+        settings: &Settings,
+        now: Time,
+    ) {
+        let mut fetch_interval = self.fetch_interval.max(since.min(self.fetch_interval).mul_f32(1.5));
         if let Some(change) = change {
             self.oldest_item = change.oldest;
             if let Some(per_arrival) = now.since(self.last_arrival).checked_div(change.arrived as u32) {
                 // On a front page, the very next arrival may push an item out.
                 let window = if settings.ranked { 1 } else { change.items as u32 };
-                pace = pace.min(per_arrival.saturating_mul(window) / FETCHES_PER_WINDOW);
+                fetch_interval = fetch_interval.min(per_arrival.saturating_mul(window) / FETCHES_PER_WINDOW);
                 self.last_arrival = now;
             }
             if change.gap {
                 self.gaps += 1;
-                pace = pace.min(since.min(self.pace) / FETCHES_PER_WINDOW);
+                fetch_interval = fetch_interval.min(since.min(self.fetch_interval) / FETCHES_PER_WINDOW);
             }
         }
         if let Some(oldest) = self.oldest_item {
-            pace = pace.min(now.since(oldest) / FETCHES_PER_WINDOW);
+            fetch_interval = fetch_interval.min(now.since(oldest) / FETCHES_PER_WINDOW);
         }
         let longest = if settings.hub.is_some() { LONGEST_INTERVAL_WITH_HUB } else { LONGEST_INTERVAL };
-        self.pace = pace.min(longest).max(self.refresh(settings)).max(SECOND);
+        self.fetch_interval = fetch_interval.min(longest).max(self.refresh(settings)).max(SECOND);
     }
 
     /// When the next background fetch is due, if any is.
     pub fn next_fetch(&self, settings: &Settings) -> Option<Time> {
-        let due = (self.tried + self.pace.max(self.refresh(settings))).max(self.retry_after().unwrap_or_default());
+        let due =
+            (self.tried + self.fetch_interval.max(self.refresh(settings))).max(self.retry_after().unwrap_or_default());
         let wanted = settings.background && settings.is_kept();
         (wanted && self.is_followed(due)).then_some(due)
     }

@@ -24,19 +24,19 @@ const PER_SHARD: NonZero<usize> = NonZero::new(8192).expect("not zero");
 const IPV6_PREFIX: u8 = 64;
 
 /// Whether a request is an unconditional GET of the whole feed.
-pub fn is_blind(method: &Method, headers: &HeaderMap) -> bool {
+pub fn is_unconditional(method: &Method, headers: &HeaderMap) -> bool {
     let narrowing = [IF_NONE_MATCH, IF_MODIFIED_SINCE, RANGE, AVAILABLE_DICTIONARY];
     method == Method::GET && !narrowing.iter().any(|name| headers.contains_key(name))
 }
 
 /// A rate limiter by the generic cell rate algorithm. For a salted hash of each client and version, it holds the
 /// theoretical arrival time of the next download.
-pub struct Downloads {
+pub struct DownloadLimiter {
     salt: ahash::RandomState,
     shards: [Mutex<LruCache<u64, Time>>; SHARDS],
 }
 
-impl Default for Downloads {
+impl Default for DownloadLimiter {
     fn default() -> Self {
         Self {
             salt: ahash::RandomState::new(),
@@ -45,7 +45,7 @@ impl Default for Downloads {
     }
 }
 
-impl Downloads {
+impl DownloadLimiter {
     /// Counts an unconditional download of `version`. The error is how long the client should wait instead.
     pub fn admit(
         &self,
@@ -91,7 +91,7 @@ mod tests {
 
     #[test]
     fn a_million_clients_do_not_grow_the_table() {
-        let (downloads, settings) = (Downloads::default(), Settings::default());
+        let (downloads, settings) = (DownloadLimiter::default(), Settings::default());
         for client in 0..1_000_000_u32 {
             let address = IpAddr::from(client.to_be_bytes());
             assert_eq!(downloads.admit(address, &HeaderMap::new(), Digest(1), &settings, Time(0)), Ok(()));

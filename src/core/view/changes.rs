@@ -1,6 +1,6 @@
 //! An OPML list's additions and removals, as an Atom feed.
 
-use super::{Address, View};
+use super::{FeedUrl, View};
 use crate::core::digest::Hasher;
 use crate::core::feed::markup::{date, text};
 use crate::core::history::{Event, Journal};
@@ -9,15 +9,15 @@ use crate::core::time::Time;
 pub const CHANGES_TYPE: &str = "application/atom+xml; charset=utf-8";
 
 /// `born` is when the list was first seen.
-pub fn changes(journal: &Journal, address: &Address, born: Time) -> Vec<u8> {
+pub fn changes(journal: &Journal, address: &FeedUrl, first_date: Time) -> Vec<u8> {
     let (own, list) = (address.with(&View::Changes.to_string()), address.0.as_str());
     let name = text(if journal.title.is_empty() { list } else { &journal.title });
     let entries: String = journal.events.iter().map(|event| entry(event, list)).collect();
-    let (own, list, updated, born) = (text(&own), text(list), date(journal.changed), date(born));
+    let (own, list, updated, first_date) = (text(&own), text(list), date(journal.changed), date(first_date));
     format!(
         "<?xml version=\"1.0\" encoding=\"utf-8\"?>\n<feed xmlns=\"http://www.w3.org/2005/Atom\">\n\
          <id>{own}</id>\n<title type=\"text\">Changes to {name}</title>\n\
-         <subtitle type=\"text\">The latest additions and removals. This list is watched since {born}.</subtitle>\n\
+         <subtitle type=\"text\">The latest additions and removals. This list is watched since {first_date}.</subtitle>\n\
          <updated>{updated}</updated>\n<author><name>{name}</name></author>\n\
          <link rel=\"self\" href=\"{own}\"/>\n<link rel=\"via\" type=\"text/x-opml\" href=\"{list}\"/>\n{entries}</feed>\n"
     )

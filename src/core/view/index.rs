@@ -23,6 +23,6 @@ pub(super) fn page(source: &Source<'_>) -> Page {
     }
     let name = source.address.with(&View::Index.to_string());
     let advice = format!("Subscribe to {} instead.", source.address.0);
-    let fallback = written_item(source, &name, "This is an RSS Index", &advice, source.head.born);
+    let fallback = written_item(source, &name, "This is an RSS Index", &advice, source.head.first_date);
     source.page(&entries, Vec::new(), &references, &[fallback])
 }

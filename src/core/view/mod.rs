@@ -10,8 +10,8 @@ use std::collections::HashMap;
 pub use changes::{CHANGES_TYPE, changes};
 pub use request::{BadView, View, is_view_parameter};
 
-use crate::core::feed::{Document, Fitted, Format, Item, ItemId, ParsedFeed, compose, markup};
-use crate::core::history::{ChangePosition, Departed, Live, LogHead, Removal, Trail};
+use crate::core::feed::{Document, FittedItem, Format, Item, ItemId, ParsedFeed, compose, markup};
+use crate::core::history::{ChangePosition, ChangeRecord, Departed, Live, LogHead, Removal};
 use crate::core::time::Time;
 
 /// The most items and tombstones on a `df-since` page.
@@ -19,9 +19,9 @@ pub const PAGE_SIZE: usize = 100;
 
 /// A feed's URL, ready for one more parameter.
 #[derive(Clone, Debug)]
-pub struct Address(String);
+pub struct FeedUrl(String);
 
-impl Address {
+impl FeedUrl {
     pub fn new(url: String) -> Self {
         Self(url)
     }
@@ -77,19 +77,19 @@ pub struct Source<'a> {
     pub departed: &'a [Departed],
     /// For an archive page: whether the store holds items of an earlier one.
     pub has_earlier: bool,
-    pub address: &'a Address,
+    pub address: &'a FeedUrl,
     pub notice: Option<&'a str>,
 }
 
 /// The items with one id, wherever the log has them.
 struct Entry<'a> {
     id: ItemId,
-    trail: Trail,
-    place: ChangePosition,
-    body: Body<'a>,
+    change: ChangeRecord,
+    position: ChangePosition,
+    body: EntryBody<'a>,
 }
 
-enum Body<'a> {
+enum EntryBody<'a> {
     Live(Vec<&'a Item>),
     Departed(&'a Removal),
 }
@@ -106,35 +106,35 @@ impl<'a> Source<'a> {
         let live = live.into_values().filter(|(_, items)| !items.is_empty());
         let live = live.map(|(live, items)| Entry {
             id: live.id,
-            trail: live.trail,
-            place: live.place(),
-            body: Body::Live(items),
+            change: live.change,
+            position: live.position(),
+            body: EntryBody::Live(items),
         });
         let departed = self.departed.iter().map(|each| Entry {
             id: each.id,
-            trail: each.trail,
-            place: each.place(),
-            body: Body::Departed(&each.removal),
+            change: each.change,
+            position: each.position(),
+            body: EntryBody::Departed(&each.removal),
         });
         let mut entries: Vec<Entry<'a>> = live.chain(departed).collect();
-        entries.sort_by_key(|entry| entry.place);
+        entries.sort_by_key(|entry| entry.position);
         entries
     }
 
     /// The items of an entry. A withdrawn one has none, nor has one that does not fit the current document.
-    fn items(&self, entry: &Entry<'_>) -> Vec<Fitted> {
+    fn items(&self, entry: &Entry<'_>) -> Vec<FittedItem> {
         match &entry.body {
-            Body::Live(items) => items.iter().map(|item| Fitted::own(self.document, item)).collect(),
-            Body::Departed(Removal::ScrolledOff(items)) => {
+            EntryBody::Live(items) => items.iter().map(|item| FittedItem::own(self.document, item)).collect(),
+            EntryBody::Departed(Removal::ScrolledOff(items)) => {
                 items.iter().filter_map(|item| item.fit(self.parsed)).collect()
             }
-            Body::Departed(Removal::Withdrawn(_)) => Vec::new(),
+            EntryBody::Departed(Removal::Withdrawn(_)) => Vec::new(),
         }
     }
 
     fn notice(&self, entries: &[Entry<'_>]) -> Option<String> {
         let unfit = |entry: &Entry<'_>| match entry.body {
-            Body::Departed(Removal::ScrolledOff(items)) => {
+            EntryBody::Departed(Removal::ScrolledOff(items)) => {
                 items.iter().filter(|item| item.fit(self.parsed).is_none()).count()
             }
             _ => 0,
@@ -146,8 +146,14 @@ impl<'a> Source<'a> {
     }
 
     /// A page is dated by its own entries, so that its bytes and its tag change only when they do.
-    fn page(&self, entries: &[Entry<'_>], links: Vec<(&'static str, String)>, more: &str, items: &[Fitted]) -> Page {
-        let updated = entries.iter().map(|entry| entry.trail.changed_on).max().unwrap_or(self.head.born);
+    fn page(
+        &self,
+        entries: &[Entry<'_>],
+        links: Vec<(&'static str, String)>,
+        more: &str,
+        items: &[FittedItem],
+    ) -> Page {
+        let updated = entries.iter().map(|entry| entry.change.changed_on).max().unwrap_or(self.head.first_date);
         let mut preface = self.parsed.updated(updated);
         preface.extend(links.iter().map(|(relation, target)| self.parsed.link(relation, target)));
         let notice = self.notice(entries);
@@ -160,7 +166,7 @@ impl<'a> Source<'a> {
     }
 
     fn plain_page(&self, entries: &[Entry<'_>], links: Vec<(&'static str, String)>, more: &str) -> Page {
-        let items: Vec<Fitted> = entries.iter().flat_map(|entry| self.items(entry)).collect();
+        let items: Vec<FittedItem> = entries.iter().flat_map(|entry| self.items(entry)).collect();
         self.page(entries, links, more, &items)
     }
 }
@@ -185,7 +191,7 @@ pub fn render(view: View, start: ChangePosition, source: &Source<'_>) -> Result<
         View::Item(short) => {
             let entries = source.entries(|live| live.id.short() == short);
             match entries.first() {
-                Some(Entry { body: Body::Departed(Removal::Withdrawn(_)), .. }) => Err(Absent::Withdrawn),
+                Some(Entry { body: EntryBody::Departed(Removal::Withdrawn(_)), .. }) => Err(Absent::Withdrawn),
                 Some(entry) if !source.items(entry).is_empty() => Ok(source.plain_page(&entries, Vec::new(), "")),
                 None if source.live.iter().any(|live| live.id.short() == short) => Err(Absent::InDoubt),
                 _ => Err(Absent::NoItem),
@@ -196,13 +202,13 @@ pub fn render(view: View, start: ChangePosition, source: &Source<'_>) -> Result<
 
 /// An item that changes moves to the end of this order, so following `next` skips nothing.
 fn since(date: Time, sync: bool, start: ChangePosition, source: &Source<'_>) -> Page {
-    let mut entries = source.entries(|live| live.place() > start);
+    let mut entries = source.entries(|live| live.position() > start);
     let has_more = entries.len() > PAGE_SIZE;
     entries.truncate(PAGE_SIZE);
     let next = entries
         .last()
         .filter(|_| has_more)
-        .map(|last| ("next", source.address.with(&View::Since { date, after: Some(last.place), sync }.to_string())));
+        .map(|last| ("next", source.address.with(&View::Since { date, after: Some(last.position), sync }.to_string())));
     let links = next.into_iter().collect();
     if sync {
         return sync::page(&entries, links, source);
@@ -210,8 +216,8 @@ fn since(date: Time, sync: bool, start: ChangePosition, source: &Source<'_>) -> 
     let tombstones: String = entries
         .iter()
         .filter_map(|entry| match entry.body {
-            Body::Departed(removal) => removal.tombstone(&entry.trail, source.parsed),
-            Body::Live(_) => None,
+            EntryBody::Departed(removal) => removal.tombstone(&entry.change, source.parsed),
+            EntryBody::Live(_) => None,
         })
         .collect();
     source.plain_page(&entries, links, &tombstones)
@@ -219,8 +225,8 @@ fn since(date: Time, sync: bool, start: ChangePosition, source: &Source<'_>) -> 
 
 /// An archive page (RFC 5005 §4). It holds the items that first appeared while it was open.
 fn archive(number: i64, source: &Source<'_>) -> Result<Page, Absent> {
-    let mut entries = source.entries(|live| live.trail.page == number);
-    let has_earlier = source.has_earlier || source.live.iter().any(|live| live.trail.page < number);
+    let mut entries = source.entries(|live| live.change.page == number);
+    let has_earlier = source.has_earlier || source.live.iter().any(|live| live.change.page < number);
     // The feed may link to page 0 long after its items have expired.
     let first = if source.head.filled == Some(true) { 0 } else { 1 };
     if number >= source.head.open_page || (number < first && entries.is_empty() && !has_earlier) {
@@ -235,7 +241,7 @@ fn archive(number: i64, source: &Source<'_>) -> Result<Page, Absent> {
 }
 
 /// An item of our own, with what each format requires of one.
-fn written_item(source: &Source<'_>, name: &str, title: &str, text: &str, when: Time) -> Fitted {
+fn written_item(source: &Source<'_>, name: &str, title: &str, text: &str, when: Time) -> FittedItem {
     let (parsed, id, text) = (source.parsed, markup::text(name), markup::text(text));
     let own = parsed.own_namespace();
     let written = match parsed.scope.format {
@@ -253,5 +259,5 @@ fn written_item(source: &Source<'_>, name: &str, title: &str, text: &str, when: 
             )
         }
     };
-    Fitted::written(&written, name, parsed)
+    FittedItem::written(&written, name, parsed)
 }

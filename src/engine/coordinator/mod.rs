@@ -62,7 +62,7 @@ impl Coordinator {
 
     /// Whether another node has stored a fetch that ended after ours began. That happens when a lease runs out.
     pub fn is_overtaken(&self, requested_at: Time, stored: &FeedRecord) -> bool {
-        matches!(self, Self::Fleet(..)) && stored.notes.status.checked > requested_at
+        matches!(self, Self::Fleet(..)) && stored.state.status.checked > requested_at
     }
 
     /// The feed with what other nodes have learnt of it, such as when it last had a reader.

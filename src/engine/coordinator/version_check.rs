@@ -111,7 +111,7 @@ impl VersionChecker {
         asked.set();
         feed.mark_checked(self.clock.now());
         if let Some(at) = feed.version.id()
-            && let Ok(known) = self.log.names(&feed.key, at).await
+            && let Ok(known) = self.log.validators(&feed.key, at).await
         {
             return CheckResult::InSync(feed.digest, known.into());
         }

@@ -49,6 +49,10 @@ pub struct BufferedResponse {
 }
 
 impl BufferedResponse {
+    fn reject(self, why: Rejection) -> SniffError {
+        SniffError::Rejected(why, self.into_response())
+    }
+
     pub fn into_response(self) -> Response<Body> {
         Response::from_parts(self.parts, self.reservation.attach(self.raw).into())
     }
@@ -125,11 +129,10 @@ impl Sniffer {
             return Err(SniffError::Rejected(Rejection::TooLarge, response));
         }
         let (mut response, verdict) = self.buffer(response, &media, coding, settings).await?;
-        let reject = |why, response: BufferedResponse| Err(SniffError::Rejected(why, response.into_response()));
         if verdict == Sniff::Undecided
             && let Err(why) = sniff_whole(&mut response, &media, coding)
         {
-            return reject(why, response);
+            return Err(response.reject(why));
         }
 
         let (raw, limit) = (response.raw.clone(), settings.max_feed_size);
@@ -138,14 +141,14 @@ impl Sniffer {
         } else {
             match self.workers.spawn(move || coding.decode(&raw, limit)).await {
                 Ok(Ok(plain)) => plain.into(),
-                Ok(Err(DecodeError::TooLarge)) => return reject(Rejection::TooLarge, response),
+                Ok(Err(DecodeError::TooLarge)) => return Err(response.reject(Rejection::TooLarge)),
                 Ok(Err(broken)) => return Err(SniffError::Broken(StatusCode::BAD_GATEWAY, broken.to_string())),
-                Err(failed) => return reject(Rejection::Failed(failed), response),
+                Err(failed) => return Err(response.reject(Rejection::Failed(failed))),
             }
         };
         // What our own fetches decode is bounded by `max_fetches`.
         if self.requester == Requester::Client && !self.pool.try_reserve(&mut response.reservation, plain.len()) {
-            return reject(Rejection::OutOfMemory, response);
+            return Err(response.reject(Rejection::OutOfMemory));
         }
 
         let baseline = OriginBaseline::of(&response.parts.headers, plain.len(), response.raw.len());
@@ -162,8 +165,8 @@ impl Sniffer {
                 let feed = Box::new(FetchedFeed { headers, fingerprints, baseline, requested_at, document });
                 Ok(Box::new(SniffedFeed { feed, response }))
             }
-            Ok(Err(unusable)) => reject(Rejection::Unusable(unusable), response),
-            Err(failed) => reject(Rejection::Failed(failed), response),
+            Ok(Err(unusable)) => Err(response.reject(Rejection::Unusable(unusable))),
+            Err(failed) => Err(response.reject(Rejection::Failed(failed))),
         }
     }
 

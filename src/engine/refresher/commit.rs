@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::config::Settings;
 use crate::core::codec;
 use crate::core::feed::{Document, Fingerprints, ItemId};
-use crate::core::history::{self, Commit, Contents, Former, Journal, LogHead, Previous, Rules, StoredDocument};
+use crate::core::history::{self, Commit, Contents, DepartedRecord, Journal, LogHead, Previous, Rules, StoredDocument};
 use crate::core::policy::key::Key;
 use crate::core::time::{SECOND, Time};
 use crate::engine::cache::BodyCache;
@@ -42,7 +42,7 @@ struct LogState {
     head: LogHead,
     contents: Contents,
     /// The departed items that the new document names.
-    former: Vec<Former>,
+    former: Vec<DepartedRecord>,
 }
 
 pub struct Committer {
@@ -129,8 +129,8 @@ impl Committer {
     ) -> Result<LogHead, EngineError> {
         let (key, rules, now) = (&target.key, target.rules(state), self.clock.now());
         let earlier = match head {
-            Some(head) if !new.was_bypassed && !history::is_news(&head, &new.fingerprints, &rules, now) => {
-                state.status.learn_pace(None, new.since_last_fetch, &target.settings, now);
+            Some(head) if !new.was_bypassed && !history::needs_commit(&head, &new.fingerprints, &rules, now) => {
+                state.status.update_fetch_interval(None, new.since_last_fetch, &target.settings, now);
                 self.save_state(key, &Version::committed(&head), target.state_update(state.clone(), now)).await;
                 return Ok(head);
             }
@@ -150,7 +150,7 @@ impl Committer {
             next_second.await;
         }
         let (head, summary, document) = (commit.head.clone(), commit.summary, commit.contents.document.bytes.clone());
-        state.status.learn_pace(Some(&summary), new.since_last_fetch, &target.settings, now);
+        state.status.update_fetch_interval(Some(&summary), new.since_last_fetch, &target.settings, now);
         self.log.append(key, commit, patch_chain, target.state_update(state.clone(), self.clock.now())).await?;
         self.bodies.put_plain(self.bodies.epoch(), head.body, document);
 
@@ -175,7 +175,7 @@ impl Committer {
             named.extend(parsed.deletions.iter().map(|deletion| ItemId::named(&deletion.name)));
         }
         named.retain(|id| !live.contains(id));
-        let former = self.log.former(key, head.version_id(), named).await?;
+        let former = self.log.find_departed(key, head.version_id(), named).await?;
         Ok(LogState { head, contents, former })
     }
 
@@ -217,16 +217,16 @@ fn compare(new: NewDocument, earlier: Option<&LogState>, rules: &Rules, now: Tim
     });
     let mut commit = history::advance(previous, &document, fingerprints, rules, now);
     if document.is_list() {
-        Journal::carry_on(&mut commit, contents, &document, now - settings.retention);
+        Journal::attach(&mut commit, contents, &document, now - settings.retention);
     }
     let served = &commit.contents.document.bytes;
     let replaced = contents.filter(|_| settings.earlier_documents > 0).map(|contents| &contents.document.bytes);
     let patch_chain = PatchChain {
         sha256: codec::sha256(served),
         patch: replaced.and_then(|replaced| codec::patch(served, replaced).ok()),
-        most_patches: settings.earlier_documents,
-        most_versions: settings.max_versions,
-        most_bytes: served.len().max(PATCH_ALLOWANCE),
+        max_patches: settings.earlier_documents,
+        max_versions: settings.max_versions,
+        max_bytes: served.len().max(PATCH_ALLOWANCE),
     };
     Some((commit, patch_chain))
 }

@@ -120,9 +120,9 @@ impl Revalidator {
             let hid_change = cached.is_some_and(|cached| cached.without_ignored != content)
                 && status.validators.would_match(&Validators::of(&feed.headers, now));
             let sent_part = unconfirmed.is_some_and(|unconfirmed| unconfirmed != content);
-            if (hid_change || sent_part) && !status.lies {
+            if (hid_change || sent_part) && !status.validators_unreliable {
                 tracing::info!(feed = %target.key, "the origin's validators are unreliable; fetching unconditionally from now on");
-                status.lies = true;
+                status.validators_unreliable = true;
             }
             status.verified = now;
         }
@@ -149,7 +149,7 @@ impl Revalidator {
                 if before.is_none() {
                     (status.verified, status.last_arrival) = (now, now);
                 }
-                state.headers = headers::lasting(fetched.headers.clone(), settings);
+                state.headers = headers::stored_headers(fetched.headers.clone(), settings);
                 let Some(feed) =
                     self.committer.commit(target, before, state, &fetched, since_last_fetch, finishing).await
                 else {
@@ -163,7 +163,7 @@ impl Revalidator {
                 let mut merged = state.headers.clone();
                 headers::renew(&mut merged, newer);
                 status.succeed(&merged, now);
-                state.headers = headers::lasting(merged, settings);
+                state.headers = headers::stored_headers(merged, settings);
             }
             FetchResult::Varies(names) => {
                 self.cache.put_varies(target.key.unvaried(), names);
@@ -191,7 +191,7 @@ impl Revalidator {
             }
         }
         let Some(before) = before else { return RefreshResult::Uncacheable(negative) };
-        state.status.learn_pace(None, since_last_fetch, settings, now);
+        state.status.update_fetch_interval(None, since_last_fetch, settings, now);
         let mut feed = CachedFeed::new(target, before.version.clone(), state);
         feed.unreachable = unreachable;
         log_health_change(Some(before), &feed);

@@ -9,13 +9,13 @@ use super::documents::Documents;
 use crate::config::Settings;
 use crate::core::digest::Digest;
 use crate::core::feed::Document;
-use crate::core::history::{self, Extent, Live, Seq, Validator, VersionId};
+use crate::core::history::{self, DeltaRange, Live, Seq, Validator, VersionId};
 use crate::core::http::coding::Offer;
 use crate::core::http::conditions::Conditions;
 use crate::core::http::tag::Tag;
 use crate::core::policy::answer::{self, NoDelta};
 use crate::core::time::{SECOND, Time};
-use crate::core::view::Address;
+use crate::core::view::FeedUrl;
 use crate::engine::cache::{BaseIndex, EncodedBody, Epoch, page_cursor};
 use crate::engine::error::EngineError;
 use crate::engine::feed::CachedFeed;
@@ -152,7 +152,7 @@ impl ItemDeltas {
         let next = page_end.as_ref().and_then(|end| end.next.clone());
         let assemble = move || {
             let document = Document::split(contents.document.bytes, contents.document.media, &settings.ignore).ok()?;
-            let extent = Extent { base, stop, next: next.as_deref(), max_size: max_bytes };
+            let extent = DeltaRange { base, stop, next: next.as_deref(), max_size: max_bytes };
             let delta = history::delta(&document, &contents.live, extent, &owed.departed);
             Some((delta.bytes.map(|bytes| (Digest::of(&bytes), Bytes::from(bytes))), delta.left_out + owed.left_out))
         };
@@ -181,10 +181,10 @@ impl ItemDeltas {
     ) -> Result<Option<(Seq, PageEnd)>, StoreError> {
         let (Some(page_items), log) = (settings.page_items, &self.documents.log) else { return Ok(None) };
         let mut changes = log.owed_versions(&feed.key, at, filter, base, page_items + 1).await?;
-        changes.extend(live.iter().map(|live| live.trail.changed).filter(|&changed| changed > base));
+        changes.extend(live.iter().map(|live| live.change.changed).filter(|&changed| changed > base));
         let Some(stop) = history::page_stop(changes, page_items, at.seq) else { return Ok(None) };
         let Some(date) = log.date_of(&feed.key, at, stop).await? else { return Ok(None) };
-        let next = settings.views.then(|| Address::new(feed.key.public_url()).since(date + SECOND).into());
+        let next = settings.views.then(|| FeedUrl::new(feed.key.public_url()).since(date + SECOND).into());
         Ok(Some((stop, PageEnd { date, cursor: page_cursor(&feed.key, date), next })))
     }
 }

@@ -12,7 +12,7 @@ use crate::core::feed::{Document, markup};
 use crate::core::history::{ChangePosition, LogHead, StoredDocument};
 use crate::core::http::coding::Offer;
 use crate::core::time::Time;
-use crate::core::view::{self, Absent, Address, PAGE_SIZE, Source, View};
+use crate::core::view::{self, Absent, FeedUrl, PAGE_SIZE, Source, View};
 use crate::engine::cache::{EncodedBody, Epoch};
 use crate::engine::feed::CachedFeed;
 use crate::runtime::cache::weighted_lru;
@@ -132,11 +132,11 @@ impl Views {
             View::Since { date, after, sync } => {
                 start = match after {
                     Some(after) => after,
-                    None if date < head.born => start,
+                    None if date < head.first_date => start,
                     None => ChangePosition::before(log.first_since(key, at, date).await?.unwrap_or(head.seq + 1)),
                 };
                 filter.withdrawn = sync || settings.tombstones;
-                Some(DepartedQuery::After { place: start, limit: PAGE_SIZE + 1 })
+                Some(DepartedQuery::After { position: start, limit: PAGE_SIZE + 1 })
             }
             View::Sync => {
                 (filter.scrolled_off, filter.withdrawn) = (false, true);
@@ -163,7 +163,7 @@ impl Views {
 
         let expires = items.earliest.map_or(Time(i64::MAX), |left| left + settings.retention);
         let is_unfilled = settings.fill_archive && feed.status.filled.is_none();
-        let (address, notice) = (Address::new(key.public_url()), notice(view, &head, filter.left_since, is_unfilled));
+        let (address, notice) = (FeedUrl::new(key.public_url()), notice(view, &head, filter.left_since, is_unfilled));
         let render = move || {
             // Hints and the hub's link are left out, because they would change finished pages whenever they change.
             let bytes = head.without_additions(&contents.document.bytes).ok_or(Absent::Opaque)?;
@@ -189,10 +189,10 @@ impl Views {
     ) -> Result<RenderedView, ViewError> {
         let Documents { log, workers, clock, .. } = &*self.documents;
         let mut journal = log.contents(&feed.key, head.version_id()).await?.journal.ok_or(Absent::Unread)?;
-        let (address, retention, now) = (Address::new(feed.key.public_url()), settings.retention, clock.now());
+        let (address, retention, now) = (FeedUrl::new(feed.key.public_url()), settings.retention, clock.now());
         let render = move || {
             journal.events.retain(|event| event.when >= now - retention);
-            let bytes = view::changes(&journal, &address, head.born);
+            let bytes = view::changes(&journal, &address, head.first_date);
             let expires = journal.events.last().map_or(Time(i64::MAX), |oldest| oldest.when + retention);
             let entry = ViewEntry {
                 digest: Digest::of(&bytes),
@@ -214,12 +214,12 @@ fn notice(view: View, head: &LogHead, retained_from: Time, is_unfilled: bool) ->
         View::Since { .. } | View::Archive(_) if is_unfilled => {
             Some("The origin's older pages could not all be read yet, so their items may be missing.".to_owned())
         }
-        View::Since { date, after: None, .. } if date < retained_from && head.born < retained_from => {
+        View::Since { date, after: None, .. } if date < retained_from && head.first_date < retained_from => {
             Some("That date is further back than items are kept. These are the ones that remain.".to_owned())
         }
-        View::Since { date, after: None, .. } if date < head.born => Some(format!(
+        View::Since { date, after: None, .. } if date < head.first_date => Some(format!(
             "This history starts at {}. Items that had left the feed by then may be missing.",
-            markup::date(head.born)
+            markup::date(head.first_date)
         )),
         _ => None,
     }

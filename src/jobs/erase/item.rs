@@ -7,7 +7,9 @@ use super::error::EraseError;
 use super::search::find_item;
 use crate::core::codec;
 use crate::core::feed::{Document, ItemId};
-use crate::core::history::{self, ChangeSummary, Commit, Contents, Departed, LogHead, Removal, StoredDocument, Trail};
+use crate::core::history::{
+    self, ChangeRecord, ChangeSummary, Commit, Contents, Departed, LogHead, Removal, StoredDocument,
+};
 use crate::core::policy::key::Key;
 use crate::engine::cache::{FeedCache, RefreshResult};
 use crate::engine::refresher::{RefreshReason, Refresher};
@@ -90,7 +92,7 @@ impl ItemEraser {
         let is_live = contents.live.iter().any(|live| live.id == id);
         let is_mentioned = record.head.opaque.is_some() && mentions(&contents.document.bytes, name);
         if is_mentioned || (is_live && contents.anchor.is_none()) {
-            let status = record.notes.status;
+            let status = record.state.status;
             let cause = status.suspended.or(status.trouble.map(|trouble| trouble.cause));
             return Err(match cause.or((!is_fetched).then(|| "the configuration rules out a fetch".to_owned())) {
                 Some(cause) => EraseError::InLastDocument { feed: key.to_string(), cause },
@@ -132,10 +134,10 @@ impl ItemEraser {
 
     /// Marks the id as withdrawn, because a backfill that is still to come skips the ids that the log knows.
     async fn keep_out_of_archive(&self, target: &Target, record: &FeedRecord, name: &str) -> Result<(), EraseError> {
-        if target.settings.fill_archive && record.notes.status.filled.is_none() {
+        if target.settings.fill_archive && record.state.status.filled.is_none() {
             let (id, at) = (ItemId::named(name), record.head.version_id());
-            let trail = Trail { changed: 0, changed_on: record.head.born, updates: 1, rank: 1, page: 0 };
-            let marker = Departed::new(id, trail, Removal::Withdrawn(None));
+            let change = ChangeRecord { changed: 0, changed_on: record.head.first_date, updates: 1, rank: 1, page: 0 };
+            let marker = Departed::new(id, change, Removal::Withdrawn(None));
             self.log.fill(&target.key, at, vec![marker], self.clock.now()).await?;
         }
         Ok(())
@@ -146,7 +148,7 @@ impl ItemEraser {
     async fn take_out_of_anchor(
         &self,
         target: &Target,
-        FeedRecord { mut head, notes }: FeedRecord,
+        FeedRecord { mut head, state }: FeedRecord,
         Contents { document, anchor, live, .. }: Contents,
         id: ItemId,
     ) -> Result<LogHead, StoreError> {
@@ -159,9 +161,9 @@ impl ItemEraser {
         let patch_chain = PatchChain {
             sha256: codec::sha256(&document.bytes),
             patch: None,
-            most_patches: target.settings.earlier_documents,
-            most_bytes: 0,
-            most_versions: target.settings.max_versions,
+            max_patches: target.settings.earlier_documents,
+            max_bytes: 0,
+            max_versions: target.settings.max_versions,
         };
         let commit = Commit {
             follows,
@@ -174,12 +176,12 @@ impl ItemEraser {
                 anchor,
                 journal: None,
             },
-            departed: erased.iter().map(|live| Departed::new(id, live.trail, Removal::Withdrawn(None))).collect(),
+            departed: erased.iter().map(|live| Departed::new(id, live.change, Removal::Withdrawn(None))).collect(),
             returned: Vec::new(),
             resend_from: None,
             summary: ChangeSummary { withdrawn: 1, ..ChangeSummary::default() },
         };
-        self.log.append(&target.key, commit, patch_chain, target.state_update(notes, self.clock.now())).await?;
+        self.log.append(&target.key, commit, patch_chain, target.state_update(state, self.clock.now())).await?;
         Ok(head)
     }
 }

@@ -54,7 +54,7 @@ pub async fn find_item(
     name: &str,
 ) -> Result<Option<ItemId>, EraseError> {
     let (key, at) = (&target.key, head.version_id());
-    if let Some(former) = log.former(key, at, vec![ItemId::named(name)]).await?.first() {
+    if let Some(former) = log.find_departed(key, at, vec![ItemId::named(name)]).await?.first() {
         return Ok(Some(former.id));
     }
     let contents = log.contents(key, at).await?;
@@ -67,11 +67,12 @@ pub async fn find_item(
     let mut search = tokio::task::spawn_blocking(in_documents).await.map_err(TaskError::from)?;
 
     let filter = DepartedFilter { left_since: Time(0), scrolled_off: true, withdrawn: false };
-    let mut place = ChangePosition::before(0);
+    let mut position = ChangePosition::before(0);
     while search.by_id.is_none() {
-        let page = log.departed(key, at, filter, DepartedQuery::After { place, limit: ITEMS_AT_ONCE }).await?.departed;
+        let page =
+            log.departed(key, at, filter, DepartedQuery::After { position, limit: ITEMS_AT_ONCE }).await?.departed;
         let Some(last) = page.last() else { break };
-        place = last.place();
+        position = last.position();
         for departed in &page {
             if let Removal::ScrolledOff(items) = &departed.removal {
                 items.iter().for_each(|item| search.match_item(departed.id, &item.bytes));

@@ -74,7 +74,7 @@ async fn evict(feeds: &StoredFeeds, key: &Key, age: Option<Duration>, now: Time)
     }
     let last_read =
         feeds.last_read(key, &record) + feeds.upstreams.target(key.clone()).settings.refresh.unwrap_or_default();
-    if !(FetchStatus { last_read, ..record.notes.status }).is_followed(now) {
+    if !(FetchStatus { last_read, ..record.state.status }).is_followed(now) {
         feeds.refresher.remove(key).await?;
     }
     Ok(())

@@ -118,12 +118,12 @@ impl Sweeper {
         let unread = now.since(last_read + settings.refresh.unwrap_or(MINUTE));
         let is_one_off = ttl != Duration::MAX
             && settings.refresh.is_none_or(|refresh| refresh <= HOUR)
-            && last_read.is_within(MINUTE, record.head.born - MINUTE / 2);
+            && last_read.is_within(MINUTE, record.head.first_date - MINUTE / 2);
         if (is_one_off && unread >= ONE_OFF_TTL) || (unread >= ttl && self.may_forget_another(total, now)) {
             return Ok(true);
         }
         // Each fetch expires old text too, so a feed that was fetched lately needs nothing.
-        if now.since(record.notes.status.tried) >= HOUR {
+        if now.since(record.state.status.tried) >= HOUR {
             self.feeds.expire(key, &record, now - settings.retention).await?;
         }
         Ok(false)

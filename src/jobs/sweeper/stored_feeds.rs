@@ -34,14 +34,14 @@ impl StoredFeeds {
 
     pub fn last_read(&self, key: &Key, record: &FeedRecord) -> Time {
         match self.cache.get(key) {
-            Some(CacheEntry::Feed(feed)) => feed.last_read().max(record.notes.status.last_read),
-            _ => record.notes.status.last_read,
+            Some(CacheEntry::Feed(feed)) => feed.last_read().max(record.state.status.last_read),
+            _ => record.state.status.last_read,
         }
     }
 
     /// Drops the text that left the feed before that time.
     pub async fn expire(&self, key: &Key, record: &FeedRecord, before: Time) -> Result<(), StoreError> {
-        if before <= record.head.born {
+        if before <= record.head.first_date {
             return Ok(());
         }
         match self.log.expire(key, record.head.version_id(), before).await {

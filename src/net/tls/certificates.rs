@@ -100,12 +100,12 @@ impl Certificates {
     }
 
     /// Returns the response to our pending HTTP-01 challenge (RFC 8555 §8.3), if `token` is its token.
-    pub fn proof(&self, token: &str) -> Option<String> {
+    pub fn challenge_response(&self, token: &str) -> Option<String> {
         self.challenges.for_token(token)
     }
 
     /// Takes in files that have changed, and gets the certificates that are due.
-    pub async fn turn(self: &Arc<Self>) {
+    pub async fn maintain(self: &Arc<Self>) {
         let this = Arc::clone(self);
         let reloaded = tokio::task::spawn_blocking(move || this.reload()).await;
         let reloaded = reloaded.inspect_err(|error| tracing::error!("cannot check the certificates: {error}"));

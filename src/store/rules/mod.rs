@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::io;
 
 use super::backend::{ItemRange, Read, Rows, Write};
-use super::{Base, Departure, Export, PatchChain, REVISIONS, Revision, StateUpdate, encoding};
+use super::{BaseDocument, DepartedRow, Export, PatchChain, REVISIONS, Revision, StateUpdate, encoding};
 use crate::core::feed::ItemId;
 use crate::core::history::{Commit, Seq, Validator};
 use crate::core::policy::key::Key;
@@ -21,7 +21,7 @@ pub const EXPIRY_BATCH: usize = 1000;
 pub enum Change {
     Append(Box<Append>),
     /// Adds those of these items, newest first, that the log does not know.
-    Fill(Vec<Departure>),
+    Fill(Vec<DepartedRow>),
     Expire(Time),
     Erase(ItemId),
 }
@@ -58,7 +58,7 @@ impl Change {
 }
 
 /// Documents go by number, not by time, so that the chain of patches stays unbroken if the clock was set back.
-fn expire_documents(documents: &[Base], before: Time) -> impl Iterator<Item = Write> {
+fn expire_documents(documents: &[BaseDocument], before: Time) -> impl Iterator<Item = Write> {
     let last = documents.iter().rposition(|document| document.replaced_at.is_some_and(|at| at < before));
     documents.iter().take(last.map_or(0, |last| last + 1)).map(|document| Write::DeleteDocument(document.seq))
 }
@@ -72,7 +72,7 @@ pub struct Append {
     revision: Revision,
     at: Time,
     /// The newest comes first.
-    departed: Vec<Departure>,
+    departed: Vec<DepartedRow>,
     returned: Vec<ItemId>,
     resend_from: Option<Seq>,
     chain: PatchChain,
@@ -85,13 +85,13 @@ impl Append {
         let contents = encoding::write_contents(&contents)?.into();
         let mut record = vec![
             Write::PutVersion { id: head.version_id(), head: serde_json::to_string(&head)?, contents },
-            Write::PutState { state: encoding::write_state(&update.notes)?, next_fetch: update.next_fetch },
+            Write::PutState { state: encoding::write_state(&update.state)?, next_fetch: update.next_fetch },
         ];
         if follows.is_none() && !key.varies_by().is_empty() {
             record.push(Write::PutVaries(encoding::write_varies(key)));
         }
         let revision = Revision { seq: head.seq, date: head.date, tag: head.tag, summary };
-        let (clears, departed) = (starts_over || follows.is_none(), Departure::all(&departed, head.seq, at)?);
+        let (clears, departed) = (starts_over || follows.is_none(), DepartedRow::all(&departed, head.seq, at)?);
         Ok(Self { record, clears, revision, at, departed, returned, resend_from, chain })
     }
 
@@ -101,7 +101,7 @@ impl Append {
 
     /// The tags and dates of this version and of earlier ones are forgotten.
     fn last_forgotten(&self) -> Seq {
-        self.revision.seq.saturating_sub(self.chain.most_versions as u64)
+        self.revision.seq.saturating_sub(self.chain.max_versions as u64)
     }
 
     /// These items' stored rows give way, because they have returned or have left once more.
@@ -115,7 +115,7 @@ impl Append {
         }
         let mut reads = vec![Read::ValidatorsUpTo(self.last_forgotten()), Read::Documents];
         reads.extend(self.validators().map(Read::Validator));
-        reads.extend((1..self.revision.seq).rev().take(self.chain.most_patches).map(Read::PatchSize));
+        reads.extend((1..self.revision.seq).rev().take(self.chain.max_patches).map(Read::PatchSize));
         reads.extend(self.superseded().map(Read::Item));
         reads.extend(self.resend_from.map(|_| Read::Items(ItemRange::All, usize::MAX)));
         reads
@@ -155,17 +155,17 @@ impl Append {
             }
         }
         let mut seen = HashSet::new();
-        let distinct: Vec<&Departure> = self.departed.iter().filter(|item| seen.insert(item.former.id)).collect();
+        let distinct: Vec<&DepartedRow> = self.departed.iter().filter(|item| seen.insert(item.former.id)).collect();
         for item in distinct.into_iter().rev() {
             writes.push(Write::AddItem(self.resent(item).unwrap_or_else(|| item.clone())));
         }
     }
 
     /// An item that has left since `resend_from` is owed again to every reader from that version up to this one.
-    fn resent(&self, item: &Departure) -> Option<Departure> {
+    fn resent(&self, item: &DepartedRow) -> Option<DepartedRow> {
         let from = self.resend_from.filter(|&from| item.left_seq >= from)?;
         let resent_from = Some(item.resent_from.map_or(from, |earlier| earlier.min(from)));
-        Some(Departure { owed_until: self.revision.seq, resent_from, ..item.clone() })
+        Some(DepartedRow { owed_until: self.revision.seq, resent_from, ..item.clone() })
     }
 
     /// The documents are an unbroken chain up to the current one, so without a patch all earlier ones go.
@@ -176,16 +176,19 @@ impl Append {
             let age = seq.saturating_sub(document.seq);
             let new_patch = chain.patch.as_ref().filter(|_| age == 1);
             bytes += new_patch.map(Vec::len).or(rows.patch_sizes.get(&document.seq).copied()).unwrap_or(0);
-            let is_over_limit = age > chain.most_patches as u64 || (bytes > chain.most_bytes && age > 1);
+            let is_over_limit = age > chain.max_patches as u64 || (bytes > chain.max_bytes && age > 1);
             is_kept &= !is_over_limit;
             if !is_kept {
                 writes.push(Write::DeleteDocument(document.seq));
             } else if new_patch.is_some() {
-                writes.push(Write::PutDocument(Base { replaced_at: Some(self.at), ..*document }, new_patch.cloned()));
+                writes.push(Write::PutDocument(
+                    BaseDocument { replaced_at: Some(self.at), ..*document },
+                    new_patch.cloned(),
+                ));
             }
         }
-        if chain.most_patches > 0 {
-            writes.push(Write::PutDocument(Base { seq, tag, sha256: chain.sha256, replaced_at: None }, None));
+        if chain.max_patches > 0 {
+            writes.push(Write::PutDocument(BaseDocument { seq, tag, sha256: chain.sha256, replaced_at: None }, None));
         }
     }
 }
@@ -196,7 +199,7 @@ pub fn import(key: &Key, export: Export) -> io::Result<Vec<Write>> {
     let mut writes = vec![
         Write::Clear,
         Write::PutVersion { id: head.version_id(), head: serde_json::to_string(head)?, contents },
-        Write::PutState { state: encoding::write_state(&export.record.notes)?, next_fetch: export.next_fetch },
+        Write::PutState { state: encoding::write_state(&export.record.state)?, next_fetch: export.next_fetch },
     ];
     writes.extend(export.sets_varies.then(|| Write::PutVaries(encoding::write_varies(key))));
     writes.extend(export.validators.into_iter().map(|(validator, seq)| Write::AddValidator(validator, seq)));

@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 
 use crate::core::history::{ChangePosition, Seq};
 use crate::store::backend::ItemRange;
-use crate::store::{DepartedFilter, DepartedQuery, Departure};
+use crate::store::{DepartedFilter, DepartedQuery, DepartedRow};
 
 /// Gives the range in which a query's items lie, and how many of them it wants at most.
 pub fn range(query: DepartedQuery) -> (ItemRange, usize) {
     match query {
         DepartedQuery::Owed { base, .. } => (owed_range(base), usize::MAX),
-        DepartedQuery::After { place, limit } => (ItemRange::After(place), limit),
+        DepartedQuery::After { position, limit } => (ItemRange::After(position), limit),
         DepartedQuery::Latest { limit } => (ItemRange::Withdrawn, limit),
         DepartedQuery::Page(page) => (ItemRange::Page(page), usize::MAX),
         DepartedQuery::OneBeforePage(page) => (ItemRange::BeforePage(page), 1),
@@ -23,7 +23,7 @@ pub fn owed_range(base: Seq) -> ItemRange {
 }
 
 /// Picks a query's items from rows of its range, and counts those that its size limit leaves out.
-pub fn select(mut items: Vec<Departure>, filter: DepartedFilter, query: DepartedQuery) -> (Vec<Departure>, usize) {
+pub fn select(mut items: Vec<DepartedRow>, filter: DepartedFilter, query: DepartedQuery) -> (Vec<DepartedRow>, usize) {
     items.retain(|item| passes(item, filter));
     let DepartedQuery::Owed { base, up_to, max_bytes } = query else {
         items.truncate(range(query).1);
@@ -41,7 +41,7 @@ pub fn select(mut items: Vec<Departure>, filter: DepartedFilter, query: Departed
 }
 
 /// Gives the versions that brought the first `limit` items that a reader at `base` lacks.
-pub fn owed_versions(items: &[Departure], filter: DepartedFilter, base: Seq, limit: usize) -> Vec<Seq> {
+pub fn owed_versions(items: &[DepartedRow], filter: DepartedFilter, base: Seq, limit: usize) -> Vec<Seq> {
     let wanted = items.iter().filter(|item| passes(item, filter));
     let mut versions: Vec<Seq> = wanted.filter_map(|item| owed_for(item, base)).collect();
     versions.sort_unstable();
@@ -49,13 +49,13 @@ pub fn owed_versions(items: &[Departure], filter: DepartedFilter, base: Seq, lim
     versions
 }
 
-fn passes(item: &Departure, filter: DepartedFilter) -> bool {
+fn passes(item: &DepartedRow, filter: DepartedFilter) -> bool {
     item.left_at >= filter.left_since && if item.former.withdrawn { filter.withdrawn } else { filter.scrolled_off }
 }
 
 /// Gives the version for whose sake a reader at `base` must be sent the item: the one that changed it or resent it.
-fn owed_for(item: &Departure, base: Seq) -> Option<Seq> {
-    let changed = item.former.trail.changed;
+fn owed_for(item: &DepartedRow, base: Seq) -> Option<Seq> {
+    let changed = item.former.change.changed;
     if changed > base {
         return Some(changed);
     }

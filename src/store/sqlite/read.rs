@@ -4,13 +4,13 @@ use rusqlite::{Connection, OptionalExtension, Params, Result, Row, ToSql, params
 
 use crate::core::digest::Digest;
 use crate::core::feed::ItemId;
-use crate::core::history::{ChangeSummary, Former, Seq, Trail, Validator, VersionId};
+use crate::core::history::{ChangeRecord, ChangeSummary, DepartedRecord, Seq, Validator, VersionId};
 use crate::core::http::dictionary::Sha256;
 use crate::core::http::tag::Tag;
 use crate::core::policy::key::Key;
 use crate::core::time::Time;
 use crate::store::backend::{ItemRange, Read, Rows};
-use crate::store::{Base, Departure, Revision};
+use crate::store::{BaseDocument, DepartedRow, Revision};
 
 pub const ITEM: &str =
     "item, changed, changed_on, updates, rank, page, withdrawn, owed_until, resent_from, left_seq, left_at, size";
@@ -128,12 +128,12 @@ impl<'a> Feed<'a> {
         Ok(())
     }
 
-    fn items(&self, clauses: &str, values: impl Params) -> Result<Vec<Departure>> {
+    fn items(&self, clauses: &str, values: impl Params) -> Result<Vec<DepartedRow>> {
         self.query(&format!("SELECT {ITEM}, id FROM departed {clauses}"), values, departure)
     }
 
     /// Each range names its index, so that its cost cannot come to depend on how many items the feed has.
-    fn scan(&self, range: ItemRange, limit: usize) -> Result<Vec<Departure>> {
+    fn scan(&self, range: ItemRange, limit: usize) -> Result<Vec<DepartedRow>> {
         let limit = i64::try_from(limit).unwrap_or(i64::MAX);
         let scan = |index: &str, condition: &str, own: &[&dyn ToSql]| {
             // The cast keeps SQLite from preparing the statement again whenever the limit is bound.
@@ -144,9 +144,9 @@ impl<'a> Feed<'a> {
         };
         match range {
             ItemRange::All => scan("owed", "", &[]),
-            ItemRange::After(place) => {
+            ItemRange::After(position) => {
                 let condition = "AND (owed_until, rank, item) > (?, ?, ?) ORDER BY owed_until, rank, item";
-                scan("owed", condition, params![place.seq.cast_signed(), place.rank, item_key(place.id)])
+                scan("owed", condition, params![position.seq.cast_signed(), position.rank, item_key(position.id)])
             }
             ItemRange::Withdrawn => scan("withdrawn", "AND withdrawn ORDER BY owed_until DESC", &[]),
             ItemRange::Page(page) => scan("page", "AND page = ?", params![page]),
@@ -168,12 +168,17 @@ fn time(row: &Row<'_>, column: usize) -> Result<Option<Time>> {
     Ok(row.get::<_, Option<i64>>(column)?.map(Time))
 }
 
-fn departure(row: &Row<'_>) -> Result<Departure> {
+fn departure(row: &Row<'_>) -> Result<DepartedRow> {
     let (id, changed) = (ItemId(Digest(u128::from_be_bytes(row.get(0)?))), unsigned(row, 1)?);
-    let trail =
-        Trail { changed, changed_on: Time(row.get(2)?), updates: row.get(3)?, rank: row.get(4)?, page: row.get(5)? };
-    Ok(Departure {
-        former: Former { id, trail, withdrawn: row.get(6)? },
+    let change = ChangeRecord {
+        changed,
+        changed_on: Time(row.get(2)?),
+        updates: row.get(3)?,
+        rank: row.get(4)?,
+        page: row.get(5)?,
+    };
+    Ok(DepartedRow {
+        former: DepartedRecord { id, change, withdrawn: row.get(6)? },
         owed_until: unsigned(row, 7)?,
         resent_from: row.get::<_, Option<i64>>(8)?.map(i64::cast_unsigned),
         left_seq: unsigned(row, 9)?,
@@ -198,7 +203,7 @@ fn revision(row: &Row<'_>) -> Result<Revision> {
     Ok(Revision { seq: unsigned(row, 1)?, date: Time(row.get(2)?), tag: Tag(unsigned(row, 3)?), summary })
 }
 
-fn base(row: &Row<'_>) -> Result<Base> {
+fn base(row: &Row<'_>) -> Result<BaseDocument> {
     let (seq, tag) = (unsigned(row, 0)?, Tag(unsigned(row, 1)?));
-    Ok(Base { seq, tag, sha256: Sha256(row.get(2)?), replaced_at: time(row, 3)? })
+    Ok(BaseDocument { seq, tag, sha256: Sha256(row.get(2)?), replaced_at: time(row, 3)? })
 }

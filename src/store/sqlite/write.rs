@@ -3,9 +3,9 @@
 use rusqlite::{Params, Result, params};
 
 use super::read::{Feed, ITEM, item_key, kind_and_name};
-use crate::core::history::{ChangeSummary, Former, Trail};
+use crate::core::history::{ChangeRecord, ChangeSummary, DepartedRecord};
 use crate::store::backend::Write;
-use crate::store::{Departure, Revision};
+use crate::store::{DepartedRow, Revision};
 
 impl Feed<'_> {
     pub fn write(&mut self, write: &Write) -> Result<()> {
@@ -82,8 +82,9 @@ impl Feed<'_> {
         self.execute("INSERT INTO revision VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
     }
 
-    fn add_item(&self, item: &Departure) -> Result<()> {
-        let Former { id, trail: Trail { changed, changed_on, updates, rank, page }, withdrawn } = item.former;
+    fn add_item(&self, item: &DepartedRow) -> Result<()> {
+        let DepartedRecord { id, change: ChangeRecord { changed, changed_on, updates, rank, page }, withdrawn } =
+            item.former;
         let sql =
             format!("INSERT INTO departed (feed, {ITEM}, packed) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
         let values = params![

@@ -33,14 +33,14 @@ pub fn parse<T: FromRedisValue>(reply: Value) -> Result<T, Fault> {
 }
 
 /// Runs calls on whichever server has their keys.
-pub struct Client {
+pub struct ValkeyClient {
     pub topology: Topology,
     limit: Duration,
     /// Once a newer format has been seen, no more calls are made.
     newer: OnceLock<String>,
 }
 
-impl Client {
+impl ValkeyClient {
     pub fn new(topology: Topology, limit: Duration) -> Self {
         Self { topology, limit, newer: OnceLock::new() }
     }

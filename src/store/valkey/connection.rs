@@ -22,19 +22,19 @@ use crate::store::backend::Fault;
 const UNPROBED: &str = "not connected yet";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Address {
+pub struct ServerAddress {
     pub host: String,
     pub port: u16,
 }
 
-impl Address {
+impl ServerAddress {
     pub fn of(url: &Url) -> Self {
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned();
         Self { host, port: url.port().unwrap_or(6379) }
     }
 }
 
-impl std::fmt::Display for Address {
+impl std::fmt::Display for ServerAddress {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(out, "{}:{}", self.host, self.port)
     }
@@ -62,12 +62,12 @@ impl Credentials {
 }
 
 /// An open connection, and the task that drives it.
-struct Link {
+struct OpenConnection {
     connection: MultiplexedConnection,
     driver: AbortHandle,
 }
 
-impl Drop for Link {
+impl Drop for OpenConnection {
     fn drop(&mut self) {
         self.driver.abort();
     }
@@ -83,16 +83,16 @@ impl Info {
 }
 
 /// One server.
-pub struct Node {
-    pub address: Address,
+pub struct ServerConnection {
+    pub address: ServerAddress,
     pub credentials: Arc<Credentials>,
     /// The open connection, or why there is none.
-    link: Mutex<Result<Arc<Link>, String>>,
+    link: Mutex<Result<Arc<OpenConnection>, String>>,
     bytes: AtomicU64,
 }
 
-impl Node {
-    pub fn new(address: Address, credentials: Arc<Credentials>) -> Self {
+impl ServerConnection {
+    pub fn new(address: ServerAddress, credentials: Arc<Credentials>) -> Self {
         Self { address, credentials, link: Mutex::new(Err(UNPROBED.to_owned())), bytes: AtomicU64::new(0) }
     }
 
@@ -159,7 +159,7 @@ impl Node {
         self.info(deadline).await
     }
 
-    async fn connect(&self) -> RedisResult<Link> {
+    async fn connect(&self) -> RedisResult<OpenConnection> {
         let stream = TcpStream::connect((self.address.host.as_str(), self.address.port)).await?;
         stream.set_nodelay(true)?;
         let Some(tls) = &self.credentials.tls else { return self.log_in(stream).await };
@@ -167,11 +167,14 @@ impl Node {
         self.log_in(tls.connect(name, stream).await?).await
     }
 
-    async fn log_in(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> RedisResult<Link> {
+    async fn log_in(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    ) -> RedisResult<OpenConnection> {
         let config = AsyncConnectionConfig::new().set_response_timeout(None);
         let (connection, driver) =
             MultiplexedConnection::new_with_config(&self.credentials.login, stream, config).await?;
-        let mut link = Link { connection, driver: tokio::spawn(driver).abort_handle() };
+        let mut link = OpenConnection { connection, driver: tokio::spawn(driver).abort_handle() };
         // A server that hangs still accepts connections.
         redis::cmd("PING").exec_async(&mut link.connection).await?;
         Ok(link)

@@ -9,7 +9,7 @@ use super::script::{Call, FORMAT, LOG, ORDER, VARIES, version_name};
 use crate::core::history::Seq;
 use crate::core::policy::key::Key;
 use crate::store::backend::{Expect, ItemRange, Read, Rows, Transaction, Write};
-use crate::store::{Base, Departure};
+use crate::store::{BaseDocument, DepartedRow};
 
 impl Call {
     pub fn transaction(key: &Key, transaction: &Transaction) -> Self {
@@ -58,7 +58,7 @@ impl Call {
     fn scan(&mut self, range: ItemRange, limit: usize) {
         match range {
             ItemRange::All => self.prefixed("i", limit),
-            ItemRange::After(place) => self.range(&fields::change_entry(place), "o~", limit),
+            ItemRange::After(position) => self.range(&fields::change_entry(position), "o~", limit),
             ItemRange::Withdrawn => self.push(("range", "(w~", "(w", "BYLEX", "REV", "LIMIT", 0, count(limit))),
             ItemRange::Page(page) => self.prefixed(&format!("p{}", sortable(page)), limit),
             ItemRange::BeforePage(page) => self.range("p", &format!("p{}", sortable(page)), limit),
@@ -83,7 +83,7 @@ impl Call {
         if has_version {
             self.put(("format", FORMAT));
         }
-        let mut documents: BTreeMap<Seq, Base> = rows.documents.iter().map(|base| (base.seq, *base)).collect();
+        let mut documents: BTreeMap<Seq, BaseDocument> = rows.documents.iter().map(|base| (base.seq, *base)).collect();
         let mut order = rows.last_order;
         for write in writes {
             match write {
@@ -109,7 +109,7 @@ impl Call {
                 Write::DeleteRevision(seq) => self.delete(format!("revision:{seq}")),
                 Write::AddItem(item) => {
                     order += 1;
-                    let row = Departure { order, packed: None, ..*item };
+                    let row = DepartedRow { order, packed: None, ..*item };
                     self.put_item(&row);
                     if let Some(packed) = &item.packed {
                         self.put((format!("text:{}", write_id(item.former.id)), packed));
@@ -163,11 +163,11 @@ impl Call {
         self.push(("write", "ZADD", ORDER, entries.into_iter().map(|entry| (0, entry)).collect::<Vec<_>>()));
     }
 
-    fn put_item(&mut self, item: &Departure) {
+    fn put_item(&mut self, item: &DepartedRow) {
         self.put((format!("item:{}", write_id(item.former.id)), fields::write_departure(item)));
     }
 
-    fn delete_text(&mut self, item: &Departure) {
+    fn delete_text(&mut self, item: &DepartedRow) {
         self.push(("write", "ZREM", ORDER, item_entries(item, true)));
         self.delete(format!("text:{}", write_id(item.former.id)));
     }

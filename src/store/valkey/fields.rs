@@ -8,13 +8,13 @@ use std::str::FromStr;
 
 use crate::core::digest::Digest;
 use crate::core::feed::ItemId;
-use crate::core::history::{ChangePosition, ChangeSummary, Former, Seq, Trail, Validator};
+use crate::core::history::{ChangePosition, ChangeRecord, ChangeSummary, DepartedRecord, Seq, Validator};
 use crate::core::http::dictionary::Sha256;
 use crate::core::http::tag::Tag;
 use crate::core::time::Time;
 use crate::store::backend::Rows;
 use crate::store::encoding::malformed;
-use crate::store::{Base, Departure, Revision};
+use crate::store::{BaseDocument, DepartedRow, Revision};
 
 /// Writes a number as 16 digits that sort as the number does.
 pub fn sortable(number: impl Into<i128>) -> String {
@@ -31,17 +31,17 @@ pub fn validator_entries(validator: Validator, seq: Seq) -> Vec<String> {
 }
 
 /// Items that have their text are indexed by id, order of changes, archive page, time of leaving, and withdrawal.
-pub fn item_entries(item: &Departure, as_withdrawn: bool) -> Vec<String> {
-    let (Former { id, trail, .. }, order) = (item.former, sortable(item.order));
-    let by_change = change_entry(ChangePosition { seq: item.owed_until, rank: trail.rank, id });
-    let (id, page, left_at) = (write_id(id), sortable(trail.page), sortable(item.left_at.0));
+pub fn item_entries(item: &DepartedRow, as_withdrawn: bool) -> Vec<String> {
+    let (DepartedRecord { id, change, .. }, order) = (item.former, sortable(item.order));
+    let by_change = change_entry(ChangePosition { seq: item.owed_until, rank: change.rank, id });
+    let (id, page, left_at) = (write_id(id), sortable(change.page), sortable(item.left_at.0));
     let mut entries = vec![format!("i{id}"), by_change, format!("p{page}{order}{id}"), format!("l{left_at}{id}")];
     entries.extend(as_withdrawn.then(|| format!("w{}{order}{id}", sortable(item.owed_until))));
     entries
 }
 
-pub fn change_entry(place: ChangePosition) -> String {
-    format!("o{}{}{}", sortable(place.seq), sortable(place.rank), write_id(place.id))
+pub fn change_entry(position: ChangePosition) -> String {
+    format!("o{}{}{}", sortable(position.seq), sortable(position.rank), write_id(position.id))
 }
 
 /// Decodes the script's reply, which is pairs of a field's name and its value.
@@ -126,26 +126,26 @@ fn read_validator(text: &str) -> io::Result<Validator> {
     }
 }
 
-pub fn write_departure(departure: &Departure) -> String {
-    let Departure { former, owed_until, resent_from, left_seq, left_at: Time(left_at), size, order, .. } = *departure;
-    let Trail { changed, changed_on: Time(changed_on), updates, rank, page } = former.trail;
+pub fn write_departure(departure: &DepartedRow) -> String {
+    let DepartedRow { former, owed_until, resent_from, left_seq, left_at: Time(left_at), size, order, .. } = *departure;
+    let ChangeRecord { changed, changed_on: Time(changed_on), updates, rank, page } = former.change;
     let (withdrawn, resent_from) = (u8::from(former.withdrawn), or_empty(resent_from));
     format!(
         "{changed},{changed_on},{updates},{rank},{page},{withdrawn},{owed_until},{resent_from},{left_seq},{left_at},{size},{order}"
     )
 }
 
-fn read_departure(id: ItemId, line: &str) -> io::Result<Departure> {
+fn read_departure(id: ItemId, line: &str) -> io::Result<DepartedRow> {
     let mut columns = Columns::of(line);
-    let trail = Trail {
+    let change = ChangeRecord {
         changed: columns.take()?,
         changed_on: Time(columns.take()?),
         updates: columns.take()?,
         rank: columns.take()?,
         page: columns.take()?,
     };
-    Ok(Departure {
-        former: Former { id, trail, withdrawn: columns.take::<u8>()? == 1 },
+    Ok(DepartedRow {
+        former: DepartedRecord { id, change, withdrawn: columns.take::<u8>()? == 1 },
         owed_until: columns.take()?,
         resent_from: columns.optional()?,
         left_seq: columns.take()?,
@@ -181,17 +181,17 @@ fn read_revision(line: &str) -> io::Result<Revision> {
     })
 }
 
-pub fn write_base(base: &Base) -> String {
+pub fn write_base(base: &BaseDocument) -> String {
     let sha256 = base.sha256.0.map(|byte| format!("{byte:02x}")).concat();
     format!("{},{},{sha256},{}", base.seq, base.tag.0, or_empty(base.replaced_at.map(|at| at.0)))
 }
 
-fn read_base(line: &str) -> io::Result<Base> {
+fn read_base(line: &str) -> io::Result<BaseDocument> {
     let mut columns = Columns::of(line);
     let (seq, tag, hex): (_, _, String) = (columns.take()?, Tag(columns.take()?), columns.take()?);
     let mut sha256 = Sha256([0; 32]);
     for (at, byte) in sha256.0.iter_mut().enumerate() {
         *byte = hex.get(2 * at..2 * at + 2).and_then(|pair| u8::from_str_radix(pair, 16).ok()).ok_or_else(malformed)?;
     }
-    Ok(Base { seq, tag, sha256, replaced_at: columns.optional()?.map(Time) })
+    Ok(BaseDocument { seq, tag, sha256, replaced_at: columns.optional()?.map(Time) })
 }

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use futures_util::future::join_all;
 use tokio::time::Instant;
 
-use super::client::{Client, parse};
+use super::client::{ValkeyClient, parse};
 use super::script::{Call, DUE, FEEDS, FORMAT, FORMAT_MARK, LEASE, LOG, NOTICES, ORDER, log_pattern, site_name};
 use super::{Valkey, fields};
 use crate::core::policy::key::{Key, SiteId};
@@ -100,7 +100,7 @@ impl Call {
     }
 }
 
-impl Client {
+impl ValkeyClient {
     pub(super) async fn is_list_complete(&self, deadline: Instant) -> Result<bool, Fault> {
         let call = Call::index("is_whole").then(("read", "ZSCORE", FEEDS, COMPLETE));
         Ok(self.run::<(Option<String>,)>(call, deadline).await?.0.is_some())
@@ -148,8 +148,8 @@ impl Client {
     ) -> Result<KeyPage, Fault> {
         let primaries = self.topology.primaries()?;
         let mut parts = from.as_deref().unwrap_or_default().split_whitespace();
-        let place: usize = parts.next().and_then(|place| place.parse().ok()).unwrap_or(0);
-        let Some(node) = primaries.get(place) else { return Ok(KeyPage::default()) };
+        let position: usize = parts.next().and_then(|position| position.parse().ok()).unwrap_or(0);
+        let Some(node) = primaries.get(position) else { return Ok(KeyPage::default()) };
         // After a failover the cursor means nothing, and this primary's keys are gone through again.
         let cursor = parts.next().filter(|address| *address == node.address.to_string()).and(parts.next());
         let mut scan = redis::cmd("SCAN");
@@ -169,8 +169,8 @@ impl Client {
             }
         }
         let next = match cursor {
-            0 => (place + 1 < primaries.len()).then(|| format!(" {}", place + 1)),
-            cursor => Some(format!(" {place} {} {cursor}", node.address)),
+            0 => (position + 1 < primaries.len()).then(|| format!(" {}", position + 1)),
+            cursor => Some(format!(" {position} {} {cursor}", node.address)),
         };
         Ok(KeyPage { keys, next })
     }

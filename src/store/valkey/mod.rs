@@ -24,14 +24,14 @@ use super::{Maintenance, StoreError};
 use crate::config::ServerUrl;
 use crate::core::policy::key::Key;
 use crate::net::tls::trust;
-use client::Client;
-use connection::{Address, Credentials};
+use client::ValkeyClient;
+use connection::{Credentials, ServerAddress};
 use script::Call;
 use topology::Topology;
 
 /// A store that several proxies can share.
 pub struct Valkey {
-    client: Arc<Client>,
+    client: Arc<ValkeyClient>,
     /// Names the store in messages, so it has no password.
     name: String,
     /// Marks the leases of this process.
@@ -53,10 +53,10 @@ impl Valkey {
             let tls =
                 url.has_tls().then(|| trust::client(ca)).transpose().map_err(|error| refuse(error.to_string()))?;
             let tls = tls.map(|config| TlsConnector::from(Arc::new(config)));
-            seeds.push((Address::of(url.with_password()), Credentials::new(url.with_password(), tls)));
+            seeds.push((ServerAddress::of(url.with_password()), Credentials::new(url.with_password(), tls)));
         }
         let holder = getrandom::u64().map_err(|error| refuse(error.to_string()))?;
-        let client = Arc::new(Client::new(Topology::new(seeds.into_iter()), limit));
+        let client = Arc::new(ValkeyClient::new(Topology::new(seeds.into_iter()), limit));
         Ok(Self { client, name, holder, tasks: Mutex::default() })
     }
 
@@ -78,12 +78,6 @@ impl Valkey {
     #[cfg(feature = "internals")]
     pub async fn repair(&self) -> Result<(), StoreError> {
         self.client.repair(Duration::ZERO).await.map_err(|fault| self.error(fault))
-    }
-
-    /// Lets a test take a lease without importing `Leases`.
-    #[cfg(feature = "internals")]
-    pub async fn acquire(&self, lease: super::Lease<'_>, span: Duration) -> Result<bool, StoreError> {
-        super::Leases::acquire(self, lease, span).await
     }
 
     async fn call<T: FromRedisValue>(&self, call: Call) -> Result<T, StoreError> {

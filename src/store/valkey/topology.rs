@@ -17,7 +17,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::client::parse;
-use super::connection::{Address, Credentials, Info, Node};
+use super::connection::{Credentials, Info, ServerAddress, ServerConnection};
 use super::script::Call;
 use crate::store::backend::Fault;
 
@@ -25,7 +25,7 @@ const SLOTS: u16 = 16384;
 const PROBE_LIMIT: Duration = Duration::from_secs(1);
 const MAX_TRIES: usize = 5;
 
-type Owners = Vec<(RangeInclusive<u16>, Arc<Node>)>;
+type Owners = Vec<(RangeInclusive<u16>, Arc<ServerConnection>)>;
 
 /// Gives the slot of the keys with this hash tag, which is its CRC-16/XMODEM.
 pub fn slot(tag: &str) -> u16 {
@@ -35,9 +35,9 @@ pub fn slot(tag: &str) -> u16 {
 
 /// The known servers, and the slots that each has.
 pub struct Topology {
-    seeds: Vec<Arc<Node>>,
+    seeds: Vec<Arc<ServerConnection>>,
     /// The servers that a cluster has named, besides the configured ones.
-    discovered: Mutex<HashMap<Address, Arc<Node>>>,
+    discovered: Mutex<HashMap<ServerAddress, Arc<ServerConnection>>>,
     /// The primaries in the order of their slots, or why they are unknown.
     owners: Mutex<Result<Owners, String>>,
     /// The priority of the view that the last discovery ended with.
@@ -48,9 +48,11 @@ pub struct Topology {
 }
 
 impl Topology {
-    pub fn new(seeds: impl Iterator<Item = (Address, Credentials)>) -> Self {
+    pub fn new(seeds: impl Iterator<Item = (ServerAddress, Credentials)>) -> Self {
         Self {
-            seeds: seeds.map(|(address, credentials)| Arc::new(Node::new(address, Arc::new(credentials)))).collect(),
+            seeds: seeds
+                .map(|(address, credentials)| Arc::new(ServerConnection::new(address, Arc::new(credentials))))
+                .collect(),
             discovered: Mutex::default(),
             owners: Mutex::new(Err("not connected yet".to_owned())),
             priority: Mutex::default(),
@@ -60,8 +62,8 @@ impl Topology {
     }
 
     /// Lists each primary once, in the order of their first slots.
-    pub fn primaries(&self) -> Result<Vec<Arc<Node>>, Fault> {
-        let mut primaries: Vec<Arc<Node>> = Vec::new();
+    pub fn primaries(&self) -> Result<Vec<Arc<ServerConnection>>, Fault> {
+        let mut primaries: Vec<Arc<ServerConnection>> = Vec::new();
         for (_, node) in self.owners.lock().as_ref().map_err(|cause| Fault::Unavailable(cause.clone()))? {
             if !primaries.iter().any(|known| known.address == node.address) {
                 primaries.push(Arc::clone(node));
@@ -74,7 +76,7 @@ impl Topology {
         self.primaries().is_ok_and(|primaries| primaries.iter().all(|node| node.is_up()))
     }
 
-    fn owner(&self, slot: u16) -> Result<Arc<Node>, Fault> {
+    fn owner(&self, slot: u16) -> Result<Arc<ServerConnection>, Fault> {
         let owners = self.owners.lock();
         let owners = owners.as_ref().map_err(|cause| Fault::Unavailable(cause.clone()))?;
         let owner = owners.get(owners.partition_point(|(slots, _)| *slots.end() < slot));
@@ -83,13 +85,13 @@ impl Topology {
     }
 
     /// Finds the node that `source` has named. A name without a host means the source's own host.
-    fn named(&self, host: &str, port: u16, source: &Node) -> Arc<Node> {
+    fn named(&self, host: &str, port: u16, source: &ServerConnection) -> Arc<ServerConnection> {
         let host = if ["", "?"].contains(&host) { &source.address.host } else { host };
-        let address = Address { host: host.to_owned(), port };
+        let address = ServerAddress { host: host.to_owned(), port };
         if let Some(seed) = self.seeds.iter().find(|seed| seed.address == address) {
             return Arc::clone(seed);
         }
-        let new = || Arc::new(Node::new(address.clone(), Arc::clone(&source.credentials)));
+        let new = || Arc::new(ServerConnection::new(address.clone(), Arc::clone(&source.credentials)));
         Arc::clone(self.discovered.lock().entry(address.clone()).or_insert_with(new))
     }
 
@@ -165,7 +167,7 @@ impl Topology {
         }
     }
 
-    async fn probe(&self, node: &Node) -> Result<Info, Fault> {
+    async fn probe(&self, node: &ServerConnection) -> Result<Info, Fault> {
         let info = node.probe(Instant::now() + PROBE_LIMIT).await?;
         let policy = info.get("maxmemory_policy");
         if policy.starts_with("allkeys") && !self.warned_of_eviction.swap(true, Ordering::Relaxed) {
@@ -177,7 +179,7 @@ impl Topology {
         Ok(info)
     }
 
-    async fn view(&self, node: &Arc<Node>) -> Result<ClusterView, Fault> {
+    async fn view(&self, node: &Arc<ServerConnection>) -> Result<ClusterView, Fault> {
         let info = self.probe(node).await?;
         let mut view = ClusterView::default();
         if info.get("cluster_enabled") != "1" {
@@ -196,12 +198,12 @@ impl Topology {
         view.priority = (state.contains("cluster_state:ok"), epoch.unwrap_or(0));
         for range in node.query::<Vec<Vec<Value>>>(redis::cmd("CLUSTER").arg("SLOTS").clone(), deadline).await? {
             let [first, last, members @ ..] = range.as_slice() else { continue };
-            for (place, member) in members.iter().enumerate() {
+            for (position, member) in members.iter().enumerate() {
                 let Some([host, port, ..]) = member.as_sequence() else { continue };
                 let host: Option<String> = parse(host.clone())?;
                 let member = self.named(&host.unwrap_or_default(), parse(port.clone())?, node);
                 view.members.push(member.address.clone());
-                if place == 0 {
+                if position == 0 {
                     view.owners.push((parse(first.clone())?..=parse(last.clone())?, member));
                 }
             }
@@ -220,7 +222,7 @@ struct ClusterView {
     /// Whether it is in working order, and how recent its knowledge is.
     priority: (bool, u64),
     owners: Owners,
-    members: Vec<Address>,
+    members: Vec<ServerAddress>,
 }
 
 #[cfg(test)]

@@ -64,14 +64,14 @@ impl CountingClient {
 }
 
 /// The request that a reader sends next.
-pub struct Poller {
+pub struct SimulatedReader {
     path: &'static str,
     headers: BTreeMap<&'static str, String>,
     /// The validator that the reader keeps from a response, and the precondition in which it sends that back.
     validator: Option<(&'static str, &'static str)>,
 }
 
-impl Poller {
+impl SimulatedReader {
     pub fn new(kind: &ReaderKind, host: &str, path: &'static str) -> Self {
         let validator = match kind.strategy {
             Strategy::Always => None,

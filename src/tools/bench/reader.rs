@@ -9,7 +9,7 @@ use http::StatusCode;
 
 use super::history::{Content, Items, Version};
 use super::kind::{ReaderKind, Strategy};
-use super::poller::{CountedResponse, Poller};
+use super::poller::{CountedResponse, SimulatedReader};
 use super::testbed::{HOST, PATH};
 use crate::core::codec::sha256;
 use crate::core::feed::ItemId;
@@ -17,7 +17,7 @@ use crate::net::body::BoxError;
 
 pub struct Reader {
     pub kind: &'static ReaderKind,
-    pub poller: Poller,
+    pub poller: SimulatedReader,
     /// The last whole document.
     document: Bytes,
     items: Items,
@@ -25,7 +25,7 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(kind: &'static ReaderKind) -> Self {
-        Self { kind, poller: Poller::new(kind, HOST, PATH), document: Bytes::new(), items: Items::new() }
+        Self { kind, poller: SimulatedReader::new(kind, HOST, PATH), document: Bytes::new(), items: Items::new() }
     }
 
     /// `published` is what the origin has served so far. An error is a way in which the answer is wrong.

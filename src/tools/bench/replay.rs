@@ -34,7 +34,7 @@ pub async fn replay(history: &History, plan: &Plan, progress: &ProgressBar) -> R
     for round in &schedule.rounds {
         for time in schedule.turns(before, round.time) {
             move_to(time);
-            proxy.background_turn().await;
+            proxy.tick().await;
         }
         move_to(round.time);
         replay.poll(proxy.address(), round).await?;

@@ -34,7 +34,7 @@ pub enum WebError {
     #[error("{url} answers {status}, and asks for a pause of {} s", .pause.as_secs())]
     Busy { url: String, status: StatusCode, pause: Duration },
     #[error("{url} is not asked: its host wants a pause of {} s more", .pause.as_secs())]
-    Resting { url: String, pause: Duration },
+    BackingOff { url: String, pause: Duration },
 }
 
 impl WebError {
@@ -175,7 +175,7 @@ impl Client {
 
     async fn get_paced(&self, url: &Url, headers: &HeaderMap, limit: usize) -> Result<Answer, WebError> {
         let permit = self.limiter.take(url.host_str().unwrap_or_default()).await;
-        let mut permit = permit.map_err(|pause| WebError::Resting { url: url.to_string(), pause })?;
+        let mut permit = permit.map_err(|pause| WebError::BackingOff { url: url.to_string(), pause })?;
         let answer = self.clock.within(self.timeout, self.exchange(url, headers, limit)).await;
         let answer = answer.unwrap_or_else(|| Err(format!("no whole answer within {:?}", self.timeout).into()));
         // Only the innermost cause is shown, since the outer ones name steps inside hyper.

@@ -10,7 +10,7 @@ use crate::core::time::SECOND;
 use crate::net::body::BoxError;
 use crate::server::Running;
 use crate::tools::bench::kind::{BROTLI, GZIP, ReaderKind, Strategy};
-use crate::tools::bench::poller::{CountingClient, Poller};
+use crate::tools::bench::poller::{CountingClient, SimulatedReader};
 
 const SECONDS_PER_REMINDER: u64 = 30;
 
@@ -48,10 +48,12 @@ impl Demo {
             proxy.set_ip(if proxy.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
         }
         let new_reader = |kind: &ReaderKind, server: SocketAddr| {
-            Poller::new(kind, &server.to_string(), FEED_PATH).with("user-agent", format!("demo-{}/1.0", kind.name))
+            SimulatedReader::new(kind, &server.to_string(), FEED_PATH)
+                .with("user-agent", format!("demo-{}/1.0", kind.name))
         };
-        let poll =
-            async |reader: &Poller, server| reader.poll(&mut CountingClient::new(server)).await.map_err(PollError);
+        let poll = async |reader: &SimulatedReader, server| {
+            reader.poll(&mut CountingClient::new(server)).await.map_err(PollError)
+        };
         let mut readers = READERS.each_ref().map(|(kind, ..)| new_reader(kind, proxy));
         // The `curl` lines need a real tag.
         let mut latest = poll(&readers[0], proxy).await?;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::session::FetchedFeed;
+use super::session::ProbedFeed;
 use super::{Churn, Measured, Support};
 use crate::core::codec::{self, Effort};
 use crate::core::feed::{self, Document, Item, ItemId};
@@ -53,8 +53,8 @@ pub struct CostModel {
 }
 
 impl CostModel {
-    pub fn new(smallest: &FetchedFeed, measured: &Measured, changed: &HashSet<ItemId>, now: Time) -> Self {
-        let FetchedFeed { answer, document, .. } = smallest;
+    pub fn new(smallest: &ProbedFeed, measured: &Measured, changed: &HashSet<ItemId>, now: Time) -> Self {
+        let ProbedFeed { answer, document, .. } = smallest;
         let head = (answer.size() - answer.coded.len()) as u64;
         let no_transform = caching::has(&answer.headers, "no-transform");
         let sent =

@@ -4,10 +4,10 @@ use http::header::{AGE, ETAG, IF_MODIFIED_SINCE, LAST_MODIFIED, VARY, VIA};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::Serialize;
 
-use super::session::{FetchedFeed, Reply, Session};
+use super::session::{ProbeResponse, ProbedFeed, Session};
 use crate::core::feed::Item;
 use crate::core::http::tag::EntityTag;
-use crate::core::http::{A_IM, IM, date, list, sign, text};
+use crate::core::http::{A_IM, IM, date, list, probe, text};
 use crate::core::policy::answer::NoDelta;
 use crate::core::time::{DAY, SECOND};
 
@@ -44,7 +44,7 @@ pub enum CacheEffect {
     Endangers,
 }
 
-pub async fn examine(session: &mut Session<'_>, first: &FetchedFeed) -> Deltas {
+pub async fn examine(session: &mut Session<'_>, first: &ProbedFeed) -> Deltas {
     let mut deltas = Deltas {
         support: Support::Unknown,
         evidence: "the request for a delta failed".to_owned(),
@@ -55,7 +55,7 @@ pub async fn examine(session: &mut Session<'_>, first: &FetchedFeed) -> Deltas {
     // A proxy in front may have removed deltafeed's tag, so a feed without one is tested too.
     if text(&first.answer.headers, &ETAG).is_none_or(|tag| EntityTag::parse(tag).is_some()) {
         let mut headers = first.same_coding();
-        headers.extend(sign::request());
+        headers.extend(probe::request());
         if let Some(reply) = session.ask("asking for a delta by a made-up tag", &headers).await {
             deltas.read_diagnosis(&reply);
         }
@@ -67,7 +67,7 @@ pub async fn examine(session: &mut Session<'_>, first: &FetchedFeed) -> Deltas {
 }
 
 /// A tag could have deltafeed's form by chance, so it must also be the document's hash, or have our suffix for its coding.
-fn has_our_tag(feed: &FetchedFeed) -> bool {
+fn has_our_tag(feed: &ProbedFeed) -> bool {
     text(&feed.answer.headers, &ETAG).and_then(EntityTag::parse).is_some_and(|named| {
         named.tag.0 == feed.document.fingerprints().exact.short()
             || named.variant.is_some_and(|variant| Some(variant.coding.name()) == feed.coding)
@@ -84,18 +84,18 @@ impl Deltas {
         (self.support, self.cache, self.evidence) = (support, cache, evidence.to_owned());
     }
 
-    fn read_diagnosis(&mut self, reply: &Reply) {
-        let mut sign = None;
-        if let Reply::Full(copy) = reply {
-            sign = sign::read(&copy.answer.headers);
+    fn read_diagnosis(&mut self, reply: &ProbeResponse) {
+        let mut probe = None;
+        if let ProbeResponse::Full(copy) = reply {
+            probe = probe::read(&copy.answer.headers);
             // The first answer may have been a miss.
             let seen = cache_headers(&copy.answer.headers);
             if !seen.is_empty() {
                 self.cache_headers = seen;
             }
         }
-        self.deltafeed |= sign.is_some();
-        let (cache, evidence) = match sign.map(|sign| (sign.refusal, sign.tag_lost)) {
+        self.deltafeed |= probe.is_some();
+        let (cache, evidence) = match probe.map(|probe| (probe.refusal, probe.tag_lost)) {
             _ if !self.deltafeed => return,
             Some((None, false)) => {
                 return self.conclude(Support::Yes, None, "deltafeed says that requests for them reach it intact");
@@ -110,7 +110,7 @@ impl Deltas {
                 let why = known.map_or_else(|| name.to_owned(), |why| why.to_string());
                 return self.conclude(Support::No, None, &format!("deltafeed says that {why}"));
             }
-            None if matches!(reply, Reply::Full(_)) => (
+            None if matches!(reply, ProbeResponse::Full(_)) => (
                 CacheEffect::Answers,
                 "the feed has deltafeed's tag, but a request for a delta was not answered by deltafeed",
             ),
@@ -120,7 +120,7 @@ impl Deltas {
     }
 
     /// Servers that filter by date show it at once. Those that go by their own older tags cannot be made to.
-    async fn try_date(&mut self, session: &mut Session<'_>, first: &FetchedFeed) {
+    async fn try_date(&mut self, session: &mut Session<'_>, first: &ProbedFeed) {
         let modified = date::of(&first.answer.headers, &LAST_MODIFIED);
         let newest = first.document.items().iter().filter_map(Item::date).max();
         let base =
@@ -130,18 +130,18 @@ impl Deltas {
         headers.extend(base.into_iter().flatten().min().map(|base| (IF_MODIFIED_SINCE, date::header(base))));
         let (support, evidence) = match session.ask("asking for a delta by an earlier date", &headers).await {
             None => return,
-            Some(Reply::Delta(part)) if list::contains(&part.headers, &IM, "feed") => {
+            Some(ProbeResponse::Delta(part)) if list::contains(&part.headers, &IM, "feed") => {
                 (Support::Yes, "an earlier date got a 226")
             }
-            Some(Reply::Delta(_)) => (Support::Unknown, "an earlier date got a 226 without IM: feed"),
-            Some(Reply::NotModified) => {
+            Some(ProbeResponse::Delta(_)) => (Support::Unknown, "an earlier date got a 226 without IM: feed"),
+            Some(ProbeResponse::NotModified) => {
                 session.notes.push("a date before the newest change got a 304, so readers may miss items".to_owned());
                 (Support::Unknown, "an earlier date got a 304")
             }
-            Some(Reply::Full(copy)) if list::contains(&copy.answer.headers, &VARY, A_IM.as_str()) => {
+            Some(ProbeResponse::Full(copy)) if list::contains(&copy.answer.headers, &VARY, A_IM.as_str()) => {
                 (Support::Unknown, "it varies by A-IM, so it may send them, but an earlier date got the whole feed")
             }
-            Some(Reply::Full(_)) => {
+            Some(ProbeResponse::Full(_)) => {
                 (Support::Unknown, "none was seen; a server that goes by its older tags shows it only after a change")
             }
         };

@@ -23,7 +23,7 @@ use crate::core::http::{caching, date, list, text};
 use crate::core::page::{Page, Rule};
 use crate::core::time::Time;
 use crate::tools::client::{Answer, Client, WebError};
-use session::{FetchedFeed, Session};
+use session::{ProbedFeed, Session};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -60,10 +60,10 @@ pub async fn probe(client: &Client, url: &Url, now: Time, progress: &(dyn Fn(&st
     let (headers, document) = (&first.answer.headers, &first.document);
     let parsed = document.parsed.as_ref().ok();
     let linked = |relation| link(&first.answer, parsed, relation);
-    let size = |feed: &FetchedFeed| Some(CodedSize { coding: feed.coding?, bytes: feed.answer.coded.len() });
+    let size = |feed: &ProbedFeed| Some(CodedSize { coding: feed.coding?, bytes: feed.answer.coded.len() });
     let measured = Measured {
         format: parsed.map(|parsed| format_name(parsed.scope.format)),
-        title: parsed.map(|parsed| crate::core::page::collapse(&parsed.title)),
+        title: parsed.map(|parsed| crate::core::text::collapse(&parsed.title)),
         items: parsed.map(|parsed| parsed.items.len()),
         opaque: document.parsed.as_ref().err().map(ToString::to_string),
         complete: parsed.is_some_and(|parsed| parsed.complete),
@@ -110,11 +110,11 @@ async fn find(
     client: &Client,
     url: &Url,
     progress: &(dyn Fn(&str) + Sync),
-) -> Result<(Option<Url>, Url, FetchedFeed), Error> {
+) -> Result<(Option<Url>, Url, ProbedFeed), Error> {
     progress("fetching the URL");
     let answer = get(client, url).await?;
     let (body, media, page_url) = (answer.body()?, MediaType::of(&answer.headers), answer.url.clone());
-    match FetchedFeed::read(answer) {
+    match ProbedFeed::read(answer) {
         Err(Error::Unusable(_, Unusable::NotFeed)) => {}
         feed => return Ok((None, url.clone(), feed?)),
     }
@@ -128,7 +128,7 @@ async fn find(
     let feed = crate::tools::client::web_address(picked.as_str(), None)
         .map_err(|cause| WebError::Failed { url: format!("the feed that {page_url} names"), cause })?;
     progress("fetching the feed");
-    let fetched = FetchedFeed::read(get(client, &feed).await?)?;
+    let fetched = ProbedFeed::read(get(client, &feed).await?)?;
     Ok((Some(page_url), feed, fetched))
 }
 

@@ -13,13 +13,13 @@ use crate::core::http::media::MediaType;
 use crate::tools::client::{Answer, Client, WebError};
 
 /// A 200 response that holds a feed.
-pub struct FetchedFeed {
+pub struct ProbedFeed {
     pub answer: Answer,
     pub coding: Option<&'static str>,
     pub document: Document,
 }
 
-impl FetchedFeed {
+impl ProbedFeed {
     pub fn read(answer: Answer) -> Result<Self, Error> {
         let document = Document::split(answer.body()?, MediaType::of(&answer.headers), &[])
             .map_err(|cause| Error::Unusable(answer.url.to_string(), cause))?;
@@ -46,15 +46,15 @@ pub fn accepting(codings: &[&str]) -> HeaderMap {
     HeaderMap::from_iter([(ACCEPT_ENCODING, list.unwrap_or(HeaderValue::from_static("identity")))])
 }
 
-pub enum Reply {
-    Full(Box<FetchedFeed>),
+pub enum ProbeResponse {
+    Full(Box<ProbedFeed>),
     NotModified,
     Delta(Box<Answer>),
 }
 
 pub struct Session<'a> {
     client: &'a Client,
-    first: &'a FetchedFeed,
+    first: &'a ProbedFeed,
     progress: &'a (dyn Fn(&str) + Sync),
     /// The fingerprints of each whole feed that came, in order.
     copies: Vec<Fingerprints>,
@@ -67,7 +67,7 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub fn new(client: &'a Client, first: &'a FetchedFeed, progress: &'a (dyn Fn(&str) + Sync)) -> Self {
+    pub fn new(client: &'a Client, first: &'a ProbedFeed, progress: &'a (dyn Fn(&str) + Sync)) -> Self {
         let (copies, changed_items) = (vec![first.document.fingerprints()], HashSet::new());
         Self {
             client,
@@ -81,32 +81,32 @@ impl<'a> Session<'a> {
         }
     }
 
-    pub async fn ask(&mut self, purpose: &str, headers: &HeaderMap) -> Option<Reply> {
+    pub async fn ask(&mut self, purpose: &str, headers: &HeaderMap) -> Option<ProbeResponse> {
         if self.is_stopped {
             return None;
         }
         (self.progress)(purpose);
         let outcome = self.exchange(headers).await;
         if let Err(error) = &outcome {
-            self.is_stopped = matches!(error, Error::Web(WebError::Busy { .. } | WebError::Resting { .. }));
+            self.is_stopped = matches!(error, Error::Web(WebError::Busy { .. } | WebError::BackingOff { .. }));
             let rest = if self.is_stopped { "; nothing more was asked" } else { "" };
             self.notes.push(format!("{purpose}: {error}{rest}"));
         }
         outcome.ok()
     }
 
-    async fn exchange(&mut self, headers: &HeaderMap) -> Result<Reply, Error> {
+    async fn exchange(&mut self, headers: &HeaderMap) -> Result<ProbeResponse, Error> {
         let answer = self.client.get(&self.first.answer.url, headers).await?;
         match answer.status {
             StatusCode::NOT_MODIFIED => {
                 self.not_modified_bytes.get_or_insert(answer.size());
-                Ok(Reply::NotModified)
+                Ok(ProbeResponse::NotModified)
             }
-            StatusCode::IM_USED => Ok(Reply::Delta(Box::new(answer))),
+            StatusCode::IM_USED => Ok(ProbeResponse::Delta(Box::new(answer))),
             StatusCode::OK => {
-                let copy = FetchedFeed::read(answer)?;
+                let copy = ProbedFeed::read(answer)?;
                 self.compare(&copy.document);
-                Ok(Reply::Full(Box::new(copy)))
+                Ok(ProbeResponse::Full(Box::new(copy)))
             }
             status => Err(Error::Status(answer.url.into(), status)),
         }
@@ -136,7 +136,7 @@ impl<'a> Session<'a> {
     }
 
     /// Tries each validator alone, since either may hide the other's fault.
-    pub async fn revalidate(&mut self, held: &FetchedFeed) -> Validators {
+    pub async fn revalidate(&mut self, held: &ProbedFeed) -> Validators {
         Validators {
             etag: self.try_validator(held, "ETag", ETAG, IF_NONE_MATCH).await,
             last_modified: self.try_validator(held, "Last-Modified", LAST_MODIFIED, IF_MODIFIED_SINCE).await,
@@ -145,7 +145,7 @@ impl<'a> Session<'a> {
 
     async fn try_validator(
         &mut self,
-        held: &FetchedFeed,
+        held: &ProbedFeed,
         label: &str,
         name: HeaderName,
         condition: HeaderName,
@@ -155,27 +155,27 @@ impl<'a> Session<'a> {
         headers.insert(condition, validator.clone());
         let purpose = format!("trying {label} ({})", held.coding.unwrap_or("plain"));
         match self.ask(&purpose, &headers).await {
-            Some(Reply::NotModified) => Revalidation::Works,
-            Some(Reply::Full(new)) if new.ids() != held.ids() => {
+            Some(ProbeResponse::NotModified) => Revalidation::Works,
+            Some(ProbeResponse::Full(new)) if new.ids() != held.ids() => {
                 self.notes.push(format!("{purpose}: the feed's items changed meanwhile; probe it again"));
                 Revalidation::Untested
             }
-            Some(Reply::Full(new)) if new.answer.headers.get(&name).is_some_and(|new| new != validator) => {
+            Some(ProbeResponse::Full(new)) if new.answer.headers.get(&name).is_some_and(|new| new != validator) => {
                 Revalidation::Unstable
             }
-            Some(Reply::Full(_)) => Revalidation::Ignored,
-            Some(Reply::Delta(_)) | None => Revalidation::Untested,
+            Some(ProbeResponse::Full(_)) => Revalidation::Ignored,
+            Some(ProbeResponse::Delta(_)) | None => Revalidation::Untested,
         }
     }
 
     /// Offers the codings not yet seen, until the feed comes plain.
-    pub async fn other_codings(&mut self) -> Vec<FetchedFeed> {
+    pub async fn other_codings(&mut self) -> Vec<ProbedFeed> {
         let (mut left, mut found) = (Coding::ALL.map(Coding::name).to_vec(), Vec::new());
         let mut latest = self.first.coding;
         while let Some(at) = left.iter().position(|coding| Some(*coding) == latest) {
             left.remove(at);
             let purpose = format!("asking for {}", if left.is_empty() { "no coding".into() } else { left.join(", ") });
-            let Some(Reply::Full(copy)) = self.ask(&purpose, &accepting(&left)).await else { break };
+            let Some(ProbeResponse::Full(copy)) = self.ask(&purpose, &accepting(&left)).await else { break };
             latest = copy.coding;
             if latest.is_some_and(|coding| !left.contains(&coding)) {
                 self.notes.push(format!("{purpose}: the answer is in a coding that was not offered"));

@@ -9,7 +9,7 @@ use super::error::Error;
 use super::merge::{Age, keys};
 use super::page::FeedPage;
 use super::poll::{Poll, link, linked, status_error};
-use super::state::{Archive, Key, Validators};
+use super::state::{Archive, ItemKey, Validators};
 use super::views::{is_view, with_view};
 use crate::tools::client::Answer;
 
@@ -47,7 +47,7 @@ impl Poll<'_> {
 
     /// An item that is in no archive was withdrawn, or is past the server's retention. Only its own URL tells which.
     pub async fn drop_withdrawn(&mut self) -> Result<(), Error> {
-        let absent: Vec<Key> = self.copy.unmentioned();
+        let absent: Vec<ItemKey> = self.copy.unmentioned();
         for key in absent {
             if self.progress().past_retention.contains(&key) {
                 continue;

@@ -15,7 +15,7 @@ use url::Url;
 
 use super::error::Error;
 use super::page::FeedPage;
-use super::state::{Key, Progress, State, VERSION, extension};
+use super::state::{ItemKey, Progress, State, VERSION, extension};
 use crate::core::feed::compose;
 
 const PRIVATE: &str = ".deltafeed";
@@ -95,18 +95,21 @@ impl Folder {
         Ok(state)
     }
 
-    pub fn stage_item(&self, key: &Key, content: &Key, bytes: &[u8]) -> Result<(), Error> {
+    pub fn stage_item(&self, key: &ItemKey, content: &ItemKey, bytes: &[u8]) -> Result<(), Error> {
         self.replace(&self.root.join(STORE).join(staged(key, content)), bytes)
     }
 
-    pub fn store(&self, bytes: &[u8]) -> Result<Key, Error> {
-        let key = Key::of(bytes);
+    pub fn store(&self, bytes: &[u8]) -> Result<ItemKey, Error> {
+        let key = ItemKey::of(bytes);
         self.replace(&self.root.join(STORE).join(key.as_str()), bytes)?;
         Ok(key)
     }
 
-    pub fn stored(&self, key: &Key) -> Option<Bytes> {
-        fs::read(self.root.join(STORE).join(key.as_str())).ok().filter(|bytes| Key::of(bytes) == *key).map(Bytes::from)
+    pub fn stored(&self, key: &ItemKey) -> Option<Bytes> {
+        fs::read(self.root.join(STORE).join(key.as_str()))
+            .ok()
+            .filter(|bytes| ItemKey::of(bytes) == *key)
+            .map(Bytes::from)
     }
 
     /// Saves, whole, a feed that cannot be split into items.
@@ -152,7 +155,7 @@ impl Folder {
         let wanted: HashSet<String> = state.items.iter().map(|(key, entry)| entry.file(key)).collect();
         let is_ours = |name: &str| {
             let stem = name.strip_suffix(".xml").or(name.strip_suffix(".json"));
-            stem.is_some_and(|stem| Key::try_from(stem.to_owned()).is_ok())
+            stem.is_some_and(|stem| ItemKey::try_from(stem.to_owned()).is_ok())
         };
         sweep(&items, |name| is_ours(name) && !wanted.contains(name))?;
         sync_folder(&items)
@@ -172,7 +175,7 @@ impl Folder {
             let (path, mut detached) = (self.root.join(ITEMS).join(entry.file(key)), entry.detached.clone());
             detached.bytes = fs::read(&path).map_err(Error::disk(&path))?.into();
             // A file that was edited could break the whole feed.
-            fitted.extend(detached.fit(&frame.parsed).filter(|_| Key::of(&detached.bytes) == entry.content));
+            fitted.extend(detached.fit(&frame.parsed).filter(|_| ItemKey::of(&detached.bytes) == entry.content));
         }
         let name = format!("feed.{}", extension(frame.parsed.scope.format));
         let dated = entries.first().and_then(|(_, entry)| entry.date).or(state.last_new_item).unwrap_or_default();
@@ -195,7 +198,7 @@ impl Folder {
     }
 }
 
-fn staged(key: &Key, content: &Key) -> String {
+fn staged(key: &ItemKey, content: &ItemKey) -> String {
     format!("{}-{}", key.as_str(), content.as_str())
 }
 

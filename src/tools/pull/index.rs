@@ -9,7 +9,7 @@ use super::error::Error;
 use super::merge::{Age, keys};
 use super::page::FeedPage;
 use super::poll::{Poll, link, status_error};
-use super::state::{IndexEntry, Key};
+use super::state::{IndexEntry, ItemKey};
 use crate::tools::client::Answer;
 
 impl Poll<'_> {
@@ -44,7 +44,8 @@ impl Poll<'_> {
 
         let current: HashSet<&String> = index.metadata.index.iter().map(|(reference, _)| reference).collect();
         let left: Vec<_> = self.progress().listed.extract_if(.., |reference, _| !current.contains(reference)).collect();
-        let staying: HashSet<Key> = self.progress().listed.values().flat_map(|listed| listed.items.clone()).collect();
+        let staying: HashSet<ItemKey> =
+            self.progress().listed.values().flat_map(|listed| listed.items.clone()).collect();
         // An index cannot say why a post left. Chosen as the means, it gives a mirror of the window.
         for (_, listed) in
             left.iter().filter(|(_, listed)| index.parsed.complete || (via == Via::Index && listed.added_by_index))

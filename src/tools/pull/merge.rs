@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::error::Error;
 use super::folder::{Folder, ITEMS};
 use super::page::FeedPage;
-use super::state::{Entry, Frame, Key, State};
+use super::state::{Entry, Frame, ItemKey, State};
 use super::{Change, Report};
 use crate::core::feed::{DetachedItem, ItemId};
 
@@ -22,10 +22,10 @@ pub struct Merge<'a> {
     pub folder: &'a Folder,
     pub state: &'a mut State,
     /// The items that a page has listed or deleted in this poll.
-    pub settled: HashSet<Key>,
+    pub settled: HashSet<ItemKey>,
     /// Each touched item as it was before this poll.
-    before: BTreeMap<Key, Option<Entry>>,
-    by_sync_id: HashMap<String, Key>,
+    before: BTreeMap<ItemKey, Option<Entry>>,
+    by_sync_id: HashMap<String, ItemKey>,
     lowest_rank: i64,
     highest_rank: i64,
 }
@@ -45,7 +45,7 @@ impl<'a> Merge<'a> {
     }
 
     /// Makes this page the merged feed's frame, and takes its hints.
-    pub fn frame(&mut self, page: &FeedPage) -> Result<Key, Error> {
+    pub fn frame(&mut self, page: &FeedPage) -> Result<ItemKey, Error> {
         let content = self.folder.store(&page.as_sent)?;
         let frame = Some(Frame { content: content.clone(), media: page.document.media.clone() });
         self.state.unpublished |= self.state.frame != frame;
@@ -55,7 +55,7 @@ impl<'a> Merge<'a> {
 
     /// `rising` is for pages that are oldest first whatever their dates say.
     pub fn take(&mut self, page: &FeedPage, age: Age, rising: bool) -> Result<(), Error> {
-        let mut groups: Vec<(Key, Vec<usize>)> = Vec::new();
+        let mut groups: Vec<(ItemKey, Vec<usize>)> = Vec::new();
         let mut places = HashMap::new();
         for (at, key) in keys(page).enumerate() {
             let place = *places.entry(key.clone()).or_insert(groups.len());
@@ -66,7 +66,7 @@ impl<'a> Merge<'a> {
         }
         let mut dead = HashSet::new();
         for deletion in &page.parsed.deletions {
-            let key = Key::from(ItemId::named(&deletion.name));
+            let key = ItemKey::from(ItemId::named(&deletion.name));
             // Beside its tombstone, an item counts unless it is known to be the older (RFC 6721 §3).
             let item = places.get(&key).map(|&place| &page.parsed.items[groups[place].1[0]]);
             let dated = |date| deletion.when.is_some_and(|when| date <= when);
@@ -85,11 +85,11 @@ impl<'a> Merge<'a> {
         living.try_for_each(|(key, members)| self.take_item(page, key, members, age))
     }
 
-    fn settle(&mut self, key: &Key, age: Age) -> bool {
+    fn settle(&mut self, key: &ItemKey, age: Age) -> bool {
         self.settled.insert(key.clone()) || age == Age::Newer
     }
 
-    fn take_item(&mut self, page: &FeedPage, key: &Key, members: &[usize], age: Age) -> Result<(), Error> {
+    fn take_item(&mut self, page: &FeedPage, key: &ItemKey, members: &[usize], age: Age) -> Result<(), Error> {
         let Some(metadata) = members.first().and_then(|&at| page.metadata.items.get(at)) else { return Ok(()) };
         if !self.settle(key, age) {
             return Ok(());
@@ -118,11 +118,11 @@ impl<'a> Merge<'a> {
         Ok(())
     }
 
-    fn put(&mut self, page: &FeedPage, at: usize, key: Key, age: Age) -> Result<(), Error> {
+    fn put(&mut self, page: &FeedPage, at: usize, key: ItemKey, age: Age) -> Result<(), Error> {
         let (item, metadata) = (&page.parsed.items[at], &page.metadata.items[at]);
         let mut detached = DetachedItem::of(&page.document, &page.parsed, item);
         let bytes = std::mem::take(&mut detached.bytes);
-        let (content, held) = (Key::of(&bytes), self.state.items.get(&key));
+        let (content, held) = (ItemKey::of(&bytes), self.state.items.get(&key));
         if held.is_none_or(|held| held.content != content) {
             self.folder.stage_item(&key, &content, &bytes)?;
             self.state.unpublished = true;
@@ -140,7 +140,7 @@ impl<'a> Merge<'a> {
         Ok(())
     }
 
-    pub fn remove(&mut self, key: &Key) {
+    pub fn remove(&mut self, key: &ItemKey) {
         for key in key.duplicates() {
             let Some(old) = self.state.items.remove(&key) else { break };
             self.before.entry(key).or_insert(Some(old));
@@ -149,9 +149,9 @@ impl<'a> Merge<'a> {
     }
 
     /// The items that no page has listed or deleted in this poll.
-    pub fn unmentioned(&self) -> Vec<Key> {
-        let held = |key: &Key| key.duplicates().take_while(|key| self.state.items.contains_key(key));
-        let mentioned: HashSet<Key> = self.settled.iter().flat_map(held).collect();
+    pub fn unmentioned(&self) -> Vec<ItemKey> {
+        let held = |key: &ItemKey| key.duplicates().take_while(|key| self.state.items.contains_key(key));
+        let mentioned: HashSet<ItemKey> = self.settled.iter().flat_map(held).collect();
         self.state.items.keys().filter(|key| !mentioned.contains(key)).cloned().collect()
     }
 
@@ -172,6 +172,6 @@ impl<'a> Merge<'a> {
     }
 }
 
-pub fn keys(page: &FeedPage) -> impl Iterator<Item = Key> {
+pub fn keys(page: &FeedPage) -> impl Iterator<Item = ItemKey> {
     page.parsed.items.iter().map(|item| item.id.into())
 }

@@ -18,9 +18,9 @@ pub const VERSION: u64 = 1;
 /// A hash in hexadecimal. Files are named by these, so a feed cannot choose a path.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Key(String);
+pub struct ItemKey(String);
 
-impl Key {
+impl ItemKey {
     pub fn of(bytes: &[u8]) -> Self {
         ItemId(Digest::of(bytes)).into()
     }
@@ -39,13 +39,13 @@ impl Key {
     }
 }
 
-impl From<ItemId> for Key {
+impl From<ItemId> for ItemKey {
     fn from(id: ItemId) -> Self {
         Self(format!("{:032x}", id.0.0))
     }
 }
 
-impl TryFrom<String> for Key {
+impl TryFrom<String> for ItemKey {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
@@ -91,14 +91,14 @@ pub struct State {
     #[serde(rename = "progress")]
     pub progress: Progress,
     #[serde(rename = "items")]
-    pub items: BTreeMap<Key, Entry>,
+    pub items: BTreeMap<ItemKey, Entry>,
 }
 
 /// The latest document, whose frame the merged feed uses.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Frame {
     #[serde(rename = "content")]
-    pub content: Key,
+    pub content: ItemKey,
     #[serde(rename = "media")]
     pub media: MediaType,
 }
@@ -117,7 +117,7 @@ pub struct Entry {
     #[serde(rename = "format")]
     pub format: Format,
     #[serde(rename = "content")]
-    pub content: Key,
+    pub content: ItemKey,
     #[serde(rename = "loose")]
     pub detached: DetachedItem,
     /// FeedSync's id and count of updates.
@@ -126,7 +126,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn file(&self, key: &Key) -> String {
+    pub fn file(&self, key: &ItemKey) -> String {
         format!("{}.{}", key.as_str(), extension(self.format))
     }
 }
@@ -140,7 +140,7 @@ pub struct Progress {
     pub validators: Validators,
     /// The whole document that `validators` name, if we hold it.
     #[serde(rename = "base")]
-    pub base: Option<Key>,
+    pub base: Option<ItemKey>,
     /// Whether the server has deltafeed's views; `None` until we have asked.
     #[serde(rename = "views")]
     pub views: Option<bool>,
@@ -166,7 +166,7 @@ pub struct Progress {
     pub archives: BTreeMap<String, Archive>,
     /// Items that the archives no longer keep, but that were not withdrawn.
     #[serde(rename = "outlived")]
-    pub past_retention: BTreeSet<Key>,
+    pub past_retention: BTreeSet<ItemKey>,
     #[serde(rename = "listed")]
     pub listed: BTreeMap<String, IndexEntry>,
 }
@@ -179,7 +179,7 @@ pub struct Archive {
     #[serde(rename = "previous")]
     pub previous: Option<String>,
     #[serde(rename = "items")]
-    pub items: Vec<Key>,
+    pub items: Vec<ItemKey>,
 }
 
 /// What a reference in an index led to.
@@ -188,7 +188,7 @@ pub struct IndexEntry {
     #[serde(rename = "checksum")]
     pub checksum: String,
     #[serde(rename = "items")]
-    pub items: Vec<Key>,
+    pub items: Vec<ItemKey>,
     /// The copy did not have these items before the index listed them.
     #[serde(rename = "brought")]
     pub added_by_index: bool,

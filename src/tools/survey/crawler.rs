@@ -116,7 +116,7 @@ impl<'a> Crawler<'a> {
         let answer = self.client.get_start(url, &headers, limit, ask).await;
         denial.take().map_or(Ok(()), Err)?;
         answer.or_else(|error| match error {
-            WebError::Resting { pause, .. } => Err(Error::Deferred(Clock::System.now() + pause)),
+            WebError::BackingOff { pause, .. } => Err(Error::Deferred(Clock::System.now() + pause)),
             WebError::Busy { status, pause, .. } => {
                 self.record_pause(&last_hop.borrow(), pause)?;
                 Err(Error::Site(Some(status), error.to_string()))

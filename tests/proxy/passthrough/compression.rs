@@ -5,7 +5,7 @@ use std::io::Write;
 use http_body_util::BodyExt;
 
 use super::raw::{self, RawOrigin};
-use crate::rig::{Answer, Ask, Page, Rig, Setup, Validators, encode, with_timeout};
+use crate::rig::{Answer, Page, RequestBuilder, Rig, Setup, Validators, encode, with_timeout};
 
 fn text() -> String {
     (0..9000).map(|n| format!("<p>Paragraph {n}</p>\n")).collect()
@@ -21,7 +21,7 @@ async fn site(setup: Setup, page: Page) -> Rig {
     rig
 }
 
-fn offering(rig: &Rig, coding: &str) -> Ask {
+fn offering(rig: &Rig, coding: &str) -> RequestBuilder {
     rig.get("/").header("accept-encoding", coding)
 }
 

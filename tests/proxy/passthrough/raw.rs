@@ -5,12 +5,12 @@ use std::io;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::rig::{Ask, HOST, Rig, Setup, with_timeout};
+use crate::rig::{HOST, RequestBuilder, Rig, Setup, with_timeout};
 
 /// The host that leads to a [`RawOrigin`].
 const RAW_HOST: &str = "wire.example";
 
-pub fn ask(rig: &Rig, method: &str) -> Ask {
+pub fn ask(rig: &Rig, method: &str) -> RequestBuilder {
     rig.request(method, "/").header("host", RAW_HOST)
 }
 

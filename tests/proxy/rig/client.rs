@@ -16,12 +16,12 @@ use super::{HOST, Item, items, with_timeout};
 
 /// A request being built. `.await` sends it and gives the [`Answer`].
 #[must_use]
-pub struct Ask {
+pub struct RequestBuilder {
     address: SocketAddr,
     request: Request<Full<Bytes>>,
 }
 
-impl Ask {
+impl RequestBuilder {
     pub fn new(address: SocketAddr, method: &str, target: &str) -> Self {
         let request = Request::builder().method(method).uri(target).body(Full::default()).unwrap();
         Self { address, request }
@@ -74,7 +74,7 @@ impl Ask {
     }
 }
 
-impl IntoFuture for Ask {
+impl IntoFuture for RequestBuilder {
     type Output = Answer;
     type IntoFuture = Pin<Box<dyn Future<Output = Answer> + Send>>;
 

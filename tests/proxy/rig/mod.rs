@@ -4,7 +4,7 @@
 //! path and the real background loop. The origin and the clients run on the test's own thread.
 //!
 //! Two things keep a scenario deterministic. The rig waits until the proxy's threads are idle before it makes a request
-//! or moves the clock. And the background loop ticks only at [`Rig::background_turn`], unless the scenario asks for
+//! or moves the clock. And the background loop ticks only at [`Rig::tick`], unless the scenario asks for
 //! [`Mode::Live`] or `DELTAFEED_TEST_LIVE` is set; it then also ticks whenever the clock has moved by a second.
 //!
 //! ```ignore
@@ -36,7 +36,7 @@ use deltafeed::internals::server::Running;
 use tempfile::TempDir;
 
 pub use blog::{Blog, Format};
-pub use client::{Answer, Ask, encode};
+pub use client::{Answer, RequestBuilder, encode};
 pub use oracle::{Item, items, well_formed};
 pub use origin::{Origin, Page, Validators};
 pub use reader::Reader;
@@ -208,19 +208,19 @@ impl Rig {
     }
 
     /// A GET with no header but `Host`. Add to it, then `.await` it.
-    pub fn get(&self, target: &str) -> Ask {
+    pub fn get(&self, target: &str) -> RequestBuilder {
         self.request("GET", target)
     }
 
-    pub fn request(&self, method: &str, target: &str) -> Ask {
+    pub fn request(&self, method: &str, target: &str) -> RequestBuilder {
         self.wait_until_idle();
-        Ask::new(self.address(), method, target)
+        RequestBuilder::new(self.address(), method, target)
     }
 
     /// A GET to the admin port, which [`Setup::admin`] opens.
-    pub fn admin(&self, target: &str) -> Ask {
+    pub fn admin(&self, target: &str) -> RequestBuilder {
         self.wait_until_idle();
-        Ask::new(self.admin_address(), "GET", target).header("host", &self.admin_address().to_string())
+        RequestBuilder::new(self.admin_address(), "GET", target).header("host", &self.admin_address().to_string())
     }
 
     /// Requires a 200 from the admin port, and gives its JSON.
@@ -250,12 +250,12 @@ impl Rig {
     }
 
     /// Has the background loop tick, and so do every background fetch that is due.
-    pub async fn background_turn(&self) {
+    pub async fn tick(&self) {
         if self.threads.mode == Mode::Live {
             // A tick that the clock caused may have taken the work, and must end first.
             self.run_until_idle().await;
         }
-        assert!(with_timeout("a background tick", self.proxy().background_turn()).await, "the tick panicked");
+        assert!(with_timeout("a background tick", self.proxy().tick()).await, "the tick panicked");
     }
 
     /// Returns when no fetch is in flight.

@@ -19,7 +19,7 @@ async fn is_saving(fixture: &Fixture) -> bool {
 #[tokio::test]
 async fn a_crash_loses_only_what_came_after_the_last_save() {
     let mut fixture = Fixture::new();
-    fixture.note("/feed", "Blog");
+    fixture.register_feed("/feed", "Blog");
     fixture.poll("/feed", 1, "a");
     fixture.advance(10 * SECOND).await;
     fixture.poll("/feed", 1, "a");
@@ -53,13 +53,13 @@ async fn a_damaged_newer_or_foreign_file_is_left_alone_and_counting_goes_on() {
         spoil(&fixture.file());
         let before = fs::read(fixture.file()).unwrap();
         fixture.stats = Stats::open(&fixture.file(), START);
-        fixture.note("/feed", "Blog");
+        fixture.register_feed("/feed", "Blog");
         fixture.poll("/feed", 1, "a");
         fixture.advance(MINUTE).await;
         assert_eq!(fixture.summary().await.total.sent, 1000);
         assert_eq!(fixture.found("blog").await, ["blog/feed"]);
         assert!(!is_saving(&fixture).await);
-        assert!(fixture.stats.forget(|_| true).await.is_err());
+        assert!(fixture.stats.erase_feeds(|_| true).await.is_err());
         fixture.stats.close(fixture.now).await;
         assert!(fs::read(fixture.file()).unwrap() == before);
     }
@@ -73,7 +73,7 @@ async fn what_could_not_be_saved_is_saved_later_and_once() {
         let other = Connection::open(fixture.file()).unwrap();
         let fail = format!("CREATE TRIGGER no_room BEFORE INSERT ON {table} BEGIN SELECT raise(ABORT, 'full'); END");
         other.execute_batch(&fail).unwrap();
-        fixture.note("/feed", "Blog");
+        fixture.register_feed("/feed", "Blog");
         for polls in 1..=2 {
             fixture.poll("/feed", 1, "a");
             fixture.advance(MINUTE).await;
@@ -108,14 +108,14 @@ async fn a_file_that_cannot_be_made_at_first_is_tried_again() {
 #[tokio::test]
 async fn a_forgotten_feed_leaves_no_trace_in_the_files() {
     let mut fixture = Fixture::new();
-    fixture.note("/leaver/saved", "Farewell");
-    fixture.note("/stays", "Stays");
+    fixture.register_feed("/leaver/saved", "Farewell");
+    fixture.register_feed("/stays", "Stays");
     fixture.poll("/leaver/saved", 1, "Mine/1 (hush)");
     fixture.advance(MINUTE).await;
-    fixture.note("/leaver/unsaved", "Farewell");
+    fixture.register_feed("/leaver/unsaved", "Farewell");
     assert!(holds(&fixture, "leaver") && holds(&fixture, "Farewell") && !holds(&fixture, "hush"));
 
-    assert_eq!(fixture.stats.forget(|key| key.as_str().contains("leaver")).await.unwrap(), 2);
+    assert_eq!(fixture.stats.erase_feeds(|key| key.as_str().contains("leaver")).await.unwrap(), 2);
     fixture.advance(MINUTE).await;
     assert!(!holds(&fixture, "leaver") && !holds(&fixture, "arewell"));
     assert_eq!(fixture.found("").await, ["blog/stays"]);

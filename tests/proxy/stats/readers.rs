@@ -12,7 +12,7 @@ async fn reader(fixture: &Fixture, name: &str) -> ReaderRow {
 #[tokio::test]
 async fn subscribers_are_a_days_clients_and_what_hosted_readers_report() {
     let mut fixture = Fixture::new();
-    fixture.note("/feed", "Blog");
+    fixture.register_feed("/feed", "Blog");
     for day in 0..3 {
         for client in (0..20).chain(0..20).map(|client| client + 100 * day) {
             fixture.poll("/feed", client, "Newsboat/2");
@@ -80,7 +80,7 @@ async fn refusals_are_judged_only_when_there_was_time_to_see() {
 #[tokio::test]
 async fn a_flood_of_made_up_readers_displaces_no_real_one() {
     let mut fixture = Fixture::new();
-    fixture.note("/feed", "Blog");
+    fixture.register_feed("/feed", "Blog");
     for _ in 0..2 {
         fixture.poll("/feed", 1, "Rare/1");
         fixture.advance(HOUR).await;

@@ -31,7 +31,7 @@ async fn a_hundred_thousand_feeds() {
     let mut fixture = Fixture::new();
     let target = |feed: u32| format!("-{feed}.example.com/feed/");
     for feed in 0..FEEDS {
-        fixture.note(&target(feed), &format!("The blog with the number {feed}"));
+        fixture.register_feed(&target(feed), &format!("The blog with the number {feed}"));
         if feed % 5000 == 0 {
             fixture.advance(10 * SECOND).await;
         }

@@ -6,7 +6,7 @@ use deltafeed::internals::core::http::dictionary::Sha256;
 use deltafeed::internals::core::http::tag::Tag;
 use deltafeed::internals::core::policy::key::Key;
 use deltafeed::internals::store::{
-    CurrentVersion, DepartedFilter, DepartedQuery, DiffBase, PatchChain, Sqlite, StateUpdate, Store,
+    CurrentLog, DepartedFilter, DepartedQuery, DiffBase, PatchChain, Sqlite, StateUpdate, Store,
 };
 
 use super::sample::{Sample, id, key, update};
@@ -80,9 +80,9 @@ async fn write(
             let patch_chain = PatchChain {
                 sha256: Sha256([dice.below(9) as u8; 32]),
                 patch: (!dice.one_in(12)).then(|| vec![next.seq as u8; 1 + dice.size(20)]),
-                most_patches: if dice.one_in(20) { 0 } else { 2 + dice.size(6) },
-                most_bytes: dice.size(90),
-                most_versions: 5 + dice.size(30),
+                max_patches: if dice.one_in(20) { 0 } else { 2 + dice.size(6) },
+                max_bytes: dice.size(90),
+                max_versions: 5 + dice.size(30),
             };
             let next = commit.head.version_id();
             store.append(key, commit, patch_chain, update).await.unwrap();
@@ -99,7 +99,7 @@ async fn read(store: &dyn Store, key: &Key, at: VersionId, dice: &mut Dice) -> V
         withdrawn: !dice.one_in(5),
     };
     let (base, tag, page) = (dice.version(at), Tag(u64::MAX - dice.below(20)), dice.below(7).cast_signed() - 3);
-    let place = ChangePosition { seq: dice.version(at), rank: dice.below(4) as u32, id: id(dice.below(ITEMS)) };
+    let position = ChangePosition { seq: dice.version(at), rank: dice.below(4) as u32, id: id(dice.below(ITEMS)) };
     let mut answers = vec![
         format!("{:?}", store.export(key).await.unwrap()),
         format!("{:?}", store.find(key, at, Validator::Tag(tag)).await.unwrap()),
@@ -107,23 +107,23 @@ async fn read(store: &dyn Store, key: &Key, at: VersionId, dice: &mut Dice) -> V
         format!("{:?}", store.first_since(key, at, dice.time(at)).await.unwrap()),
         format!("{:?}", store.date_of(key, at, base).await.unwrap()),
         format!("{:?}", store.owed_versions(key, at, wanted, base, dice.size(9)).await.unwrap()),
-        format!("{:?}", store.former(key, at, vec![id(dice.below(ITEMS)), place.id]).await.unwrap()),
+        format!("{:?}", store.find_departed(key, at, vec![id(dice.below(ITEMS)), position.id]).await.unwrap()),
         format!("{:?}", store.patches_back_to(key, at, DiffBase::Tag(tag)).await.unwrap()),
         format!(
             "{:?}",
             store.patches_back_to(key, at, DiffBase::Dictionary(Sha256([base as u8 % 9; 32]))).await.unwrap()
         ),
         format!("{:?}", store.latest_patches(key, at, dice.size(6)).await.unwrap()),
-        format!("{:?}", store.versions(key, at).await.unwrap()),
+        format!("{:?}", store.revisions(key, at).await.unwrap()),
     ];
     for select in [
         DepartedQuery::Owed { base, up_to: dice.version(at), max_bytes: dice.size(120) },
         DepartedQuery::Owed { base, up_to: at.seq, max_bytes: usize::MAX },
-        DepartedQuery::After { place, limit: dice.size(8) },
+        DepartedQuery::After { position, limit: dice.size(8) },
         DepartedQuery::Latest { limit: dice.size(5) },
         DepartedQuery::Page(page),
         DepartedQuery::OneBeforePage(page),
-        DepartedQuery::Item(place.id.short()),
+        DepartedQuery::Item(position.id.short()),
     ] {
         answers.push(format!("{select:?} {:?}", store.departed(key, at, wanted, select).await.unwrap()));
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use deltafeed::internals::config::ServerUrl;
 use deltafeed::internals::store::{
-    Catalog, CurrentVersion, Lease, Leases, LogWriter, StoreError, Stored, Transfer, Valkey, VersionIndex,
+    Catalog, CurrentLog, Lease, Leases, LogChanges, StoreError, Stored, Transfer, Valkey, VersionIndex,
 };
 use futures_util::FutureExt;
 
@@ -49,9 +49,9 @@ async fn a_feed_that_lost_a_key_is_absent_and_the_lists_mend() {
         let at = sample.grow(&store, &key, 3).await;
         server.tell(&["DEL", &server.keys(lost)[0]]);
         assert_eq!(store.load(&key).await, Ok(Stored::Nothing));
-        assert_eq!(store.names(&key, at).await, Err(StoreError::VersionConflict));
+        assert_eq!(store.validators(&key, at).await, Err(StoreError::VersionConflict));
         let at = sample.grow(&store, &key, 1).await;
-        assert_eq!(store.names(&key, at).await.unwrap().len(), 2);
+        assert_eq!(store.validators(&key, at).await.unwrap().len(), 2);
         server.tell(&["DEL", &server.keys(lost)[0]]);
         store.repair().await.unwrap();
         assert_eq!((store.usage(key.site()).await.unwrap().feeds, server.keys("*:log").len()), (0, 0));

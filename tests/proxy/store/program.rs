@@ -9,7 +9,7 @@ use std::{fs, thread};
 use tempfile::TempDir;
 use tokio::sync::watch;
 
-use crate::rig::{Ask, with_timeout};
+use crate::rig::{RequestBuilder, with_timeout};
 
 /// A folder with a configuration, and the store once there is one.
 pub struct Site(TempDir);
@@ -88,9 +88,9 @@ impl Program {
     }
 
     /// Waits until it listens, and gives a way to begin GETs of `target`.
-    pub async fn asker(&self, target: &'static str) -> impl Fn() -> Ask + use<> {
+    pub async fn asker(&self, target: &'static str) -> impl Fn() -> RequestBuilder + use<> {
         let address = self.address().await;
-        move || Ask::new(address, "GET", target)
+        move || RequestBuilder::new(address, "GET", target)
     }
 
     pub async fn exit_code(&mut self) -> Option<i32> {

@@ -3,14 +3,13 @@
 use deltafeed::internals::core::digest::Digest;
 use deltafeed::internals::core::feed::{DetachedItem, ItemId};
 use deltafeed::internals::core::history::{
-    ChangeSummary, Commit, Contents, Departed, LogHead, Removal, Trail, VersionId,
+    ChangeRecord, ChangeSummary, Commit, Contents, Departed, LogHead, Removal, VersionId,
 };
 use deltafeed::internals::core::http::dictionary::Sha256;
 use deltafeed::internals::core::http::tag::Tag;
 use deltafeed::internals::core::policy::key::Key;
 use deltafeed::internals::store::{
-    CurrentVersion, DepartedFilter, DepartedLog, DepartedQuery, FetchState, PatchChain, Sqlite, StateUpdate, Store,
-    Stored,
+    CurrentLog, DepartedFilter, DepartedLog, DepartedQuery, FetchState, PatchChain, Sqlite, StateUpdate, Store, Stored,
 };
 
 use crate::rig::{Blog, FEED, HOST, Rig, Time};
@@ -28,11 +27,11 @@ pub fn id(number: u64) -> ItemId {
 
 pub fn patch_chain(seq: u64) -> PatchChain {
     let patch = Some(vec![0xff, 0, seq as u8]);
-    PatchChain { sha256: Sha256([seq as u8; 32]), patch, most_patches: 3, most_bytes: 100, most_versions: 100 }
+    PatchChain { sha256: Sha256([seq as u8; 32]), patch, max_patches: 3, max_bytes: 100, max_versions: 100 }
 }
 
 pub fn update(next_fetch: Option<Time>) -> StateUpdate {
-    StateUpdate { notes: FetchState::default(), next_fetch, expire_before: Time(0) }
+    StateUpdate { state: FetchState::default(), next_fetch, expire_before: Time(0) }
 }
 
 /// Parts of a real history.
@@ -83,7 +82,7 @@ impl Sample {
         let removal =
             if size == 0 { Removal::Withdrawn(Some("gone".into())) } else { Removal::ScrolledOff(vec![item]) };
         let (rank, page) = (number as u32 % 3 + 1, number.cast_signed() % 5 - 2);
-        Departed::new(id(number), Trail { changed, changed_on: Time(-5), updates: 1, rank, page }, removal)
+        Departed::new(id(number), ChangeRecord { changed, changed_on: Time(-5), updates: 1, rank, page }, removal)
     }
 
     /// In each version but the first, the item that came with the one before leaves.

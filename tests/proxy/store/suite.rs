@@ -36,8 +36,8 @@ async fn versions_and_items_are_found_until_they_expire(store: &dyn Store, sampl
     assert_eq!(store.find(&key, at, Validator::Tag(tag(150))).await, Ok(None));
     assert_eq!(store.first_since(&key, at, Time(200_001)).await, Ok(Some(201)));
     assert_eq!(store.date_of(&key, at, 201).await, Ok(Some(Time(201_000))));
-    assert_eq!(store.names(&key, at).await.unwrap().len(), 200);
-    assert_eq!(store.versions(&key, at).await.unwrap().len(), 50);
+    assert_eq!(store.validators(&key, at).await.unwrap().len(), 200);
+    assert_eq!(store.revisions(&key, at).await.unwrap().len(), 50);
     let patches = [250, 249].map(|seq| patch_chain(seq).patch.unwrap()).to_vec();
     assert_eq!(store.patches_back_to(&key, at, DiffBase::Tag(tag(248))).await, Ok(Some(patches)));
     assert_eq!(store.patches_back_to(&key, at, DiffBase::Tag(tag(246))).await, Ok(None));
@@ -48,11 +48,11 @@ async fn versions_and_items_are_found_until_they_expire(store: &dyn Store, sampl
     store.expire(&key, at, Time(249_000)).await.unwrap();
     assert_eq!(store.erase_item(&key, at, id(249)).await, Ok(true));
     let left = store
-        .departed(&key, at, ALL, DepartedQuery::After { place: ChangePosition::before(0), limit: 9 })
+        .departed(&key, at, ALL, DepartedQuery::After { position: ChangePosition::before(0), limit: 9 })
         .await
         .unwrap();
     assert_eq!(left.departed, [sample.departed(248, 248, 10)]);
-    let former = store.former(&key, at, vec![id(1), id(999), id(249)]).await.unwrap();
+    let former = store.find_departed(&key, at, vec![id(1), id(999), id(249)]).await.unwrap();
     assert_eq!(former.iter().map(|each| each.withdrawn).collect::<Vec<_>>(), [false, true]);
     assert_eq!(store.latest_patches(&key, at, 9).await, Ok(vec![]));
     assert_eq!([store.remove(&key).await, store.remove(&key).await], [Ok(true), Ok(false)]);
@@ -65,11 +65,11 @@ async fn concurrent_changes_lose_nothing(store: &dyn Store, sample: &Sample) {
     let at = sample.grow(store, &key, 3).await;
     let (erased, expired) = tokio::join!(store.erase_item(&key, at, id(1)), store.expire(&key, at, Time(2500)));
     assert_eq!((erased, expired), (Ok(true), Ok(())));
-    assert!(store.former(&key, at, vec![id(1)]).await.unwrap()[0].withdrawn);
+    assert!(store.find_departed(&key, at, vec![id(1)]).await.unwrap()[0].withdrawn);
 
     let fills = (10..14).map(|n| store.fill(&key, at, [1, 9, n].map(|n| sample.departed(n, 1, 5)).into(), Time(3000)));
     futures_util::future::try_join_all(fills).await.unwrap();
-    let all = DepartedQuery::After { place: ChangePosition::before(0), limit: 99 };
+    let all = DepartedQuery::After { position: ChangePosition::before(0), limit: 99 };
     let kept = store.departed(&key, at, ALL, all).await.unwrap().departed;
     let mut numbers: Vec<_> = kept.iter().map(|item| item.id.0.0 as u64).collect();
     numbers.sort();

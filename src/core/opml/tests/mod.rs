@@ -17,7 +17,7 @@ fn sketch(feeds: &str) -> String {
         let mut path: Vec<String> = feed.split('/').map(str::to_owned).collect();
         let name = path.pop().unwrap();
         let (title, host) = name.split_once('=').unwrap_or((&name, &name));
-        Listed { url: format!("https://{host}/"), site: None, title: title.to_owned(), folders: [path].into() }
+        ListedFeed { url: format!("https://{host}/"), site: None, title: title.to_owned(), folders: [path].into() }
     };
     write("T", &feeds.split_whitespace().map(listed).collect::<Vec<_>>())
 }

@@ -7,14 +7,14 @@ use crate::core::http::caching;
 use crate::core::time::{HOUR, Time};
 use crate::net::body::BoxError;
 use crate::tools::bench::kind::{ReaderKind, Strategy};
-use crate::tools::bench::poller::{CountedResponse, CountingClient, Poller};
+use crate::tools::bench::poller::{CountedResponse, CountingClient, SimulatedReader};
 use crate::tools::bench::testbed::{HOST, PATH, Testbed};
 
 /// 1970 began on a Thursday.
 const DAYS: [&str; 7] = ["Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday"];
 
 pub struct Subscriber {
-    pub poller: Poller,
+    pub poller: SimulatedReader,
     /// Whether it obeys `max-age`, `skipHours`, `skipDays`, `Retry-After` and 410.
     obeys_hints: bool,
     pub document: String,
@@ -25,7 +25,7 @@ pub struct Subscriber {
 impl Subscriber {
     /// `number` sets it apart from the others at its address.
     pub fn new(number: usize, strategy: Strategy, obeys_hints: bool, first_poll: Time) -> Self {
-        let poller = Poller::new(&ReaderKind::new("subscriber", strategy, None), HOST, PATH);
+        let poller = SimulatedReader::new(&ReaderKind::new("subscriber", strategy, None), HOST, PATH);
         let poller = poller.with("user-agent", format!("reader-{number}"));
         Self { poller, obeys_hints, document: String::new(), due: Some(first_poll) }
     }

@@ -4,7 +4,7 @@ use super::sites::{CHURNING, DEAD, FAILING, HINTING, LIVELY, Site};
 use crate::core::time::HOUR;
 use crate::net::body::BoxError;
 use crate::tools::bench::kind::{GZIP, ReaderKind, Strategy};
-use crate::tools::bench::poller::{CountingClient, Poller};
+use crate::tools::bench::poller::{CountingClient, SimulatedReader};
 use crate::tools::demo::FEED_PATH;
 
 /// A program on somebody's own computer polls for this many hours of the day.
@@ -51,7 +51,7 @@ static PROGRAMS: [Program; 6] = [
 /// One program's subscription to one site.
 pub struct Subscription {
     program: &'static Program,
-    poller: Poller,
+    poller: SimulatedReader,
     hinted_hours: u32,
     next_hour: u32,
 }
@@ -59,7 +59,7 @@ pub struct Subscription {
 pub fn subscriptions() -> Vec<Subscription> {
     let pairs = PROGRAMS.iter().flat_map(|program| program.reads.iter().map(move |site| (program, *site)));
     let subscribe = |((program, site), number): ((&'static Program, &Site), u32)| {
-        let poller = Poller::new(&program.kind, site.host, FEED_PATH)
+        let poller = SimulatedReader::new(&program.kind, site.host, FEED_PATH)
             .with("user-agent", program.kind.name.replace("{n}", &(412 / (number * number)).to_string()))
             .with("x-forwarded-for", format!("198.51.100.{number}"))
             .with("via", program.via.map(str::to_owned));
