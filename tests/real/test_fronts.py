@@ -82,7 +82,7 @@ class Site:
 
 @contextmanager
 def behind(front: Front, folder: Path, settings: str = "", lifetime: int = LIFETIME) -> Iterator[Site]:
-    trust = recipe("Behind nginx, Varnish or a load balancer", {})
+    trust = recipe("Servers in front", {})
     with serving() as origin, Proxy(folder, origin.url, f'refresh = "0s"\n{settings}', top=trust) as proxy:
         origin.headers["Cache-Control"] = f"max-age={lifetime}"
         port = free_port()
