@@ -9,8 +9,7 @@ use crate::config::Settings;
 use crate::core::codec;
 use crate::core::history::LogHead;
 use crate::core::policy::key::Key;
-use crate::engine::Engine;
-use crate::engine::feed::CachedFeed;
+use crate::engine::{CachedFeed, Engine};
 use crate::store::{Revision, StoreError};
 
 /// A feed as it is now. What the store cannot tell is left out.

@@ -17,8 +17,7 @@ use statistics::StatsListener;
 use crate::config::Config;
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::redact;
-use crate::engine::Engine;
-use crate::engine::upstreams::Upstreams;
+use crate::engine::{Engine, Upstreams};
 use crate::jobs::Jobs;
 use crate::logging::access::{AccessLog, AccessLogError};
 use crate::net::body::Body;
@@ -101,13 +100,14 @@ impl App {
     ) -> (Response<Body>, Option<AccessRecord>) {
         if let Some(context) = context {
             tracing::debug!(
-                host = ?context.host,
-                path = ?redact::target(request.uri.path()),
-                cache = %answer.outcome.cache,
-                outcome = answer.outcome.kind.name(),
-                no_delta = answer.outcome.no_delta.map(tracing::field::display),
-                "answer"
-            );
+            target: "deltafeed::proxy",
+                            host = ?context.host,
+                            path = ?redact::target(request.uri.path()),
+                            cache = %answer.outcome.cache,
+                            outcome = answer.outcome.kind.name(),
+                            no_delta = answer.outcome.no_delta.map(tracing::field::display),
+                            "answer"
+                        );
         }
         let is_logged = self.access_log.load().is_some();
         let record = (is_logged || self.statistics.is_some())

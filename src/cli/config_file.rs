@@ -10,7 +10,7 @@ use crate::config::Config;
 pub const DEFAULT: &str = "proxy.toml";
 
 /// This is room for a hundred thousand upstreams, and stops the reading of a wrong file such as `/dev/zero`.
-const MOST_BYTES: usize = 32 << 20;
+const MAX_BYTES: usize = 32 << 20;
 
 pub fn load(path: &Path) -> Result<Config, CommandError> {
     let bytes = read(path).map_err(|error| {
@@ -28,7 +28,7 @@ pub fn load(path: &Path) -> Result<Config, CommandError> {
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    if File::open(path)?.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)? > MOST_BYTES {
+    if File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)? > MAX_BYTES {
         return Err(io::Error::other("it is too large to be a configuration file"));
     }
     Ok(bytes)

@@ -7,33 +7,38 @@
 //!
 //! Nothing here reads a client's connection or builds a response. `proxy` does that.
 
-pub mod admission;
-pub mod cache;
+mod admission;
+mod cache;
 pub mod coordinator;
 mod error;
 mod events;
-pub mod feed;
-pub mod fetcher;
-pub mod memory;
-pub mod origin;
-pub mod refresher;
-pub mod renderer;
+mod feed;
+mod fetcher;
+mod memory;
+mod origin;
+mod refresher;
+mod renderer;
 mod target;
-pub mod upstreams;
+mod upstreams;
 
 use std::sync::Arc;
 
-use admission::Admission;
-use cache::{BaseIndex, BodyCache, FeedCache, Purges};
-use coordinator::Coordinator;
+pub use admission::Admission;
+pub use cache::{BaseIndex, BodyCache, CacheEntry, EncodedBody, FeedCache, NegativeEntry, Purges, RefreshResult};
+pub use coordinator::Coordinator;
 pub use error::{EngineError, MAX_ATTEMPTS};
 pub use events::{FeedEvent, FeedListener, Listeners};
-use fetcher::{Fetcher, Requester, Sniffer};
+pub use feed::CachedFeed;
+use fetcher::Requester;
+pub use fetcher::{FetchResult, Fetcher, Rejection, SniffError, SniffedFeed, Sniffer};
 use memory::MemoryBudget;
-use refresher::{Committer, Refresher, Revalidator};
-use renderer::Renderer;
+pub use memory::OutgoingBodies;
+pub use origin::Origin;
+use refresher::{Committer, Revalidator};
+pub use refresher::{RefreshReason, Refresher, Revalidation};
+pub use renderer::{ItemDelta, RenderRequest, Renderer, Representation, ViewError, Views};
 pub use target::Target;
-use upstreams::Upstreams;
+pub use upstreams::{Snapshot, Upstreams};
 
 use crate::runtime::clock::Clock;
 use crate::runtime::workers::Workers;

@@ -12,11 +12,9 @@ use crate::core::history::{self, Tombstones};
 use crate::core::policy::key::Key;
 use crate::core::time::{DAY, HOUR, Time};
 use crate::core::view::FeedUrl;
-use crate::engine::cache::FeedCache;
-use crate::engine::feed::CachedFeed;
-use crate::engine::fetcher::{FetchResult, Fetcher};
-use crate::engine::refresher::{RefreshReason, Refresher};
-use crate::engine::{Engine, FeedEvent, FeedListener, Target};
+use crate::engine::{
+    CachedFeed, Engine, FeedCache, FeedEvent, FeedListener, FetchResult, Fetcher, RefreshReason, Refresher, Target,
+};
 use crate::runtime::clock::Clock;
 use crate::runtime::single_flight::{Flight, SingleFlight};
 use crate::store::FeedLog;

@@ -7,10 +7,7 @@ use async_trait::async_trait;
 
 use super::backfill::Backfill;
 use crate::core::policy::key::{FeedId, Key, SiteId};
-use crate::engine::Engine;
-use crate::engine::cache::FeedCache;
-use crate::engine::refresher::Refresher;
-use crate::engine::renderer::Renderer;
+use crate::engine::{Engine, FeedCache, Refresher, Renderer};
 use crate::runtime::task::TaskError;
 use crate::store::{Notice, NoticeKind, Notices, StoreError};
 

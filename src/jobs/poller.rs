@@ -7,11 +7,7 @@ use tokio::task::JoinSet;
 
 use crate::core::policy::key::SiteId;
 use crate::core::time::SECOND;
-use crate::engine::cache::FeedCache;
-use crate::engine::coordinator::Coordinator;
-use crate::engine::refresher::{RefreshReason, Refresher};
-use crate::engine::upstreams::Upstreams;
-use crate::engine::{Engine, Target};
+use crate::engine::{Coordinator, Engine, FeedCache, RefreshReason, Refresher, Target, Upstreams};
 use crate::runtime::clock::Clock;
 use crate::store::Catalog;
 

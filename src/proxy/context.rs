@@ -18,9 +18,7 @@ use crate::core::http::list;
 use crate::core::policy::key::{Key, SiteId, keyed_query};
 use crate::core::policy::{answer, privacy};
 use crate::core::view::{BadView, View, is_view_parameter};
-use crate::engine::Target;
-use crate::engine::origin::Origin;
-use crate::engine::upstreams::Snapshot;
+use crate::engine::{Origin, Snapshot, Target};
 
 #[derive(Debug, thiserror::Error)]
 pub enum BadRequest {

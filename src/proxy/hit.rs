@@ -14,13 +14,10 @@ use crate::core::policy::answer::{self, Decision};
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::throttle::{self, DownloadLimiter};
 use crate::core::time::Time;
-use crate::engine::cache::FeedCache;
-use crate::engine::coordinator::Coordinator;
-use crate::engine::feed::CachedFeed;
-use crate::engine::memory::OutgoingBodies;
-use crate::engine::refresher::{Refresher, Revalidation};
-use crate::engine::renderer::{RenderRequest, Renderer, Representation};
-use crate::engine::{Engine, EngineError};
+use crate::engine::{
+    CachedFeed, Coordinator, Engine, EngineError, FeedCache, OutgoingBodies, Refresher, RenderRequest, Renderer,
+    Representation, Revalidation,
+};
 use crate::jobs::backfill::Backfill;
 use crate::runtime::clock::Clock;
 

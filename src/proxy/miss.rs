@@ -18,13 +18,10 @@ use crate::core::digest::Digest;
 use crate::core::feed::Unusable;
 use crate::core::http::media::MediaType;
 use crate::core::policy::key::Key;
-use crate::engine::Engine;
-use crate::engine::admission::Admission;
-use crate::engine::cache::{FeedCache, NegativeEntry, RefreshResult};
-use crate::engine::feed::CachedFeed;
-use crate::engine::fetcher::{FetchResult, Rejection, SniffError, SniffedFeed, Sniffer};
-use crate::engine::refresher::{RefreshReason, Refresher};
-use crate::engine::upstreams::Upstreams;
+use crate::engine::{
+    Admission, CachedFeed, Engine, FeedCache, FetchResult, NegativeEntry, RefreshReason, RefreshResult, Refresher,
+    Rejection, SniffError, SniffedFeed, Sniffer, Upstreams,
+};
 use crate::net::body::Body;
 use crate::runtime::clock::Clock;
 use crate::runtime::single_flight::SingleFlight;

@@ -38,9 +38,7 @@ use outcome::{Attempt, CacheStatus, PassReason};
 use private::PrivateHandler;
 pub use tunnel::Tunnel;
 
-use crate::engine::cache::FeedCache;
-use crate::engine::upstreams::Upstreams;
-use crate::engine::{Engine, MAX_ATTEMPTS};
+use crate::engine::{Engine, FeedCache, MAX_ATTEMPTS, Upstreams};
 use crate::jobs::backfill::Backfill;
 use crate::runtime::clock::Clock;
 

@@ -15,9 +15,7 @@ use crate::core::http::text;
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::key::{FeedId, Key};
 use crate::core::time::Time;
-use crate::engine::cache::FeedCache;
-use crate::engine::fetcher::Fetcher;
-use crate::engine::{Engine, Target};
+use crate::engine::{Engine, FeedCache, Fetcher, Target};
 use crate::runtime::clock::Clock;
 use crate::runtime::single_flight::SingleFlight;
 

@@ -23,7 +23,7 @@ use crate::core::http::conditions::NARROWING;
 use crate::core::http::hops::{self, Hop};
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::{headers, privacy};
-use crate::engine::cache::Purges;
+use crate::engine::Purges;
 use crate::net::body::Body;
 use crate::net::upstream::Failure;
 use crate::runtime::clock::Clock;

@@ -8,8 +8,7 @@ use super::outcome::Answer;
 use crate::core::http::hops::X_FORWARDED_FOR;
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::purge::{self, Form};
-use crate::engine::cache::Purges;
-use crate::engine::upstreams::Upstreams;
+use crate::engine::{Purges, Upstreams};
 
 /// Returns whether the purge is allowed, if the request is to be treated as one.
 pub fn permission(context: &RequestContext, upstreams: &Upstreams) -> Option<bool> {

@@ -10,7 +10,7 @@ use crate::config::RedirectForm;
 use crate::core::feed::redirect::Relocation;
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::time::Time;
-use crate::engine::cache::{FeedCache, NegativeEntry};
+use crate::engine::{FeedCache, NegativeEntry};
 use crate::net::body::Body;
 
 /// Without a limit a browser keeps a 301 or a 410 for good, and a mistaken rule could not be taken back.

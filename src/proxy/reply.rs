@@ -20,8 +20,7 @@ use crate::core::http::{DELTA_BASE, IM, date, hops, list, probe, text};
 use crate::core::policy::answer::{self, CurrentVersion, Decision, NoDelta};
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::headers::{self, ResponseHeaders};
-use crate::engine::cache::EncodedBody;
-use crate::engine::renderer::ItemDelta;
+use crate::engine::{EncodedBody, ItemDelta};
 
 use crate::core::time::Time;
 use crate::net::body::Body;

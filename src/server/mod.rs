@@ -33,6 +33,7 @@ use crate::config::Config;
 use crate::net::tls::{self, CertificateError, Certificates};
 use crate::proxy::Peer;
 use crate::runtime::clock::Clock;
+use crate::runtime::task::TaskError;
 use crate::runtime::threads::{self, ConnectionThreads};
 use accept::accept;
 use ports::{Port, Role};
@@ -60,6 +61,7 @@ pub enum Mode {
     /// Connections have threads of their own, and the background loop ticks at each second of the clock.
     Live,
     /// Connections have threads of their own, but the loop ticks only at [`Running::tick`].
+    #[cfg(feature = "internals")]
     Stepped,
     /// The loop ticks only on request, and everything runs on the caller's runtime, without `TCP_DEFER_ACCEPT`.
     Replay,
@@ -76,6 +78,8 @@ pub struct Running {
     accepting: Vec<JoinHandle<()>>,
     background: JoinSet<()>,
     tick_requests: mpsc::UnboundedSender<background::TickRequest>,
+    /// Dropping this ends the threads.
+    #[cfg_attr(not(feature = "internals"), expect(dead_code, reason = "only tests read it"))]
     pub threads: ConnectionThreads,
 }
 
@@ -180,10 +184,11 @@ impl Running {
         self.state.app.reopen_log().await;
     }
 
-    /// Has the background loop tick once. Returns whether the tick ran to its end, without a panic.
-    pub async fn tick(&self) -> bool {
+    /// Has the background loop tick once. It fails if the tick panicked.
+    pub async fn tick(&self) -> Result<(), TaskError> {
         let (request, ended) = oneshot::channel();
-        self.tick_requests.send(request).is_ok() && ended.await.is_ok()
+        self.tick_requests.send(request).or(Err(TaskError::Cancelled))?;
+        ended.await.or(Err(TaskError::Panicked("in a background tick".to_owned())))
     }
 
     pub async fn settle(&self) {

@@ -137,7 +137,7 @@ async fn tick_with_cap(rig: &mut Rig, max_size: u64) {
     let capped = rig.start_proxy(config).await;
     rig.advance(MINUTE);
     rig.run_until_idle().await;
-    assert!(capped.tick().await);
+    capped.tick().await.unwrap();
     capped.stop().await;
     rig.resume().await;
 }

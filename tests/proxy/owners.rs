@@ -10,13 +10,11 @@ use deltafeed::internals::core::http::coding::Offer;
 use deltafeed::internals::core::http::conditions::Conditions;
 use deltafeed::internals::core::policy::answer::NoDelta;
 use deltafeed::internals::core::policy::key::Key;
-use deltafeed::internals::engine::cache::{BaseIndex, BodyCache, FeedCache, NegativeEntry, Purges, RefreshResult};
-use deltafeed::internals::engine::coordinator::{Coordinator, FetchTurn};
-use deltafeed::internals::engine::feed::CachedFeed;
-use deltafeed::internals::engine::refresher::RefreshReason;
-use deltafeed::internals::engine::renderer::{RenderRequest, Renderer, Representation};
-use deltafeed::internals::engine::upstreams::Upstreams;
-use deltafeed::internals::engine::{Engine, FeedEvent, FeedListener, Target};
+use deltafeed::internals::engine::coordinator::FetchTurn;
+use deltafeed::internals::engine::{
+    BaseIndex, BodyCache, CachedFeed, Coordinator, Engine, FeedCache, FeedEvent, FeedListener, NegativeEntry, Purges,
+    RefreshReason, RefreshResult, RenderRequest, Renderer, Representation, Target, Upstreams,
+};
 use deltafeed::internals::jobs::backfill::Backfill;
 use deltafeed::internals::jobs::poller::Poller;
 use deltafeed::internals::jobs::sweeper::Sweeper;

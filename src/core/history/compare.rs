@@ -8,7 +8,7 @@ use super::{ChangeRecord, Commit, Departed, DepartedRecord, Groups, Live, LogHea
 use crate::core::feed::{DetachedItem, Document, Item, ItemId, ParsedFeed};
 use crate::core::time::Time;
 
-/// The trail of an item that appears, changes or is withdrawn in the version `head`.
+/// The record of an item that appears, changes or is withdrawn in the version `head`.
 fn next_trail(earlier: Option<&ChangeRecord>, head: &LogHead, rank: usize) -> ChangeRecord {
     ChangeRecord {
         changed: head.seq,

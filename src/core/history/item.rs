@@ -72,7 +72,7 @@ impl Removal {
 pub struct Departed {
     pub id: ItemId,
     pub change: ChangeRecord,
-    /// Readers with an earlier version lack it. It is `trail.changed`, or a later version that had to resend it.
+    /// Readers with an earlier version lack it. It is `change.changed`, or a later version that had to resend it.
     pub owed_until: Seq,
     pub removal: Removal,
 }

@@ -10,11 +10,11 @@ use crate::core::feed::Document;
 use crate::core::opml::{List, ListedFeed, web_link};
 use crate::core::time::Time;
 
-const MOST_EVENTS: usize = 500;
+const MAX_EVENTS: usize = 500;
 /// A text is cut off after this many characters.
-const LONGEST_TEXT: usize = 300;
+const MAX_TEXT: usize = 300;
 /// A URL of more bytes than this is not linked.
-const LONGEST_LINK: usize = 2048;
+const MAX_LINK: usize = 2048;
 
 /// A subscription, as much of it as is shown.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,12 +65,12 @@ pub struct Journal {
 }
 
 fn shortened(text: &str) -> String {
-    text.chars().take(LONGEST_TEXT).collect()
+    text.chars().take(MAX_TEXT).collect()
 }
 
 impl SubscriptionSummary {
     fn of(listed: &ListedFeed) -> Self {
-        let link = |written: &str| web_link(written).map(String::from).filter(|link| link.len() <= LONGEST_LINK);
+        let link = |written: &str| web_link(written).map(String::from).filter(|link| link.len() <= MAX_LINK);
         Self {
             title: shortened(listed.name()),
             address: link(&listed.url).unwrap_or_else(|| shortened(&listed.url)),
@@ -114,7 +114,7 @@ impl Journal {
         events.sort_by_cached_key(|event| (!event.is_addition, event.subscription.title.to_lowercase()));
         let changed = if events.is_empty() && title == earlier.title { earlier.changed } else { when };
         events.extend(earlier.events);
-        events.truncate(MOST_EVENTS);
+        events.truncate(MAX_EVENTS);
         Self { title, changed, events, listed }
     }
 }

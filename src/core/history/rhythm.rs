@@ -13,12 +13,12 @@ const POSTS_KEPT: usize = 16;
 /// Readers are told to poll this many times in the usual gap between posts, within the two limits below.
 const POLLS_PER_GAP: u32 = 24;
 const SHORTEST_NORMAL: Duration = Duration::from_secs(15 * MINUTE.as_secs());
-const LONGEST_NORMAL: Duration = Duration::from_secs(6 * HOUR.as_secs());
+const MAX_NORMAL: Duration = Duration::from_secs(6 * HOUR.as_secs());
 /// Each day of unusual silence adds a tenth of a day to the interval, so a post is late by at most a tenth of the pause
 /// before it.
 const BACKOFF_DIVISOR: u32 = 10;
 /// A hint inside the document rises only in these steps, since each change makes readers download the feed.
-const STEPS: [Duration; 3] = [LONGEST_NORMAL, DAY, Duration::from_secs(7 * DAY.as_secs())];
+const STEPS: [Duration; 3] = [MAX_NORMAL, DAY, Duration::from_secs(7 * DAY.as_secs())];
 
 /// A feed's recent posting history, from which adaptive hints are computed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,7 +76,7 @@ impl PostingHistory {
         let (Some(&median), Some(&longest)) = (gaps.get(gaps.len().saturating_sub(1) / 2), gaps.last()) else {
             return (HOUR, 14 * DAY);
         };
-        let normal = in_minutes(median / POLLS_PER_GAP).clamp(SHORTEST_NORMAL, LONGEST_NORMAL);
+        let normal = in_minutes(median / POLLS_PER_GAP).clamp(SHORTEST_NORMAL, MAX_NORMAL);
         // However busy the feed, a long weekend is no silence. And one that posts yearly is silent after half of that.
         (normal, longest.saturating_mul(2).clamp(4 * DAY, 180 * DAY))
     }

@@ -9,7 +9,7 @@ use super::{A_IM, date, list};
 use crate::core::time::Time;
 
 /// Each tag may cost a look-up in the store.
-const MOST_TAGS: usize = 16;
+const MAX_TAGS: usize = 16;
 
 /// The headers with which a client asks for less than the whole document.
 pub const NARROWING: [HeaderName; 7] =
@@ -45,7 +45,7 @@ impl Conditions {
         for member in list::members(headers, &IF_NONE_MATCH).filter(|member| *member != "\"\"") {
             conditions.listed += 1;
             conditions.any |= member == "*";
-            if conditions.tags.len() < MOST_TAGS {
+            if conditions.tags.len() < MAX_TAGS {
                 conditions.tags.extend(EntityTag::parse(member));
             }
         }

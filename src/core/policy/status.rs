@@ -14,9 +14,9 @@ use crate::core::time::{DAY, HOUR, MINUTE, SECOND, Time};
 
 /// A feed is fetched in the background for this long after its last reader.
 const FOLLOWED_FOR: Duration = Duration::from_secs(30 * DAY.as_secs());
-const LONGEST_INTERVAL: Duration = Duration::from_secs(6 * HOUR.as_secs());
+const MAX_INTERVAL: Duration = Duration::from_secs(6 * HOUR.as_secs());
 /// A hub hears of a post only when we fetch it, and its subscribers hardly poll.
-const LONGEST_INTERVAL_WITH_HUB: Duration = Duration::from_secs(15 * MINUTE.as_secs());
+const MAX_INTERVAL_WITH_HUB: Duration = Duration::from_secs(15 * MINUTE.as_secs());
 /// We aim to fetch this many times between an item's arrival and its scrolling off.
 const FETCHES_PER_WINDOW: u32 = 4;
 
@@ -190,7 +190,7 @@ impl FetchStatus {
         if let Some(oldest) = self.oldest_item {
             fetch_interval = fetch_interval.min(now.since(oldest) / FETCHES_PER_WINDOW);
         }
-        let longest = if settings.hub.is_some() { LONGEST_INTERVAL_WITH_HUB } else { LONGEST_INTERVAL };
+        let longest = if settings.hub.is_some() { MAX_INTERVAL_WITH_HUB } else { MAX_INTERVAL };
         self.fetch_interval = fetch_interval.min(longest).max(self.refresh(settings)).max(SECOND);
     }
 

@@ -11,10 +11,7 @@ use crate::core::history::{
     self, ChangeRecord, ChangeSummary, Commit, Contents, Departed, LogHead, Removal, StoredDocument,
 };
 use crate::core::policy::key::Key;
-use crate::engine::cache::{FeedCache, RefreshResult};
-use crate::engine::refresher::{RefreshReason, Refresher};
-use crate::engine::upstreams::Upstreams;
-use crate::engine::{Engine, MAX_ATTEMPTS, Target};
+use crate::engine::{Engine, FeedCache, MAX_ATTEMPTS, RefreshReason, RefreshResult, Refresher, Target, Upstreams};
 use crate::jobs::backfill::Backfill;
 use crate::runtime::clock::Clock;
 use crate::store::{FeedLog, FeedRecord, Notice, NoticeKind, Notices, PatchChain, StoreError, Stored};

@@ -4,11 +4,7 @@ use std::sync::Arc;
 
 use crate::core::policy::key::{Key, SiteId};
 use crate::core::time::Time;
-use crate::engine::Engine;
-use crate::engine::cache::{CacheEntry, FeedCache};
-use crate::engine::coordinator::Coordinator;
-use crate::engine::refresher::Refresher;
-use crate::engine::upstreams::Upstreams;
+use crate::engine::{CacheEntry, Coordinator, Engine, FeedCache, Refresher, Upstreams};
 use crate::store::{Catalog, FeedLog, FeedRecord, StoreError, StoreUsage};
 
 pub struct StoredFeeds {

@@ -34,7 +34,7 @@ pub async fn replay(history: &History, plan: &Plan, progress: &ProgressBar) -> R
     for round in &schedule.rounds {
         for time in schedule.turns(before, round.time) {
             move_to(time);
-            proxy.tick().await;
+            proxy.tick().await?;
         }
         move_to(round.time);
         replay.poll(proxy.address(), round).await?;
@@ -84,9 +84,11 @@ impl Replay<'_> {
             counts.worse_off.extend(fault.map(|fault| format!("{}: {fault}", current.name)));
             let costs @ [.., nginx] = baseline.costs(reader.kind, changed);
             tracing::debug!(
-                history = ?self.history.name, version = ?current.name, reader = reader.kind.name,
-                status = answer.status.as_u16(), body = answer.body.len(), nginx = nginx.body, "poll"
-            );
+            // The manual names this target, so it does not follow the module's path.
+            target: "deltafeed::bench",
+                            history = ?self.history.name, version = ?current.name, reader = reader.kind.name,
+                            status = answer.status.as_u16(), body = answer.body.len(), nginx = nginx.body, "poll"
+                        );
             if !is_first {
                 counts.add(&answer, costs, round.weight);
             }

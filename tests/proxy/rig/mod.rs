@@ -255,7 +255,7 @@ impl Rig {
             // A tick that the clock caused may have taken the work, and must end first.
             self.run_until_idle().await;
         }
-        assert!(with_timeout("a background tick", self.proxy().tick()).await, "the tick panicked");
+        with_timeout("a background tick", self.proxy().tick()).await.unwrap();
     }
 
     /// Returns when no fetch is in flight.

@@ -65,7 +65,7 @@ async fn comeback(remedy: Remedy, pause_days: u32) -> Result<Row, BoxError> {
         if let Some(news) = news.take_if(|_| now >= posted) {
             testbed.serve(MEDIA, news.into());
             testbed.clock.set(posted);
-            testbed.proxy.tick().await;
+            testbed.proxy.tick().await?;
         }
         let subscriber = &mut subscribers[at];
         subscriber.poll(&testbed, now).await?;

@@ -54,7 +54,7 @@ impl Week {
                 subscription.poll(hour, &mut client).await?;
                 polls += 1;
             }
-            proxy.tick().await;
+            proxy.tick().await?;
             // The proxy's timeouts run on the clock, so nothing may be under way when it jumps.
             proxy.settle().await;
         }
