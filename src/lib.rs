@@ -20,7 +20,7 @@
 //! |---|---|
 //! | `core` | Parsing, the rules of the log, and HTTP decisions, without I/O or a clock |
 //! | `config` | Reading and checking `proxy.toml` |
-//! | `runtime` | The clock, threads, worker pools, request coalescing and LRU caches |
+//! | `runtime` | The clock, threads, worker pools, request coalescing, LRU caches and file reading |
 //! | `net` | The HTTP client, TLS and ACME |
 //! | `store` | The logs at rest, in SQLite or Valkey |
 //! | `engine` | The cache: `FeedCache`, `Refresher`, `Renderer` and `Coordinator` |

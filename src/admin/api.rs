@@ -34,7 +34,7 @@ impl<'a> Api<'a> {
     }
 
     pub async fn metrics(self) -> Result<Content, Refusal> {
-        Ok(Content::new(PROMETHEUS, self.stats.metrics(self.now).await?))
+        Ok(Content::new(PROMETHEUS, self.stats.metrics().await?))
     }
 
     pub async fn summary(self, query: Query<'_>) -> Result<Content, Refusal> {

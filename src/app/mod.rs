@@ -100,14 +100,14 @@ impl App {
     ) -> (Response<Body>, Option<AccessRecord>) {
         if let Some(context) = context {
             tracing::debug!(
-            target: "deltafeed::proxy",
-                            host = ?context.host,
-                            path = ?redact::target(request.uri.path()),
-                            cache = %answer.outcome.cache,
-                            outcome = answer.outcome.kind.name(),
-                            no_delta = answer.outcome.no_delta.map(tracing::field::display),
-                            "answer"
-                        );
+                target: "deltafeed::proxy",
+                host = ?context.host,
+                path = ?redact::target(request.uri.path()),
+                cache = %answer.outcome.cache,
+                outcome = answer.outcome.kind.name(),
+                no_delta = answer.outcome.no_delta.map(tracing::field::display),
+                "answer"
+            );
         }
         let is_logged = self.access_log.load().is_some();
         let record = (is_logged || self.statistics.is_some())

@@ -59,7 +59,7 @@ impl Upstreams {
         let upstream = current.config.route(host);
         let settings = match upstream {
             Some(upstream) => current.config.upstreams[upstream].settings(path, query),
-            // The host has left the configuration. The feed is not fetched, and keeps its history until it is forgotten.
+            // The host has left the configuration. The feed is not fetched, and keeps its history until it expires.
             None => Arc::new(Settings { background: false, retention: Duration::MAX, ..Settings::default() }),
         };
         Target { key, origin: Arc::clone(&current.origins[upstream.unwrap_or_default()]), settings }

@@ -14,11 +14,10 @@ use tokio::sync::{Notify, Semaphore, watch};
 use url::{Position, Url, form_urlencoded};
 
 use crate::core::history::LogHead;
-use crate::engine::{FeedEvent, FeedListener};
-
 use crate::core::http::caching;
 use crate::core::policy::key::Key;
 use crate::core::time::HOUR;
+use crate::engine::{FeedEvent, FeedListener};
 use crate::net::body::Body;
 use crate::net::upstream::Client;
 use crate::runtime::clock::Clock;

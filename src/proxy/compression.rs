@@ -74,7 +74,7 @@ impl Compression {
             && !headers.contains_key(CONTENT_ENCODING)
             && !headers.contains_key(CONTENT_RANGE)
             // RFC 9110 §7.7
-&& !caching::has(headers, "no-transform")
+            && !caching::has(headers, "no-transform")
             && MediaType::of(headers).is_compressible()
     }
 

@@ -128,7 +128,6 @@ impl RequestContext {
             keyed_host,
             origin: Arc::clone(&current.origins[upstream]),
             settings: settings_for(&config.upstreams[upstream], &request.uri),
-
             request,
         }
     }

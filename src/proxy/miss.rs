@@ -1,4 +1,4 @@
-//! A request for a URL at which no feed is served. It is forwarded, and a feed in the response is admitted to the cache.
+//! A request for a URL at which no feed is served. It is forwarded, and a feed in the response is cached.
 
 use std::sync::Arc;
 use std::time::Duration;

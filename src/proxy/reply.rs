@@ -20,9 +20,8 @@ use crate::core::http::{DELTA_BASE, IM, date, hops, list, probe, text};
 use crate::core::policy::answer::{self, CurrentVersion, Decision, NoDelta};
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::headers::{self, ResponseHeaders};
-use crate::engine::{EncodedBody, ItemDelta};
-
 use crate::core::time::Time;
+use crate::engine::{EncodedBody, ItemDelta};
 use crate::net::body::Body;
 
 fn response(status: StatusCode, headers: HeaderMap, body: Body) -> Response<Body> {
@@ -62,7 +61,6 @@ pub struct Reply<'a> {
     pub context: &'a RequestContext,
     pub headers: &'a ResponseHeaders,
     pub current: CurrentVersion,
-
     pub resource: Resource,
     pub now: Time,
 }

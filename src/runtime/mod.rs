@@ -1,7 +1,8 @@
-//! Concurrency that knows nothing of feeds: the clock, threads, worker pools, request coalescing and an LRU cache.
+//! What knows nothing of feeds: the clock, threads, worker pools, request coalescing, an LRU cache and file reading.
 
 pub mod cache;
 pub mod clock;
+pub mod file;
 pub mod single_flight;
 pub mod task;
 pub mod threads;

@@ -51,7 +51,8 @@ pub fn open(config: &Config, inherited: Vec<TcpListener>) -> Result<Vec<Port>, S
             ports.push(Port { role, address, listener });
         }
     }
-    // Connections inherit both options. Without the first, the kernel queues megabytes, hiding a slow reader's progress.
+    // Connections inherit both options. Without the first, the kernel queues megabytes,
+    // which hides a slow reader's progress.
     #[cfg(target_os = "linux")]
     for port in &ports {
         let _ = socket2::SockRef::from(&port.listener).set_tcp_notsent_lowat(MAX_UNSENT);

@@ -1,4 +1,4 @@
-//! Tracking each HTTP/2 response until its last byte is sent, to count its size and to tell idle clients from slow ones.
+//! Tracking each HTTP/2 response to its last byte, to count its size and to tell idle clients from slow ones.
 
 use std::pin::Pin;
 use std::sync::Arc;

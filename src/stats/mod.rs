@@ -36,6 +36,7 @@ use tokio::sync::OwnedMutexGuard;
 
 use crate::core::policy::key::{FeedId, Key};
 use crate::core::time::Time;
+use crate::runtime::task::TaskError;
 
 /// A call that waits this long for the flusher fails, on the assumption that the disk hangs.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
@@ -141,7 +142,7 @@ impl Stats {
     }
 
     /// Renders the metrics in Prometheus's text format: `text/plain; version=0.0.4`.
-    pub async fn metrics(&self, _now: Time) -> Result<String, StatsError> {
+    pub async fn metrics(&self) -> Result<String, StatsError> {
         self.with_flusher(Flusher::metrics).await
     }
 
@@ -162,9 +163,5 @@ async fn run_blocking<T: Send + 'static>(
     mut flusher: OwnedMutexGuard<Flusher>,
     work: impl FnOnce(&mut Flusher) -> T + Send + 'static,
 ) -> Result<T, String> {
-    let result = tokio::task::spawn_blocking(move || work(&mut flusher)).await;
-    if let Some(error) = result.as_ref().err().filter(|error| error.is_panic()) {
-        tracing::error!("work on the statistics failed: {error}");
-    }
-    result.map_err(|error| error.to_string())
+    tokio::task::spawn_blocking(move || work(&mut flusher)).await.map_err(|error| TaskError::from(error).to_string())
 }

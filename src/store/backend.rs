@@ -12,6 +12,7 @@ use crate::core::feed::ItemId;
 use crate::core::history::{ChangePosition, Seq, Validator, VersionId};
 use crate::core::policy::key::Key;
 use crate::core::time::Time;
+use crate::runtime::task::TaskError;
 
 /// A place that keeps rows. `log.rs` makes a `FeedLog` of it.
 #[async_trait]
@@ -54,10 +55,7 @@ impl From<io::Error> for Fault {
 
 impl From<JoinError> for Fault {
     fn from(error: JoinError) -> Self {
-        if error.is_panic() {
-            tracing::error!("a call to the store failed: {error}");
-        }
-        Self::Unavailable(error.to_string())
+        Self::Unavailable(TaskError::from(error).to_string())
     }
 }
 

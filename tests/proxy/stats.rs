@@ -146,7 +146,7 @@ async fn each_saving_goes_to_its_cause_and_only_feeds_count_in_the_total() {
         fixture.restart().await;
     }
 
-    let metrics = fixture.stats.metrics(fixture.now).await.unwrap();
+    let metrics = fixture.stats.metrics().await.unwrap();
     for line in [
         r#"deltafeed_sent_bytes_total{outcome="passed"} 1007"#,
         r#"deltafeed_saved_bytes_total{cause="delta"} 700"#,
@@ -161,7 +161,7 @@ async fn each_saving_goes_to_its_cause_and_only_feeds_count_in_the_total() {
 #[tokio::test]
 #[ignore = "needs promtool"]
 async fn promtool_accepts_the_metrics() {
-    let metrics = Fixture::new().stats.metrics(START).await.unwrap();
+    let metrics = Fixture::new().stats.metrics().await.unwrap();
     let mut promtool = Command::new("promtool").args(["check", "metrics"]).stdin(Stdio::piped()).spawn().unwrap();
     promtool.stdin.take().unwrap().write_all(metrics.as_bytes()).unwrap();
     assert!(promtool.wait().unwrap().success());

@@ -133,8 +133,8 @@ fn read_elements(text: &str, mut note: impl FnMut(&str, &[u8])) {
     }
 }
 
-pub(super) fn advise(feed_context: &FeedContext<'_>) -> Option<Finding> {
-    let (churn, row) = (feed_context.churn.as_ref()?, feed_context.row);
+pub(super) fn advise(feed: &FeedContext<'_>) -> Option<Finding> {
+    let (churn, row) = (feed.churn.as_ref()?, feed.row);
     let what = match churn.edited {
         0 => "The feed's head changes",
         edited if edited >= churn.items => "Every item changes",
@@ -143,8 +143,7 @@ pub(super) fn advise(feed_context: &FeedContext<'_>) -> Option<Finding> {
     let when = if churn.idle == churn.steps { "on each fetch" } else { "on many fetches" };
     let shown: Vec<_> = churn.names.iter().map(|name| format!("`{name}`")).collect();
     // A rule's list replaces the one in force.
-    let listed: Vec<_> =
-        feed_context.settings.ignore.iter().chain(&churn.names).map(|name| snippet::string(name)).collect();
+    let listed: Vec<_> = feed.settings.ignore.iter().chain(&churn.names).map(|name| snippet::string(name)).collect();
     let conditional = row.traffic.requests.saturating_sub(row.unconditional) as f64;
     let for_changes = row.traffic.sent.saturating_sub(row.unconditional_sent) as f64 - conditional * BODILESS_BYTES;
     let spared = (churn.idle as f64 - churn.renewals).max(0.0) / churn.steps as f64;
@@ -156,7 +155,7 @@ pub(super) fn advise(feed_context: &FeedContext<'_>) -> Option<Finding> {
             churn.idle, churn.steps
         ),
         keys: format!("ignore = [{}]", listed.join(", ")),
-        saving: feed_context.monthly(for_changes) * spared,
+        saving: feed.monthly(for_changes) * spared,
         assumes: format!("{} of the changes that readers with validators download become 304s", words::percent(spared)),
     })
 }

@@ -13,10 +13,9 @@ pub fn by_deltas(bytes: f64, items: usize) -> (f64, String) {
     (saving, format!("each delta holds one item of {items}"))
 }
 
-pub fn switched_off(feed_context: &FeedContext<'_>) -> Option<Finding> {
-    let (saving, assumes) =
-        by_deltas(feed_context.monthly(feed_context.sent_for(NoDelta::SwitchedOff)), feed_context.items);
-    (!feed_context.settings.deltas).then(|| Finding {
+pub fn switched_off(feed: &FeedContext<'_>) -> Option<Finding> {
+    let (saving, assumes) = by_deltas(feed.monthly(feed.sent_for(NoDelta::SwitchedOff)), feed.items);
+    (!feed.settings.deltas).then(|| Finding {
         kind: "deltas_off",
         finding: "Readers ask for deltas, which are switched off".to_owned(),
         remedy: "Switch them on, unless a cache in front puts its own tags in place of the readers'.".to_owned(),
@@ -26,26 +25,25 @@ pub fn switched_off(feed_context: &FeedContext<'_>) -> Option<Finding> {
     })
 }
 
-pub fn uncompressed(feed_context: &FeedContext<'_>) -> Option<Finding> {
-    let left = feed_context.compresses_to.filter(|_| !feed_context.settings.compress)?;
-    let bodies =
-        feed_context.row.no_delta.iter().map(|share| share.sent as f64 - share.requests as f64 * BODILESS_BYTES);
-    let (taking, takers) = words::obedience(feed_context.readers.takes_compression, "take compression");
+pub fn uncompressed(feed: &FeedContext<'_>) -> Option<Finding> {
+    let left = feed.compresses_to.filter(|_| !feed.settings.compress)?;
+    let bodies = feed.row.no_delta.iter().map(|share| share.sent as f64 - share.requests as f64 * BODILESS_BYTES);
+    let (taking, takers) = words::obedience(feed.readers.takes_compression, "take compression");
     Some(Finding {
         kind: "compression_off",
         finding: format!("Sent uncompressed, though gzip leaves {} of it", words::percent(left)),
         remedy: "Switch compression on, unless something in front compresses already.".to_owned(),
         keys: "compress = true".to_owned(),
-        saving: feed_context.monthly(bodies.sum()) * (1.0 - left) * taking,
+        saving: feed.monthly(bodies.sum()) * (1.0 - left) * taking,
         assumes: takers,
     })
 }
 
-pub fn opaque(feed_context: &FeedContext<'_>) -> Option<Finding> {
-    let (saving, assumes) = by_deltas(feed_context.monthly(feed_context.sent_for(NoDelta::Opaque)), USUAL_ITEMS);
+pub fn opaque(feed: &FeedContext<'_>) -> Option<Finding> {
+    let (saving, assumes) = by_deltas(feed.monthly(feed.sent_for(NoDelta::Opaque)), USUAL_ITEMS);
     Some(Finding {
         kind: "opaque",
-        finding: format!("No deltas, because {}", feed_context.opaque?),
+        finding: format!("No deltas, because {}", feed.opaque?),
         remedy: "Mend the feed at the origin; no setting helps. Deltas then start by themselves.".to_owned(),
         keys: String::new(),
         saving,

@@ -42,27 +42,26 @@ type Rule = fn(&FeedContext<'_>) -> Option<Finding>;
 const FOR_LIVE_FEEDS: [Rule; 6] =
     [polling::inactive, polling::wasteful, churn::advise, deltas::switched_off, deltas::uncompressed, deltas::opaque];
 
-fn findings(feed_context: &FeedContext<'_>) -> impl Iterator<Item = Finding> {
-    let rules: &[Rule] = match feed_context.row.suspended {
-        _ if feed_context.settings.bypass || feed_context.settings.private || feed_context.settings.has_left() => &[],
+fn findings(feed: &FeedContext<'_>) -> impl Iterator<Item = Finding> {
+    let rules: &[Rule] = match feed.row.suspended {
+        _ if feed.settings.bypass || feed.settings.private || feed.settings.has_left() => &[],
         Some(_) => &[removed::advise],
         None => &FOR_LIVE_FEEDS,
     };
-    rules.iter().filter_map(|rule| rule(feed_context)).filter(|found| found.saving >= 1.0)
+    rules.iter().filter_map(|rule| rule(feed)).filter(|found| found.saving >= 1.0)
 }
 
-pub fn for_feed(feed_context: &FeedContext<'_>) -> Vec<Advice> {
+pub fn for_feed(feed: &FeedContext<'_>) -> Vec<Advice> {
     let advise = |mut found: Finding| {
-        let table =
-            (!found.keys.is_empty()).then(|| snippet::for_feed(feed_context.key, feed_context.upstream, &found.keys));
+        let table = (!found.keys.is_empty()).then(|| snippet::for_feed(feed.key, feed.upstream, &found.keys));
         if let Some(Err(why_not)) = table {
             let keys = found.keys.replace('\n', "`, `");
             found.remedy += &format!(" {why_not}; the keys for one of your own are `{keys}`.");
         }
-        let advice = found.into_advice(table.and_then(Result::ok), feed_context.observed());
-        Advice { feed: Some(feed_context.row.id.clone()), address: Some(feed_context.row.address.clone()), ..advice }
+        let advice = found.into_advice(table.and_then(Result::ok), feed.observed());
+        Advice { feed: Some(feed.row.id.clone()), address: Some(feed.row.address.clone()), ..advice }
     };
-    largest_first(findings(feed_context).map(advise).collect())
+    largest_first(findings(feed).map(advise).collect())
 }
 
 pub fn largest_first(mut advice: Vec<Advice>) -> Vec<Advice> {

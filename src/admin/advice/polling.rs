@@ -15,15 +15,14 @@ const QUIET_AFTER: Duration = Duration::from_secs(30 * DAY.as_secs());
 const YEAR: Duration = Duration::from_secs(365 * DAY.as_secs());
 const WEEK: Duration = Duration::from_secs(7 * DAY.as_secs());
 
-pub fn inactive(feed_context: &FeedContext<'_>) -> Option<Finding> {
-    let (settings, silence) =
-        (feed_context.settings, feed_context.now.since(Time::from_seconds(feed_context.row.last_post)));
-    let lacks_hints = settings.hints == Hints::Off && !feed_context.has_hint;
-    let (obeying, assumes) = words::obedience(feed_context.readers.obeys_hints, "obey hints");
+pub fn inactive(feed: &FeedContext<'_>) -> Option<Finding> {
+    let (settings, silence) = (feed.settings, feed.now.since(Time::from_seconds(feed.row.last_post)));
+    let lacks_hints = settings.hints == Hints::Off && !feed.has_hint;
+    let (obeying, assumes) = words::obedience(feed.readers.obeys_hints, "obey hints");
     let saving = |interval| {
-        let polls_left = feed_context.pollers() * feed_context.observed().div_duration_f64(interval);
-        let spared = 1.0 - polls_left / feed_context.row.traffic.requests.max(1) as f64;
-        feed_context.monthly(feed_context.row.traffic.sent as f64) * spared * obeying
+        let polls_left = feed.pollers() * feed.observed().div_duration_f64(interval);
+        let spared = 1.0 - polls_left / feed.row.traffic.requests.max(1) as f64;
+        feed.monthly(feed.row.traffic.sent as f64) * spared * obeying
     };
     if silence >= YEAR && settings.dormant_after == Duration::MAX {
         return Some(Finding {
@@ -52,8 +51,8 @@ pub fn inactive(feed_context: &FeedContext<'_>) -> Option<Finding> {
     })
 }
 
-pub fn wasteful(feed_context: &FeedContext<'_>) -> Option<Finding> {
-    let (row, settings) = (feed_context.row, feed_context.settings);
+pub fn wasteful(feed: &FeedContext<'_>) -> Option<Finding> {
+    let (row, settings) = (feed.row, feed.settings);
     let (refused, bytes, finding, assumes) = match settings.throttle {
         Throttle::On => return None,
         Throttle::DryRun => (
@@ -64,9 +63,9 @@ pub fn wasteful(feed_context: &FeedContext<'_>) -> Option<Finding> {
         ),
         Throttle::Off => {
             let downloads = row.unconditional as f64;
-            let clients = (feed_context.pollers() * downloads / row.traffic.requests.max(1) as f64).ceil();
-            let refills = feed_context.observed().div_duration_f64(settings.throttle_interval);
-            let refused = downloads - clients * (settings.throttle_burst as f64 + feed_context.versions + refills);
+            let clients = (feed.pollers() * downloads / row.traffic.requests.max(1) as f64).ceil();
+            let refills = feed.observed().div_duration_f64(settings.throttle_interval);
+            let refused = downloads - clients * (settings.throttle_burst as f64 + feed.versions + refills);
             (
                 refused,
                 refused * row.unconditional_sent as f64 / downloads.max(1.0),
@@ -81,7 +80,7 @@ pub fn wasteful(feed_context: &FeedContext<'_>) -> Option<Finding> {
         remedy: "Answer 429 to clients that download the unchanged feed again and again. Some readers show that as an error."
             .to_owned(),
         keys: THROTTLE.to_owned(),
-        saving: feed_context.monthly(bytes - refused * BODILESS_BYTES),
+        saving: feed.monthly(bytes - refused * BODILESS_BYTES),
         assumes: assumes.to_owned(),
     })
 }

@@ -22,20 +22,20 @@ pub fn shares_path(row: &FeedRow, found: &Feeds) -> bool {
     found.matching > found.feeds.len() as u64 || found.feeds.iter().any(|other| is_caught(other) && !is_removed(other))
 }
 
-pub(super) fn advise(feed_context: &FeedContext<'_>) -> Option<Finding> {
-    let (leaving, assumes) = words::obedience(feed_context.readers.obeys_410, "unsubscribe at a 410");
+pub(super) fn advise(feed: &FeedContext<'_>) -> Option<Finding> {
+    let (leaving, assumes) = words::obedience(feed.readers.obeys_410, "unsubscribe at a 410");
     let mut remedy =
         "Only if it has ended for good, answer 410: readers then unsubscribe, and won't return.".to_owned();
-    if feed_context.shares_path {
+    if feed.shares_path {
         remedy += " No rule is shown, since it might end other feeds at this path. Give this host an upstream of its \
             own, or have the origin answer 410.";
     }
-    is_removed(feed_context.row).then(|| Finding {
+    is_removed(feed.row).then(|| Finding {
         kind: "removed",
         finding: "The origin answers 404, but readers still ask for it".to_owned(),
         remedy,
-        keys: if feed_context.shares_path { "" } else { "gone = true" }.to_owned(),
-        saving: feed_context.monthly(feed_context.row.traffic.requests as f64 * BODILESS_BYTES) * leaving,
+        keys: if feed.shares_path { "" } else { "gone = true" }.to_owned(),
+        saving: feed.monthly(feed.row.traffic.requests as f64 * BODILESS_BYTES) * leaving,
         assumes: format!("each 404 costs {BODILESS_BYTES} bytes, and that {assumes}"),
     })
 }

@@ -20,19 +20,16 @@ const GENERAL: [(&str, &str); 3] =
 /// Advises one rule for a whole upstream, where several of its feeds have the same finding.
 pub fn in_common(feeds: &[FeedContext<'_>], config: &Config) -> Vec<Advice> {
     let found: Vec<(&FeedContext<'_>, Finding)> =
-        feeds.iter().flat_map(|feed_context| findings(feed_context).map(move |found| (feed_context, found))).collect();
+        feeds.iter().flat_map(|feed| findings(feed).map(move |found| (feed, found))).collect();
     let mut advice = Vec::new();
     for (index, upstream) in config.upstreams.iter().enumerate() {
         // A feed with a rule of its own might not follow the rule for all feeds, so it is left out.
         let general = upstream.settings("*", None);
-        let is_plain = |feed_context: &FeedContext<'_>| {
-            feed_context.upstream.index == index && polls_alike(feed_context.settings, &general)
-        };
+        let is_plain = |feed: &FeedContext<'_>| feed.upstream.index == index && polls_alike(feed.settings, &general);
         for (kind, state) in GENERAL {
-            let alike: Vec<_> =
-                found.iter().filter(|(feed_context, found)| found.kind == kind && is_plain(feed_context)).collect();
-            let Some((feed_context, first)) = alike.first().filter(|_| alike.len() >= MANY) else { continue };
-            let assumption = words::assumption(&first.assumes, feed_context.observed());
+            let alike: Vec<_> = found.iter().filter(|(feed, found)| found.kind == kind && is_plain(feed)).collect();
+            let Some((feed, first)) = alike.first().filter(|_| alike.len() >= MANY) else { continue };
+            let assumption = words::assumption(&first.assumes, feed.observed());
             advice.push(Advice {
                 kind,
                 feed: None,
@@ -57,11 +54,9 @@ fn polls_alike(one: &Settings, other: &Settings) -> bool {
 pub fn via_cache(lately: &Summary, feeds: &[FeedContext<'_>], now: Time) -> Option<Advice> {
     let share = lately.no_delta.iter().find(|share| share.name == NoDelta::ViaCache.name() && share.sent > 0)?;
     // The setting is a risk, so it is offered only where it is seen to matter.
-    let affected = feeds.iter().filter(|feed_context| {
-        !feed_context.settings.deltas_via_caches && feed_context.sent_for(NoDelta::ViaCache) > 0.0
-    });
-    let places: BTreeMap<_, _> =
-        affected.map(|feed_context| (feed_context.upstream.index, feed_context.upstream)).collect();
+    let affected =
+        feeds.iter().filter(|feed| !feed.settings.deltas_via_caches && feed.sent_for(NoDelta::ViaCache) > 0.0);
+    let places: BTreeMap<_, _> = affected.map(|feed| (feed.upstream.index, feed.upstream)).collect();
     let keys =
         "# Only if nothing in front puts its own If-None-Match in place of a reader's.\ndeltas_via_caches = true";
     let tables: Vec<_> = places.into_values().map(|place| snippet::table(place, "*", keys)).collect();

@@ -10,7 +10,7 @@ pub fn bare_host(host: &str) -> &str {
     name.trim_end_matches('.')
 }
 
-/// Parses a host with an optional port. `Authority` by itself also takes an empty host, a user name, and anything for a port.
+/// Parses a host with an optional port. `Authority` alone also takes an empty host, a user name, and any port text.
 pub fn authority(text: &str) -> Option<Authority> {
     let authority: Authority = text.parse().ok()?;
     let has_port = authority.port_u16().is_some_and(|port| port != 0);

@@ -8,6 +8,7 @@ pub mod dictionary;
 pub mod fields;
 pub mod hops;
 pub mod host;
+pub mod link;
 pub mod list;
 pub mod media;
 pub mod probe;

@@ -10,7 +10,7 @@ use super::key::Key;
 use super::settings::Settings;
 use crate::core::feed::{PushLinks, WeekHour};
 use crate::core::history::{Hints, Polling, Push};
-use crate::core::http::{caching, hops};
+use crate::core::http::{caching, hops, link};
 use crate::core::time::Time;
 
 /// What to tell this feed's readers about polling. It is `None` without `hints`, `dormant_after` and `hub`.
@@ -30,16 +30,9 @@ pub fn polling(key: &Key, settings: &Settings, origin: &HeaderMap) -> Option<Pol
     })
 }
 
-/// Reads `Link` (RFC 8288 §3). A target may have commas, so the header is not split as a list.
 fn push_links(headers: &HeaderMap) -> PushLinks {
     let mut links = PushLinks::default();
-    let lines = headers.get_all(LINK).into_iter().filter_map(|line| str::from_utf8(line.as_bytes()).ok());
-    for (target, about) in lines.flat_map(|line| line.split('<')).filter_map(|link| link.split_once('>')) {
-        let mut parameters = about.split(';').filter_map(|parameter| parameter.split_once('='));
-        if let Some((_, relations)) = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("rel")) {
-            links.note(relations.trim_matches(['"', ',', ' ', '\t']), target.trim());
-        }
-    }
+    link::all(headers).for_each(|(target, relations)| links.note(relations, target));
     links
 }
 

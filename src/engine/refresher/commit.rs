@@ -77,7 +77,10 @@ impl Committer {
     ) -> Option<CachedFeed> {
         let cached = before.map(|feed| &feed.version);
         let differs = |other: &Fingerprints| other.without_stamps != fetched.fingerprints.without_stamps;
-        let was_bypassed = matches!(cached, Some(Version::Uncommitted(served)) if served.follows_others || differs(&served.fingerprints));
+        let was_bypassed = match cached {
+            Some(Version::Uncommitted(served)) => served.follows_others || differs(&served.fingerprints),
+            _ => false,
+        };
         let new = NewDocument {
             document: fetched.document.clone(),
             fingerprints: fetched.fingerprints,

@@ -1,4 +1,5 @@
-//! This folder owns the store in one SQLite file. This file runs its transactions, on a reading and a writing connection.
+//! This folder owns the store in one SQLite file. This file runs its transactions, on one connection for reading
+//! and one for writing.
 
 mod global;
 mod open;

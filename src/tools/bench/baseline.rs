@@ -51,8 +51,8 @@ impl Baseline {
         })
     }
 
-    /// Returns the cost of a poll under each baseline: plain, gzip and nginx. `changed` says that the file was written since
-    /// this reader's last poll.
+    /// Returns the cost of a poll under each baseline: plain, gzip and nginx. `changed` says that the file was written
+    /// since this reader's last poll.
     pub fn costs(&self, kind: &ReaderKind, changed: bool) -> [Cost; 3] {
         let (gzip, more) = match kind.accept_encoding {
             Some(_) => (self.gzip, "W/"),

@@ -1,8 +1,7 @@
 //! Loading the histories that the command line names.
 
 use std::fmt::Display;
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -11,9 +10,11 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 use url::Url;
 
 use super::history::{History, SECONDS, Source, Version};
+use crate::core::text;
 use crate::core::time::{DAY, Time};
 use crate::net::body::BoxError;
 use crate::runtime::clock::Clock;
+use crate::runtime::file;
 use crate::tools::client::{AddressGuard, Client, RateLimit, SIZE_LIMIT, web_address};
 
 const TIMES: &str = "times.tsv";
@@ -77,12 +78,7 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
 }
 
 fn read(path: &Path) -> Result<Bytes, InputError> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(SIZE_LIMIT as u64 + 1).read_to_end(&mut bytes));
-    if read.map_err(|cause| bad(path, cause))? > SIZE_LIMIT {
-        return Err(bad(path, format_args!("it is over {} MiB", SIZE_LIMIT >> 20)));
-    }
-    Ok(bytes.into())
+    file::read(path, SIZE_LIMIT).map(Bytes::from).map_err(|cause| bad(path, cause))
 }
 
 fn folder(path: &Path) -> Result<History, InputError> {
@@ -105,9 +101,8 @@ fn folder(path: &Path) -> Result<History, InputError> {
 
 fn timed(folder: &Path) -> Result<Vec<(PathBuf, Time)>, InputError> {
     let list = folder.join(TIMES);
-    let (text, mut files) = (read(&list)?, Vec::new());
-    let text = String::from_utf8_lossy(&text);
-    for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+    let (bytes, mut files) = (read(&list)?, Vec::new());
+    for (line, number) in text::decode(&bytes, Some("utf-8")).lines().zip(1..) {
         if line.trim().is_empty() {
             continue;
         }

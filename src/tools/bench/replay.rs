@@ -84,11 +84,11 @@ impl Replay<'_> {
             counts.worse_off.extend(fault.map(|fault| format!("{}: {fault}", current.name)));
             let costs @ [.., nginx] = baseline.costs(reader.kind, changed);
             tracing::debug!(
-            // The manual names this target, so it does not follow the module's path.
-            target: "deltafeed::bench",
-                            history = ?self.history.name, version = ?current.name, reader = reader.kind.name,
-                            status = answer.status.as_u16(), body = answer.body.len(), nginx = nginx.body, "poll"
-                        );
+                // The manual names this target, so it does not follow the module's path.
+                target: "deltafeed::bench",
+                history = ?self.history.name, version = ?current.name, reader = reader.kind.name,
+                status = answer.status.as_u16(), body = answer.body.len(), nginx = nginx.body, "poll"
+            );
             if !is_first {
                 counts.add(&answer, costs, round.weight);
             }

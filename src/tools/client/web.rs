@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT_ENCODING, DATE, LOCATION, RETRY_AFTER, USER_AGENT};
+use http::header::{ACCEPT_ENCODING, LOCATION, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Request, StatusCode};
 use http_body_util::BodyExt;
 use url::Url;
@@ -13,7 +13,7 @@ use url::Url;
 use super::guard::{AddressGuard, PRIVATE, public_only, web_address};
 use super::rate_limit::{RateLimit, RateLimiter};
 use crate::core::codec::Received;
-use crate::core::http::date;
+use crate::core::http::caching;
 use crate::core::time::{DAY, MINUTE, Time};
 use crate::net::body::{Body, BoxError};
 use crate::net::client::{self, AddressFilter, Options, causes};
@@ -84,10 +84,7 @@ impl Answer {
         if !self.status.is_client_error() && !self.status.is_server_error() {
             return None;
         }
-        let asked = crate::core::http::text(&self.headers, &RETRY_AFTER).and_then(|text| {
-            let until = || Some(date::parse(text)?.since(date::of(&self.headers, &DATE).unwrap_or(now)));
-            text.trim().parse().ok().map(Duration::from_secs).or_else(until)
-        });
+        let asked = caching::retry_after(&self.headers, now);
         asked.or((self.status == StatusCode::TOO_MANY_REQUESTS).then_some(MINUTE)).map(|pause| pause.min(30 * DAY))
     }
 }

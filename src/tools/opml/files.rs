@@ -9,7 +9,9 @@ use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-use super::{Error, read_file};
+use super::Error;
+use crate::runtime::file;
+use crate::tools::client::SIZE_LIMIT;
 
 const MAX_LINKS: usize = 40;
 
@@ -69,7 +71,7 @@ impl Files {
     }
 
     pub fn read(&self) -> Result<Option<Vec<u8>>, Error> {
-        unless_absent(read_file(&self.list)).map_err(Error::disk(&self.list))
+        unless_absent(file::read(&self.list, SIZE_LIMIT)).map_err(Error::disk(&self.list))
     }
 
     pub fn read_state(&self) -> Result<Option<Vec<u8>>, Error> {

@@ -3,8 +3,7 @@
 mod files;
 
 use std::collections::{BTreeMap, HashSet};
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use http::header::{ACCEPT, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
@@ -14,6 +13,7 @@ use url::Url;
 
 use crate::core::http::media::MediaType;
 use crate::core::opml::{self, Diff, List, MergeBase, Merged, identity};
+use crate::runtime::file;
 use crate::tools::client::{Answer, Client, SIZE_LIMIT, WebError};
 use files::Files;
 
@@ -56,19 +56,11 @@ impl Source {
         match self {
             Self::Web(url) => list_in(&client.get(url, &request_headers(&ListState::default())).await?),
             Self::File(path) => {
-                let bytes = read_file(path).map_err(Error::disk(path))?;
+                let bytes = file::read(path, SIZE_LIMIT).map_err(Error::disk(path))?;
                 List::read(&bytes, None).map_err(Error::list(path.display()))
             }
         }
     }
-}
-
-fn read_file(path: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if File::open(path)?.take(SIZE_LIMIT as u64 + 1).read_to_end(&mut bytes)? > SIZE_LIMIT {
-        return Err(io::Error::other(format!("it is over {} MiB", SIZE_LIMIT >> 20)));
-    }
-    Ok(bytes)
 }
 
 fn list_in(answer: &Answer) -> Result<List, Error> {

@@ -66,7 +66,8 @@ pub async fn examine(session: &mut Session<'_>, first: &ProbedFeed) -> Deltas {
     deltas
 }
 
-/// A tag could have deltafeed's form by chance, so it must also be the document's hash, or have our suffix for its coding.
+/// A tag could have deltafeed's form by chance, so it must also be the document's hash, or have our suffix for its
+/// coding.
 fn has_our_tag(feed: &ProbedFeed) -> bool {
     text(&feed.answer.headers, &ETAG).and_then(EntityTag::parse).is_some_and(|named| {
         named.tag.0 == feed.document.fingerprints().exact.short()

@@ -6,7 +6,7 @@ mod fixes;
 mod report;
 mod session;
 
-use http::header::{ETAG, LAST_MODIFIED, LINK};
+use http::header::{ETAG, LAST_MODIFIED};
 use http::{HeaderMap, StatusCode};
 use url::Url;
 
@@ -19,7 +19,7 @@ use crate::core::feed::redirect::Relocation;
 use crate::core::feed::{Document, Format, Item, ParsedFeed, Unusable};
 use crate::core::http::coding::Coding;
 use crate::core::http::media::MediaType;
-use crate::core::http::{caching, date, list, text};
+use crate::core::http::{caching, date, link, text};
 use crate::core::page::{Page, Rule};
 use crate::core::time::Time;
 use crate::tools::client::{Answer, Client, WebError};
@@ -148,13 +148,7 @@ fn format_name(format: Format) -> &'static str {
 
 /// Finds a link in the document, or else in a `Link` header (RFC 8288 §3).
 fn link(answer: &Answer, parsed: Option<&ParsedFeed>, relation: &str) -> Option<String> {
-    let in_header = || {
-        list::members(&answer.headers, &LINK).find_map(|link| {
-            let (target, about) = link.strip_prefix('<')?.split_once('>')?;
-            let relations = about.split(';').find_map(|parameter| parameter.trim().strip_prefix("rel="))?;
-            relations.split(['"', ' ']).any(|each| each.eq_ignore_ascii_case(relation)).then_some(target)
-        })
-    };
+    let in_header = || link::find(&answer.headers, relation);
     let target =
         parsed.and_then(|parsed| parsed.linked(relation)).filter(|target| !target.is_empty()).or_else(in_header)?;
     answer.url.join(target).ok().map(String::from)

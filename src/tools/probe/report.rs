@@ -107,7 +107,7 @@ pub enum Churn {
 
 #[derive(Debug, Serialize)]
 pub struct Hints {
-    /// The seconds of freshness, from `CacheEffect-Control` or `Expires`, less `Age` (RFC 9111 §4.2).
+    /// The seconds of freshness, from `Cache-Control` or `Expires`, less `Age` (RFC 9111 §4.2).
     pub max_age: Option<u64>,
     pub ttl: bool,
     pub update_period: bool,

@@ -14,6 +14,7 @@ use super::state::Progress;
 use super::views::without_view;
 use super::{Report, Via};
 use crate::core::feed::redirect::new_location;
+use crate::core::http::link;
 use crate::core::http::media::MediaType;
 use crate::tools::client::{Answer, Client, web_address};
 
@@ -160,15 +161,7 @@ pub fn link(answer: &Answer, target: &str) -> Result<Url, Error> {
 
 /// The page's link with this relation, from the document or else the `Link` header.
 pub fn linked(answer: &Answer, page: &FeedPage, relation: &str) -> Result<Option<Url>, Error> {
-    let names_it = |parameter: &str| {
-        let value = parameter.split_once('=').filter(|(name, _)| name.trim().eq_ignore_ascii_case("rel"));
-        value.is_some_and(|(_, value)| value.split([' ', '"']).any(|each| each.eq_ignore_ascii_case(relation)))
-    };
-    let in_header = || {
-        let lines = answer.headers.get_all(http::header::LINK).into_iter().filter_map(|line| line.to_str().ok());
-        let mut links = lines.flat_map(|line| line.split('<').filter_map(|link| link.split_once('>')));
-        links.find(|(_, parameters)| parameters.split([';', ',']).any(names_it)).map(|(target, _)| target)
-    };
+    let in_header = || link::find(&answer.headers, relation);
     let target = page.parsed.linked(relation).or_else(in_header).filter(|target| !target.is_empty());
     target.map(|target| link(answer, target)).transpose()
 }

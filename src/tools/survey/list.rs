@@ -1,8 +1,7 @@
 //! `list`: the sites to choose from.
 
 use std::fmt::Display;
-use std::fs::File;
-use std::io::Read;
+use std::io::ErrorKind;
 
 use http::StatusCode;
 use indicatif::ProgressBar;
@@ -16,6 +15,7 @@ use super::{Database, Error, StepOutput};
 use crate::core::http::media::MediaType;
 use crate::core::opml;
 use crate::core::time::SECOND;
+use crate::runtime::file;
 use crate::tools::client::{AddressGuard, RateLimit, SIZE_LIMIT, web_address};
 
 pub const PARROT: &str = "https://rss-parrot.net/web/feeds";
@@ -43,11 +43,10 @@ pub async fn run(
         let url = web_address(from, None).map_err(|cause| source_error(from, cause))?;
         download(database, &url, network, progress).await?
     } else {
-        let mut bytes = Vec::new();
-        let read = File::open(from).and_then(|file| file.take(SIZE_LIMIT as u64 + 1).read_to_end(&mut bytes));
-        if read.map_err(|cause| source_error(from, cause))? > SIZE_LIMIT {
-            return Err(source_error(from, format!("it is over {} MiB; list it in parts", SIZE_LIMIT >> 20)));
-        }
+        let bytes = file::read(from, SIZE_LIMIT).map_err(|cause| match cause.kind() {
+            ErrorKind::FileTooLarge => source_error(from, format!("{cause}; list it in parts")),
+            _ => source_error(from, cause),
+        })?;
         add_document(database, from, &bytes, None)?
     };
     let (all, siteless) = (database.count("listing")?, database.count("listing WHERE site_url IS NULL")?);

@@ -13,7 +13,7 @@ fn holds(fixture: &Fixture, text: &str) -> bool {
 }
 
 async fn is_saving(fixture: &Fixture) -> bool {
-    fixture.stats.metrics(fixture.now).await.unwrap().contains("\ndeltafeed_statistics_saving 1\n")
+    fixture.stats.metrics().await.unwrap().contains("\ndeltafeed_statistics_saving 1\n")
 }
 
 #[tokio::test]
