@@ -13,6 +13,7 @@ use crate::core::history::{ChangePosition, Seq, Validator, VersionId};
 use crate::core::policy::key::Key;
 use crate::core::time::Time;
 use crate::runtime::task::TaskError;
+use crate::runtime::workers::Workers;
 
 /// A place that keeps rows. `log.rs` makes a `FeedLog` of it.
 #[async_trait]
@@ -21,6 +22,21 @@ pub trait Backend: Send + Sync {
 
     /// Words a fault for the operator.
     fn error(&self, fault: Fault) -> StoreError;
+
+    fn workers(&self) -> &StoreWorkers;
+}
+
+/// Where stored values are compressed and decompressed. The pools are bounded, because each task holds a document and
+/// a compressor's memory. There are two, so that a burst of commits delays no reader.
+pub struct StoreWorkers {
+    pub packing: Workers,
+    pub unpacking: Workers,
+}
+
+impl StoreWorkers {
+    pub fn for_this_machine() -> Self {
+        Self { packing: Workers::for_this_machine(), unpacking: Workers::for_this_machine() }
+    }
 }
 
 /// A `StoreError` that does not name its store yet.
@@ -53,9 +69,15 @@ impl From<io::Error> for Fault {
     }
 }
 
+impl From<TaskError> for Fault {
+    fn from(error: TaskError) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
 impl From<JoinError> for Fault {
     fn from(error: JoinError) -> Self {
-        Self::Unavailable(TaskError::from(error).to_string())
+        TaskError::from(error).into()
     }
 }
 

@@ -14,7 +14,7 @@ use crate::core::feed::ItemId;
 use crate::core::history::{Commit, Contents, Departed, DepartedRecord, Seq, Validator, VersionId};
 use crate::core::policy::key::Key;
 use crate::core::time::Time;
-use crate::runtime::threads::spawn_shared_blocking;
+use crate::runtime::workers::Workers;
 
 /// How often a call is tried while others change the rows that it rests on.
 const MAX_ATTEMPTS: usize = 16;
@@ -132,11 +132,12 @@ impl<'a> Log<'a> {
     }
 
     /// Keeps compression and decompression off the threads that serve requests.
-    async fn blocking<T: Send + 'static>(
+    async fn run_on<T: Send + 'static>(
         &self,
+        workers: &Workers,
         work: impl FnOnce() -> io::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
-        self.checked(spawn_shared_blocking(work).await.map_err(|error| self.backend.error(error.into()))?)
+        self.checked(workers.spawn(work).await.map_err(|error| self.backend.error(error.into()))?)
     }
 }
 
@@ -156,13 +157,13 @@ impl<B: Backend> CurrentLog for B {
     async fn contents(&self, key: &Key, at: VersionId) -> Result<Contents, StoreError> {
         let log = Log::at(self, "contents", key, at);
         let stored = log.read(vec![Read::Contents]).await?.contents;
-        log.blocking(move || encoding::read_contents(&stored)).await
+        log.run_on(&self.workers().unpacking, move || encoding::read_contents(&stored)).await
     }
 
     async fn gzipped(&self, key: &Key, at: VersionId) -> Result<Option<Bytes>, StoreError> {
         let log = Log::at(self, "gzipped", key, at);
         let stored = log.read(vec![Read::Contents]).await?.contents;
-        log.blocking(move || encoding::read_gzipped(&stored)).await
+        log.run_on(&self.workers().unpacking, move || encoding::read_gzipped(&stored)).await
     }
 }
 
@@ -212,7 +213,8 @@ impl<B: Backend> DepartedLog for B {
             // Otherwise a text has expired or was erased between the two reads.
             if texts.len() == items.len() {
                 let unpack = move || items.iter().map(|item| item.unpack(texts.get(&item.former.id))).collect();
-                return Ok(DepartedItems { departed: log.blocking(unpack).await?, earliest: Some(earliest), left_out });
+                let departed = log.run_on(&self.workers().unpacking, unpack).await?;
+                return Ok(DepartedItems { departed, earliest: Some(earliest), left_out });
             }
         }
         Err(self.error(Fault::RowsChanged))
@@ -280,7 +282,7 @@ impl<B: Backend> LogChanges for B {
         let before = Log::at(self, "append", key, commit.follows);
         let after = Log::at(self, "expire", key, commit.head.version_id());
         let (key, expiry) = (key.clone(), Change::Expire(update.expire_before));
-        let append = before.blocking(move || Append::new(&key, commit, chain, &update)).await?;
+        let append = before.run_on(&self.workers().packing, move || Append::new(&key, commit, chain, &update)).await?;
         let rows = before.change(Change::Append(Box::new(append)), Some(&expiry)).await?;
         after.expire_after_write(&expiry, rows.unwrap_or_default()).await;
         Ok(())
@@ -300,7 +302,7 @@ impl<B: Backend> LogChanges for B {
         if items.is_empty() {
             return log.read(Vec::new()).await.map(drop);
         }
-        let items = log.blocking(move || DepartedRow::all(&items, 0, now)).await?;
+        let items = log.run_on(&self.workers().packing, move || DepartedRow::all(&items, 0, now)).await?;
         log.change(Change::Fill(items), None).await.map(drop)
     }
 

@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::Mutex;
 
-use super::backend::{Backend, Expect, Fault, Rows, Transaction};
+use super::backend::{Backend, Expect, Fault, Rows, StoreWorkers, Transaction};
 use super::{Maintenance, StoreError, database};
 use crate::core::policy::key::Key;
 use crate::runtime::threads::spawn_shared_blocking;
@@ -29,6 +29,7 @@ pub struct Sqlite {
     file: Arc<File>,
     reader: Arc<Mutex<LazyConnection>>,
     writer: Arc<Mutex<LazyConnection>>,
+    workers: StoreWorkers,
 }
 
 /// What both connections know of the file.
@@ -62,7 +63,12 @@ impl Sqlite {
     /// Touches nothing; the first call opens the file.
     pub fn at(path: &Path) -> Self {
         let file = File { path: path.to_owned(), inspected: OnceLock::new(), refused: OnceLock::new() };
-        Self { file: Arc::new(file), reader: Arc::default(), writer: Arc::default() }
+        Self {
+            file: Arc::new(file),
+            reader: Arc::default(),
+            writer: Arc::default(),
+            workers: StoreWorkers::for_this_machine(),
+        }
     }
 
     /// Opens the file now, to learn early what is wrong with it.
@@ -150,6 +156,10 @@ impl File {
 
 #[async_trait]
 impl Backend for Sqlite {
+    fn workers(&self) -> &StoreWorkers {
+        &self.workers
+    }
+
     async fn execute(&self, key: &Key, transaction: Transaction) -> Result<Rows, Fault> {
         let (key, Transaction { expect, unchanged, writes, is_durable, reads, .. }) = (key.clone(), transaction);
         let write = if is_durable { Access::WriteDurably } else { Access::Write };

@@ -19,7 +19,7 @@ use redis::FromRedisValue;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsConnector;
 
-use super::backend::{Backend, Fault, Rows, Transaction, Write};
+use super::backend::{Backend, Fault, Rows, StoreWorkers, Transaction, Write};
 use super::{Maintenance, StoreError};
 use crate::config::ServerUrl;
 use crate::core::policy::key::Key;
@@ -37,6 +37,7 @@ pub struct Valkey {
     /// Marks the leases of this process.
     holder: u64,
     tasks: Mutex<JoinSet<()>>,
+    workers: StoreWorkers,
 }
 
 impl Valkey {
@@ -57,7 +58,7 @@ impl Valkey {
         }
         let holder = getrandom::u64().map_err(|error| refuse(error.to_string()))?;
         let client = Arc::new(ValkeyClient::new(Topology::new(seeds.into_iter()), limit));
-        Ok(Self { client, name, holder, tasks: Mutex::default() })
+        Ok(Self { client, name, holder, tasks: Mutex::default(), workers: StoreWorkers::for_this_machine() })
     }
 
     /// Connects, and goes on trying if that fails. It writes nothing.
@@ -87,6 +88,10 @@ impl Valkey {
 
 #[async_trait]
 impl Backend for Valkey {
+    fn workers(&self) -> &StoreWorkers {
+        &self.workers
+    }
+
     async fn execute(&self, key: &Key, transaction: Transaction) -> Result<Rows, Fault> {
         let (call, deadline) = (Call::transaction(key, &transaction), self.client.deadline());
         let reply = self.client.run(call, deadline).await?;
