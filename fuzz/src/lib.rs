@@ -4,6 +4,7 @@
 
 #[path = "../checks/mod.rs"]
 pub mod checks;
+#[allow(unused_imports, reason = "the core exports a macro that only the config uses")]
 #[path = "../../src/core/mod.rs"]
 pub mod core;
 
