@@ -45,6 +45,10 @@ macro_rules! with_settings {
             stream_timeout: Duration = HOUR, Timeout;
             /// Whether every request passes through. It is a switch for emergencies.
             bypass: bool = false, Flag;
+            /// Whether requests to the origin carry our `Via`. A stock nginx compresses no answer to one that does.
+            via: bool = false, Flag;
+            /// Whether a redirect that names the origin's own address, port or scheme is given the client's instead.
+            rewrite_redirects: bool = true, Flag;
             /// Whether readers that ask for a delta get one.
             deltas: bool = true, Flag;
             /// Whether deltas go also to requests that show signs of a cache in front of the proxy.
