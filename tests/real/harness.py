@@ -6,6 +6,7 @@ import subprocess
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Self, TextIO
@@ -21,10 +22,12 @@ class Origin:
         self.body = b""
         self.status = 200
         self.headers = {"Content-Type": "application/rss+xml; charset=utf-8"}
+        self.last_request = Message()
         origin = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self) -> None:
+                origin.last_request = self.headers
                 body = origin.body
                 self.send_response(origin.status)
                 for name, value in origin.headers.items():
@@ -70,10 +73,13 @@ class Proxy:
     def write_config(self, more: str = "") -> None:
         self.config.write_text(f'listen = "127.0.0.1:{self.port}"\n{self.rest}{more}')
 
+    def options(self) -> list[str]:
+        self.write_config()
+        return ["--config", str(self.config)]
+
     def launch(self) -> None:
         """Starts it without waiting until it listens."""
-        self.write_config()
-        command = [*self.wrapper, str(BINARY), "serve", "--config", str(self.config)]
+        command = [*self.wrapper, str(BINARY), "serve", *self.options()]
         self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
 
     def start(self) -> None:
@@ -102,3 +108,31 @@ class Proxy:
 
     def __exit__(self, *_: object) -> None:
         self.kill()
+
+
+class DefaultProxy(Proxy):
+    """`deltafeed serve --upstream URL` with no file, on a free port and with its store in `folder`."""
+
+    def __init__(self, folder: Path, upstream: str, *more: str) -> None:
+        super().__init__(folder, upstream)
+        self.flags = ["--upstream", upstream, "--store", str(folder / "deltafeed.db"), *more]
+
+    def options(self) -> list[str]:
+        return ["--listen", f"127.0.0.1:{self.port}", *self.flags]
+
+
+class Clock:
+    """Sets a proxy's time of day forward, through libfaketime. Make it before the proxy starts."""
+
+    def __init__(self, proxy: Proxy) -> None:
+        self.file = proxy.log.with_name("clock")
+        self.offset = 0
+        self.advance(0)
+        library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
+        proxy.wrapper = ["env", f"LD_PRELOAD={library}", f"FAKETIME_TIMESTAMP_FILE={self.file}"]
+        proxy.wrapper += ["FAKETIME_NO_CACHE=1", "FAKETIME_DONT_FAKE_MONOTONIC=1"]
+
+    def advance(self, seconds: int) -> None:
+        self.offset += seconds
+        self.file.with_suffix(".new").write_text(f"{self.offset:+}")
+        self.file.with_suffix(".new").replace(self.file)

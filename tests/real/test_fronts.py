@@ -1,52 +1,23 @@
-"""nginx and Varnish in front of the proxy: the manual's recipes, and caches that were set up without them."""
+"""Servers in front as they come, with no setting for deltafeed: deltas pass them, and no reader lacks an item."""
 
+import random
 import re
-import subprocess
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
 
 import pytest
-from harness import ROOT, Origin, Proxy, serving
-from subscriber import Subscriber, get, titles, until
+from fronts.recipes import ADD_VIA, nginx_cache, varnish_cache  # noqa: F401
+from fronts.stock import CACHES, PLAIN, UNSEEN, Front
+from harness import DefaultProxy, Proxy, serving
+from readers.blog import Blog, stored
+from readers.drivers import Newsboat
 from webservers import free_port, nginx, varnish
+from wire import GZIP, Client, Reader, delta_reader
 
-LIFETIME = 1
-ALL_POSTS = {f"Post {post}" for post in range(1, 6)}
-
-# Takes a folder, the port to listen on, and the proxy's port.
-Front = Callable[[Path, int, int], AbstractContextManager[None]]
-
-
-def recipe(heading: str, changes: dict[str, str]) -> str:
-    """The first code block under `heading`, with the example's ports and paths replaced."""
-    page = (ROOT / "docs" / "fronting.md").read_text()
-    block = re.search(rf"^#+ {heading}\n.*?^```\w+\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
-    assert block, heading
-    text = block[1]
-    for old, new in changes.items():
-        assert old in text, old
-        text = text.replace(old, new)
-    return text
-
-
-def nginx_tls(folder: Path, port: int, proxy: int) -> AbstractContextManager[None]:
-    command = "openssl req -x509 -newkey rsa:2048 -nodes -keyout blog.key -out blog.pem -subj /CN=blog"
-    command += " -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
-    changes = {":8080": f":{proxy}", "listen 443": f"listen 127.0.0.1:{port}", "/etc/ssl": str(folder)}
-    return nginx(folder, port, recipe("nginx as TLS terminator", changes))
-
-
-def nginx_cache(folder: Path, port: int, proxy: int) -> AbstractContextManager[None]:
-    changes = {":8080": f":{proxy}", "listen 80": f"listen 127.0.0.1:{port}", "/var/cache/nginx": str(folder)}
-    return nginx(folder, port, recipe("nginx as cache", changes))
-
-
-def varnish_cache(folder: Path, port: int, proxy: int) -> AbstractContextManager[None]:
-    return varnish(folder, port, recipe("Varnish as cache", {'"8080"': f'"{proxy}"'}))
+TRUST = 'trusted_proxies = ["127.0.0.1"]'
 
 
 def naive_nginx(
@@ -61,114 +32,138 @@ def naive_varnish(folder: Path, port: int, proxy: int, extra: str = "") -> Abstr
     return varnish(folder, port, f'vcl 4.1; backend proxy {{ .host = "127.0.0.1"; .port = "{proxy}"; }} {extra}')
 
 
-RECIPES = [nginx_tls, nginx_cache, varnish_cache]
-REVALIDATING_NGINX = partial(naive_nginx, extra="proxy_cache_revalidate on;")
-REVALIDATING_VARNISH = partial(
-    naive_varnish, extra="sub vcl_backend_response { set beresp.grace = 0s; set beresp.keep = 1h; }"
-)
 UNDETECTABLE_NGINX = partial(naive_nginx, extra="proxy_cache_revalidate on; proxy_http_version 1.1;")
 
 
-class Site:
-    def __init__(self, origin: Origin, url: str, certificate: Path | None) -> None:
-        self.origin = origin
-        self.subscriber = partial(Subscriber, url, certificate)
-        self.get = partial(get, url, certificate=certificate)
-
-    def publish(self, newest: int) -> None:
-        items = "".join(f"<item><guid>urn:{n}</guid><title>Post {n}</title></item>" for n in range(newest, 0, -1))
-        self.origin.body = f'<rss version="2.0"><channel><title>Tides</title>{items}</channel></rss>'.encode()
+def posts(*numbers: int) -> list[str]:
+    return [f"Post {number}" for number in numbers]
 
 
-@contextmanager
-def behind(front: Front, folder: Path, settings: str = "", lifetime: int = LIFETIME) -> Iterator[Site]:
-    trust = recipe("Servers in front", {})
-    with serving() as origin, Proxy(folder, origin.url, f'refresh = "0s"\n{settings}', top=trust) as proxy:
-        origin.headers["Cache-Control"] = f"max-age={lifetime}"
-        port = free_port()
-        with front(folder, port, proxy.port):
-            scheme, certificate = ("https", folder / "blog.pem") if front is nginx_tls else ("http", None)
-            site = Site(origin, f"{scheme}://127.0.0.1:{port}/feed", certificate)
-            site.publish(3)
-            yield site
+@pytest.mark.parametrize("name", PLAIN)
+def test_deltas_pass_a_front_that_does_not_cache(name: str, tmp_path: Path) -> None:
+    port = free_port()
+    with serving() as origin, Proxy(tmp_path, origin.url) as proxy, PLAIN[name](tmp_path, port, proxy.port):
+        blog, client = Blog(origin), Client(port)
+        reader = delta_reader(client, "/feed")
+        blog.publish(1, 2, 3, 4, 5)
+        assert reader.news() == (200, posts(5, 4, 3, 2, 1))
+        assert reader.news() == (304, [])
+
+        blog.publish(6)
+        # The first 226 through a front has the whole feed, since a cache might have sent that tag.
+        assert reader.news() == (226, posts(6) if name in UNSEEN else posts(6, 5, 4, 3, 2))
+        assert reader.news() == (304, [])
+        blog.publish(7)
+        assert reader.news() == (226, posts(7))
+
+        # Posts 8 and 9 cross the feed while neither of two readers looks.
+        newcomer = delta_reader(client, "/feed")
+        newcomer.poll()
+        for post in range(8, 15):
+            blog.publish(post)
+            assert client.get("/feed").content == origin.body
+        assert reader.news() == newcomer.news() == (226, posts(*range(14, 7, -1)))
 
 
-def lag_behind_the_cache(site: Site) -> Subscriber:
-    """A reader that holds post 3 polls for post 5, while the cache has a stale version with post 4."""
-    reader = site.subscriber()
-    reader.poll()
-    site.publish(4)
-    until(lambda: "Post 4" in titles(site.get()), 10)
-    site.publish(5)
-    # Any request would renew the copy, so its end cannot be polled for. nginx counts in whole seconds.
-    time.sleep(LIFETIME + 1.1)
-    until(lambda: reader.poll().ok and "Post 5" in reader.seen, 10)
-    return reader
+class LoggingNewsboat(Newsboat):
+    def received(self) -> list[str]:
+        """Polls, and gives the titles of the items in the response, from Newsboat's own log."""
+        log = self.folder / "log"
+        log.unlink(missing_ok=True)
+        self.run("newsboat", "-u", "urls", "-c", "cache.db", "-C", "config", "-d", "log", "-l", "6", "-x", "reload")
+        return re.findall(r"<title>(Post \d+)</title>", log.read_text())
 
 
-@pytest.mark.parametrize("front", RECIPES)
-def test_a_recipe_gives_the_delta_from_the_readers_own_version(front: Front, tmp_path: Path) -> None:
-    with behind(front, tmp_path) as site:
-        reader = lag_behind_the_cache(site)
-        reader.poll()
-        assert (reader.statuses, reader.seen) == ([200, 226, 304], ALL_POSTS)
-
-        until(lambda: "Post 5" in titles(site.get()), 10)
-        assert site.get().content == site.origin.body
-
-
-@pytest.mark.parametrize("front", [nginx_cache, varnish_cache])
-def test_a_cache_recipe_caches_for_plain_anonymous_readers_only(front: Front, tmp_path: Path) -> None:
-    with behind(front, tmp_path, lifetime=600) as site:
-        reader = site.subscriber()
-        reader.poll()
-        stored = site.get().content
-        site.publish(4)
-
-        assert reader.news() == (226, ["Post 4"])
-        assert site.get({"Cookie": "member=1"}).content == site.origin.body
-        assert site.get({"Authorization": "Bearer member"}).content == site.origin.body
-        assert site.get().content == stored
+@pytest.mark.parametrize("name", ["plain.caddy", "plain.nginx-debian", "plain.nginx-current"])
+def test_newsboat_gets_a_one_post_delta_with_nothing_but_an_upstream(name: str, tmp_path: Path) -> None:
+    port = free_port()
+    with serving() as origin, DefaultProxy(tmp_path, origin.url) as proxy, PLAIN[name](tmp_path, port, proxy.port):
+        origin.headers["Cache-Control"] = "max-age=1"
+        blog, newsboat = Blog(origin), LoggingNewsboat(tmp_path / "newsboat", f"http://127.0.0.1:{port}/feed")
+        blog.publish(1, 2, 3, 4, 5)
+        assert newsboat.received() == posts(5, 4, 3, 2, 1)
+        # Newsboat 2.21 keeps validators only from its second poll on.
+        newsboat.poll()
+        for post in (6, 7):
+            blog.publish(post)
+            time.sleep(1.1)
+            received = newsboat.received()
+        assert received == posts(7)
+        assert newsboat.items() == stored(1, 2, 3, 4, 5, 6, 7)
 
 
-@pytest.mark.parametrize("front", RECIPES)
-@pytest.mark.parametrize("sign", [{"Via": "1.1 outer"}, {"X-Varnish": "7"}], ids=["Via", "X-Varnish"])
-def test_a_recipe_does_not_hide_a_cache_further_out(front: Front, sign: dict[str, str], tmp_path: Path) -> None:
-    with behind(front, tmp_path) as site:
-        reader = site.subscriber()
-        reader.poll()
-        site.publish(4)
-        reader.headers.update(sign)
-        answer = reader.poll()
-        assert (answer.status_code, answer.content) == (200, site.origin.body)
+SETTINGS = {
+    "no setting": ("", ""),
+    "trusted": (TRUST, ""),
+    "deltas off": ("", "deltas = false"),
+    "guard lifted": ("", "deltas_via_caches = true"),
+}
+REVALIDATING = "sub vcl_backend_response { set beresp.grace = 0s; set beresp.keep = 1h; }"
+ALL_CACHES: dict[str, Front] = CACHES | {"varnish-with-via": partial(naive_varnish, extra=ADD_VIA + REVALIDATING)}
+RISKY = [
+    ("cache.nginx-current", "no setting"),
+    ("cache.nginx-debian", "guard lifted"),
+    ("cache.varnish", "guard lifted"),
+]
+SAFE = [(name, setting) for name in ALL_CACHES for setting in ("no setting", "trusted") if (name, setting) not in RISKY]
+SAFE.append(("cache.nginx-current", "deltas off"))
+# How many posts appear before each round of polls. In a round without any, caches revalidate what is current.
+ROUNDS = [5, 1, 1, 0, 1, 1, 1, 0, 1, 1, 0, 1]
+
+# For each cache and setting, the posts that each reader lacked right after a poll.
+Gaps = dict[tuple[str, str], dict[str, set[str]]]
 
 
-@pytest.mark.parametrize(
-    ("front", "settings"),
-    [
-        pytest.param(naive_nginx, "", id="default nginx"),
-        pytest.param(naive_varnish, "", id="default Varnish"),
-        pytest.param(REVALIDATING_NGINX, "", id="revalidating nginx"),
-        pytest.param(REVALIDATING_VARNISH, "", id="revalidating Varnish"),
-        pytest.param(UNDETECTABLE_NGINX, "deltas = false", id="undetectable nginx without deltas"),
-    ],
-)
-def test_readers_behind_a_naive_cache_get_whole_feeds(front: Front, settings: str, tmp_path: Path) -> None:
-    with behind(front, tmp_path, settings) as site:
-        reader = lag_behind_the_cache(site)
-        assert 226 not in reader.statuses
-        assert reader.seen == ALL_POSTS
+def audience(client: Client, target: str) -> list[tuple[str, int, Reader]]:
+    """Each reader's name, and in every how manyth round it polls. None is so slow that a post scrolls past it."""
+    return [
+        *((f"deltas every {pace}", pace, delta_reader(client, target)) for pace in (4, 3, 2, 1)),
+        ("deltas by date", 3, Reader(client, target, ("Last-Modified",), {"A-IM": "feed", **GZIP})),
+        ("ETag", 2, Reader(client, target, ("ETag",), GZIP)),
+        ("no validator", 1, Reader(client, target, (), GZIP)),
+    ]
 
 
-@pytest.mark.parametrize(
-    ("front", "settings"),
-    [
-        pytest.param(UNDETECTABLE_NGINX, "", id="undetectable nginx"),
-        pytest.param(REVALIDATING_NGINX, "deltas_via_caches = true", id="nginx with the guard lifted"),
-        pytest.param(REVALIDATING_VARNISH, "deltas_via_caches = true", id="Varnish with the guard lifted"),
-    ],
-)
-def test_a_post_is_lost_where_the_manual_warns_of_it(front: Front, settings: str, tmp_path: Path) -> None:
-    """This also shows that the scenario of the tests above can find a wrong delta."""
-    with behind(front, tmp_path, settings) as site:
-        assert ALL_POSTS - lag_behind_the_cache(site).seen == {"Post 4"}
+@pytest.fixture(scope="module")
+def gaps(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Gaps]:
+    """Plays one story behind all caches at once, since most of it is waiting for their copies to expire."""
+    with ExitStack() as stack:
+        origin = stack.enter_context(serving())
+        origin.headers["Cache-Control"] = "max-age=1"
+        proxies = {
+            name: stack.enter_context(
+                Proxy(tmp_path_factory.mktemp("proxy"), origin.url, f'refresh = "0s"\n{own}', top)
+            )
+            for name, (top, own) in SETTINGS.items()
+        }
+        audiences = {}
+        for name, setting in SAFE + RISKY:
+            port = free_port()
+            stack.enter_context(ALL_CACHES[name](tmp_path_factory.mktemp("cache"), port, proxies[setting].port))
+            audiences[name, setting] = [audience(Client(port), f"/feed/{order}") for order in ("fixed", "shuffled")]
+
+        blog, found = Blog(origin), {case: {} for case in audiences}
+        for number, new in enumerate(ROUNDS):
+            blog.publish(*range(len(blog.posts) + 1, len(blog.posts) + 1 + new))
+            # Any request would renew a copy, so its end cannot be polled for. Caches count in whole seconds.
+            time.sleep(2.1 if number else 0)
+            for case, (fixed, shuffled) in audiences.items():
+                # Whoever polls first makes the cache revalidate. In the fixed order, that is who lags most.
+                for name, pace, reader in fixed + random.Random(number).sample(shuffled, len(shuffled)):
+                    if number % pace == 0:
+                        reader.poll()
+                        if lacking := set(posts(*blog.posts)) - reader.seen:
+                            found[case].setdefault(f"{name} at {reader.target}", set()).update(lacking)
+        yield found
+
+
+@pytest.mark.parametrize(("name", "setting"), SAFE)
+def test_no_reader_lacks_an_item_behind_a_cache(gaps: Gaps, name: str, setting: str) -> None:
+    assert gaps[name, setting] == {}
+
+
+@pytest.mark.parametrize(("name", "setting"), RISKY)
+def test_delta_readers_lack_items_where_the_manual_warns_of_it(gaps: Gaps, name: str, setting: str) -> None:
+    """This also shows that the story can find a wrong delta."""
+    assert gaps[name, setting]
+    assert all(reader.startswith("deltas") for reader in gaps[name, setting])
