@@ -1,10 +1,7 @@
 """WordPress on MariaDB, behind the proxy."""
 
-import json
 import random
 import re
-import subprocess
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,36 +10,18 @@ import requests
 from harness import Proxy
 from subscriber import Subscriber, browser, get, titles, until
 from webservers import free_port
+from wordpress import WordPress, short_folder
 
 VERIFY = 2
 POST_FEEDS = ["/feed/", "/feed/atom/", "/feed/rdf/", "/category/uncategorized/feed/"]
 COMMENT_FEEDS = ["/comments/feed/", "/comments/feed/atom/", "/hello-world/feed/"]
 
 
-class Blog:
+class Blog(WordPress):
     def __init__(self, folder: str) -> None:
-        self.folder = folder
-        self.port = free_port()
+        super().__init__(folder)
         self.proxy_port = free_port()
         self.url = f"http://127.0.0.1:{self.proxy_port}"
-        self.origin = f"http://127.0.0.1:{self.port}"
-
-    def run(self, *arguments: str) -> str:
-        command = [str(Path(__file__).with_name("wordpress.sh")), self.folder, *arguments]
-        return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-
-    def call(self, function: str, argument: object) -> int:
-        code = f"$result = {function}(json_decode($argv[1], true)); echo $result->ID ?? (int) $result;"
-        result = int(self.run("eval", code, json.dumps(argument)))
-        assert result, function
-        return result
-
-    def publish(self, title: str, **fields: str) -> int:
-        post = {"post_title": title, "post_content": "High water at noon.", "post_status": "publish", **fields}
-        return self.call("wp_insert_post", post)
-
-    def update(self, post: int, **fields: str) -> None:
-        self.call("wp_update_post", {"ID": post, **fields})
 
     def direct(self, path: str) -> requests.Response:
         return get(self.origin + path, {"Host": f"127.0.0.1:{self.proxy_port}"})
@@ -61,16 +40,8 @@ class Blog:
 
 @pytest.fixture(scope="module")
 def wordpress() -> Iterator[Blog]:
-    # pytest's own folders can be too long for a socket's path.
-    with tempfile.TemporaryDirectory(prefix="wp", dir="/tmp") as folder:
-        blog = Blog(folder)
-        try:
-            blog.run("start", str(blog.port), blog.url)
-            # So that tests can date their posts after the sample, and still in the past.
-            blog.update(1, post_date="2020-01-01 12:00:00", post_date_gmt="2020-01-01 12:00:00")
-            yield blog
-        finally:
-            blog.run("stop")
+    with short_folder() as folder, (blog := Blog(folder)).started(blog.url):
+        yield blog
 
 
 @pytest.fixture
@@ -105,20 +76,6 @@ def test_a_whole_feed_is_the_origins_bytes(blog: Blog, path: str) -> None:
         assert answer.headers["Content-Type"] == direct.headers["Content-Type"]
         assert answer.headers.get("Content-Encoding", "identity") == coding
         assert get(blog.url + path, {"If-None-Match": answer.headers["ETag"]}).status_code == 304
-
-
-def test_a_purge_from_wordpress_shows_a_trashed_post_gone_at_once(wordpress: Blog, tmp_path: Path) -> None:
-    purge = '[purge]\nallow = ["127.0.0.1"]'
-    with Proxy(tmp_path, wordpress.origin, 'refresh = "1h"\nstale_wait = "30s"', purge, wordpress.proxy_port):
-        post = wordpress.publish("Neap tide")
-        assert "Neap tide" in titles(get(f"{wordpress.url}/feed/"))
-        wordpress.call("wp_trash_post", post)
-        assert "Neap tide" in titles(get(f"{wordpress.url}/feed/"))
-        # The test site is otherwise kept from making requests.
-        send = "remove_all_filters('pre_http_request');"
-        send += "echo wp_remote_retrieve_response_code(wp_remote_request($argv[1], ['method' => 'PURGE']));"
-        assert wordpress.run("eval", send, f"{wordpress.url}/neap-tide/") == "200"
-        assert "Neap tide" not in titles(get(f"{wordpress.url}/feed/"))
 
 
 def test_a_new_post_and_an_edit_come_as_deltas(blog: Blog) -> None:

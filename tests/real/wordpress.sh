@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # A throw-away WordPress in DIR, from Debian's packages, with a MariaDB of its own on a Unix socket.
-# It sends no requests or mail. The login is admin, admin.
+# It sends no mail, and no requests but to TEST_PROXY, which DIR/www/more-config.php may define. The login is admin, admin.
 #   wordpress.sh DIR start PORT URL    serve on 127.0.0.1:PORT, with URL as the public address
 #   wordpress.sh DIR eval PHP [ARG...] run PHP as the administrator
 #   wordpress.sh DIR db-stop | db-start | stop
@@ -54,7 +54,8 @@ as_admin() { run_php "require 'wp-load.php'; wp_set_current_user(1); $1" "${@:2}
 start_database() {
   local options=(--no-defaults --datadir="$dir/db" --user="$(id -un)" --innodb-log-file-size=8M)
   [ -d "$dir/db" ] ||
-    mariadb-install-db "${options[@]}" --skip-test-db --auth-root-authentication-method=normal >"$dir/db.log"
+    mariadb-install-db "${options[@]}" --skip-test-db --skip-name-resolve \
+      --auth-root-authentication-method=normal >"$dir/db.log"
   launch db mariadbd "${options[@]}" --socket="$dir/db.sock" --skip-networking --innodb-buffer-pool-size=32M
   await db mariadb --no-defaults -S "$dir/db.sock" -uroot -e 'create database if not exists wp'
 }
@@ -65,8 +66,12 @@ install_site() {
   mkdir -p "$dir/www/wp-content/mu-plugins"
   cat >"$dir/www/wp-content/mu-plugins/offline.php" <<'PHP'
 <?php
-add_filter('pre_http_request', fn() => new WP_Error('offline', 'offline'));
+$allowed = fn($url) => defined('TEST_PROXY') && $url === TEST_PROXY;
+add_filter('pre_http_request', fn($_, $args, $url) => $allowed($url) ? false : new WP_Error('offline', 'offline'), 10, 3);
 add_filter('pre_wp_mail', '__return_true');
+// The mail about a comment would look up the name of its author's address.
+add_filter('notify_moderator', '__return_false');
+add_filter('notify_post_author', '__return_false');
 PHP
   # What the rewrite rules do under Apache.
   cat >"$dir/www/router.php" <<'PHP'
@@ -87,9 +92,11 @@ define('DB_CHARSET', 'utf8mb4');
 define('WP_HOME', '$1');
 define('WP_SITEURL', '$1');
 define('WP_HTTP_BLOCK_EXTERNAL', true);
+define('WP_ACCESSIBLE_HOSTS', '127.0.0.1');
 define('DISABLE_WP_CRON', true);
 define('AUTOMATIC_UPDATER_DISABLED', true);
 \$table_prefix = 'wp_';
+if (is_file(__DIR__ . '/more-config.php')) require __DIR__ . '/more-config.php';
 require_once ABSPATH . 'wp-settings.php';
 PHP
   run_php "define('WP_INSTALLING', true); require 'wp-load.php'; require 'wp-admin/includes/upgrade.php';
