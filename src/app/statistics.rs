@@ -31,7 +31,7 @@ impl FeedListener for StatsListener {
             title: title.map(str::to_owned),
             baseline: status.baseline,
             version: feed.version.id().map_or(0, |id| id.seq),
-            last_post: feed.version.head().map_or(status.last_arrival, |head| head.last_post()),
+            last_post: feed.version.head().map_or(status.pace.last_arrival, |head| head.last_post()),
             whole_only: if target.settings.deltas { feed.current.whole_only } else { Some(NoDelta::SwitchedOff) },
             trouble: status.trouble.as_ref().map(|trouble| trouble.cause.clone()),
             suspended: status.suspended.clone(),

@@ -1,7 +1,7 @@
 //! A feed in memory: all that a 304 needs, in about a kilobyte.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,7 +13,7 @@ use crate::core::feed::Fingerprints;
 use crate::core::history::{LogHead, VersionId};
 use crate::core::http::tag::Tag;
 use crate::core::policy::answer::{CurrentVersion, NoDelta};
-use crate::core::policy::headers::ResponseHeaders;
+use crate::core::policy::headers::{Compressible, ResponseHeaders};
 use crate::core::policy::hints;
 use crate::core::policy::key::{FeedId, Key, SiteId};
 use crate::core::policy::status::FetchStatus;
@@ -103,6 +103,8 @@ pub struct CachedFeed {
     /// Why the last fetch got no response at all.
     pub unreachable: Option<Box<Failure>>,
     last_read: AtomicI64,
+    /// `status.asked_once`, until the next request.
+    asked_once: AtomicBool,
     /// When a shared store was last asked whether this version is still current.
     last_check: AtomicI64,
 }
@@ -121,7 +123,8 @@ impl CachedFeed {
             }
         }
         let (key, settings) = (&target.key, &target.settings);
-        let response = ResponseHeaders::new(&headers, &key.varies_by(), settings, settings.compress);
+        let compression = Compressible::of(settings.compress, state.status.baseline.is_compressed());
+        let response = ResponseHeaders::new(&headers, &key.varies_by(), settings, compression);
         let current = match &head {
             Some(head) => CurrentVersion {
                 tag: head.tag,
@@ -146,6 +149,7 @@ impl CachedFeed {
             generation: target.origin.generation,
             digest: digest.finish(),
             last_read: AtomicI64::new(state.status.last_read.0),
+            asked_once: AtomicBool::new(state.status.asked_once),
             last_check: AtomicI64::new(0),
             unreachable: None,
             status: state.status,
@@ -162,7 +166,8 @@ impl CachedFeed {
     }
 
     pub fn fetch_state(&self) -> FetchState {
-        FetchState { status: self.status.clone(), headers: self.headers.origin.to_map() }
+        let status = FetchStatus { asked_once: self.asked_once.load(Ordering::Relaxed), ..self.status.clone() };
+        FetchState { status, headers: self.headers.origin.to_map() }
     }
 
     /// Whether the origin has stopped serving a public feed here, so that requests pass through.
@@ -172,6 +177,14 @@ impl CachedFeed {
 
     pub fn last_read(&self) -> Time {
         Time(self.last_read.load(Ordering::Relaxed))
+    }
+
+    /// Notes a request that found the feed in the cache.
+    pub fn mark_requested(&self, now: Time) {
+        self.mark_read(now);
+        if self.asked_once.load(Ordering::Relaxed) {
+            self.asked_once.store(false, Ordering::Relaxed);
+        }
     }
 
     pub fn mark_read(&self, now: Time) {

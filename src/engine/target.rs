@@ -7,6 +7,7 @@ use crate::config::Settings;
 use crate::core::history::{Polling, Rules};
 use crate::core::policy::hints;
 use crate::core::policy::key::Key;
+use crate::core::policy::settings::DEFAULT_VERIFY;
 use crate::core::time::Time;
 use crate::core::view::FeedUrl;
 use crate::store::{FetchState, StateUpdate};
@@ -23,7 +24,14 @@ impl Target {
         let Settings { ranked, verify, tombstones, views, .. } = *self.settings;
         let archive = views.then(|| FeedUrl::new(self.key.public_url()).with("df-archive="));
         let filled = state.status.filled.filter(|_| views);
-        Rules { ranked, verify, tombstones, archive, filled, polling: self.polling(state) }
+        Rules {
+            ranked,
+            verify: verify.unwrap_or(DEFAULT_VERIFY),
+            tombstones,
+            archive,
+            filled,
+            polling: self.polling(state),
+        }
     }
 
     pub fn polling(&self, state: &FetchState) -> Option<Polling> {

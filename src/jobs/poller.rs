@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 
 use crate::core::policy::key::SiteId;
+use crate::core::policy::status::Demand;
 use crate::core::time::SECOND;
 use crate::engine::{Coordinator, Engine, FeedCache, RefreshReason, Refresher, Target, Upstreams};
 use crate::runtime::clock::Clock;
@@ -58,17 +59,20 @@ impl Poller {
         for target in keys.into_iter().map(|key| self.upstreams.target(key)) {
             if target.settings.hub.is_some() && target.settings.is_kept() {
                 let _permit = target.origin.background_fetches.acquire().await;
-                self.refresher.refresh(&target, RefreshReason::Stale).wait().await;
+                self.refresher.refresh(&target, RefreshReason::Stale(Demand::Background)).wait().await;
             }
         }
     }
 
     async fn poll(self: Arc<Self>, target: Target) {
         let Some(feed) = self.cache.load_feed(&target).await else { return };
+        let asked_once = feed.fetch_state().status.asked_once;
         let Some(feed) = self.coordinator.latest(&target, feed).await else { return };
         let (mut state, now) = (feed.fetch_state(), self.clock.now());
         state.status.last_read = feed.last_read();
-        let has_readers = state.status.is_followed(now);
+        state.status.asked_once &= asked_once;
+        // A hub's subscribers may never ask again.
+        let has_readers = state.status.is_followed(now) && (!state.status.asked_once || target.settings.hub.is_some());
         // The schedule is worked out again, because the settings may have changed since this fetch was planned.
         let mut update = target.state_update(state, now);
         if update.next_fetch.is_some_and(|due| due <= now) && has_readers {
@@ -76,7 +80,7 @@ impl Poller {
             if let Some(_permit) = self.clock.within(SECOND, target.origin.background_fetches.acquire()).await
                 && !self.cache.is_gone(&target).await
             {
-                self.refresher.refresh(&target, RefreshReason::Stale).wait().await;
+                self.refresher.refresh(&target, RefreshReason::Stale(Demand::Background)).wait().await;
             }
         } else {
             update.next_fetch.take_if(|due| *due <= now);

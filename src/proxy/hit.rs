@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use http::StatusCode;
+use http::{Method, StatusCode};
 
 use super::context::RequestContext;
 use super::error;
@@ -10,19 +10,22 @@ use super::outcome::{Answer, Attempt, CacheStatus, PassReason, StaleReason};
 use super::reply::{Reply, Resource};
 use super::view::ViewHandler;
 use crate::config::Throttle;
+use crate::core::http::coding::Coding;
 use crate::core::policy::answer::{self, Decision};
 use crate::core::policy::answer_kind::AnswerKind;
+use crate::core::policy::status::Demand;
 use crate::core::policy::throttle::{self, DownloadLimiter};
 use crate::core::time::Time;
 use crate::engine::{
-    CachedFeed, Coordinator, Engine, EngineError, FeedCache, OutgoingBodies, Refresher, RenderRequest, Renderer,
-    Representation, Revalidation,
+    CachedFeed, Coordinator, Engine, EngineError, FeedCache, Fetcher, OutgoingBodies, Refresher, RenderRequest,
+    Renderer, Representation, Revalidation,
 };
 use crate::jobs::backfill::Backfill;
 use crate::runtime::clock::Clock;
 
 pub struct HitHandler {
     cache: Arc<FeedCache>,
+    fetcher: Arc<Fetcher>,
     refresher: Arc<Refresher>,
     renderer: Arc<Renderer>,
     coordinator: Coordinator,
@@ -32,10 +35,21 @@ pub struct HitHandler {
     clock: Clock,
 }
 
+/// Whether the request is going to get a body if `feed` is still current.
+pub fn wants_body(context: &RequestContext, feed: &CachedFeed, now: Time) -> bool {
+    let gets_304 = match context.view() {
+        // Only making a view shows whether it has changed, so one that is asked for conditionally is taken not to have.
+        Some(_) => answer::bases(&context.conditions).next().is_some(),
+        None => answer::choose(&context.for_policy(), feed.current, &context.settings, now) == Decision::NotModified,
+    };
+    context.request.method == Method::GET && !gets_304
+}
+
 impl HitHandler {
     pub fn new(engine: &Engine, backfill: Arc<Backfill>) -> Self {
         Self {
             cache: engine.cache.clone(),
+            fetcher: engine.fetcher.clone(),
             refresher: engine.refresher.clone(),
             renderer: engine.renderer.clone(),
             coordinator: engine.coordinator.clone(),
@@ -48,10 +62,10 @@ impl HitHandler {
 
     pub async fn on_hit(&self, context: &RequestContext, mut feed: Arc<CachedFeed>) -> Attempt {
         let (mut now, mut status) = (self.clock.now(), CacheStatus::Hit);
-        feed.mark_read(now);
-        if !self.cache.is_fresh(&feed, &context.settings, now) {
+        feed.mark_requested(now);
+        if let Some(demand) = self.unmet_demand(context, &feed, now) {
             let target = context.target(feed.key.clone());
-            (feed, status) = match Box::pin(self.refresher.revalidate(&target, feed)).await {
+            (feed, status) = match Box::pin(self.refresher.revalidate(&target, feed, demand)).await {
                 Revalidation::Done(feed) => (feed, CacheStatus::Revalidated),
                 Revalidation::TimedOut(feed) => (feed, CacheStatus::Stale(StaleReason::OriginSlow)),
                 Revalidation::Superseded => return Attempt::RETRY,
@@ -60,6 +74,17 @@ impl HitHandler {
             now = self.clock.now();
         }
         self.serve(context, feed, status, now).await
+    }
+
+    /// What this request needs of the origin, unless `feed` will do as it is.
+    fn unmet_demand(&self, context: &RequestContext, feed: &CachedFeed, now: Time) -> Option<Demand> {
+        let is_met = |demand| self.cache.satisfies(feed, demand, &context.settings, now);
+        let needs_gzip = context.conditions.offer.has(Coding::Gzip) && self.fetcher.needs_gzip(Some(feed));
+        if is_met(Demand::Body { needs_gzip }) {
+            return None;
+        }
+        let demand = if wants_body(context, feed, now) { Demand::Body { needs_gzip } } else { Demand::Validation };
+        (!is_met(demand)).then_some(demand)
     }
 
     /// Answers from `feed` without regard to its freshness.
@@ -144,6 +169,7 @@ impl HitHandler {
                     conditions: &context.conditions,
                     settings,
                     no_delta: if let Decision::Whole(why) = decision { Some(why) } else { None },
+                    needs_mark: context.for_policy().needs_mark(settings),
                     codings: reply.codings(),
                     codings_for_whole: reply.codings_for_whole(),
                     byte_offers: answer::byte_offers(&context.for_policy(), headers, settings),

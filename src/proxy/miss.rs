@@ -16,6 +16,7 @@ use super::pass::{self, Forward, Relay};
 use super::private::PrivateHandler;
 use crate::core::digest::Digest;
 use crate::core::feed::Unusable;
+use crate::core::http::coding::Coding;
 use crate::core::http::media::MediaType;
 use crate::core::policy::key::Key;
 use crate::engine::{
@@ -81,7 +82,7 @@ impl MissHandler {
     ) -> Attempt {
         let now = self.clock.now();
         if let Some(feed) = &suspended {
-            feed.mark_read(now);
+            feed.mark_requested(now);
         }
         if let Some(not_found) = self.not_found.answer(context, &key).await {
             return Attempt::Answered(not_found);
@@ -191,7 +192,9 @@ impl MissHandler {
             // A response to a cookie may be private only because of that cookie, so our own fetch still gets a try.
             Some(_) if !context.request.headers.contains_key(COOKIE) => None,
             None if context.is_like_our_fetch() && !miss.is_suspended => {
-                Some(RefreshReason::MissWithFeed { feed: sniffed.feed.clone(), purge: miss.purge })
+                let mut feed = sniffed.feed.clone();
+                feed.baseline.asked_with(context.conditions.offer.has(Coding::Gzip));
+                Some(RefreshReason::MissWithFeed { feed, purge: miss.purge })
             }
             _ if matches!(miss.negative, Some(NegativeEntry::Unshareable | NegativeEntry::RetryAt(_))) => None,
             _ => Some(RefreshReason::Miss),

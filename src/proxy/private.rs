@@ -21,7 +21,7 @@ use crate::core::http::coding::Offer;
 use crate::core::http::tag::Tag;
 use crate::core::policy::answer::{self, CurrentVersion, Decision, NoDelta};
 use crate::core::policy::answer_kind::AnswerKind;
-use crate::core::policy::headers::{self, ResponseHeaders};
+use crate::core::policy::headers::{self, Compressible, ResponseHeaders};
 use crate::core::policy::privacy::has_ambient_credentials;
 use crate::core::time::DAY;
 use crate::engine::{EncodedBody, Engine, FeedCache, SniffError, SniffedFeed, Sniffer};
@@ -109,7 +109,10 @@ impl PrivateHandler {
             &stored_headers,
             &[],
             settings,
-            settings.compress && (settings.compress_private || !is_exposed),
+            Compressible::of(
+                settings.compress && (settings.compress_private || !is_exposed),
+                feed.baseline.is_compressed(),
+            ),
         );
 
         // Changes in ignored elements are held back until the day turns.

@@ -14,12 +14,14 @@ use crate::core::history::Validator;
 use crate::core::http::coding::Offer;
 use crate::core::http::conditions::Conditions;
 use crate::core::http::dictionary::{self, AVAILABLE_DICTIONARY, Diff, USE_AS_DICTIONARY};
+use crate::core::http::probe::{self, Diagnosis};
 use crate::core::http::range::{self, Selection};
 use crate::core::http::tag::{EntityTag, Tag, Variant};
-use crate::core::http::{DELTA_BASE, IM, date, hops, list, probe, text};
+use crate::core::http::{DELTA_BASE, IM, date, hops, list, text};
 use crate::core::policy::answer::{self, CurrentVersion, Decision, NoDelta};
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::headers::{self, ResponseHeaders};
+use crate::core::policy::relay::RelaySign;
 use crate::core::time::Time;
 use crate::engine::{EncodedBody, ItemDelta};
 use crate::net::body::Body;
@@ -88,7 +90,7 @@ impl Reply<'_> {
     }
 
     fn tag(&self, variant: Option<Variant>) -> EntityTag {
-        EntityTag { tag: self.current.tag, variant, weak: self.is_weak() }
+        EntityTag { tag: self.current.tag, variant, weak: self.is_weak(), marked: false }
     }
 
     fn range(&self) -> Option<&str> {
@@ -100,9 +102,9 @@ impl Reply<'_> {
         is_same_plain.then_some(range)
     }
 
-    fn add_date_and_tag(&self, headers: &mut HeaderMap, variant: Option<Variant>) {
+    fn add_date_and_tag(&self, headers: &mut HeaderMap, tag: EntityTag) {
         headers.insert(DATE, date_header(&NOW, self.now.max(self.current.date.unwrap_or_default())));
-        headers.insert(ETAG, self.tag(variant).header());
+        headers.insert(ETAG, tag.header());
     }
 
     /// The headers of dictionary compression are spent only on clients that may have a use for them.
@@ -142,9 +144,12 @@ impl Reply<'_> {
     pub fn not_modified(&self) -> Answer {
         let mut headers = self.headers.for_not_modified();
         // The tag tells a cache which of its copies is still good, so it is the one that was listed (RFC 9111 §4.3.4).
-        let named = self.context.conditions.tags.iter().find(|named| named.tag == self.current.tag);
+        // A cache copies that tag into what it stores, so one that lists its own beside the reader's gets no mark.
+        let listed = self.context.conditions.tags.iter().filter(|named| named.tag == self.current.tag);
+        let named = listed.min_by_key(|named| named.marked);
         let likely = || self.codings().first().map(|coding| Variant { coding, quick: self.is_weak() });
-        self.add_date_and_tag(&mut headers, named.map_or_else(likely, |named| named.variant));
+        let tag = self.tag(named.map_or_else(likely, |named| named.variant));
+        self.add_date_and_tag(&mut headers, EntityTag { marked: named.is_some_and(|named| named.marked), ..tag });
         if self.offers_dictionary() {
             hops::extend(&mut headers, header::VARY, AVAILABLE_DICTIONARY.as_str());
             headers.extend(named.map(|named| (ETAG, named.header())));
@@ -153,11 +158,11 @@ impl Reply<'_> {
     }
 
     fn headers_for(&self, body: &EncodedBody) -> HeaderMap {
-        self.with_validators(self.headers.for_whole(), body)
+        self.with_validators(self.headers.for_whole(), body, false)
     }
 
-    fn with_validators(&self, mut headers: HeaderMap, body: &EncodedBody) -> HeaderMap {
-        self.add_date_and_tag(&mut headers, body.variant);
+    fn with_validators(&self, mut headers: HeaderMap, body: &EncodedBody, marked: bool) -> HeaderMap {
+        self.add_date_and_tag(&mut headers, EntityTag { marked, ..self.tag(body.variant) });
         // libcurl drops a body whose date is not after the one it asked with, and its caller keeps the tag.
         let would_be_dropped = self.context.conditions.modified_since >= self.current.date;
         if let Some(last_modified) = self.last_modified().filter(|_| !would_be_dropped) {
@@ -216,11 +221,14 @@ impl Reply<'_> {
     fn explain_to_probe(&self, headers: &mut HeaderMap) {
         let conditions = &Conditions::of(&probe::request());
         let request = answer::Request { conditions, ..self.context.for_policy() };
-        let refusal = match answer::choose(&request, self.current, &self.context.settings, self.now) {
+        let (settings, tag_lost) = (&self.context.settings, probe::has_lost_tag(self.request()));
+        let refusal = match answer::choose(&request, self.current, settings, self.now) {
             Decision::Whole(why) => Some(why.name()),
+            // Whatever took the probe's tag takes readers' marked tags too.
+            _ if tag_lost && request.needs_mark(settings) => Some(NoDelta::ViaCache.name()),
             Decision::Delta | Decision::NotModified => None,
         };
-        probe::give(headers, self.request(), refusal);
+        probe::give(headers, &Diagnosis { refusal, tag_lost, sign: request.relay_sign().map(RelaySign::name) });
         headers::make_private(headers);
         headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     }
@@ -243,6 +251,11 @@ impl Reply<'_> {
 
     /// A page of a longer delta has the validators of the version at which it ends.
     pub fn items(&self, delta: ItemDelta) -> Answer {
+        if let Some(why) = delta.why_whole {
+            let mut answer = self.answer(AnswerKind::Whole, self.im_used(delta.base, delta.body));
+            answer.outcome.no_delta = Some(why);
+            return answer;
+        }
         let Some(end) = delta.page_end else { return self.delta(delta.base, delta.body) };
         let current = CurrentVersion { tag: end.cursor, date: Some(end.date), ..self.current };
         let mut answer = Reply { current, ..*self }.delta(delta.base, delta.body);
@@ -258,7 +271,9 @@ impl Reply<'_> {
 
     /// A 226 (RFC 3229 §10.4.1).
     fn im_used(&self, base: Validator, body: EncodedBody) -> Response<Body> {
-        let mut headers = self.with_validators(self.headers.for_delta(), &body);
+        // Caches don't store a private answer either, so its tag needs no mark.
+        let marked = self.resource == Resource::Feed && self.context.for_policy().needs_mark(&self.context.settings);
+        let mut headers = self.with_validators(self.headers.for_delta(), &body, marked);
         headers::make_delta(&mut headers, matches!(base, Validator::Date(_)));
         // A client that listed several tags must be told which is the base (RFC 3229 §10.5.1).
         let conditions = &self.context.conditions;

@@ -12,7 +12,7 @@ use super::outcome::Answer;
 use super::reply::{Reply, Resource};
 use crate::core::http::tag::Tag;
 use crate::core::policy::answer::{self, CurrentVersion, Decision, NoDelta};
-use crate::core::policy::headers::{self, ResponseHeaders};
+use crate::core::policy::headers::{self, Compressible, ResponseHeaders};
 use crate::core::time::{MINUTE, Time};
 use crate::core::view::{Absent, CHANGES_TYPE, View};
 use crate::engine::{CachedFeed, EngineError, ViewError, Views};
@@ -78,7 +78,8 @@ impl ViewHandler {
         for link in entry.links.iter().filter_map(|(relation, target)| headers::link(relation, target)) {
             fields.append(LINK, link);
         }
-        let headers = &ResponseHeaders::new(&fields, &feed.key.varies_by(), settings, settings.compress);
+        let compression = Compressible::of(settings.compress, feed.status.baseline.is_compressed());
+        let headers = &ResponseHeaders::new(&fields, &feed.key.varies_by(), settings, compression);
         let (tag, date) = (Tag(entry.digest.short()), entry.date.or(feed.current.date));
         let current = CurrentVersion { tag, date, whole_only: Some(NoDelta::View) };
         let reply = Reply { context, headers, current, resource: Resource::View, now };

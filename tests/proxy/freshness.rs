@@ -14,7 +14,7 @@ async fn cached(setup: Setup, validators: Validators) -> (Rig, Blog) {
 }
 
 /// For each fetch since the last call, whether it was conditional.
-fn fetches(rig: &Rig) -> Vec<bool> {
+pub fn fetches(rig: &Rig) -> Vec<bool> {
     rig.origin.take_requests().iter().map(|seen| seen.is_conditional()).collect()
 }
 
@@ -169,7 +169,7 @@ async fn an_origin_whose_304s_lie_is_found_out_at_verify_and_not_believed_again(
 }
 
 /// Lets `span` pass in steps, with every background fetch that falls due.
-async fn idle(rig: &Rig, span: Duration, step: Duration) {
+pub async fn idle(rig: &Rig, span: Duration, step: Duration) {
     for _ in 0..span.as_secs() / step.as_secs() {
         rig.advance(step);
         rig.tick().await;

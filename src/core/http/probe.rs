@@ -14,6 +14,7 @@ const PROBE_A_IM: &str = "feed, df-probe";
 const TAG: &str = "\"0deltaprobe\"";
 const ALLOWED: &str = "deltas";
 const LOST: &str = "tag_lost";
+const SIGN: &str = "sign=";
 
 /// What a deltafeed tells a probe in the `Deltafeed-Probe` header.
 #[derive(Debug, PartialEq, Eq)]
@@ -22,6 +23,8 @@ pub struct Diagnosis<'a> {
     pub refusal: Option<&'a str>,
     /// Something on the way removed or replaced the probe's tag.
     pub tag_lost: bool,
+    /// The name of the sign that the request came through another server.
+    pub sign: Option<&'a str>,
 }
 
 pub fn request() -> HeaderMap {
@@ -35,11 +38,15 @@ pub fn is_asked(request: &HeaderMap) -> bool {
     list::contains(request, &A_IM, TOKEN)
 }
 
-pub fn give(answer: &mut HeaderMap, request: &HeaderMap, refusal: Option<&'static str>) {
-    answer.insert(PROBE_HEADER, HeaderValue::from_static(refusal.unwrap_or(ALLOWED)));
-    if !list::members(request, &IF_NONE_MATCH).eq([TAG]) {
-        super::hops::extend(answer, PROBE_HEADER, LOST);
-    }
+pub fn has_lost_tag(request: &HeaderMap) -> bool {
+    !list::members(request, &IF_NONE_MATCH).eq([TAG])
+}
+
+pub fn give(answer: &mut HeaderMap, diagnosis: &Diagnosis<'_>) {
+    let sign = diagnosis.sign.map(|sign| format!("{SIGN}{sign}"));
+    let members = [diagnosis.refusal.or(Some(ALLOWED)), diagnosis.tag_lost.then_some(LOST), sign.as_deref()];
+    answer.remove(PROBE_HEADER);
+    members.into_iter().flatten().for_each(|member| super::hops::extend(answer, PROBE_HEADER, member));
 }
 
 pub fn read(answer: &HeaderMap) -> Option<Diagnosis<'_>> {
@@ -47,5 +54,6 @@ pub fn read(answer: &HeaderMap) -> Option<Diagnosis<'_>> {
     Some(Diagnosis {
         refusal: (first != ALLOWED).then_some(first),
         tag_lost: list::contains(answer, &PROBE_HEADER, LOST),
+        sign: list::members(answer, &PROBE_HEADER).find_map(|member| member.strip_prefix(SIGN)),
     })
 }

@@ -10,6 +10,7 @@ use super::coding::Coding;
 /// The digits have no `-`, so that whatever others append to a tag is easy to cut off.
 const DIGITS: &[u8; 62] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
 const LENGTH: usize = 11;
+const MARK: &str = "m";
 
 /// The number in an entity tag. It names a version of a feed, in whatever coding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -49,6 +50,8 @@ pub struct EntityTag {
     pub tag: Tag,
     pub variant: Option<Variant>,
     pub weak: bool,
+    /// It came in a 226 through another server. Caches don't store a 226, so such a tag can only be a reader's own.
+    pub marked: bool,
 }
 
 impl EntityTag {
@@ -72,16 +75,18 @@ impl EntityTag {
             };
             number.checked_mul(62)?.checked_add(value.into())
         })?;
-        Some(Self { tag: Tag(number), variant: parts.next().and_then(Variant::with_suffix), weak })
+        let suffixes = [parts.next(), parts.next()];
+        let variant = suffixes[0].and_then(Variant::with_suffix);
+        Some(Self { tag: Tag(number), variant, weak, marked: suffixes[usize::from(variant.is_some())] == Some(MARK) })
     }
 
     pub fn header(self) -> HeaderValue {
-        let mut text = Vec::with_capacity(LENGTH + 7);
+        let mut text = Vec::with_capacity(LENGTH + 9);
         text.extend_from_slice(if self.weak { b"W/\"" } else { b"\"" });
         text.extend_from_slice(&self.tag.digits());
-        if let Some(variant) = self.variant {
+        for suffix in self.variant.map(Variant::suffix).into_iter().chain(self.marked.then_some(MARK)) {
             text.push(b'-');
-            text.extend_from_slice(variant.suffix().as_bytes());
+            text.extend_from_slice(suffix.as_bytes());
         }
         text.push(b'"');
         HeaderValue::try_from(text).unwrap_or(HeaderValue::from_static("\"\""))
@@ -114,8 +119,8 @@ mod tests {
     fn every_form_reads_back() {
         for number in [0, 61, 62, u64::MAX] {
             for variant in [None, Some(Variant { coding: Coding::Zstd, quick: true })] {
-                for weak in [false, true] {
-                    let written = EntityTag { tag: Tag(number), variant, weak };
+                for (weak, marked) in [(false, false), (true, false), (false, true), (true, true)] {
+                    let written = EntityTag { tag: Tag(number), variant, weak, marked };
                     assert_eq!(EntityTag::parse(written.header().to_str().unwrap()), Some(written));
                 }
             }

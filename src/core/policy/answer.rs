@@ -3,15 +3,15 @@
 //! The `feed` instance manipulation is Bob Wyman's use of RFC 3229 for feeds: the delta is a feed that has only the
 //! items which the reader lacks.
 
-use http::header::{RANGE, USER_AGENT, VIA};
+use http::header::{RANGE, USER_AGENT};
 use http::{HeaderMap, Method, Version};
 
 use super::headers::ResponseHeaders;
+use super::relay::RelaySign;
 use super::settings::Settings;
 use crate::core::history::Validator;
 use crate::core::http::conditions::Conditions;
 use crate::core::http::dictionary::{self, DictionaryOffer, VcdiffOffer};
-use crate::core::http::hops;
 use crate::core::http::tag::Tag;
 use crate::core::time::Time;
 
@@ -26,7 +26,7 @@ pub enum NoDelta {
     SwitchedOff,
     #[error("the reader is on no_delta_agents")]
     Agent,
-    #[error("the request came through a cache")]
+    #[error("the request came through another server, with a validator that may be a cache's")]
     ViaCache,
     #[error("the feed cannot be cut safely")]
     Opaque,
@@ -100,11 +100,23 @@ pub struct Request<'a> {
     pub conditions: &'a Conditions,
 }
 
+impl Request<'_> {
+    pub fn relay_sign(&self) -> Option<RelaySign> {
+        RelaySign::of(self.version, self.headers, self.from_trusted_proxy)
+    }
+
+    /// Whether only marked tags show what the reader holds, and a 226 therefore carries one.
+    pub fn needs_mark(&self, settings: &Settings) -> bool {
+        !settings.deltas_via_caches && self.relay_sign().is_some()
+    }
+}
+
 /// The kind of answer that a request gets.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Decision {
     NotModified,
-    /// A 226, from the newest of `bases` that the log knows. If it knows none, the reader gets a 200 after all.
+    /// A 226, from the newest of `bases` that the log knows and that `is_readers_own`. From any other that it knows,
+    /// the 226 has every current item too. If it knows none, the reader gets a 200 after all.
     Delta,
     Whole(NoDelta),
 }
@@ -141,7 +153,11 @@ fn why_no_delta(request: &Request<'_>, current: CurrentVersion, settings: &Setti
     if request.headers.get(USER_AGENT).is_some_and(|agent| settings.no_delta_agents.matches(agent.as_bytes())) {
         return Some(NoDelta::Agent);
     }
-    (!settings.deltas_via_caches && may_come_through_cache(request)).then_some(NoDelta::ViaCache)
+    // A date cannot be marked. It counts through a trusted proxy, since a cache there would send our tag with it.
+    let is_doubtful_date = request.conditions.tags.is_empty()
+        && !settings.deltas_via_caches
+        && request.relay_sign().is_some_and(|sign| sign != RelaySign::TrustedProxy);
+    is_doubtful_date.then_some(NoDelta::ViaCache)
 }
 
 /// The byte deltas that a request asks for and may have.
@@ -161,7 +177,7 @@ pub fn byte_offers(request: &Request<'_>, shared: &ResponseHeaders, settings: &S
     if request.method != Method::GET || !has_byte_deltas(settings, shared) || headers.contains_key(RANGE) {
         return None;
     }
-    let vcdiff = VcdiffOffer::of(headers).filter(|_| settings.deltas_via_caches || !may_come_through_cache(request));
+    let vcdiff = VcdiffOffer::of(headers);
     // RFC 9842 §2.2: a dictionary is named by its own hash, which no cache can swap unnoticed.
     let dictionary = DictionaryOffer::of(headers)
         .filter(|_| shared.compressible && dictionary::is_readable_by_page(headers, shared.allowed_origin()));
@@ -173,13 +189,8 @@ pub fn bases(conditions: &Conditions) -> impl Iterator<Item = Validator> {
     conditions.tags.iter().map(|named| Validator::Tag(named.tag)).chain(conditions.deciding_date().map(Validator::Date))
 }
 
-/// A cache may send its own tags in place of the reader's (RFC 9111 §4.3.2), and the delta would then fit the wrong
-/// base. `Via` (RFC 9110 §7.6.3) and `CDN-Loop` (RFC 8586) show one, and so does HTTP/1.0, which nginx speaks.
-fn may_come_through_cache(request: &Request<'_>) -> bool {
-    request.version < Version::HTTP_11
-        || request.headers.keys().any(|name| {
-            name == VIA
-                || matches!(name.as_str(), "cdn-loop" | "x-varnish")
-                || (!request.from_trusted_proxy && hops::is_forwarding(name))
-        })
+/// Whether one of `bases` is sure to be the reader's, and not that of a cache on the way.
+pub fn is_readers_own(base: Validator, conditions: &Conditions, needs_mark: bool) -> bool {
+    let Validator::Tag(tag) = base else { return true };
+    !needs_mark || conditions.tags.iter().any(|named| named.tag == tag && named.marked)
 }

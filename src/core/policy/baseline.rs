@@ -18,6 +18,9 @@ pub struct OriginBaseline {
     pub gzip: u64,
     #[serde(rename = "has_validators")]
     pub has_validators: bool,
+    /// The request didn't accept gzip, so `gzip` is only the plain size.
+    #[serde(rename = "lacks_gzip", default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_gzip: bool,
 }
 
 impl OriginBaseline {
@@ -28,7 +31,17 @@ impl OriginBaseline {
             plain: plain as u64,
             gzip: if headers.contains_key(CONTENT_ENCODING) { as_sent } else { plain } as u64,
             has_validators: headers.contains_key(ETAG) || headers.contains_key(LAST_MODIFIED),
+            lacks_gzip: false,
         }
+    }
+
+    /// Notes whether the request that got this answer accepted gzip.
+    pub fn asked_with(&mut self, gzip: bool) {
+        self.lacks_gzip = !gzip && !self.is_compressed();
+    }
+
+    pub fn is_compressed(self) -> bool {
+        self.gzip < self.plain
     }
 
     pub fn whole(self, takes_gzip: bool) -> u64 {

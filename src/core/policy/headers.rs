@@ -77,6 +77,25 @@ fn is_for_cdn(name: &HeaderName) -> bool {
     matches!(name.as_str(), "surrogate-control" | "x-accel-expires") || name.as_str().ends_with("cdn-cache-control")
 }
 
+/// Whether a feed's bodies may be compressed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compressible {
+    No,
+    UnlessNoTransform,
+    /// The origin compresses the feed itself, so to send it plain would be the greater transformation.
+    Yes,
+}
+
+impl Compressible {
+    pub fn of(is_allowed: bool, origin_compresses: bool) -> Self {
+        match (is_allowed, origin_compresses) {
+            (false, _) => Self::No,
+            (true, false) => Self::UnlessNoTransform,
+            (true, true) => Self::Yes,
+        }
+    }
+}
+
 /// The headers that all of a feed's answers of one kind share.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct ResponseHeaders {
@@ -88,9 +107,10 @@ pub struct ResponseHeaders {
 }
 
 impl ResponseHeaders {
-    pub fn new(stored: &HeaderMap, keyed: &[HeaderName], settings: &Settings, compress: bool) -> Self {
+    pub fn new(stored: &HeaderMap, keyed: &[HeaderName], settings: &Settings, compress: Compressible) -> Self {
         let no_transform = caching::has(stored, "no-transform");
-        let compressible = compress && !no_transform;
+        let compressible =
+            compress == Compressible::Yes || (compress == Compressible::UnlessNoTransform && !no_transform);
         let is_handled = |name: &HeaderName| {
             [header::ACCEPT_ENCODING, A_IM].contains(name)
                 || settings.ignore_vary.contains(name)

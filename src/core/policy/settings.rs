@@ -23,8 +23,9 @@ macro_rules! with_settings {
             stale_wait: Duration = 2 * SECOND, Period;
             /// How long the last good version is served while the origin fails (RFC 5861 §4).
             stale_if_error: Duration = 7 * DAY, Period;
-            /// How often a fetch is unconditional, in case the origin's validators hide a change.
-            verify: Duration = 10 * MINUTE, Period;
+            /// How often a fetch is unconditional, in case the origin's validators hide a change. If unset, one is
+            /// daily, and before a body is sent from a copy that is older than `DEFAULT_VERIFY`.
+            verify: Option<Duration> = None, Period;
             /// How long scrolled-off items are kept for readers that have been away.
             retention: Duration = 90 * DAY, PeriodOrForever;
             /// A feed that nobody has asked for in this long loses its history, unless `retention` is longer.
@@ -143,6 +144,8 @@ impl Settings {
         !self.bypass && (self.gone || self.moved_to.is_some())
     }
 }
+
+pub const DEFAULT_VERIFY: Duration = Duration::from_secs(10 * MINUTE.as_secs());
 
 const PRIVATE_HEADERS: &str = "x-api-key x-auth-token x-access-token remote-user x-remote-user x-forwarded-user \
     x-auth-request-user cf-access-jwt-assertion";

@@ -3,51 +3,27 @@
 use std::time::Duration;
 
 use http::HeaderMap;
-use http::header::{DATE, ETAG, LAST_MODIFIED};
 use serde::{Deserialize, Serialize};
 
 use super::baseline::OriginBaseline;
-use super::settings::Settings;
-use crate::core::history::ChangeSummary;
-use crate::core::http::{caching, date, text};
+use super::pace::Pace;
+use super::settings::{DEFAULT_VERIFY, Settings};
+use super::validation::{Validation, Validators};
+use crate::core::http::caching;
 use crate::core::time::{DAY, HOUR, MINUTE, SECOND, Time};
 
 /// A feed is fetched in the background for this long after its last reader.
 const FOLLOWED_FOR: Duration = Duration::from_secs(30 * DAY.as_secs());
-const MAX_INTERVAL: Duration = Duration::from_secs(6 * HOUR.as_secs());
-/// A hub hears of a post only when we fetch it, and its subscribers hardly poll.
-const MAX_INTERVAL_WITH_HUB: Duration = Duration::from_secs(15 * MINUTE.as_secs());
-/// We aim to fetch this many times between an item's arrival and its scrolling off.
-const FETCHES_PER_WINDOW: u32 = 4;
 
-/// The origin's own validators (RFC 9110 §8.8). They go back to the origin, and never to readers.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Validators {
-    #[serde(rename = "etag")]
-    pub etag: Option<String>,
-    #[serde(rename = "last_modified")]
-    pub last_modified: Option<String>,
-}
-
-impl Validators {
-    pub fn of(answer: &HeaderMap, now: Time) -> Self {
-        // A date this close to the answer's cannot tell it from a change in the same second (RFC 9110 §8.8.2.2).
-        let sent = date::of(answer, &DATE).unwrap_or(now).whole_second();
-        let is_strong = date::of(answer, &LAST_MODIFIED).is_some_and(|modified| modified < sent);
-        Self {
-            etag: text(answer, &ETAG).map(str::to_owned),
-            last_modified: text(answer, &LAST_MODIFIED).filter(|_| is_strong).map(str::to_owned),
-        }
-    }
-
-    /// Whether an origin that sends `newer` would answer these with a 304. A tag overrules a date (RFC 9110 §13.2.2).
-    pub fn would_match(&self, newer: &Self) -> bool {
-        let date = |validators: &Self| validators.last_modified.as_deref().and_then(date::parse);
-        match &self.etag {
-            Some(_) => self.etag == newer.etag,
-            None => date(self).zip(date(newer)).is_some_and(|(earlier, newer)| newer <= earlier),
-        }
-    }
+/// What a fetch is for. It should cost the origin no more than the request behind it would have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Demand {
+    /// No reader is waiting.
+    Background,
+    /// The reader is going to get no body, unless the feed has changed.
+    Validation,
+    /// The reader is going to get a body. With `needs_gzip`, we must also know what the origin sends for gzip.
+    Body { needs_gzip: bool },
 }
 
 /// Why the last fetch failed.
@@ -72,17 +48,11 @@ pub struct FetchStatus {
     /// When a fetch last succeeded.
     #[serde(rename = "checked")]
     pub checked: Time,
-    /// When an unconditional fetch last succeeded.
-    #[serde(rename = "verified")]
-    pub verified: Time,
     /// The freshness lifetime that the origin gave at the last successful fetch (RFC 9111 §4.2.1).
     #[serde(rename = "lifetime")]
     pub lifetime: Option<Duration>,
-    #[serde(rename = "validators")]
-    pub validators: Validators,
-    /// The origin's validators are not used, because they once hid a change or fetched only a part of the feed.
-    #[serde(rename = "lies")]
-    pub validators_unreliable: bool,
+    #[serde(flatten)]
+    pub validation: Validation,
     #[serde(rename = "trouble")]
     pub trouble: Option<FetchFailure>,
     /// Why requests pass through until our fetch gets a feed again.
@@ -90,17 +60,11 @@ pub struct FetchStatus {
     pub suspended: Option<String>,
     #[serde(rename = "last_read")]
     pub last_read: Time,
-    /// The time between background fetches.
-    #[serde(rename = "pace")]
-    pub fetch_interval: Duration,
-    /// When an item last arrived, or we first saw the feed.
-    #[serde(rename = "last_arrival")]
-    pub last_arrival: Time,
-    #[serde(rename = "oldest_item")]
-    pub oldest_item: Option<Time>,
-    /// How often a version shared no item with the one before.
-    #[serde(rename = "gaps")]
-    pub gaps: u64,
+    /// Only one request has come for the feed, which may have been a crawler's.
+    #[serde(rename = "asked_once", default, skip_serializing_if = "std::ops::Not::not")]
+    pub asked_once: bool,
+    #[serde(flatten)]
+    pub pace: Pace,
     /// Whether the origin had older pages for the archive. It is `None` until they have been looked for.
     #[serde(rename = "filled")]
     pub filled: Option<bool>,
@@ -132,13 +96,28 @@ impl FetchStatus {
         now.since(self.checked) < self.refresh(settings).saturating_add(settings.stale_if_error)
     }
 
+    /// Whether this demand calls for the whole feed from the origin, however recent its last 304.
+    pub fn is_unverified(&self, demand: Demand, settings: &Settings, now: Time) -> bool {
+        let Demand::Body { needs_gzip } = demand else { return false };
+        let max_age = DEFAULT_VERIFY.max(self.refresh(settings));
+        let is_old = settings.verify.is_none() && !now.is_within(max_age, self.validation.verified);
+        is_old || (needs_gzip && self.baseline.lacks_gzip)
+    }
+
     /// The validators to send with the next fetch (RFC 9111 §4.3.1).
-    pub fn conditions(&self, settings: &Settings, now: Time) -> Option<&Validators> {
-        let trusted =
-            !self.validators_unreliable && self.suspended.is_none() && now.is_within(settings.verify, self.verified);
+    pub fn conditions(&self, demand: Demand, settings: &Settings, now: Time) -> Option<Validators> {
+        let verified = self.validation.verified;
+        let is_due = match settings.verify {
+            Some(verify) => !now.is_within(verify, verified),
+            None if demand == Demand::Background => verified == Time::default(),
+            None => !now.is_within(DAY, verified),
+        };
         // After a 200 without a feed, a 304 would say nothing about what is served now.
-        let serves_feed = self.trouble.as_ref().is_none_or(|trouble| trouble.not_feed_since.is_none());
-        Some(&self.validators).filter(|&validators| trusted && serves_feed && *validators != Validators::default())
+        let serves_feed =
+            self.suspended.is_none() && self.trouble.as_ref().is_none_or(|trouble| trouble.not_feed_since.is_none());
+        let is_trusted = !is_due && !self.is_unverified(demand, settings, now) && !self.validation.is_unreliable();
+        Some(self.validation.in_use())
+            .filter(|validators| is_trusted && serves_feed && validators.condition().is_some())
     }
 
     pub fn succeed(&mut self, answer: &HeaderMap, now: Time) {
@@ -165,39 +144,21 @@ impl FetchStatus {
         (self.trouble, self.suspended) = (None, Some(cause));
     }
 
-    /// Sets the time between background fetches. `since` is the time since the previous fetch.
-    pub fn update_fetch_interval(
-        &mut self,
-        change: Option<&ChangeSummary>,
-        since: Duration,
-        settings: &Settings,
-        now: Time,
-    ) {
-        let mut fetch_interval = self.fetch_interval.max(since.min(self.fetch_interval).mul_f32(1.5));
-        if let Some(change) = change {
-            self.oldest_item = change.oldest;
-            if let Some(per_arrival) = now.since(self.last_arrival).checked_div(change.arrived as u32) {
-                // On a front page, the very next arrival may push an item out.
-                let window = if settings.ranked { 1 } else { change.items as u32 };
-                fetch_interval = fetch_interval.min(per_arrival.saturating_mul(window) / FETCHES_PER_WINDOW);
-                self.last_arrival = now;
-            }
-            if change.gap {
-                self.gaps += 1;
-                fetch_interval = fetch_interval.min(since.min(self.fetch_interval) / FETCHES_PER_WINDOW);
-            }
-        }
-        if let Some(oldest) = self.oldest_item {
-            fetch_interval = fetch_interval.min(now.since(oldest) / FETCHES_PER_WINDOW);
-        }
-        let longest = if settings.hub.is_some() { MAX_INTERVAL_WITH_HUB } else { MAX_INTERVAL };
-        self.fetch_interval = fetch_interval.min(longest).max(self.refresh(settings)).max(SECOND);
+    /// Ends each change of `pace`.
+    pub fn limit_pace(&mut self, settings: &Settings, now: Time) {
+        self.pace.limit(self.refresh(settings).max(SECOND), settings, now);
+    }
+
+    /// Follows a fetch that brought no version, `since` after the one before it.
+    pub fn slow_down(&mut self, since: Duration, settings: &Settings, now: Time) {
+        self.pace.slow_down(since);
+        self.limit_pace(settings, now);
     }
 
     /// When the next background fetch is due, if any is.
     pub fn next_fetch(&self, settings: &Settings) -> Option<Time> {
         let due =
-            (self.tried + self.fetch_interval.max(self.refresh(settings))).max(self.retry_after().unwrap_or_default());
+            (self.tried + self.pace.interval.max(self.refresh(settings))).max(self.retry_after().unwrap_or_default());
         let wanted = settings.background && settings.is_kept();
         (wanted && self.is_followed(due)).then_some(due)
     }

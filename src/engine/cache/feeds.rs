@@ -10,6 +10,7 @@ use super::negative::{NegativeCache, NegativeEntry};
 use super::purges::Purges;
 use crate::config::Settings;
 use crate::core::policy::key::{Key, is_keyed};
+use crate::core::policy::status::Demand;
 use crate::core::time::Time;
 use crate::engine::feed::CachedFeed;
 use crate::engine::target::Target;
@@ -123,6 +124,12 @@ impl FeedCache {
     /// Whether the feed may be served without asking the origin (RFC 9111 §4.2).
     pub fn is_fresh(&self, feed: &CachedFeed, settings: &Settings, now: Time) -> bool {
         feed.status.is_fresh(settings, now) && feed.status.purge >= self.purges.latest(feed.site)
+    }
+
+    /// Like `is_fresh`, for one demand. A failing origin is asked no more often for the sake of verifying.
+    pub fn satisfies(&self, feed: &CachedFeed, demand: Demand, settings: &Settings, now: Time) -> bool {
+        self.is_fresh(feed, settings, now)
+            && (feed.status.trouble.is_some() || !feed.status.is_unverified(demand, settings, now))
     }
 
     pub fn put(&self, feed: impl Into<Arc<CachedFeed>>) -> Arc<CachedFeed> {

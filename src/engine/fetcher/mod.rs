@@ -5,19 +5,20 @@ mod sniff;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{ACCEPT, ACCEPT_ENCODING, HOST, IF_MODIFIED_SINCE, IF_NONE_MATCH, USER_AGENT, VIA};
+use http::header::{ACCEPT, ACCEPT_ENCODING, HOST, USER_AGENT, VIA};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
 pub use sniff::{FetchedFeed, Rejection, Requester, SniffError, SniffedFeed, Sniffer};
 
 use super::events::{FeedEvent, Listeners};
+use super::feed::CachedFeed;
 use super::memory::MemoryBudget;
 use super::target::Target;
-use crate::core::feed::{Fingerprints, Unusable};
+use crate::core::feed::Unusable;
 use crate::core::http::caching;
 use crate::core::http::hops::{X_FORWARDED_HOST, X_FORWARDED_PROTO};
-use crate::core::policy::key::{Key, wider_vary};
+use crate::core::policy::key::wider_vary;
 use crate::core::policy::privacy::is_private_answer;
-use crate::core::policy::status::Validators;
+use crate::core::policy::validation::Validators;
 use crate::net::body::Body;
 use crate::net::upstream::Failure;
 use crate::runtime::clock::Clock;
@@ -77,28 +78,41 @@ impl Fetcher {
         Self { sniffer, has_statistics, listeners, clock }
     }
 
-    /// `cached` has the fingerprints of the version in the cache, which spare parsing an unchanged feed.
+    /// Whether it matters how well the origin compresses this feed. Under `no-transform`, we compress only if it does.
+    pub fn needs_gzip(&self, cached: Option<&CachedFeed>) -> bool {
+        self.has_statistics || cached.is_some_and(|feed| feed.headers.response.no_transform)
+    }
+
+    /// A body that is the same as the `cached` feed's is not parsed again.
     pub async fn fetch(
         &self,
         target: &Target,
         validators: Option<&Validators>,
-        cached: Option<Fingerprints>,
+        cached: Option<&CachedFeed>,
     ) -> FetchResult {
         let settings = &target.settings;
         let Some(_permit) = self.clock.within(settings.origin_timeout, target.origin.fetches.acquire()).await else {
             return FetchResult::failed("max_fetches were under way for all of origin_timeout");
         };
         let requested_at = self.clock.now();
-        let response = match self.send(target, validators).await {
+        // Over loopback, compression costs both ends more than it saves.
+        let is_local = matches!(target.origin.upstream.authority.host(), "localhost" | "127.0.0.1" | "[::1]");
+        let gzip = !is_local || self.needs_gzip(cached);
+        let response = match self.send(target, gzip, validators).await {
             Ok(response) => response,
             Err(result) => return *result,
         };
         if response.status() != StatusCode::OK {
             return self.without_feed(target, response, validators.is_some());
         }
-        match self.sniffer.sniff(response, settings, cached).await {
-            Ok(sniffed) => FetchResult::uncacheable(target, &sniffed.feed.headers)
-                .unwrap_or(FetchResult::Feed(Box::new(FetchedFeed { requested_at, ..*sniffed.feed }))),
+        let fingerprints = cached.and_then(|feed| feed.version.head()).map(|head| head.fingerprints);
+        match self.sniffer.sniff(response, settings, fingerprints).await {
+            Ok(sniffed) => {
+                let mut feed = sniffed.feed;
+                feed.requested_at = requested_at;
+                feed.baseline.asked_with(gzip);
+                FetchResult::uncacheable(target, &feed.headers).unwrap_or(FetchResult::Feed(feed))
+            }
             Err(SniffError::Broken(_, cause)) => FetchResult::failed(cause),
             Err(SniffError::Rejected(Rejection::Unusable(Unusable::NotFeed), _)) => FetchResult::NotFeed,
             Err(SniffError::Rejected(Rejection::TooLarge, _)) => FetchResult::TooLarge,
@@ -108,14 +122,16 @@ impl Fetcher {
     }
 
     pub async fn is_not_found(&self, target: &Target) -> bool {
-        self.send(target, None).await.is_ok_and(|response| response.status() == StatusCode::NOT_FOUND)
+        self.send(target, true, None).await.is_ok_and(|response| response.status() == StatusCode::NOT_FOUND)
     }
 
-    async fn send(&self, target: &Target, validators: Option<&Validators>) -> Result<Response<Body>, Box<FetchResult>> {
-        // Over loopback, compression costs both ends more than it saves.
-        let is_local = matches!(target.origin.upstream.authority.host(), "localhost" | "127.0.0.1" | "[::1]");
-        let coding = if is_local && !self.has_statistics { "identity" } else { "gzip" };
-        let request = request(&target.key, coding, validators)
+    async fn send(
+        &self,
+        target: &Target,
+        gzip: bool,
+        validators: Option<&Validators>,
+    ) -> Result<Response<Body>, Box<FetchResult>> {
+        let request = request(target, gzip, validators)
             .map_err(|_| FetchResult::Refused("its address cannot be requested".to_owned()))?;
         self.listeners.emit(FeedEvent::OriginRequested);
         Ok(target.origin.client.send(request, &target.settings).await.map_err(FetchResult::Unreachable)?)
@@ -139,20 +155,17 @@ impl Fetcher {
 }
 
 /// The request has what the key holds, and fixed headers. Nothing else of any reader's may shape a shared response.
-fn request(key: &Key, coding: &str, validators: Option<&Validators>) -> http::Result<Request<Body>> {
-    let (scheme, host, target) = key.url();
-    let mut request = Request::get(target)
+fn request(target: &Target, gzip: bool, validators: Option<&Validators>) -> http::Result<Request<Body>> {
+    let key = &target.key;
+    let (scheme, host, path) = key.url();
+    let mut request = Request::get(path)
         .header(HOST, host)
-        .header(ACCEPT_ENCODING, coding)
-        .header(VIA, "1.1 deltafeed")
+        .header(ACCEPT_ENCODING, if gzip { "gzip" } else { "identity" })
         .header(X_FORWARDED_HOST, host)
-        .header(X_FORWARDED_PROTO, scheme);
-    request = match validators {
-        Some(Validators { etag: Some(etag), .. }) => request.header(IF_NONE_MATCH, etag),
-        Some(Validators { last_modified: Some(date), .. }) => request.header(IF_MODIFIED_SINCE, date),
-        _ => request,
-    };
-    let mut request = request.body(Body::empty())?;
+        .header(X_FORWARDED_PROTO, scheme)
+        .body(Body::empty())?;
+    request.headers_mut().extend(target.settings.via.then(|| (VIA, HeaderValue::from_static("1.1 deltafeed"))));
+    request.headers_mut().extend(validators.and_then(Validators::condition));
     let keyed = key.varies_by();
     let defaults = [(USER_AGENT, concat!("deltafeed/", env!("CARGO_PKG_VERSION"))), (ACCEPT, "*/*")];
     let defaults = defaults.into_iter().filter(|(name, _)| !keyed.contains(name));

@@ -9,6 +9,7 @@ use crate::core::codec;
 use crate::core::feed::{Document, Fingerprints, ItemId};
 use crate::core::history::{self, Commit, Contents, DepartedRecord, Journal, LogHead, Previous, Rules, StoredDocument};
 use crate::core::policy::key::Key;
+use crate::core::policy::{pace, validation};
 use crate::core::time::{SECOND, Time};
 use crate::engine::cache::BodyCache;
 use crate::engine::coordinator::Coordinator;
@@ -24,6 +25,25 @@ use crate::store::{FeedLog, FetchState, PatchChain, StateUpdate, StoreError, Sto
 /// A feed's patches may take as many bytes as its document, or this many if that is more.
 const PATCH_ALLOWANCE: usize = 64 << 10;
 
+/// How a document was fetched.
+#[derive(Clone, Copy)]
+pub(super) struct FetchNotes {
+    pub since_last_fetch: Duration,
+    /// It is a changed answer to a conditional fetch.
+    pub is_unconfirmed: bool,
+    /// Whether a conditional fetch would have missed a change in it. It is `None` where that counts for nothing.
+    pub was_hidden: Option<bool>,
+}
+
+pub(super) enum CommitResult {
+    /// The feed as it is to be served, uncommitted if the store failed.
+    Feed(Box<CachedFeed>),
+    /// The store failed, and there is no document to serve.
+    Nothing,
+    /// The document may be only a part of the feed, and was not committed.
+    Unconfirmed,
+}
+
 /// A fetched document, and what its comparison with the log needs to know.
 #[derive(Clone)]
 struct NewDocument {
@@ -34,7 +54,7 @@ struct NewDocument {
     was_suspended: bool,
     /// Readers may have been given documents that the log never saw.
     was_bypassed: bool,
-    since_last_fetch: Duration,
+    notes: FetchNotes,
 }
 
 /// What the log holds before the commit.
@@ -64,17 +84,15 @@ impl Committer {
         Self { log, bodies, coordinator, workers, clock }
     }
 
-    /// Returns the feed as it is to be served, uncommitted if the store failed. It is `None` if there is then no
-    /// document to serve.
     pub(super) async fn commit(
         &self,
         target: &Target,
         before: Option<&CachedFeed>,
         mut state: FetchState,
         fetched: &FetchedFeed,
-        since_last_fetch: Duration,
+        notes: FetchNotes,
         finishing: &Finishing,
-    ) -> Option<CachedFeed> {
+    ) -> CommitResult {
         let cached = before.map(|feed| &feed.version);
         let differs = |other: &Fingerprints| other.without_stamps != fetched.fingerprints.without_stamps;
         let was_bypassed = match cached {
@@ -87,7 +105,7 @@ impl Committer {
             settings: Arc::clone(&target.settings),
             was_suspended: before.is_some_and(CachedFeed::is_suspended),
             was_bypassed,
-            since_last_fetch,
+            notes,
         };
 
         let mut committed = match cached.and_then(Version::head) {
@@ -100,7 +118,7 @@ impl Committer {
                 Ok(Stored::Feed(record))
                     if !was_bypassed && self.coordinator.is_overtaken(fetched.requested_at, &record) =>
                 {
-                    return Some(CachedFeed::from_record(target, *record));
+                    return CommitResult::Feed(Box::new(CachedFeed::from_record(target, *record)));
                 }
                 Ok(Stored::Feed(record)) => self.append(target, &new, Some(record.head), &mut state, finishing).await,
                 Ok(_) => self.append(target, &new, None, &mut state, finishing).await,
@@ -108,20 +126,25 @@ impl Committer {
             };
         }
         let version = match (committed, cached) {
-            (Ok(head), _) => Version::committed(&head),
+            (Ok(Some(head)), _) => Version::committed(&head),
+            (Ok(None), _) => return CommitResult::Unconfirmed,
+            // Without the log there is nothing to compare with.
+            (Err(_), _) if notes.is_unconfirmed => return CommitResult::Unconfirmed,
             (Err(error), Some(cached)) if cached.fingerprints().is_some_and(|cached| !differs(&cached)) => {
                 tracing::error!(feed = %target.key, "{error}");
                 cached.clone()
             }
             (Err(error), _) => {
                 tracing::error!(feed = %target.key, "{error}; readers get the full feed, and this version is not in its history");
-                Version::uncommitted(new.document?.bytes.clone(), new.fingerprints, was_bypassed)
+                let Some(document) = new.document else { return CommitResult::Nothing };
+                Version::uncommitted(document.bytes.clone(), new.fingerprints, was_bypassed)
             }
         };
-        Some(CachedFeed::new(target, version, state))
+        CommitResult::Feed(Box::new(CachedFeed::new(target, version, state)))
     }
 
-    /// Appends a version after `head` if the document is news, and returns the log's head.
+    /// Appends a version after `head` if the document is news, and returns the log's head. Returns `None` if
+    /// the document needs confirming.
     async fn append(
         &self,
         target: &Target,
@@ -129,20 +152,32 @@ impl Committer {
         head: Option<LogHead>,
         state: &mut FetchState,
         finishing: &Finishing,
-    ) -> Result<LogHead, EngineError> {
+    ) -> Result<Option<LogHead>, EngineError> {
         let (key, rules, now) = (&target.key, target.rules(state), self.clock.now());
         let earlier = match head {
             Some(head) if !new.was_bypassed && !history::needs_commit(&head, &new.fingerprints, &rules, now) => {
-                state.status.update_fetch_interval(None, new.since_last_fetch, &target.settings, now);
+                state.status.slow_down(new.notes.since_last_fetch, &target.settings, now);
                 self.save_state(key, &Version::committed(&head), target.state_update(state.clone(), now)).await;
-                return Ok(head);
+                return Ok(Some(head));
             }
             Some(head) => Some(self.read_log(key, head, new).await?),
             None => None,
         };
+        let earlier_size = earlier.as_ref().map(|log| log.contents.document.bytes.len());
         let (input, compared_at) = (new.clone(), self.clock.now());
         let compared = self.workers.spawn(move || compare(input, earlier.as_ref(), &rules, compared_at)).await?;
         let (commit, patch_chain) = compared.ok_or(EngineError::CONFLICT)?;
+        let (head, summary, document) = (commit.head.clone(), commit.summary, commit.contents.document.bytes.clone());
+        // Of a document without items, whether empty or opaque, only the size can be compared.
+        let has_items = summary.items > 0;
+        let may_be_partial = match earlier_size {
+            Some(size) if !has_items => document.len() < size,
+            Some(_) => validation::may_be_partial(&summary),
+            None => true,
+        };
+        if new.notes.is_unconfirmed && may_be_partial {
+            return Ok(None);
+        }
 
         // A version's date must rise, yet not be in the future (RFC 9110 §8.8.2.1), so a second version within one
         // second waits for the next. A longer wait would mean that the clock was set back.
@@ -152,8 +187,15 @@ impl Committer {
             finishing.set();
             next_second.await;
         }
-        let (head, summary, document) = (commit.head.clone(), commit.summary, commit.contents.document.bytes.clone());
-        state.status.update_fetch_interval(Some(&summary), new.since_last_fetch, &target.settings, now);
+        let (status, items) = (&mut state.status, new.document.as_deref().map_or(&[][..], Document::items));
+        let median_date = pace::median_date(items, now);
+        status.pace.note_version(&summary, median_date, new.notes.since_last_fetch, &target.settings, now);
+        status.limit_pace(&target.settings, now);
+        // An edit alone may be noise, such as a random id in the text, which the origin is right to keep from readers.
+        let is_news = !has_items || summary.arrived + summary.scrolled_off + summary.withdrawn > 0;
+        if let Some(was_hidden) = new.notes.was_hidden.filter(|_| is_news && new.document.is_some()) {
+            status.validation.note_change(was_hidden, now);
+        }
         self.log.append(key, commit, patch_chain, target.state_update(state.clone(), self.clock.now())).await?;
         self.bodies.put_plain(self.bodies.epoch(), head.body, document);
 
@@ -163,10 +205,10 @@ impl Committer {
             tracing::warn!(feed = %key, "readers get the whole feed, which cannot be cut safely: {why}");
         }
         if gap {
-            let gaps = state.status.gaps;
+            let gaps = state.status.pace.gaps;
             tracing::warn!(feed = %key, gaps, "no item is left from the version before, so some may have been missed");
         }
-        Ok(head)
+        Ok(Some(head))
     }
 
     async fn read_log(&self, key: &Key, head: LogHead, new: &NewDocument) -> Result<LogState, StoreError> {

@@ -17,6 +17,7 @@ use super::feed::CachedFeed;
 use super::target::Target;
 use crate::core::http::conditions::Conditions;
 use crate::core::policy::key::Key;
+use crate::core::policy::status::Demand;
 use crate::core::time::SECOND;
 use crate::runtime::clock::Clock;
 use crate::runtime::single_flight::{Finishing, Flight, SingleFlight};
@@ -66,11 +67,12 @@ impl Refresher {
             Some(CacheEntry::Feed(feed)) => Some(feed),
             None => None,
         };
-        let is_fresh = |feed: &CachedFeed| self.cache.is_fresh(feed, &target.settings, self.clock.now());
+        let demand = reason.demand();
+        let is_fresh = |feed: &CachedFeed| self.cache.satisfies(feed, demand, &target.settings, self.clock.now());
         let suffices = |stored: &CachedFeed| match reason {
             RefreshReason::Backfilled { .. } => false,
             RefreshReason::Resync => true,
-            RefreshReason::Stale => is_fresh(stored),
+            RefreshReason::Stale(_) => is_fresh(stored),
             RefreshReason::Miss | RefreshReason::MissWithFeed { .. } => !stored.is_suspended() && is_fresh(stored),
         };
         match self.coordinator.await_turn(&target, cached, suffices).await {
@@ -79,22 +81,25 @@ impl Refresher {
                 RefreshResult::Feed(self.cache.put(feed))
             }
             FetchTurn::Fetch { cached, is_in_doubt, has_lease } => {
-                let reason =
-                    if is_in_doubt && matches!(reason, RefreshReason::Stale) { RefreshReason::Resync } else { reason };
-                let fetch = Box::pin(self.revalidator.revalidate(&target, cached, reason, &finishing));
+                let fetch = Box::pin(self.revalidator.revalidate(&target, cached, reason, is_in_doubt, &finishing));
                 self.coordinator.take_turn(&target.key, has_lease, fetch).await
             }
         }
     }
 
     /// Refreshes a stale feed for a reader, which waits no longer than `stale_wait` if it may be served stale.
-    pub async fn revalidate(self: &Arc<Self>, target: &Target, stale: Arc<CachedFeed>) -> Revalidation {
+    pub async fn revalidate(self: &Arc<Self>, target: &Target, stale: Arc<CachedFeed>, demand: Demand) -> Revalidation {
         let settings = &target.settings;
         let can_serve_stale = stale.status.can_serve_stale(settings, self.clock.now());
         let mut timeout = self.clock.sleep(settings.stale_wait);
-        let mut flight = self.refresh(target, RefreshReason::Stale);
-        // With `refresh = 0`, a fetch that began before this request doesn't count. Nor does one from before a purge.
-        let mut began_too_early = !flight.is_leader && settings.refresh.is_some_and(|refresh| refresh.is_zero());
+        let mut flight = self.refresh(target, RefreshReason::Stale(demand));
+        // Another request's fetch doesn't count under `refresh = 0`, or if it got a 304 where we need the whole feed.
+        let mut is_shared = !flight.is_leader;
+        let falls_short = |feed: &CachedFeed| {
+            settings.refresh.is_some_and(|refresh| refresh.is_zero())
+                || (feed.status.trouble.is_none() && feed.status.is_unverified(demand, settings, self.clock.now()))
+        };
+        // Nor does a fetch from before a purge.
         let purge = self.cache.purges.latest(stale.site);
         let (mut newest, mut is_extended) = (stale, false);
         loop {
@@ -102,11 +107,11 @@ impl Refresher {
                 biased;
                 result = flight.result() => match result {
                     Ok(RefreshResult::Feed(feed)) if !feed.is_suspended() => {
-                        if !std::mem::take(&mut began_too_early) && feed.status.purge >= purge {
+                        if !(std::mem::take(&mut is_shared) && falls_short(&feed)) && feed.status.purge >= purge {
                             return Revalidation::Done(feed);
                         }
                         (newest, is_extended) = (feed, false);
-                        flight = self.refresh(target, RefreshReason::Stale);
+                        flight = self.refresh(target, RefreshReason::Stale(demand));
                     }
                     Ok(RefreshResult::Feed(_) | RefreshResult::Superseded) => return Revalidation::Superseded,
                     Ok(RefreshResult::Uncacheable(_)) | Err(_) => return Revalidation::Unavailable,
@@ -115,7 +120,7 @@ impl Refresher {
                     if is_extended || !flight.is_finishing() {
                         return Revalidation::TimedOut(newest);
                     }
-                    // The commit is only waiting for the next second, which doesn't count against `stale_wait`.
+                    // The origin has answered. Its change is being confirmed, or the commit waits for the next second.
                     timeout = self.clock.sleep(SECOND.saturating_add(settings.stale_wait.max(SECOND)));
                     is_extended = true;
                 }

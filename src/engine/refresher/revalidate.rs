@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use super::commit::Committer;
+use super::commit::{CommitResult, Committer, FetchNotes};
 use crate::core::feed::Unusable;
+use crate::core::history;
 use crate::core::policy::headers;
-use crate::core::policy::status::Validators;
+use crate::core::policy::status::Demand;
+use crate::core::policy::validation::Validators;
 use crate::core::time::Time;
 use crate::engine::cache::{FeedCache, NegativeEntry, RefreshResult};
 use crate::engine::events::{FeedEvent, Listeners};
@@ -20,7 +22,7 @@ use crate::store::{FetchState, StateUpdate};
 const MAX_TITLE: usize = 200;
 
 pub enum RefreshReason {
-    Stale,
+    Stale(Demand),
     /// A request that was forwarded showed that there is, or may be, a feed.
     Miss,
     /// Such a request got the very response that our own fetch would. It was sent after the purge with this stamp.
@@ -34,6 +36,12 @@ pub enum RefreshReason {
     Backfilled {
         has_pages: bool,
     },
+}
+
+impl RefreshReason {
+    pub(super) fn demand(&self) -> Demand {
+        if let Self::Stale(demand) = self { *demand } else { Demand::Background }
+    }
 }
 
 pub struct Revalidator {
@@ -55,39 +63,55 @@ impl Revalidator {
         Self { cache, fetcher, committer, listeners, clock }
     }
 
+    /// `is_in_doubt` says that a shared store could not confirm `cached`, so that it may be behind however fresh it is.
     pub(super) async fn revalidate(
         &self,
         target: &Target,
         cached: Option<Arc<CachedFeed>>,
         reason: RefreshReason,
+        is_in_doubt: bool,
         finishing: &Finishing,
     ) -> RefreshResult {
         let (before, now) = (cached.as_deref(), self.clock.now());
         let mut state = before.map_or_else(FetchState::default, CachedFeed::fetch_state);
         // These two reasons can arise in the background, so they are no sign of a reader.
-        let keeps_last_read = matches!(reason, RefreshReason::Stale | RefreshReason::Resync);
+        let keeps_last_read = matches!(reason, RefreshReason::Stale(_) | RefreshReason::Resync);
         state.status.last_read = before.filter(|_| keeps_last_read).map_or(now, CachedFeed::last_read);
+        let demand = reason.demand();
+        state.status.asked_once = before.is_none() || (state.status.asked_once && demand == Demand::Background);
         let latest_purge = self.cache.purges.latest(target.key.site());
         if latest_purge > state.status.purge {
             // After a purge the origin's validators are not believed.
-            (state.status.purge, state.status.verified) = (latest_purge, Time::default());
+            (state.status.purge, state.status.validation.verified) = (latest_purge, Time::default());
         }
         if let RefreshReason::Backfilled { has_pages } = reason {
             state.status.filled = Some(has_pages);
         }
 
-        let fetched = match (reason, &cached) {
+        let may_skip = match reason {
+            RefreshReason::Stale(_) => !is_in_doubt,
+            RefreshReason::Miss | RefreshReason::MissWithFeed { .. } => true,
+            RefreshReason::Resync | RefreshReason::Backfilled { .. } => false,
+        };
+        let mut validators = before.and_then(|feed| conditions(target, feed, &state, demand, now));
+        let mut fetched = match (reason, &cached) {
             (RefreshReason::MissWithFeed { feed, purge }, None) if purge == latest_purge => FetchResult::Feed(feed),
             // Another refresh ended between the request's lookup and this one's start.
-            (RefreshReason::Stale | RefreshReason::Miss | RefreshReason::MissWithFeed { .. }, Some(feed))
-                if !feed.is_suspended() && self.cache.is_fresh(feed, &target.settings, now) =>
+            (_, Some(feed))
+                if may_skip && !feed.is_suspended() && self.cache.satisfies(feed, demand, &target.settings, now) =>
             {
                 return RefreshResult::Feed(Arc::clone(feed));
             }
-            _ => self.fetch(target, before, &mut state).await,
+            _ => self.fetcher.fetch(target, validators.as_ref(), before).await,
         };
-        let title = title_of(&fetched);
-        let result = self.apply(target, before, state, fetched, finishing).await;
+        let (result, title) = loop {
+            let (title, was_conditional) = (title_of(&fetched), validators.take().is_some());
+            if let Some(result) = self.apply(target, before, state.clone(), fetched, was_conditional, finishing).await {
+                break (result, title);
+            }
+            finishing.set();
+            fetched = self.fetcher.fetch(target, None, before).await;
+        };
         if let RefreshResult::Feed(after) = &result {
             after.mark_read(before.map_or(now, CachedFeed::last_read).max(after.last_read()));
             self.listeners.emit(FeedEvent::Fetched { target, before, after, title: title.as_deref() });
@@ -95,48 +119,16 @@ impl Revalidator {
         result
     }
 
-    /// Fetches conditionally where that is safe, and notes when the origin's validators prove unreliable.
-    async fn fetch(&self, target: &Target, before: Option<&CachedFeed>, state: &mut FetchState) -> FetchResult {
-        let (rules, now) = (target.rules(state), self.clock.now());
-        let status = &mut state.status;
-        let head = before.and_then(|feed| feed.version.head());
-        let cached = head.as_ref().map(|head| head.fingerprints);
-        let mut unconfirmed = None;
-        // What we add to a feed can change only with a document in hand, so an outdated one is fetched in full.
-        if let Some(head) = head.filter(|head| !head.is_outdated_by(&rules, now))
-            && let Some(validators) = status.conditions(&target.settings, now)
-        {
-            match self.fetcher.fetch(target, Some(validators), cached).await {
-                // Some origins answer a conditional request with a part of the feed, so a change is fetched again.
-                FetchResult::Feed(feed) if head.changes_for_readers(&feed.fingerprints, now) => {
-                    unconfirmed = Some(feed.fingerprints.without_ignored);
-                }
-                other => return other,
-            }
-        }
-        let fetched = self.fetcher.fetch(target, None, cached).await;
-        if let FetchResult::Feed(feed) = &fetched {
-            let content = feed.fingerprints.without_ignored;
-            let hid_change = cached.is_some_and(|cached| cached.without_ignored != content)
-                && status.validators.would_match(&Validators::of(&feed.headers, now));
-            let sent_part = unconfirmed.is_some_and(|unconfirmed| unconfirmed != content);
-            if (hid_change || sent_part) && !status.validators_unreliable {
-                tracing::info!(feed = %target.key, "the origin's validators are unreliable; fetching unconditionally from now on");
-                status.validators_unreliable = true;
-            }
-            status.verified = now;
-        }
-        fetched
-    }
-
+    /// Returns `None` if a conditional fetch has brought what may be only a part of the feed.
     async fn apply(
         &self,
         target: &Target,
         before: Option<&CachedFeed>,
         mut state: FetchState,
         fetched: FetchResult,
+        was_conditional: bool,
         finishing: &Finishing,
-    ) -> RefreshResult {
+    ) -> Option<RefreshResult> {
         let (settings, now) = (&target.settings, self.clock.now());
         let since_last_fetch = now.since(state.status.tried);
         let status = &mut state.status;
@@ -144,19 +136,26 @@ impl Revalidator {
         match fetched {
             FetchResult::Feed(fetched) => {
                 status.succeed(&fetched.headers, now);
-                status.validators = Validators::of(&fetched.headers, now);
+                let (validation, validators) = (&mut status.validation, Validators::of(&fetched.headers, now));
+                let was_hidden = validation.in_use().would_match(&validators);
+                // A change that the origin has announced by a purge did no harm by being hidden.
+                let is_harmless = was_conditional || validation.verified == Time::default();
+                let was_hidden = (!was_hidden || !is_harmless).then_some(was_hidden);
+                let is_same = before
+                    .and_then(|feed| feed.version.fingerprints())
+                    .is_some_and(|cached| cached.without_ignored == fetched.fingerprints.without_ignored);
+                validation.renew(validators, was_conditional && is_same, now);
                 status.baseline = fetched.baseline;
-                if before.is_none() {
-                    (status.verified, status.last_arrival) = (now, now);
-                }
                 state.headers = headers::stored_headers(fetched.headers.clone(), settings);
-                let Some(feed) =
-                    self.committer.commit(target, before, state, &fetched, since_last_fetch, finishing).await
-                else {
-                    return RefreshResult::Uncacheable(NegativeEntry::Inconclusive);
+                let notes = FetchNotes { since_last_fetch, is_unconfirmed: was_conditional && !is_same, was_hidden };
+                return match self.committer.commit(target, before, state, &fetched, notes, finishing).await {
+                    CommitResult::Feed(feed) => {
+                        log_health_change(before, &feed);
+                        Some(RefreshResult::Feed(self.cache.put(*feed)))
+                    }
+                    CommitResult::Nothing => Some(RefreshResult::Uncacheable(NegativeEntry::Inconclusive)),
+                    CommitResult::Unconfirmed => None,
                 };
-                log_health_change(before, &feed);
-                return RefreshResult::Feed(self.cache.put(feed));
             }
             // A 304 updates the stored headers (RFC 9111 §4.3.4).
             FetchResult::NotModified(newer) => {
@@ -173,7 +172,7 @@ impl Revalidator {
                     let update = StateUpdate { next_fetch: None, ..target.state_update(state, now) };
                     self.committer.save_state(&target.key, &before.version, update).await;
                 }
-                return RefreshResult::Superseded;
+                return Some(RefreshResult::Superseded);
             }
             FetchResult::Failed { cause, retry_after } => {
                 status.fail(cause, false, retry_after, now);
@@ -190,14 +189,22 @@ impl Revalidator {
                 negative = NegativeEntry::TooLarge;
             }
         }
-        let Some(before) = before else { return RefreshResult::Uncacheable(negative) };
-        state.status.update_fetch_interval(None, since_last_fetch, settings, now);
+        let Some(before) = before else { return Some(RefreshResult::Uncacheable(negative)) };
+        state.status.slow_down(since_last_fetch, settings, now);
         let mut feed = CachedFeed::new(target, before.version.clone(), state);
         feed.unreachable = unreachable;
         log_health_change(Some(before), &feed);
         self.committer.save_state(&target.key, &feed.version, target.state_update(feed.fetch_state(), now)).await;
-        RefreshResult::Feed(self.cache.put(feed))
+        Some(RefreshResult::Feed(self.cache.put(feed)))
     }
+}
+
+/// The validators for the next fetch of `feed`, unless that has to be unconditional.
+fn conditions(target: &Target, feed: &CachedFeed, state: &FetchState, demand: Demand, now: Time) -> Option<Validators> {
+    // A commit that is due for the same document, as when our additions to it change, needs that document in hand.
+    let head = feed.version.head()?;
+    let is_commit_due = history::needs_commit(&head, &head.fingerprints, &target.rules(state), now);
+    state.status.conditions(demand, &target.settings, now).filter(|_| !is_commit_due)
 }
 
 fn title_of(fetched: &FetchResult) -> Option<String> {
@@ -212,6 +219,14 @@ fn log_health_change(before: Option<&CachedFeed>, after: &CachedFeed) {
         (feed.status.suspended.clone(), feed.status.trouble.as_ref().map(|trouble| trouble.cause.clone()))
     };
     let (now, feed) = (health(after), &after.key);
+    let is_unreliable = |feed: &CachedFeed| feed.status.validation.is_unreliable();
+    match (before.is_some_and(is_unreliable), is_unreliable(after)) {
+        (false, true) => {
+            tracing::warn!(%feed, "the origin's validators hid two changes in a row, so each fetch gets the whole feed");
+        }
+        (true, false) => tracing::info!(%feed, "fetches are conditional again"),
+        _ => {}
+    }
     if before.map(health).unwrap_or_default() == now {
         return;
     }

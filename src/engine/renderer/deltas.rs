@@ -5,13 +5,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 use moka::sync::Cache;
 
+use super::RenderRequest;
 use super::documents::Documents;
 use crate::config::Settings;
 use crate::core::digest::Digest;
 use crate::core::feed::Document;
 use crate::core::history::{self, DeltaRange, Live, Seq, Validator, VersionId};
 use crate::core::http::coding::Offer;
-use crate::core::http::conditions::Conditions;
 use crate::core::http::tag::Tag;
 use crate::core::policy::answer::{self, NoDelta};
 use crate::core::time::{SECOND, Time};
@@ -31,6 +31,8 @@ pub struct ItemDelta {
     /// It says something that the current document doesn't.
     pub catches_up: bool,
     pub page_end: Option<PageEnd>,
+    /// Why it has every current item, where it is a 226 only for the sake of the marked tag or what scrolled off.
+    pub why_whole: Option<NoDelta>,
 }
 
 /// Where a page of a longer delta ends.
@@ -51,8 +53,15 @@ struct DeltaEntry {
     expires: Time,
 }
 
-/// The feed's digest, which a new version changes; the epoch; and the base.
-type DeltaKey = (Digest, Epoch, Seq);
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct DeltaKey {
+    /// The feed's digest, which a new version changes.
+    feed: Digest,
+    epoch: Epoch,
+    base: Seq,
+    /// The base may be a cache's and not the reader's, so no current item is left out.
+    keeps_all: bool,
+}
 
 #[derive(Clone)]
 struct BuiltDelta {
@@ -81,22 +90,23 @@ impl ItemDeltas {
     pub async fn get(
         self: &Arc<Self>,
         feed: &Arc<CachedFeed>,
-        conditions: &Conditions,
-        settings: &Arc<Settings>,
-        codings: Offer,
-        now: Time,
+        request: &RenderRequest<'_>,
     ) -> Result<Result<ItemDelta, NoDelta>, EngineError> {
+        let &RenderRequest { conditions, settings, needs_mark, codings, now, .. } = request;
         let Some(at) = feed.version.id() else { return Ok(Err(NoDelta::StoreDown)) };
-        let mut newest: Option<(Seq, Validator)> = None;
+        let (mut own, mut doubtful): (Option<(Seq, Validator)>, Option<(Seq, Validator)>) = (None, None);
         for validator in answer::bases(conditions) {
-            let seq = self.bases.find(feed, at, validator).await?;
-            if seq > newest.map(|(seq, _)| seq) {
-                newest = seq.map(|seq| (seq, validator));
+            let Some(seq) = self.bases.find(feed, at, validator).await? else { continue };
+            if answer::is_readers_own(validator, conditions, needs_mark) {
+                own = own.filter(|(newest, _)| *newest >= seq).or(Some((seq, validator)));
+            } else {
+                doubtful = doubtful.filter(|(oldest, _)| *oldest <= seq).or(Some((seq, validator)));
             }
         }
-        let Some((seq, base)) = newest else { return Ok(Err(NoDelta::UnknownBase)) };
+        let Some((seq, base)) = own.or(doubtful) else { return Ok(Err(NoDelta::UnknownBase)) };
 
-        let key = (feed.digest, self.documents.bodies.epoch(), seq);
+        let keeps_all = own.is_none();
+        let key = DeltaKey { feed: feed.digest, epoch: self.documents.bodies.epoch(), base: seq, keeps_all };
         let entry = self.entries.get(&key).filter(|entry| now <= entry.expires);
         let body = entry.as_ref().and_then(|entry| self.documents.compressor.cached(entry.digest?, codings));
         let found = match (entry, body) {
@@ -104,8 +114,19 @@ impl ItemDeltas {
             (Some(entry), Some(body)) => Some((entry, body)),
             (entry, _) => Box::pin(self.encode(feed, at, key, entry, settings, codings)).await?,
         };
-        let Some((DeltaEntry { catches_up, page_end, .. }, body)) = found else { return Ok(Err(NoDelta::AllNew)) };
-        Ok(Ok(ItemDelta { base, body, catches_up, page_end }))
+        let why_whole = keeps_all.then_some(NoDelta::ViaCache);
+        Ok(match found {
+            Some((DeltaEntry { catches_up, page_end, .. }, body)) => {
+                Ok(ItemDelta { base, body, catches_up, page_end, why_whole })
+            }
+            // A 200 would leave the reader without a marked tag.
+            None if needs_mark => {
+                let (body, why_whole) =
+                    (self.documents.encoded(feed, codings).await?, why_whole.or(Some(NoDelta::AllNew)));
+                Ok(ItemDelta { base, body, catches_up: false, page_end: None, why_whole })
+            }
+            None => Err(NoDelta::AllNew),
+        })
     }
 
     async fn encode(
@@ -133,14 +154,16 @@ impl ItemDeltas {
         self: Arc<Self>,
         feed: Arc<CachedFeed>,
         at: VersionId,
-        key @ (_, epoch, base): DeltaKey,
+        key @ DeltaKey { epoch, base, keeps_all, .. }: DeltaKey,
         settings: Arc<Settings>,
     ) -> Result<BuiltDelta, EngineError> {
         let Documents { log, bodies, workers, clock, .. } = &*self.documents;
         let contents = log.contents(&feed.key, at).await?;
         let left_since = clock.now() - settings.retention;
         let filter = DepartedFilter { left_since, scrolled_off: settings.catch_up, withdrawn: settings.tombstones };
-        let (stop, page_end) = self.page_end(&feed, &contents.live, base, at, filter, &settings).await?.unzip();
+        let page =
+            if keeps_all { None } else { self.page_end(&feed, &contents.live, base, at, filter, &settings).await? };
+        let (stop, page_end) = page.unzip();
         // No later page would bring what a page leaves out, and `page_items` bounds a page already.
         let limit = if settings.page_items.is_some() { settings.max_feed_size } else { contents.document.bytes.len() };
         let max_bytes = settings.max_delta_size.max(limit);
@@ -153,7 +176,9 @@ impl ItemDeltas {
         let assemble = move || {
             let document = Document::split(contents.document.bytes, contents.document.media, &settings.ignore).ok()?;
             let extent = DeltaRange { base, stop, next: next.as_deref(), max_size: max_bytes };
-            let delta = history::delta(&document, &contents.live, extent, &owed.departed);
+            // An item without a record counts as changed.
+            let live = if keeps_all { &[][..] } else { &contents.live };
+            let delta = history::delta(&document, live, extent, &owed.departed);
             Some((delta.bytes.map(|bytes| (Digest::of(&bytes), Bytes::from(bytes))), delta.left_out + owed.left_out))
         };
         let (delta, left_out) = workers.spawn(assemble).await?.unwrap_or_default();

@@ -45,6 +45,8 @@ pub struct RenderRequest<'a> {
     pub settings: &'a Arc<Settings>,
     /// Why the reader may not have a delta of items, if it may not.
     pub no_delta: Option<NoDelta>,
+    /// Only a marked tag shows what this reader holds, and only a 226 can give it one.
+    pub needs_mark: bool,
     pub codings: Offer,
     /// These differ from `codings` for a range request.
     pub codings_for_whole: Offer,
@@ -104,16 +106,14 @@ impl Renderer {
     ) -> Result<Representation, EngineError> {
         let items = match request.no_delta {
             Some(why) => Err(why),
-            None => {
-                match self.deltas.get(feed, request.conditions, request.settings, request.codings, request.now).await {
-                    Ok(items) => items,
-                    Err(error @ EngineError::Store(_)) if !error.is_conflict() => {
-                        tracing::error!(feed = %feed.key, "{error}; this reader gets the full feed");
-                        return self.whole(feed, request.codings_for_whole, NoDelta::StoreDown).await;
-                    }
-                    Err(error) => return Err(error),
+            None => match self.deltas.get(feed, request).await {
+                Ok(items) => items,
+                Err(error @ EngineError::Store(_)) if !error.is_conflict() => {
+                    tracing::error!(feed = %feed.key, "{error}; this reader gets the full feed");
+                    return self.whole(feed, request.codings_for_whole, NoDelta::StoreDown).await;
                 }
-            }
+                Err(error) => return Err(error),
+            },
         };
         match (&request.byte_offers, items) {
             (Some(offers), items) => Box::pin(self.smallest(feed, request, items, offers)).await,
@@ -143,7 +143,7 @@ impl Renderer {
         let why = items.as_ref().err().copied().unwrap_or(NoDelta::AllNew);
         let (mut items, mut candidates) = (items.ok(), Vec::new());
         if let Some(offer) = offers.vcdiff.as_ref().filter(|offer| offer.against_feed.is_ge() || items.is_none()) {
-            for listed in &request.conditions.tags {
+            for listed in request.conditions.tags.iter().filter(|listed| listed.marked || !request.needs_mark) {
                 let found = self.byte_deltas.smallest(feed, DiffBase::Tag(listed.tag), &offer.forms).await?;
                 candidates.extend(found.map(|(form, bytes)| Representation::Vcdiff(listed.tag, form, bytes)));
             }

@@ -11,6 +11,7 @@ use crate::core::history::{
     self, ChangeRecord, ChangeSummary, Commit, Contents, Departed, LogHead, Removal, StoredDocument,
 };
 use crate::core::policy::key::Key;
+use crate::core::policy::status::Demand;
 use crate::engine::{Engine, FeedCache, MAX_ATTEMPTS, RefreshReason, RefreshResult, Refresher, Target, Upstreams};
 use crate::jobs::backfill::Backfill;
 use crate::runtime::clock::Clock;
@@ -115,7 +116,7 @@ impl ItemEraser {
     /// Waits for a refresh that begins after this call, and for a backfill, which may yet bring the item.
     async fn refetch(&self, target: &Target) -> Option<RefreshResult> {
         loop {
-            let mut flight = self.refresher.refresh(target, RefreshReason::Stale);
+            let mut flight = self.refresher.refresh(target, RefreshReason::Stale(Demand::Background));
             let refreshed = flight.result().await.ok()?;
             if !flight.is_leader {
                 continue;
