@@ -25,7 +25,8 @@ pub fn run(args: &Args) -> Result<(), CommandError> {
     if let Some(tls) = &config.tls {
         say(format_args!("  https     {}", tls.listen))?;
     }
-    for warning in certificates.iter().flat_map(|certificates| certificates.warnings(Clock::System.now())) {
+    let of_certificates = certificates.iter().flat_map(|certificates| certificates.warnings(Clock::System.now()));
+    for warning in of_certificates.chain(config.warnings()) {
         say(format_args!("  warning   {warning}"))?;
     }
     say(format_args!("  store     {}", config.store))?;

@@ -37,6 +37,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<(), CommandError> {
     let config = configure(args)?;
     logging::start_log(LevelFilter::INFO);
+    warn_of(&config);
     let inherited =
         system::inherited_sockets().map_err(CommandError::because("cannot use a socket that was handed over"))?;
     system::raise_file_limit(config.limits.connections);
@@ -70,10 +71,14 @@ pub fn run(args: &Args) -> Result<(), CommandError> {
 
 /// A reload reopens the access log, even if the configuration is refused.
 async fn reload(args: &Args, proxy: &Running) {
-    let reloading = async { proxy.reload(configure(args)?).await.map_err(CommandError::work) };
+    let reloading = async { proxy.reload(configure(args).inspect(warn_of)?).await.map_err(CommandError::work) };
     let Err(failure) = reloading.await else { return tracing::info!("reloaded the configuration") };
     tracing::error!("the new configuration is refused, and the old one stays: {}", failure.message());
     proxy.reopen_log().await;
+}
+
+fn warn_of(config: &Config) {
+    config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
 }
 
 fn configure(args: &Args) -> Result<Config, CommandError> {

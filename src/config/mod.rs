@@ -18,7 +18,7 @@ mod tls;
 mod units;
 mod upstream;
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -62,9 +62,12 @@ pub struct Config {
     /// The threads that serve connections. By default there is one for each core but one.
     #[serde(deserialize_with = "Count::<1, 1024>::read")]
     pub threads: Option<usize>,
-    /// How long a reader may stall while it sends a request or takes an answer.
+    /// How long a reader may stall while it sends a request.
     #[serde(deserialize_with = "Timeout::read")]
     pub reader_timeout: Duration,
+    /// How long a reader may stall while it takes an answer. By default it is `reader_timeout`, if the file sets that.
+    #[serde(deserialize_with = "Timeout::read")]
+    pub send_timeout: Duration,
     /// How long answers under way get to finish at shutdown.
     #[serde(deserialize_with = "Period::read")]
     pub drain: Duration,
@@ -133,6 +136,22 @@ impl Config {
         differed.into_iter().filter_map(|(key, differed)| differed.then_some(key)).collect()
     }
 
+    /// What is valid, but probably not what the operator wants.
+    pub fn warnings(&self) -> Vec<String> {
+        let loopback = [IpNet::from(IpAddr::from(Ipv4Addr::LOCALHOST)), IpAddr::from(Ipv6Addr::LOCALHOST).into()];
+        let is_front = |allowed: &&IpNet| {
+            let overlaps = |front: &IpNet| front.contains(*allowed) || allowed.contains(front);
+            allowed.addr().is_loopback() || loopback.iter().chain(&self.trusted_proxies).any(overlaps)
+        };
+        let warn = |allowed| {
+            format!(
+                "[purge] allow has {allowed}: if a server in front connects from there and adds no X-Forwarded-For, as \
+                 nginx by default doesn't, anyone can purge. Use `token` instead"
+            )
+        };
+        self.purge.allow.iter().filter(is_front).map(warn).collect()
+    }
+
     /// Where statistics are kept, if any are.
     pub fn statistics(&self) -> Option<PathBuf> {
         self.admin.listen?;
@@ -146,6 +165,7 @@ impl Config {
             memory: 256 << 20,
             threads: None,
             reader_timeout: Duration::from_secs(30),
+            send_timeout: Duration::from_secs(60),
             proxy_protocol: Vec::new(),
             drain: Duration::from_secs(10),
             store: Storage::default(),
@@ -166,6 +186,9 @@ impl Config {
         keys::check(file)?;
         let mut config: Self = file.read()?;
 
+        if file.get("send_timeout").is_none() && file.get("reader_timeout").is_some() {
+            config.send_timeout = config.reader_timeout;
+        }
         config.store.path = folder.join(&config.store.path);
         let log_file = config.log.access.as_mut().filter(|path| **path != Path::new("-"));
         for path in [config.store.ca.as_mut(), config.admin.statistics.as_mut(), log_file].into_iter().flatten() {

@@ -80,6 +80,9 @@ pub struct Limits {
     /// Past this many, a feed is kept only once it is asked for again.
     #[serde(deserialize_with = "Count::<0, 1_000_000_000>::read")]
     pub new_feeds_per_day: usize,
+    /// The disk space for downloads that are read ahead of slow clients.
+    #[serde(deserialize_with = "Size::read")]
+    pub spool: u64,
 }
 
 impl Default for Limits {
@@ -90,6 +93,7 @@ impl Default for Limits {
             feeds: 2_000_000,
             feeds_per_host: 200_000,
             new_feeds_per_day: 5000,
+            spool: 1 << 30,
         }
     }
 }

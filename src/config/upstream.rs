@@ -69,6 +69,8 @@ pub struct UpstreamTable {
 pub struct Upstream {
     pub scheme: Scheme,
     pub authority: Authority,
+    /// The names and wildcards that it serves, in lower case. It is empty if the file lists none.
+    pub hosts: Vec<String>,
     /// The `Host` to send instead of the reader's.
     pub origin_host: Option<HeaderValue>,
     pub connect_timeout: Duration,
@@ -116,6 +118,7 @@ impl Upstream {
     ) -> Result<Self, Invalid> {
         let OriginUrl(defaults) = keys.url;
         let mut upstream = Self {
+            hosts: keys.hosts.iter().flatten().map(|host| host.to_ascii_lowercase()).collect(),
             origin_host: keys.origin_host.map(Notation::value),
             addresses: keys.addresses.unwrap_or(defaults.addresses),
             ca: keys.ca.map(|FilePath(ca)| folder.join(ca)),
@@ -173,6 +176,7 @@ impl Upstream {
             max_fetches: 32,
             scheme,
             authority,
+            hosts: Vec::new(),
             origin_host: None,
             connect_timeout: Duration::from_secs(5),
             paths: PathRules::default(),

@@ -92,7 +92,7 @@ impl NoticeWatcher {
     }
 
     pub async fn tick(self: &Arc<Self>) {
-        self.cache.purges.retry_announcements().await;
+        self.cache.purges.tick().await;
         let Ok(mut cursor) = self.cursor.try_lock() else { return };
         // A store that is down is reported by each fetch that it fails.
         if let Err(NoticeError::Statistics(error)) = self.apply_new(&mut cursor).await {

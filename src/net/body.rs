@@ -7,7 +7,7 @@ use std::{fmt, mem};
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
-use hyper::body::{Body as HttpBody, Frame, SizeHint};
+use hyper::body::{Body as HttpBody, Frame, Incoming, SizeHint};
 
 pub type BoxError = Box<dyn Error + Send + Sync>;
 
@@ -49,6 +49,12 @@ impl Body {
 impl From<Bytes> for Body {
     fn from(ready: Bytes) -> Self {
         Self { ready, rest: None }
+    }
+}
+
+impl From<Incoming> for Body {
+    fn from(body: Incoming) -> Self {
+        Self::stream(body)
     }
 }
 

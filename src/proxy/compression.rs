@@ -2,14 +2,18 @@
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 use std::{io, mem};
 
 use bytes::Bytes;
+use futures_util::{FutureExt, stream};
 use http::header::{
     ACCEPT_RANGES, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, ETAG, IF_MATCH, IF_NONE_MATCH, RANGE, VARY,
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode};
+use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Body as HttpBody, Frame};
+use tokio::time::{Instant, timeout_at};
 
 use crate::core::codec::StreamEncoder;
 use crate::core::http::coding::{Coding, Offer};
@@ -21,6 +25,9 @@ use crate::net::body::{Body, BoxError, Polled};
 const MIN_LENGTH: u64 = 256;
 /// How much is compressed before other requests get the thread: about a millisecond's work.
 const YIELD_AFTER: usize = 32 << 10;
+/// How long the head waits for `MIN_SAMPLE` bytes of the body, by which to tell whether compression pays.
+const SAMPLE_WAIT: Duration = Duration::from_millis(100);
+const MIN_SAMPLE: usize = 4 << 10;
 /// Each coding needs a tag of its own (RFC 9110 §8.8.3.3), so this and the coding's name follow the origin's.
 const TAG_SUFFIX: &str = "-df-";
 /// These headers describe the origin's bytes, not ours (RFC 9530 §2).
@@ -46,7 +53,8 @@ impl Compression {
         Self { offer, is_head: method == Method::HEAD, has_range: request_headers.contains_key(RANGE), held }
     }
 
-    pub fn apply(self, mut response: Response<Body>, allowed: bool) -> Response<Body> {
+    /// Decides on a coding, which [`carry_out`] applies if it makes the body smaller.
+    pub fn plan(self, mut response: Response<Body>, allowed: bool) -> Response<Body> {
         if response.status() == StatusCode::NOT_MODIFIED {
             self.relabel_304(response.headers_mut());
             return response;
@@ -56,12 +64,11 @@ impl Compression {
         }
         add_vary(response.headers_mut());
         let Some(coding) = self.offer.first().filter(|_| !self.has_range) else { return response };
-        if !self.is_head {
-            let Ok(encoder) = StreamEncoder::new(coding) else { return response };
-            response = response.map(|plain| Body::stream(CompressedBody::new(plain, encoder)));
+        if self.is_head {
+            label(response.headers_mut(), coding);
+        } else {
+            response.extensions_mut().insert(coding);
         }
-        relabel(response.headers_mut(), coding);
-        response.headers_mut().insert(CONTENT_ENCODING, HeaderValue::from_static(coding.name()));
         response
     }
 
@@ -86,6 +93,65 @@ impl Compression {
             add_vary(headers);
         }
     }
+}
+
+/// Compresses a response as planned, unless its start doesn't shrink: random data, or a few bytes now and then.
+pub async fn carry_out(mut response: Response<Body>) -> Response<Body> {
+    let Some(coding) = response.extensions_mut().remove::<Coding>() else { return response };
+    let (mut head, body) = response.into_parts();
+    let (start, rest) = sample(body).await;
+    let (start, unread) = (start.slice(..start.len().min(YIELD_AFTER)), start.slice(start.len().min(YIELD_AFTER)..));
+    let rest = Body::replay(unread, rest);
+    let body = match encode_start(&start, coding, rest.is_end_stream()) {
+        Some((encoded, encoder)) => {
+            label(&mut head.headers, coding);
+            let rest = encoder.map_or_else(Body::empty, |encoder| Body::stream(CompressedBody::new(rest, encoder)));
+            Body::replay(encoded.into(), rest)
+        }
+        None => Body::replay(start, rest),
+    };
+    Response::from_parts(head, body)
+}
+
+/// Splits a body after what comes of it promptly.
+async fn sample(mut body: Body) -> (Bytes, Body) {
+    let (mut start, deadline) = (Vec::new(), Instant::now() + SAMPLE_WAIT);
+    while start.len() < YIELD_AFTER && !body.is_end_stream() {
+        let next = if start.len() < MIN_SAMPLE {
+            timeout_at(deadline, body.frame()).await.ok()
+        } else {
+            body.frame().now_or_never()
+        };
+        match next.flatten().map(|frame| frame.map(Frame::into_data)) {
+            None => break,
+            Some(Ok(Ok(data))) => start.extend_from_slice(&data),
+            Some(Ok(Err(trailers))) => return (start.into(), ending_in(Ok(trailers))),
+            Some(Err(error)) => return (start.into(), ending_in(Err(error))),
+        }
+    }
+    (start.into(), body)
+}
+
+fn ending_in(last: Result<Frame<Bytes>, BoxError>) -> Body {
+    Body::stream(StreamBody::new(stream::iter([last])))
+}
+
+/// Returns `None` if that saves too little. Unless `is_whole`, the encoder comes back for the rest.
+fn encode_start(start: &[u8], coding: Coding, is_whole: bool) -> Option<(Vec<u8>, Option<StreamEncoder>)> {
+    if (start.len() as u64) < MIN_LENGTH {
+        return None;
+    }
+    let mut encoder = StreamEncoder::new(coding).ok()?;
+    let mut encoded = encoder.push(start).ok()?;
+    let (end, encoder) = if is_whole { (encoder.finish(), None) } else { (encoder.flush(), Some(encoder)) };
+    encoded.extend(end.ok()?);
+    // The margin pays for the longer head, and for flushes later on.
+    (encoded.len() + 64 + start.len() / 16 < start.len()).then_some((encoded, encoder))
+}
+
+fn label(headers: &mut HeaderMap, coding: Coding) {
+    relabel(headers, coding);
+    headers.insert(CONTENT_ENCODING, HeaderValue::from_static(coding.name()));
 }
 
 fn opaque(tag: &str) -> &str {

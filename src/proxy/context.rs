@@ -8,7 +8,7 @@ use http::header::{HOST, TRANSFER_ENCODING};
 use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderValue, Method, StatusCode, Uri, Version};
-use hyper::body::{Body as _, Incoming};
+use hyper::body::Body as _;
 
 use super::outcome::PassReason;
 use crate::config::{Config, Settings, Upstream};
@@ -19,6 +19,8 @@ use crate::core::policy::key::{Key, SiteId, keyed_query};
 use crate::core::policy::{answer, privacy};
 use crate::core::view::{BadView, View, is_view_parameter};
 use crate::engine::{Origin, Snapshot, Target};
+use crate::net::body::Body;
+use crate::net::upstream::PSEUDONYM;
 
 #[derive(Debug, thiserror::Error)]
 pub enum BadRequest {
@@ -68,6 +70,8 @@ pub struct RequestContext {
     pub client: IpAddr,
     /// Whether the peer is one of `trusted_proxies`.
     pub trusted: bool,
+    /// Whether the connection is over our own TLS.
+    pub secure: bool,
     pub scheme: &'static str,
     /// The host as the client wrote it.
     pub host: HeaderValue,
@@ -123,6 +127,7 @@ impl RequestContext {
             client: hops::client(&request.headers, peer, is_ours),
             peer,
             trusted,
+            secure,
             scheme: if secure || (trusted && hops::came_by_https(&request.headers)) { "https" } else { "http" },
             host,
             keyed_host,
@@ -133,12 +138,16 @@ impl RequestContext {
     }
 
     /// Why the request cannot be one for a feed, if it cannot.
-    pub fn pass_reason(&self, body: &Incoming) -> Option<PassReason> {
+    pub fn pass_reason(&self, body: &Body) -> Option<PassReason> {
         let is_plain_read = matches!(self.request.method, Method::GET | Method::HEAD)
             && body.is_end_stream()
             && self.request.uri.path().starts_with('/')
             && hops::upgrade(&self.request.headers).is_none();
         if self.settings.bypass { Some(PassReason::Bypass) } else { (!is_plain_read).then_some(PassReason::Method) }
+    }
+
+    pub fn has_looped(&self) -> bool {
+        PSEUDONYM.has_looped(&self.request.headers, self.host.as_bytes(), &self.request.uri)
     }
 
     pub fn is_private(&self) -> bool {

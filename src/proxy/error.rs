@@ -39,9 +39,21 @@ pub fn too_many_requests(wait: Duration) -> Answer {
 
 /// RFC 9110 §15.6.4
 pub fn retry_later(message: &str, wait: Duration) -> Answer {
-    let mut answer = error(StatusCode::SERVICE_UNAVAILABLE, message);
+    retry_later_with(StatusCode::SERVICE_UNAVAILABLE, message, wait)
+}
+
+pub fn retry_later_with(status: StatusCode, message: &str, wait: Duration) -> Answer {
+    let mut answer = error(status, message);
     answer.response.headers_mut().insert(RETRY_AFTER, wait.as_secs().into());
     answer
+}
+
+/// RFC 5842 §7.2
+pub fn looped(context: &RequestContext) -> Answer {
+    let upstream = &context.origin.upstream.authority;
+    let cause =
+        format!("a request has looped: the upstream {upstream} leads back here. Point `url` at the site itself");
+    gateway_error(context, StatusCode::LOOP_DETECTED, &cause)
 }
 
 pub fn origin_failure(context: &RequestContext, failure: &Failure) -> Answer {

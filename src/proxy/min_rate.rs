@@ -8,10 +8,10 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use hyper::body::{Body as HttpBody, Incoming, SizeHint};
+use hyper::body::{Body as HttpBody, SizeHint};
 use tokio::time::{Instant, Sleep, sleep};
 
-use crate::net::body::{BoxError, Polled};
+use crate::net::body::{Body, BoxError, Polled};
 
 /// At this rate, a client that moves 500 bytes a second never times out.
 const EARNED_PER_BYTE: Duration = Duration::from_millis(2);
@@ -47,7 +47,7 @@ impl MinRate {
 
 /// An upload that fails if it is too slow.
 pub struct RateCheckedUpload {
-    pub body: Incoming,
+    pub body: Body,
     pub min_rate: MinRate,
     pub was_slow: Arc<AtomicBool>,
 }
@@ -63,7 +63,7 @@ impl HttpBody for RateCheckedUpload {
             return Poll::Ready(Some(Err("the upload is too slow".into())));
         };
         self.min_rate.moved(frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref()).map_or(0, Bytes::len));
-        Poll::Ready(frame.map(|frame| frame.map_err(Into::into)))
+        Poll::Ready(frame)
     }
 
     fn is_end_stream(&self) -> bool {

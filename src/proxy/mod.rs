@@ -30,22 +30,29 @@ use std::sync::Arc;
 pub use context::{Peer, RequestContext, Route};
 pub use error::bad_request;
 use hit::HitHandler;
-use hyper::body::Incoming;
 pub use min_rate::MinRate;
 use miss::MissHandler;
 pub use outcome::{Answer, Outcome};
 use outcome::{Attempt, CacheStatus, PassReason};
+use pass::Downloads;
+pub use pass::EarlyHints;
 use private::PrivateHandler;
+use purge::PurgeHandler;
 pub use tunnel::Tunnel;
 
+use crate::core::http::invalidate;
+use crate::core::policy::answer_kind::AnswerKind;
 use crate::engine::{Engine, FeedCache, MAX_ATTEMPTS, Upstreams};
 use crate::jobs::backfill::Backfill;
+use crate::net::body::Body;
 use crate::runtime::clock::Clock;
 
 pub struct Proxy {
     hits: Arc<HitHandler>,
     misses: MissHandler,
     private: Arc<PrivateHandler>,
+    purges: Arc<PurgeHandler>,
+    downloads: Downloads,
     cache: Arc<FeedCache>,
     upstreams: Arc<Upstreams>,
     clock: Clock,
@@ -58,30 +65,38 @@ impl Proxy {
             misses: MissHandler::new(engine, hits.clone(), private.clone()),
             hits,
             private,
+            purges: Arc::new(PurgeHandler::new(engine)),
+            downloads: Downloads::new(engine),
             cache: engine.cache.clone(),
             upstreams: engine.upstreams.clone(),
             clock: engine.clock.clone(),
         }
     }
 
-    pub async fn handle(&self, context: &mut RequestContext, body: Incoming) -> Answer {
+    pub async fn handle(&self, context: &mut RequestContext, body: impl Into<Body>) -> Answer {
+        let body = body.into();
         // The slow paths are boxed, so that the future for a hit stays small.
-        if let Some(is_allowed) = purge::permission(context, &self.upstreams) {
-            Box::pin(purge::answer(context, is_allowed, &self.cache.purges)).await
+        let answer = if context.has_looped() {
+            error::looped(context)
+        } else if let Some(permission) = self.purges.permission(context) {
+            Box::pin(self.purges.answer(context, permission, body)).await
         } else if let Some(relocation) = redirect::configured(context) {
             let has_statistics = self.upstreams.config().statistics().is_some();
             Box::pin(redirect::answer(context, relocation, has_statistics.then_some(&*self.cache), self.clock.now()))
                 .await
         } else if let Some(reason) = context.pass_reason(&body) {
             let reader_timeout = self.upstreams.current().config.reader_timeout;
-            let passed =
-                Box::pin(pass::with_body(context, body, reader_timeout, &self.cache.purges, &self.clock)).await;
+            let passed = Box::pin(pass::with_body(context, body, reader_timeout, &self.clock)).await;
+            if !context.request.method.is_safe() && invalidate::concerns_feeds(passed.response.headers()) {
+                Box::pin(self.purges.after_write(context)).await;
+            }
             passed.with_status(CacheStatus::Pass(reason))
         } else if context.is_private() {
             Box::pin(self.private.answer(context)).await.with_status(CacheStatus::Pass(PassReason::Private))
         } else {
             self.look_up(context).await
-        }
+        };
+        if answer.outcome.kind == AnswerKind::Passed { Box::pin(self.downloads.begin(answer)).await } else { answer }
     }
 
     /// Answers a public GET or HEAD: from the cache if it can, and from the origin otherwise.

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use http::header::{CONNECTION, CONTENT_LENGTH, ETAG, LAST_MODIFIED, TRANSFER_ENCODING, UPGRADE};
 use http::uri::PathAndQuery;
-use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
-use hyper::body::{Body as _, Incoming};
+use http::{HeaderMap, Method, Request, Response, StatusCode, Uri};
+use hyper::body::Body as _;
 use hyper::upgrade::OnUpgrade;
 
-use super::compression::Compression;
+use super::compression::{self, Compression};
 use super::context::RequestContext;
 use super::min_rate::{MinRate, RateCheckedUpload};
 use super::outcome::Answer;
@@ -23,8 +23,9 @@ use crate::core::http::conditions::NARROWING;
 use crate::core::http::hops::{self, Hop};
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::{headers, privacy};
-use crate::engine::Purges;
+use crate::engine::{Engine, Upstreams};
 use crate::net::body::Body;
+use crate::net::spool::Spool;
 use crate::net::upstream::Failure;
 use crate::runtime::clock::Clock;
 
@@ -33,6 +34,29 @@ pub enum Forward {
     Verbatim,
     /// The request goes as a plain GET, because its validators are ours and the origin would misread them.
     Unconditional,
+}
+
+/// A request has this among its extensions if its connection can send a 103 (RFC 8297). It takes the 103's headers.
+#[derive(Clone)]
+pub struct EarlyHints(pub Arc<dyn Fn(HeaderMap) + Send + Sync>);
+
+/// The last step for a response of the origin's, once it is certain that the client gets it.
+pub struct Downloads {
+    spool: Arc<Spool>,
+    upstreams: Arc<Upstreams>,
+}
+
+impl Downloads {
+    pub fn new(engine: &Engine) -> Self {
+        let beside_store = engine.upstreams.config().store.path.with_file_name(".");
+        Self { spool: Arc::new(Spool::new(beside_store, engine.clock.clone())), upstreams: engine.upstreams.clone() }
+    }
+
+    pub async fn begin(&self, Answer { response, outcome }: Answer) -> Answer {
+        let capacity = self.upstreams.current().config.limits.spool;
+        let response = response.map(|body| self.spool.read_ahead(body, capacity));
+        Answer { response: compression::carry_out(response).await, outcome }
+    }
 }
 
 /// What it takes to hand the origin's answer to the client.
@@ -51,6 +75,7 @@ impl Relay<'_> {
             headers::make_private(redirect.response.headers_mut());
             return redirect;
         }
+        redirect::rewrite(context, &mut response);
         if self.mode == Forward::Unconditional
             && (response.status().is_client_error() || response.status().is_server_error())
         {
@@ -64,13 +89,14 @@ impl Relay<'_> {
                 || privacy::is_private_answer(response.headers(), false)
         };
         let allowed = settings.compress && !settings.bypass && (settings.compress_private || !is_private());
-        Answer::new(AnswerKind::Passed, self.compression.apply(response, allowed))
+        Answer::new(AnswerKind::Passed, self.compression.plan(response, allowed))
     }
 }
 
-fn upstream_request(context: &RequestContext, mode: Forward, body: Body) -> (Request<Body>, Relay<'_>) {
+/// The client's request as the origin is to get it.
+pub fn forwarded<B>(context: &RequestContext, body: B) -> Request<B> {
     let mut request = Request::new(body);
-    *request.method_mut() = if mode == Forward::Unconditional { Method::GET } else { context.request.method.clone() };
+    (*request.method_mut(), *request.version_mut()) = (context.request.method.clone(), context.request.version);
     *request.uri_mut() =
         Uri::from(context.request.uri.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/")));
     let headers = request.headers_mut();
@@ -87,12 +113,26 @@ fn upstream_request(context: &RequestContext, mode: Forward, body: Body) -> (Req
         version: context.request.version,
     };
     hops::forward(headers, &hop);
+    hop.offer_trailers(&context.request.headers, headers);
+    request
+}
+
+fn upstream_request(context: &RequestContext, mode: Forward, body: Body) -> (Request<Body>, Relay<'_>) {
+    let mut request = forwarded(context, body);
+    if let Some(EarlyHints(send)) = context.request.extensions.get().cloned() {
+        hyper::ext::on_informational(&mut request, move |interim| {
+            if interim.status() == StatusCode::EARLY_HINTS {
+                send(interim.headers().clone());
+            }
+        });
+    }
     if mode == Forward::Unconditional {
+        *request.method_mut() = Method::GET;
         for name in NARROWING {
-            headers.remove(name);
+            request.headers_mut().remove(name);
         }
     }
-    let compression = Compression::prepare(&context.request.method, headers);
+    let compression = Compression::prepare(&context.request.method, request.headers_mut());
     (request, Relay { context, compression, mode })
 }
 
@@ -111,13 +151,7 @@ pub async fn whole_feed(context: &RequestContext) -> Answer {
 }
 
 /// Passes any request that cannot be for a feed, with its body or its upgrade.
-pub async fn with_body(
-    context: &mut RequestContext,
-    body: Incoming,
-    reader_timeout: Duration,
-    purges: &Purges,
-    clock: &Clock,
-) -> Answer {
+pub async fn with_body(context: &mut RequestContext, body: Body, reader_timeout: Duration, clock: &Clock) -> Answer {
     let reader_side = context.request.extensions.remove::<OnUpgrade>();
     let context = &*context;
     let protocol = hops::upgrade(&context.request.headers).filter(|_| reader_side.is_some());
@@ -127,7 +161,7 @@ pub async fn with_body(
     });
     let (mut request, relay) = upstream_request(context, Forward::Verbatim, body);
     if let Some(protocol) = protocol {
-        request.headers_mut().insert(CONNECTION, HeaderValue::from_static("upgrade"));
+        hops::extend(request.headers_mut(), CONNECTION, "upgrade");
         request.headers_mut().insert(UPGRADE, protocol.clone());
     }
     let mut response = match context.origin.client.send(request, &context.settings).await {
@@ -137,10 +171,6 @@ pub async fn with_body(
         }
         Err(failure) => return error::origin_failure(context, &failure),
     };
-    // Ghost asks for a purge with this header, on its response to a write.
-    if response.headers().contains_key("x-cache-invalidate") && !context.request.method.is_safe() {
-        purges.purge(context.site()).await;
-    }
     if response.status() != StatusCode::SWITCHING_PROTOCOLS {
         return relay.finish(response);
     }

@@ -1,13 +1,18 @@
-//! Answers for feeds that have ended (RFC 9110 §15.5.11) or moved (§15.4.2).
+//! Answers for feeds that have ended (RFC 9110 §15.5.11) or moved (§15.4.2), and the origin's own redirects.
+
+use std::net::IpAddr;
 
 use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, LOCATION};
+use http::uri::Scheme;
 use http::{HeaderValue, Response, StatusCode};
 
 use super::context::RequestContext;
 use super::outcome::Answer;
-use crate::config::RedirectForm;
+use crate::config::{Address, RedirectForm, bare_host};
 use crate::core::feed::redirect::Relocation;
+use crate::core::http::hops::X_FORWARDED_HOST;
+use crate::core::http::location::Rewrite;
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::time::Time;
 use crate::engine::{FeedCache, NegativeEntry};
@@ -56,4 +61,36 @@ pub async fn answer(context: &RequestContext, relocation: Relocation, cache: Opt
         (answer.outcome.feed, answer.outcome.baseline) = (Some(key.id()), feed.map(|feed| feed.status.baseline));
     }
     answer
+}
+
+/// Gives the client its own scheme and host in a redirect that names the origin's, as nginx's `proxy_redirect` does.
+pub fn rewrite(context: &RequestContext, response: &mut Response<Body>) {
+    if !context.settings.rewrite_redirects || !Rewrite::is_needed(response.headers()) {
+        return;
+    }
+    let (upstream, request) = (&context.origin.upstream, &context.request);
+    let addresses = upstream.addresses.iter().filter_map(|address| match address {
+        Address::Tcp(address) => Some(address),
+        Address::Unix(_) => None,
+    });
+    // After other redirects, a client follows with a GET (RFC 9110 §15.4).
+    let is_repeated = request.method.is_safe() || matches!(response.status().as_u16(), 307 | 308);
+    let rewrite = Rewrite {
+        client_is_https: context.secure || (context.scheme == "https" && !is_fronts_name_for_us(context)),
+        client_host: context.host.to_str().unwrap_or_default(),
+        repeatable_target: request.uri.path_and_query().filter(|_| is_repeated).map(|target| target.as_str()),
+        origin_is_https: upstream.scheme == Scheme::HTTPS,
+        origin_addresses: addresses.chain([&upstream.authority]).collect(),
+        origin_host: upstream.origin_host.as_ref().and_then(|host| host.to_str().ok()),
+    };
+    rewrite.apply(response.headers_mut());
+}
+
+/// A server in front that doesn't pass `Host` on rewrites redirects itself, but only those to the `http` URL that it used.
+fn is_fronts_name_for_us(context: &RequestContext) -> bool {
+    let name = bare_host(context.host.to_str().unwrap_or_default());
+    match context.request.headers.get(X_FORWARDED_HOST) {
+        Some(public) => public.to_str().is_ok_and(|public| !bare_host(public).eq_ignore_ascii_case(name)),
+        None => !name.contains('.') || name.parse::<IpAddr>().is_ok(),
+    }
 }

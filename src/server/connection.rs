@@ -28,6 +28,7 @@ const TOO_MANY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 10\r\
 pub struct ConnParams {
     pub peer: Peer,
     pub timeout: Duration,
+    pub send_timeout: Duration,
     pub header_size: usize,
 }
 
@@ -35,7 +36,12 @@ pub struct ConnParams {
 pub async fn serve(mut stream: LazyStream, peer: Peer, state: Arc<ServerState>) {
     let (mut params, limit, is_balancer) = {
         let config = state.app.config();
-        let params = ConnParams { peer, timeout: config.reader_timeout, header_size: config.limits.header_size };
+        let params = ConnParams {
+            peer,
+            timeout: config.reader_timeout,
+            send_timeout: config.send_timeout,
+            header_size: config.limits.header_size,
+        };
         let is_balancer = config.proxy_protocol.iter().any(|network| network.contains(&peer.address));
         (params, config.limits.connections.min(state.capacity), is_balancer)
     };
@@ -52,7 +58,7 @@ pub async fn serve(mut stream: LazyStream, peer: Peer, state: Arc<ServerState>) 
     }
 
     let current = Arc::new(RequestState::default());
-    let socket = ClientSocket::new(stream, Arc::clone(&current), params.timeout);
+    let socket = ClientSocket::new(stream, Arc::clone(&current), params.timeout, params.send_timeout);
     if peer.secure {
         Box::pin(serve_tls(socket, &current, params, &state)).await;
     } else {

@@ -27,6 +27,8 @@ use crate::net::body::Body;
 use crate::proxy::Tunnel;
 
 const BUFFER: usize = 64 << 10;
+/// nginx takes more than hyper's default of 100, and servers in front add to what the client sent.
+const MAX_HEADERS: usize = 256;
 
 enum Event {
     Ended(hyper::Result<()>),
@@ -59,6 +61,7 @@ where
         .timer(HeadSignal::new(current))
         // Beneath TLS, the socket cannot tell that a client has left.
         .half_close(!peer.secure)
+        .max_headers(MAX_HEADERS)
         .max_header_size(params.header_size)
         .max_buf_size(BUFFER.max(params.header_size));
     let mut stream = MeteredStream::new(stream, meter);

@@ -55,7 +55,7 @@ where
         .initial_stream_window_size(UPLOAD_WINDOW)
         .initial_connection_window_size(2 * UPLOAD_WINDOW)
         .serve_connection(TokioIo::new(stream), service);
-    let mut watchdog = Watchdog::new(&counters, params.timeout);
+    let mut watchdog = Watchdog::new(&counters, params.timeout, params.send_timeout);
     let mut is_closing = false;
     loop {
         let idle_limit = tokio::select! {

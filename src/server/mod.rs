@@ -163,6 +163,7 @@ impl Running {
             }
         }
         self.background.shutdown().await;
+        self.state.app.engine.cache.purges.flush().await;
         self.state.app.close().await;
     }
 

@@ -47,8 +47,8 @@ pub struct ClientSocket {
 }
 
 impl ClientSocket {
-    pub fn new(stream: LazyStream, current: Arc<RequestState>, limit: Duration) -> Self {
-        Self { stream, current, limit, min_rate: MinRate::new(limit), stall: None, linger: None }
+    pub fn new(stream: LazyStream, current: Arc<RequestState>, limit: Duration, send_timeout: Duration) -> Self {
+        Self { stream, current, limit, min_rate: MinRate::new(send_timeout), stall: None, linger: None }
     }
 
     fn watch_write(&mut self, cx: &mut Context<'_>, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {

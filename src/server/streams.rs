@@ -52,8 +52,8 @@ pub struct Watchdog<'a> {
 }
 
 impl<'a> Watchdog<'a> {
-    pub fn new(counters: &'a StreamCounters, limit: Duration) -> Self {
-        Self { counters, min_rate: MinRate::new(limit), begun: 0, idle_limit: limit, idle: None }
+    pub fn new(counters: &'a StreamCounters, idle_limit: Duration, send_timeout: Duration) -> Self {
+        Self { counters, min_rate: MinRate::new(send_timeout), begun: 0, idle_limit, idle: None }
     }
 
     pub fn allow_idle(&mut self, limit: Duration) {

@@ -118,7 +118,7 @@ async fn a_reader_gets_deltas_over_http_2_and_no_body_for_head() {
 #[tokio::test]
 async fn the_origin_gets_an_http_2_request_as_http_1_1_would_put_it() {
     let site = Site::new();
-    let rig = site.setup("[limits]\nheader_size = \"8KiB\"", &["blog"]).start().await;
+    let rig = site.setup("[limits]\nheader_size = \"8KiB\"", &["blog"]).upstream("via = true").start().await;
     let (mut client, _) = site.http2(&rig).await;
     client.ask("GET", "/a?b", &[("cookie", "a=1"), ("cookie", "b=2")]).await;
     assert_eq!(client.ask("GET", "/", &[("host", "other.example")]).await.status(), 400);

@@ -1,7 +1,10 @@
 //! The rest of the site passes through as it is.
 
 mod compression;
+mod loops;
+mod pauses;
 pub mod raw;
+mod redirects;
 mod streams;
 mod timeouts;
 mod tls;
@@ -120,19 +123,19 @@ async fn hop_by_hop_headers_stop_here_in_both_directions() {
 }
 
 /// What the origin hears of a client that claims to be forwarding for another.
-async fn forwarded(rig: Rig) -> [String; 5] {
+async fn forwarded(rig: Rig) -> [String; 4] {
     rig.get("/").header("x-forwarded-for", "192.0.2.7").header("x-forwarded-proto", "https").await;
     let seen = &rig.origin.take_requests()[0];
-    ["host", "x-forwarded-host", "x-forwarded-for", "x-forwarded-proto", "via"]
+    ["host", "x-forwarded-host", "x-forwarded-for", "x-forwarded-proto"]
         .map(|name| seen.header(name).unwrap_or_default().to_owned())
 }
 
 #[tokio::test]
 async fn a_clients_forwarding_headers_count_only_from_a_trusted_proxy() {
     let strict = Rig::setup().top("trusted_proxies = []").start().await;
-    assert_eq!(forwarded(strict).await, [HOST, HOST, "127.0.0.1", "http", "1.1 deltafeed"]);
+    assert_eq!(forwarded(strict).await, [HOST, HOST, "127.0.0.1", "http"]);
     let trusting = Rig::setup().top("trusted_proxies = [\"127.0.0.0/8\"]").start().await;
-    assert_eq!(forwarded(trusting).await, [HOST, HOST, "192.0.2.7, 127.0.0.1", "https", "1.1 deltafeed"]);
+    assert_eq!(forwarded(trusting).await, [HOST, HOST, "192.0.2.7, 127.0.0.1", "https"]);
 }
 
 #[tokio::test]
@@ -225,4 +228,58 @@ async fn a_dead_origin_is_a_502_and_the_log_says_why_without_the_query() {
     assert_eq!((answer.status, answer.header("etag")), (502, None));
     program.logged(&[&address, "refused"]).await;
     assert!(!program.log().contains("hush"), "{}", program.log());
+}
+
+#[tokio::test]
+async fn a_head_that_browsers_take_is_repaired_and_passed_on() {
+    let (rig, raw) = RawOrigin::start(Rig::setup()).await;
+    let many: String = (0..500).map(|n| format!("set-cookie: c{n}=1\r\n")).collect();
+    for (lines, value) in [
+        (format!("{many}x-a: 1"), "1"),
+        ("x-a : 1".to_owned(), "1"),
+        ("x-a: 1\r\n\t2".to_owned(), "1 2"),
+        ("PHP Warning on line 3\r\nx-a: 1".to_owned(), "1"),
+    ] {
+        let (mut client, mut origin) = raw.exchange(&rig, "GET /", "").await;
+        origin.send(&format!("HTTP/1.1 200 OK\r\n{lines}\r\nconnection: close\r\ncontent-length : 2\r\n\r\nok")).await;
+        let answer = client.until("\r\n\r\nok").await;
+        assert!(answer.starts_with("HTTP/1.1 200") && answer.contains(&format!("\nx-a: {value}\r\n")), "{answer}");
+        assert_eq!(answer.matches("set-cookie").count(), lines.matches("set-cookie").count());
+    }
+}
+
+#[tokio::test]
+async fn a_request_may_have_more_than_100_headers() {
+    let (rig, raw) = RawOrigin::start(Rig::setup()).await;
+    let many: String = (0..200).map(|n| format!("x-{n}: 1\r\n")).collect();
+    let (mut client, mut origin) = raw.exchange(&rig, "GET /", &many).await;
+    origin.send("HTTP/1.1 204 No Content\r\n\r\n").await;
+    assert!(client.head().await.starts_with("HTTP/1.1 204"));
+}
+
+#[tokio::test]
+async fn an_offer_to_upgrade_to_tls_is_still_a_poll() {
+    let mut blog = Blog::rss().with_posts(3);
+    let rig = Rig::serving(&blog).await;
+    let poll = || rig.get(FEED).header("connection", "Upgrade").header("upgrade", "TLS/1.2").a_im();
+    let first = poll().await;
+    assert_eq!(poll().having(first.tag()).await.status, 304);
+    rig.update(blog.publish(1));
+    assert_eq!(poll().having(first.tag()).await.delta(), [4]);
+    assert!(rig.origin.take_requests().iter().all(|seen| seen.header("upgrade").is_none()));
+}
+
+#[tokio::test]
+async fn the_origin_hears_that_the_client_takes_trailers() {
+    let rig = Rig::setup().start().await;
+    rig.get("/").header("te", "deflate, trailers").await;
+    assert_eq!(rig.origin.take_requests()[0].header("te"), Some("trailers"));
+}
+
+#[tokio::test]
+async fn over_http_1_a_103_is_dropped_and_the_final_response_arrives() {
+    let (rig, raw) = RawOrigin::start(Rig::setup()).await;
+    let (mut client, mut origin) = raw.exchange(&rig, "GET /", "").await;
+    origin.send("HTTP/1.1 103 Early Hints\r\nlink: </a.css>\r\n\r\nHTTP/1.1 204 No Content\r\n\r\n").await;
+    assert!(client.head().await.starts_with("HTTP/1.1 204"));
 }

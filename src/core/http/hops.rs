@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use http::header::{CONNECTION, COOKIE, HOST, UPGRADE, VIA};
+use http::header::{CONNECTION, COOKIE, HOST, TE, UPGRADE, VIA};
 use http::{HeaderMap, HeaderName, HeaderValue, Version};
 
 use super::{list, remove_where};
@@ -43,10 +43,14 @@ pub fn is_forwarding(name: &HeaderName) -> bool {
 
 /// The protocol that a request asks to switch to (RFC 9110 §7.8).
 pub fn upgrade(headers: &HeaderMap) -> Option<&HeaderValue> {
-    // With h2c, the client could go on to send the origin requests that we never see.
-    headers
-        .get(UPGRADE)
-        .filter(|_| list::contains(headers, &CONNECTION, "upgrade") && !list::contains(headers, &UPGRADE, "h2c"))
+    // After h2c or TLS (RFC 2817), the client could go on to send the origin requests that we never see.
+    let hides_requests = |protocol: &str| {
+        let name = protocol.split('/').next().unwrap_or(protocol);
+        name.eq_ignore_ascii_case("h2c") || name.eq_ignore_ascii_case("tls")
+    };
+    headers.get(UPGRADE).filter(|_| {
+        list::contains(headers, &CONNECTION, "upgrade") && !list::members(headers, &UPGRADE).any(hides_requests)
+    })
 }
 
 /// The nearest sender of a request that is not a trusted proxy. Earlier entries of `X-Forwarded-For` may be forged.
@@ -76,6 +80,16 @@ pub struct Hop<'a> {
     pub version: Version,
 }
 
+impl Hop<'_> {
+    /// Tells the origin that trailers will arrive, if the client said so and can get them (RFC 9110 §10.1.4).
+    pub fn offer_trailers(&self, received: &HeaderMap, forwarded: &mut HeaderMap) {
+        if self.version > Version::HTTP_10 && list::contains(received, &TE, "trailers") {
+            forwarded
+                .extend([(TE, HeaderValue::from_static("trailers")), (CONNECTION, HeaderValue::from_static("te"))]);
+        }
+    }
+}
+
 /// Turns a client's headers into those that the origin gets (RFC 9110 §7.6).
 pub fn forward(headers: &mut HeaderMap, hop: &Hop<'_>) {
     strip_hop_by_hop(headers);
@@ -86,7 +100,11 @@ pub fn forward(headers: &mut HeaderMap, hop: &Hop<'_>) {
     headers.entry(X_FORWARDED_HOST).or_insert_with(|| hop.host.clone());
     headers.insert(X_FORWARDED_PROTO, HeaderValue::from_static(hop.scheme));
     extend(headers, X_FORWARDED_FOR, &hop.peer.to_string());
-    let via = match hop.version {
+}
+
+/// Names us in `Via` (RFC 9110 §7.6.3), with the version in which we received the request.
+pub fn add_via(headers: &mut HeaderMap, received: Version) {
+    let via = match received {
         Version::HTTP_10 => "1.0 deltafeed",
         Version::HTTP_2 => "2 deltafeed",
         _ => "1.1 deltafeed",

@@ -8,11 +8,15 @@ pub mod dictionary;
 pub mod fields;
 pub mod hops;
 pub mod host;
+pub mod invalidate;
 pub mod link;
 pub mod list;
+pub mod location;
+pub mod loops;
 pub mod media;
 pub mod probe;
 pub mod range;
+pub mod rate;
 pub mod tag;
 
 use http::{HeaderMap, HeaderName};

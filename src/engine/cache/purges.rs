@@ -1,53 +1,112 @@
 //! Purges, which make a site's feeds stale so that a new post is served at once. The feeds keep their history.
+//!
+//! Those that come from the network are coalesced. Each can cost the origin a full fetch of every feed, and the store
+//! a write, so both have a budget. A purge beyond it is held back until a later tick, and never dropped.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use crate::core::http::rate::TokenBuckets;
 use crate::core::policy::key::SiteId;
+use crate::core::time::{SECOND, Time};
 use crate::runtime::clock::Clock;
 use crate::store::{Notice, NoticeKind, Notices, StoreError};
 
 /// Sites that share a slot share their purges, which costs a fetch and no more.
 const SLOTS: usize = 1 << 16;
 const MAX_PENDING: usize = 1000;
+/// A site's feeds go stale this many times in a row, and after that once in each `INTERVAL`.
+const BURST: u32 = 10;
+const INTERVAL: Duration = Duration::from_secs(10);
+/// The lowest bit of a slot says that its stamp has been read, and so that a fetch may have begun under it.
+const WAS_READ: u64 = 1;
 
 /// The stamp of each site's latest purge. Reading one takes no lock, and no number of purges makes the table grow.
 pub struct Purges {
-    stamps: Box<[AtomicI64]>,
+    stamps: Box<[AtomicU64]>,
     /// Sites that were purged since the last `take_recent`.
     recent: Mutex<HashSet<SiteId>>,
-    /// Sites whose purge could not be written to the store.
+    /// Sites whose latest purge is not yet in the store.
     unannounced: Mutex<HashSet<SiteId>>,
+    budgets: Mutex<Budgets>,
     notices: Arc<dyn Notices>,
     clock: Clock,
 }
 
+struct Budgets {
+    /// By slot, so that made-up hosts earn no more.
+    refetches: TokenBuckets<usize>,
+    /// For each slot that is over that budget, a site whose purge is held back.
+    held_back: HashMap<usize, SiteId>,
+    /// Each write makes the other nodes refetch.
+    writes: TokenBuckets<SiteId>,
+    /// This keeps a plugin's burst from using up `writes` before its last purge.
+    write_spacing: TokenBuckets<SiteId>,
+    all_writes: TokenBuckets<()>,
+}
+
+impl Budgets {
+    fn take_write(&mut self, site: SiteId, now: Time) -> bool {
+        self.writes.wait(&site, now).is_zero()
+            && self.write_spacing.wait(&site, now).is_zero()
+            && self.all_writes.take((), now)
+            && self.writes.take(site, now)
+            && self.write_spacing.take(site, now)
+    }
+}
+
 impl Purges {
     pub fn new(notices: Arc<dyn Notices>, clock: Clock) -> Self {
-        let stamps = (0..SLOTS).map(|_| AtomicI64::new(0)).collect();
-        Self { stamps, recent: Mutex::default(), unannounced: Mutex::default(), notices, clock }
+        let stamps = (0..SLOTS).map(|_| AtomicU64::new(0)).collect();
+        let budgets = Mutex::new(Budgets {
+            refetches: TokenBuckets::new(BURST, INTERVAL),
+            held_back: HashMap::new(),
+            writes: TokenBuckets::new(BURST, INTERVAL),
+            write_spacing: TokenBuckets::new(2, SECOND),
+            all_writes: TokenBuckets::new(200, SECOND / 50),
+        });
+        Self { stamps, recent: Mutex::default(), unannounced: Mutex::default(), budgets, notices, clock }
     }
 
     pub fn latest(&self, site: SiteId) -> i64 {
-        self.slot(site).load(Ordering::Acquire)
+        let slot = self.slot(site);
+        let held = slot.load(Ordering::Acquire);
+        unpack(if held & WAS_READ == 0 { slot.fetch_or(WAS_READ, Ordering::AcqRel) } else { held })
     }
 
-    /// Purges a site, and tells other processes through the store. Returns false if the store did not take that.
+    /// Purges a site at once, and tells other processes through the store. Returns false if the store did not take that.
     pub async fn purge(&self, site: SiteId) -> bool {
-        let now = self.clock.now().0;
-        let later = |stamp: i64| now.max(stamp.saturating_add(1));
-        let earlier = self.slot(site).fetch_update(Ordering::AcqRel, Ordering::Acquire, |stamp| Some(later(stamp)));
-        remember(&self.recent, site);
-        let announced = self.announce(site, later(earlier.unwrap_or(now))).await;
-        announced.inspect_err(|error| tracing::error!("{error}; other nodes hear of a purge when it is back")).is_ok()
+        self.raise_stamp(site);
+        self.announce(site).await.inspect_err(log_failure).is_ok()
+    }
+
+    /// Like `purge`, within the budgets.
+    pub async fn purge_coalesced(&self, site: SiteId) {
+        let may_write = {
+            let (mut budgets, now) = (self.budgets.lock(), self.clock.now());
+            // If nothing has been fetched since the last purge, one more costs the origin nothing.
+            let is_free = self.slot(site).load(Ordering::Acquire) & WAS_READ == 0;
+            if !is_free && !budgets.refetches.take(index(site), now) {
+                budgets.held_back.insert(index(site), site);
+                return;
+            }
+            self.raise_stamp(site);
+            budgets.take_write(site, now)
+        };
+        if may_write {
+            self.announce(site).await.inspect_err(log_failure).ok();
+        } else {
+            remember(&self.unannounced, site);
+        }
     }
 
     /// Applies a purge that was announced through the store.
     pub fn apply(&self, site: SiteId, stamp: i64) {
-        if self.slot(site).fetch_max(stamp, Ordering::AcqRel) < stamp {
+        if self.slot(site).fetch_max(pack(stamp), Ordering::AcqRel) < pack(stamp) {
             remember(&self.recent, site);
         }
     }
@@ -56,22 +115,67 @@ impl Purges {
         std::mem::take(&mut self.recent.lock())
     }
 
-    pub async fn retry_announcements(&self) {
-        let sites = std::mem::take(&mut *self.unannounced.lock());
-        for site in sites {
-            // The failure was logged when the purge came.
-            self.announce(site, self.latest(site)).await.ok();
-        }
+    /// Carries out what was held back, or what the store did not take, as far as the budgets now allow.
+    pub async fn tick(&self) {
+        self.release(false).await;
     }
 
-    async fn announce(&self, site: SiteId, stamp: i64) -> Result<(), StoreError> {
+    /// Carries out all that was held back, so that it outlasts a restart.
+    pub async fn flush(&self) {
+        self.release(true).await;
+    }
+
+    async fn release(&self, all: bool) {
+        let due: Vec<SiteId> = {
+            let (budgets, now) = (&mut *self.budgets.lock(), self.clock.now());
+            for (_, site) in budgets.held_back.extract_if(|slot, _| all || budgets.refetches.take(*slot, now)) {
+                self.raise_stamp(site);
+                remember(&self.unannounced, site);
+            }
+            self.unannounced.lock().extract_if(|site| all || budgets.take_write(*site, now)).collect()
+        };
+        let mut due = due.into_iter();
+        for site in &mut due {
+            // A store that is down is reported by each fetch that it fails.
+            if self.announce(site).await.is_err() {
+                break;
+            }
+        }
+        due.for_each(|site| remember(&self.unannounced, site));
+    }
+
+    fn raise_stamp(&self, site: SiteId) {
+        let now = self.clock.now().0;
+        let later = |held: u64| Some(pack(now.max(unpack(held).saturating_add(1))));
+        self.slot(site).fetch_update(Ordering::AcqRel, Ordering::Acquire, later).ok();
+        remember(&self.recent, site);
+    }
+
+    async fn announce(&self, site: SiteId) -> Result<(), StoreError> {
+        let stamp = unpack(self.slot(site).load(Ordering::Acquire));
         let announced = self.notices.announce(Notice { stamp, event: NoticeKind::Purged(site) }).await;
         announced.inspect_err(|_| remember(&self.unannounced, site))
     }
 
-    fn slot(&self, site: SiteId) -> &AtomicI64 {
-        &self.stamps[site.0 as usize % SLOTS]
+    fn slot(&self, site: SiteId) -> &AtomicU64 {
+        &self.stamps[index(site)]
     }
+}
+
+fn index(site: SiteId) -> usize {
+    site.0 as usize % SLOTS
+}
+
+fn pack(stamp: i64) -> u64 {
+    stamp.max(0).cast_unsigned() << 1
+}
+
+fn unpack(held: u64) -> i64 {
+    (held >> 1).cast_signed()
+}
+
+fn log_failure(error: &StoreError) {
+    tracing::error!("{error}; other nodes hear of a purge when it is back");
 }
 
 fn remember(pending: &Mutex<HashSet<SiteId>>, site: SiteId) {

@@ -20,6 +20,9 @@ use connector::Connector;
 pub use failover::Failover;
 pub use socket::{ConnectionInfo, Traffic};
 
+/// A site that sets many cookies or preloads many files passes hyper's default of 100.
+const MAX_HEADERS: usize = 1000;
+
 /// Narrows down the addresses that a name resolved to, or refuses the name.
 pub type AddressFilter = fn(Vec<SocketAddr>) -> io::Result<Vec<SocketAddr>>;
 
@@ -49,13 +52,13 @@ pub struct PoolLimits {
 pub struct Client(legacy::Client<Connector, Body>);
 
 impl Client {
-    /// Makes a client with hyper's default limits.
+    /// Makes a client with hyper's default limits on its pool.
     pub fn new(options: Options) -> Self {
-        Self(legacy::Client::builder(TokioExecutor::new()).build(Connector(Arc::new(options))))
+        Self(builder().build(Connector(Arc::new(options))))
     }
 
     pub fn with_limits(options: Arc<Options>, limits: PoolLimits) -> Self {
-        let mut builder = legacy::Client::builder(TokioExecutor::new());
+        let mut builder = builder();
         builder.pool_timer(TokioTimer::new()).pool_idle_timeout(limits.idle_timeout);
         builder.pool_max_idle_per_host(limits.max_idle).http1_max_buf_size(limits.buffer);
         Self(builder.build(Connector(options)))
@@ -65,6 +68,18 @@ impl Client {
     pub fn request(&self, request: Request<Body>) -> ResponseFuture {
         self.0.request(request)
     }
+}
+
+/// Takes the response heads that browsers take. hyper repairs them, as a proxy must (RFC 9112 §5.1 and §5.2), and
+/// drops a line that is no header at all.
+fn builder() -> legacy::Builder {
+    let mut builder = legacy::Client::builder(TokioExecutor::new());
+    builder
+        .http1_max_headers(MAX_HEADERS)
+        .http1_allow_spaces_after_header_name_in_responses(true)
+        .http1_allow_obsolete_multiline_headers_in_responses(true)
+        .http1_ignore_invalid_headers_in_responses(true);
+    builder
 }
 
 /// Lists an error and its sources, the outermost first.

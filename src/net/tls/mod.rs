@@ -5,6 +5,7 @@ mod certificates;
 mod files;
 mod identity;
 mod resolver;
+mod self_signed;
 pub mod trust;
 
 pub use acme::{CHALLENGE_PATH, CHALLENGE_PROTOCOL};

@@ -1,12 +1,16 @@
 //! The root certificates that we trust as a TLS client.
 
+use std::fmt::Display;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use rustls::client::WebPkiServerVerifier;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
+
+use super::self_signed::SelfSignedVerifier;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum TlsError {
@@ -25,9 +29,12 @@ pub fn provider() -> Arc<CryptoProvider> {
 
 /// Trusts the authorities in the PEM file `ca` and no others; without one, the system's.
 pub fn client(ca: Option<&Path>) -> Result<ClientConfig, TlsError> {
-    let roots = ca.map_or_else(native_roots, roots_in)?;
     let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
-    Ok(builder.with_root_certificates(roots).with_no_client_auth())
+    let builder = match ca {
+        Some(file) => builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier_for(file)?)),
+        None => builder.with_root_certificates(native_roots()?),
+    };
+    Ok(builder.with_no_client_auth())
 }
 
 /// Reads a PEM file without the byte order mark that some editors add, which would hide its first block.
@@ -35,15 +42,20 @@ pub fn read_pem(file: &Path) -> std::io::Result<Vec<u8>> {
     Ok(encoding_rs::UTF_8.decode(&std::fs::read(file)?).0.as_bytes().to_vec())
 }
 
-fn roots_in(file: &Path) -> Result<Arc<RootCertStore>, TlsError> {
-    let refuse = |cause: String| TlsError::Authority { file: file.display().to_string(), cause };
-    let mut roots = RootCertStore::empty();
-    for certificate in CertificateDer::pem_slice_iter(&read_pem(file).map_err(|error| refuse(error.to_string()))?) {
-        roots
-            .add(certificate.map_err(|error| refuse(error.to_string()))?)
-            .map_err(|error| refuse(error.to_string()))?;
+fn verifier_for(file: &Path) -> Result<SelfSignedVerifier, TlsError> {
+    let refuse =
+        |cause: &dyn Display| TlsError::Authority { file: file.display().to_string(), cause: cause.to_string() };
+    let (mut roots, mut listed) = (RootCertStore::empty(), Vec::new());
+    for certificate in CertificateDer::pem_slice_iter(&read_pem(file).map_err(|error| refuse(&error))?) {
+        let certificate = certificate.map_err(|error| refuse(&error))?;
+        roots.add(certificate.clone()).map_err(|error| refuse(&error))?;
+        listed.push(certificate);
     }
-    if roots.is_empty() { Err(refuse("it has no certificate in PEM form".to_owned())) } else { Ok(Arc::new(roots)) }
+    if roots.is_empty() {
+        return Err(refuse(&"it has no certificate in PEM form"));
+    }
+    let webpki = WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider()).build();
+    Ok(SelfSignedVerifier { webpki: webpki.map_err(|error| refuse(&error))?, listed })
 }
 
 /// The system's roots are read once, since there may be thousands of upstreams.

@@ -5,8 +5,9 @@ mod failure;
 mod timeout;
 
 use std::future::poll_fn;
+use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use http::header::{CONNECTION, CONTENT_LENGTH, EXPECT, HOST, TRANSFER_ENCODING, UPGRADE};
@@ -23,6 +24,7 @@ use super::client::{self, ConnectionInfo, Failover, Options, PoolLimits};
 use super::tls::trust::{self, TlsError};
 use crate::config::{self, Address, Settings};
 use crate::core::http::hops;
+use crate::core::http::loops::Pseudonym;
 use crate::core::http::media::MediaType;
 use crate::runtime::clock::Clock;
 use crate::runtime::threads;
@@ -33,6 +35,9 @@ use timeout::{Download, IdleTimeout};
 const POOL: PoolLimits = PoolLimits { max_idle: 128, idle_timeout: Duration::from_secs(4), buffer: 128 << 10 };
 /// The connect timeout for a server that is no configured upstream.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// This process's name in `CDN-Loop`. It is random, so that a chain of several deltafeeds is no loop.
+pub static PSEUDONYM: LazyLock<Pseudonym> = LazyLock::new(|| Pseudonym::new(RandomState::new().hash_one(())));
 
 /// The client for one origin.
 pub struct Client {
@@ -74,9 +79,13 @@ impl Client {
     /// Sends a request that has a path and its forwarded headers. Only a 101 comes back with hop-by-hop headers.
     pub fn send(
         &self,
-        request: Request<Body>,
+        mut request: Request<Body>,
         settings: &Settings,
     ) -> impl Future<Output = Result<Response<Body>, Failure>> {
+        if settings.via {
+            let received = request.version();
+            hops::add_via(request.headers_mut(), received);
+        }
         self.exchange(request, settings.origin_timeout, settings.stream_timeout)
     }
 
@@ -133,10 +142,11 @@ impl Client {
             .build()
             .map_err(|error| Failure::BadRequest { origin: self.authority.clone(), cause: error.to_string() })?;
         head.version = Version::HTTP_11;
-        head.extensions.clear();
         if let Some(host) = &self.origin_host {
             head.headers.insert(HOST, host.clone());
         }
+        let host = head.headers.get(HOST).cloned();
+        PSEUDONYM.mark(&mut head.headers, host.as_ref().map_or(&[], HeaderValue::as_bytes), &head.uri);
         // The client gets its 100 from us, when its body is first read (RFC 9110 §10.1.1).
         head.headers.remove(EXPECT);
         match body.size_hint().exact() {

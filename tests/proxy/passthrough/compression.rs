@@ -120,20 +120,62 @@ async fn private_pages_are_compressed_only_on_request() {
 
 #[tokio::test]
 async fn the_start_of_a_page_can_be_read_while_the_origin_works_on_the_rest() {
-    const START: &str = "<!doctype html><html><head><title>Slow</title>";
+    let start = format!("<!doctype html>{}", &text()[..5000]);
     let (rig, raw) = RawOrigin::start(Rig::setup()).await;
     let serve = async {
         let mut origin = raw.request().await;
         origin.begin_chunks("text/html").await;
-        origin.chunk(START).await;
+        origin.chunk(&start).await;
         origin
     };
     let (mut response, _origin) = tokio::join!(raw::ask(&rig, "GET").header("accept-encoding", "gzip").stream(), serve);
     let mut decoder = flate2::write::GzDecoder::new(Vec::new());
-    while decoder.get_ref().len() < START.len() {
+    while decoder.get_ref().len() < start.len() {
         let frame = with_timeout("the start of the page", response.frame()).await.unwrap().unwrap();
         decoder.write_all(frame.data_ref().unwrap()).unwrap();
         decoder.flush().unwrap();
     }
-    assert_eq!(decoder.get_ref(), START.as_bytes());
+    assert_eq!(decoder.get_ref(), start.as_bytes());
+}
+
+#[tokio::test]
+async fn no_body_grows() {
+    let noise = |length: usize| {
+        let mut bytes = vec![0; length];
+        blake3::Hasher::new().finalize_xof().fill(&mut bytes);
+        bytes
+    };
+    let rig = site(Rig::setup(), page()).await;
+    for body in [noise(300), noise(20_000), noise(300_000), text().as_bytes()[..300].to_vec()] {
+        rig.origin.serve("/", Page::new("text/css", body.clone()));
+        for name in ["gzip", "br", "zstd"] {
+            let answer = offering(&rig, name).await;
+            assert!(answer.body == body && answer.wire.len() <= body.len(), "{name} of {}", body.len());
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_trickle_is_not_compressed_since_each_flush_would_cost_more_than_it_saves() {
+    let (rig, raw) = RawOrigin::start(Rig::setup()).await;
+    let (mut client, mut origin) = raw.exchange(&rig, "POST /progress", "accept-encoding: gzip\r\n").await;
+    origin.begin_chunks("text/plain").await;
+    origin.chunk("1%").await;
+    assert!(!client.until("1%\r\n").await.contains("content-encoding"));
+    origin.pass("2%", &mut client).await;
+}
+
+#[tokio::test]
+async fn every_visitor_keeps_the_compression_of_an_origin_that_refuses_it_to_proxies() {
+    let gzipped = encode("gzip", text().as_bytes());
+    for setting in ["", "bypass = true"] {
+        let (rig, coded) = (Rig::with(setting).start().await, Page::new("text/html", gzipped.clone()));
+        rig.origin.choose("/", move |request| match request.headers().get("via") {
+            None => coded.clone().header("content-encoding", "gzip"),
+            Some(_) => page(),
+        });
+        for ask in [offering(&rig, "gzip"), offering(&rig, "gzip").header("cookie", "a=1")] {
+            assert!(ask.await.wire == gzipped, "{setting}");
+        }
+    }
 }

@@ -14,15 +14,20 @@ use crate::store::program::{Program, Site};
 const TRUST: &str = "unset SSL_CERT_DIR && export SSL_CERT_FILE=roots.pem";
 
 /// Puts TLS in front of `origin`, with a certificate for `name`. Returns its URL and that certificate.
-#[allow(deprecated, reason = "ring is the provider that the proxy is built with")]
 async fn secure(origin: &Origin, name: &str) -> (String, String) {
-    let identity = rcgen::generate_simple_self_signed([name.to_owned()]).unwrap();
-    let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
+    secure_as(origin, rcgen::CertificateParams::new([name.to_owned()]).unwrap()).await
+}
+
+#[allow(deprecated, reason = "ring is the provider that the proxy is built with")]
+async fn secure_as(origin: &Origin, params: rcgen::CertificateParams) -> (String, String) {
+    let key = rcgen::KeyPair::generate().unwrap();
+    let certificate = params.self_signed(&key).unwrap();
+    let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
     let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_no_client_auth()
-        .with_single_cert(vec![identity.cert.der().clone()], key)
+        .with_single_cert(vec![certificate.der().clone()], key)
         .unwrap();
     let (acceptor, plain) = (TlsAcceptor::from(Arc::new(config)), origin.url().replace("http://", ""));
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -33,7 +38,7 @@ async fn secure(origin: &Origin, name: &str) -> (String, String) {
             tokio::spawn(async move { tokio::io::copy_bidirectional(&mut handshake.await?, &mut origin).await });
         }
     });
-    (url, identity.cert.pem())
+    (url, certificate.pem())
 }
 
 fn run_trusting(url: &str, roots: &str) -> (Program, Site) {
@@ -105,4 +110,35 @@ async fn the_connect_timeout_covers_the_handshake() {
     let program = site.run_after(TRUST);
     assert_eq!((program.asker("/").await)().await.status, 504);
     program.logged(&["no connection within 1s"]).await;
+}
+
+/// What `openssl req -x509` makes.
+fn as_by_openssl(common_name: &str, alternative: Option<&str>) -> rcgen::CertificateParams {
+    let mut params = rcgen::CertificateParams::new(Vec::from_iter(alternative.map(str::to_owned))).unwrap();
+    params.distinguished_name.push(rcgen::DnType::CommonName, common_name);
+    params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    params
+}
+
+#[tokio::test]
+async fn ca_takes_a_self_signed_certificate_but_still_checks_its_key_name_and_dates() {
+    let origin = Origin::start().await;
+    let mut expired = as_by_openssl("127.0.0.1", None);
+    expired.not_after = rcgen::date_time_ymd(2001, 1, 1);
+    let (_, twin) = secure_as(&origin, as_by_openssl("127.0.0.1", None)).await;
+    for (params, other_ca, status) in [
+        (as_by_openssl("127.0.0.1", None), None, 404),
+        (as_by_openssl("Blog", Some("127.0.0.1")), None, 404),
+        (as_by_openssl("other.example", None), None, 502),
+        (as_by_openssl("127.0.0.1", Some("other.example")), None, 502),
+        (as_by_openssl("127.0.0.1", None), Some(twin), 502),
+        (expired, None, 502),
+    ] {
+        let (url, certificate) = secure_as(&origin, params).await;
+        let site = Site::new(&url);
+        site.set("ca = 'ca.pem'");
+        fs::write(site.file("ca.pem"), other_ca.unwrap_or(certificate)).unwrap();
+        let program = site.run();
+        assert_eq!((program.asker("/").await)().await.status, status, "{}", program.log());
+    }
 }
