@@ -11,7 +11,6 @@ pub use access::AccessRecord;
 use arc_swap::ArcSwapOption;
 use http::Response;
 use http::request::Parts;
-use hyper::body::Incoming;
 use statistics::StatsListener;
 
 use crate::config::Config;
@@ -69,7 +68,12 @@ impl App {
     }
 
     /// The caller hands the record to [`App::record`] once the response is written.
-    pub async fn handle(&self, request: Parts, body: Incoming, peer: Peer) -> (Response<Body>, Option<AccessRecord>) {
+    pub async fn handle(
+        &self,
+        request: Parts,
+        body: impl Into<Body>,
+        peer: Peer,
+    ) -> (Response<Body>, Option<AccessRecord>) {
         let mut context = {
             let current = self.engine.upstreams.current();
             match Route::of(&request, &current.config) {

@@ -86,7 +86,7 @@ async fn read_proxy_header(stream: &mut LazyStream, params: ConnParams, state: &
     client.inspect_err(|error| tracing::debug!(cause = ?error.to_string(), "no PROXY header from {balancer}")).ok()
 }
 
-async fn with_timeout<T>(handshake: impl Future<Output = T>, params: ConnParams, state: &ServerState) -> Option<T> {
+pub async fn with_timeout<T>(handshake: impl Future<Output = T>, params: ConnParams, state: &ServerState) -> Option<T> {
     let mut handshake = pin!(timeout(HANDSHAKE_TIMEOUT.min(params.timeout), handshake));
     tokio::select! {
         biased;

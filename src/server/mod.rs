@@ -5,6 +5,7 @@ mod accept;
 mod admin;
 mod background;
 mod connection;
+mod exchange;
 mod http1;
 mod http2;
 mod idle;

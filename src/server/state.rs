@@ -6,7 +6,6 @@ use bytes::Bytes;
 use http::header::{CONTENT_TYPE, LOCATION};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
-use hyper::body::Incoming;
 use tokio_rustls::TlsAcceptor;
 
 use super::limiter::ConnectionLimiter;
@@ -35,7 +34,11 @@ pub struct Https {
 }
 
 impl ServerState {
-    pub async fn handle(&self, request: Request<Incoming>, peer: Peer) -> (Response<Body>, Option<AccessRecord>) {
+    pub async fn handle(
+        &self,
+        request: Request<impl Into<Body>>,
+        peer: Peer,
+    ) -> (Response<Body>, Option<AccessRecord>) {
         let (head, body) = request.into_parts();
         let https = self.https.as_ref().filter(|_| !peer.secure);
         match https.and_then(|https| https.intercept(&head, peer, &self.app.config())) {

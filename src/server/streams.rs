@@ -122,6 +122,12 @@ pub struct TrackedBody {
     stream: Arc<StreamGuard>,
 }
 
+impl TrackedBody {
+    pub fn empty_chunk(&self) -> Chunk {
+        Chunk::new(Bytes::new(), &self.stream)
+    }
+}
+
 impl HttpBody for TrackedBody {
     type Data = Chunk;
     type Error = BoxError;

@@ -2,6 +2,9 @@
 
 mod site;
 
+use std::future::poll_fn;
+
+use http::Request;
 use http_body_util::BodyExt;
 use rustls::HandshakeKind;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -184,4 +187,65 @@ async fn a_websocket_works_over_tls() {
     while with_timeout("a greeting", client.read_u8()).await.unwrap() != b'!' {}
     client.write_all(b"ping").await.unwrap();
     assert_eq!(origin.until("ping").await, "ping");
+}
+
+#[tokio::test]
+async fn over_http_2_an_upload_gets_its_100_and_the_origins_103_and_trailers_arrive() {
+    let site = Site::new();
+    let (rig, raw) = RawOrigin::start(site.setup("", &["blog"])).await;
+    let request = Request::put("https://wire.example/").header("expect", "100-continue").header("content-length", 4);
+    let (mut response, mut upload) = site.frames(&rig).await.send_request(request.body(()).unwrap(), false).unwrap();
+    let mut interim = async || {
+        with_timeout("an interim response", poll_fn(|cx| response.poll_informational(cx))).await.unwrap().unwrap()
+    };
+    assert_eq!(interim().await.status(), 100);
+    upload.send_data("data".into(), true).unwrap();
+    let mut origin = raw.request().await;
+    assert_eq!(origin.until("data").await, "data");
+
+    origin.send("HTTP/1.1 103 Early Hints\r\nlink: </a.css>\r\nconnection: keep-alive\r\n\r\n").await;
+    let hints = interim().await;
+    assert_eq!((hints.status().as_u16(), hints.headers()["link"].as_bytes()), (103, &b"</a.css>"[..]));
+
+    origin.begin_chunks("image/png").await;
+    origin.send("1\r\na\r\n0\r\nx-sum: 97\r\n\r\n").await;
+    let (head, mut body) = with_timeout("the response", response).await.unwrap().into_parts();
+    assert!(head.status == 200 && head.headers.contains_key("date"));
+    assert_eq!(body.data().await.unwrap().unwrap(), "a");
+    assert_eq!(body.trailers().await.unwrap().unwrap()["x-sum"], "97");
+}
+
+#[tokio::test]
+async fn over_http_2_a_large_upload_arrives_and_an_answer_that_is_cut_short_is_reset() {
+    let site = Site::new();
+    let (rig, raw) = RawOrigin::start(site.setup("", &["blog"])).await;
+    let request = Request::post("https://wire.example/").body(()).unwrap();
+    let (response, mut upload) = site.frames(&rig).await.send_request(request, false).unwrap();
+    upload.send_data(("x".repeat(1_100_000) + "!").into(), true).unwrap();
+    let mut origin = raw.request().await;
+    assert_eq!(origin.until("!\r\n0\r\n\r\n").await.matches('x').count(), 1_100_000);
+    origin.begin_chunks("image/png").await;
+    origin.chunk("some").await;
+    let mut body = with_timeout("the response", response).await.unwrap().into_body();
+    assert_eq!(body.data().await.unwrap().unwrap(), "some");
+    drop(origin);
+    assert!(with_timeout("a reset", body.data()).await.unwrap().is_err());
+}
+
+#[tokio::test]
+async fn a_stream_that_the_client_resets_frees_the_origin() {
+    let site = Site::new();
+    let (rig, raw) = RawOrigin::start(site.setup("", &["blog"])).await;
+    let mut client = site.frames(&rig).await;
+    for has_begun in [false, true] {
+        let (response, mut stream) =
+            client.send_request(Request::post("https://wire.example/").body(()).unwrap(), true).unwrap();
+        let mut origin = raw.request().await;
+        if has_begun {
+            origin.begin_chunks("text/event-stream").await;
+            response.await.unwrap();
+        }
+        stream.send_reset(h2::Reason::CANCEL);
+        assert_eq!(origin.rest().await.unwrap(), "");
+    }
 }

@@ -80,6 +80,14 @@ impl Site {
         let (sender, connection) = builder.initial_stream_window_size(64 << 10).handshake(stream).await.unwrap();
         (Http2(sender), tokio::spawn(connection))
     }
+
+    /// An HTTP/2 client that shows interim responses, which hyper's hides.
+    pub async fn frames(&self, rig: &Rig) -> h2::client::SendRequest<Bytes> {
+        let stream = connect(&self.client("h2"), rig, HOST).await.unwrap();
+        let (sender, connection) = h2::client::handshake(stream).await.unwrap();
+        tokio::spawn(connection);
+        sender
+    }
 }
 
 pub async fn connect(client: &TlsConnector, rig: &Rig, name: &str) -> Option<TlsStream<TcpStream>> {
