@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderName, Uri};
 use super::{hops, list};
 use crate::core::digest::Digest;
 
-pub const CDN_LOOP: HeaderName = HeaderName::from_static("cdn-loop");
+const CDN_LOOP: HeaderName = HeaderName::from_static("cdn-loop");
 
 /// An origin may proxy to another URL that we also serve. A loop that changes the URL at each turn ends after so many.
 const MAX_PASSES: usize = 4;

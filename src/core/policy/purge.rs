@@ -3,15 +3,14 @@
 use std::fmt;
 use std::net::IpAddr;
 
-use http::header::{AUTHORIZATION, VIA};
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
 use http::request::Parts;
-use http::{HeaderMap, Version};
 use ipnet::IpNet;
 
 use super::patterns;
+use super::relay::RelaySign;
 use crate::core::digest::Digest;
-use crate::core::http::hops;
-use crate::core::http::loops::CDN_LOOP;
 
 /// Headers in which plugins can be set to send a secret.
 const TOKEN_HEADERS: [&str; 3] = ["x-purge-token", "authorization", VARNISH_KEY];
@@ -104,8 +103,7 @@ pub fn advice(request: &Parts, sender: Option<IpAddr>, purge: &Purge) -> String 
 /// Behind a server on this machine, every client has the address of the operator's own plugin, so a relayed request's
 /// peer proves nothing. Some servers leave none of these signs, which is why `check` warns.
 fn is_relayed(request: &Parts) -> bool {
-    request.version < Version::HTTP_11
-        || request.headers.keys().any(|name| name == VIA || name == CDN_LOOP || hops::is_forwarding(name))
+    RelaySign::of(request.version, &request.headers, false).is_some()
 }
 
 fn has_token(headers: &HeaderMap, name: &str, purge: &Purge) -> bool {
