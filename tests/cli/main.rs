@@ -87,6 +87,14 @@ fn check_accepts_the_sample_and_creates_nothing() {
 }
 
 #[test]
+fn check_warns_that_a_purge_from_loopback_may_be_anyones() {
+    let outcome =
+        Folder::with_config("[purge]\nallow = ['127.0.0.1']\n[[upstream]]\nurl = 'http://a.example'").run("check");
+    assert_eq!(outcome.status, Some(0));
+    assert!(outcome.stdout.contains("warning   [purge] allow has 127.0.0.1") && outcome.stdout.contains("`token`"));
+}
+
+#[test]
 fn check_names_file_line_cause_and_the_key_that_was_meant() {
     let folder = Folder::with_config("\u{feff}[[upstream]]\r\nurl = \"http://127.0.0.1:9000\"\r\nrefersh = \"5m\"\r\n");
     folder.run("check --config proxy.toml").assert_fails(

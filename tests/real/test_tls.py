@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
-from harness import BINARY, Proxy, serving
+from harness import BINARY, Origin, Proxy, serving
 
 HOST = "blog.example"
 ACTIVATE = 'LISTEN_PID=$$ LISTEN_FDS=1 exec "$0" serve --listen 127.0.0.1:0 --upstream "$1" 3<&0 </dev/null'
@@ -192,3 +192,27 @@ def test_an_upgrade_on_a_handed_socket_fails_no_request(tmp_path: Path, stack: E
             for reader in readers:
                 reader.result()
     assert set(statuses) == {b"200"}
+
+
+def test_ca_takes_what_openssl_makes_by_default_and_curl_gets_its_100_over_http_2(tmp_path: Path) -> None:
+    key, chain, ours = tmp_path / "origin.key", tmp_path / "origin.pem", tmp_path / "chain.pem"
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1"
+    subprocess.run([*command.split(), "-keyout", key, "-out", chain], check=True, capture_output=True)
+    self_signed(tmp_path / "key.pem", ours)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(chain, key)
+    origin = Origin()
+    origin.body, origin.headers = b"a page", {}
+    origin.server.socket = context.wrap_socket(origin.server.socket, server_side=True)
+    threading.Thread(target=origin.server.serve_forever, daemon=True).start()
+    [port] = free_ports(1)
+    tls = f'[tls]\nlisten = "127.0.0.1:{port}"\n[[tls.certificate]]\nchain = "chain.pem"\nkey = "key.pem"'
+    with ExitStack() as stack:
+        stack.callback(origin.server.server_close)
+        stack.callback(origin.server.shutdown)
+        stack.enter_context(Proxy(tmp_path, origin.url.replace("http:", "https:"), 'ca = "origin.pem"', tls))
+        curl = ["curl", "-sS", "-D-", "--http2", "--cacert", ours, f"https://127.0.0.1:{port}/"]
+        page = subprocess.run(curl, check=True, capture_output=True).stdout
+        assert page.startswith(b"HTTP/2 200") and page.endswith(b"a page")
+        upload = subprocess.run([*curl, "-H", "Expect: 100-continue", "-d", "text"], check=False, capture_output=True)
+        assert upload.stdout.startswith(b"HTTP/2 100")

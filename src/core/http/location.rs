@@ -102,7 +102,7 @@ mod tests {
             origin_addresses: vec![origin.authority().unwrap()],
             origin_host,
         };
-        let mut headers = HeaderMap::from_iter([(name.clone(), value.parse().unwrap())]);
+        let mut headers = HeaderMap::from_iter([(name.clone(), HeaderValue::from_bytes(value.as_bytes()).unwrap())]);
         rewrite.apply(&mut headers);
         String::from_utf8_lossy(headers[name].as_bytes()).into_owned()
     }

@@ -44,6 +44,10 @@ impl<K: Hash + Eq> TokenBuckets<K> {
         has_token
     }
 
+    pub fn refill(&mut self, key: &K) {
+        self.debts.pop(key);
+    }
+
     /// A clock that was set back clears the debt, which would otherwise last until it had caught up.
     fn debt(&self, key: &K, now: Time) -> Duration {
         let used = self.debts.peek(key).filter(|(at, _)| *at <= now + self.interval);

@@ -154,7 +154,13 @@ impl Purges {
     async fn announce(&self, site: SiteId) -> Result<(), StoreError> {
         let stamp = unpack(self.slot(site).load(Ordering::Acquire));
         let announced = self.notices.announce(Notice { stamp, event: NoticeKind::Purged(site) }).await;
-        announced.inspect_err(|_| remember(&self.unannounced, site))
+        announced.inspect_err(|_| {
+            remember(&self.unannounced, site);
+            // A write that failed made no node refetch, and mustn't delay the news once the store is back.
+            let mut budgets = self.budgets.lock();
+            budgets.writes.refill(&site);
+            budgets.write_spacing.refill(&site);
+        })
     }
 
     fn slot(&self, site: SiteId) -> &AtomicU64 {
@@ -182,5 +188,46 @@ fn remember(pending: &Mutex<HashSet<SiteId>>, site: SiteId) {
     let mut pending = pending.lock();
     if pending.len() < MAX_PENDING {
         pending.insert(site);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use async_trait::async_trait;
+
+    use super::*;
+    use crate::runtime::clock::ManualClock;
+
+    #[derive(Default)]
+    struct Written(Mutex<Vec<i64>>);
+
+    #[async_trait]
+    impl Notices for Written {
+        async fn announce(&self, notice: Notice) -> Result<(), StoreError> {
+            self.0.lock().push(notice.stamp);
+            Ok(())
+        }
+
+        async fn notices(&self, _: i64) -> Result<Vec<Notice>, StoreError> {
+            Ok(Vec::new())
+        }
+    }
+
+    #[tokio::test]
+    async fn a_flood_takes_few_writes_and_its_last_purge_reaches_the_store() {
+        let (store, clock, site) = (Arc::new(Written::default()), ManualClock::new(Time(1_000_000)), SiteId(7));
+        let purges = Purges::new(store.clone(), Clock::Manual(clock.clone()));
+        for _ in 0..1000 {
+            purges.purge_coalesced(site).await;
+        }
+        assert_eq!(store.0.lock().len(), 2);
+        clock.advance(SECOND);
+        purges.tick().await;
+        let latest = purges.latest(site);
+        assert_eq!(store.0.lock()[2..], [latest]);
+
+        purges.purge_coalesced(site).await;
+        purges.flush().await;
+        assert!(store.0.lock()[3] > latest);
     }
 }
