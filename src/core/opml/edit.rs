@@ -76,7 +76,7 @@ impl Folder {
 /// Puts each element at the end of its folder, which is made if need be.
 pub fn insert(text: &str, placed: Vec<Placed>) -> Result<String, Error> {
     let tree = Tree::read(text)?;
-    let folders = tree.outlines.iter().filter(|node| node.url.is_none() && !node.title.is_empty());
+    let folders = tree.outlines.iter().filter(|node| node.is_folder());
     let existing: HashMap<Vec<String>, &Node<'_>> = folders.rev().map(|node| (node.path(), node)).collect();
     let mut additions: BTreeMap<(usize, usize), (&Node<'_>, Folder)> = BTreeMap::new();
     for (path, element) in placed {

@@ -21,7 +21,7 @@ pub struct MergeBase {
     /// These feeds were in the file before the list had them, so the list cannot remove them.
     #[serde(rename = "own")]
     own: BTreeSet<String>,
-    /// The file's owner removed these feeds, so they are not added again.
+    /// The file's owner removed these feeds or commented them out, so they are not added again.
     #[serde(rename = "declined")]
     declined: BTreeSet<String>,
 }
@@ -50,6 +50,9 @@ struct Plan {
 /// `elsewhere` are the identities on other lists that the file follows.
 pub fn merge(file: &[u8], list: List, mut followed: MergeBase, elsewhere: &HashSet<String>) -> Result<Merged, Error> {
     let before = List::read(file, None)?.subscriptions;
+    let encoding = text::encoding(file, credible_label(file, None));
+    let (bom, body) = file.split_at(Encoding::for_bom(file).map_or(0, |(_, length)| length));
+    let decoded = encoding.decode_without_bom_handling(body).0;
     let (mut theirs, skipped): (Vec<_>, Vec<_>) =
         list.subscriptions.into_iter().partition(|each| web_link(&each.url).is_some());
     theirs.iter_mut().for_each(|each| each.site = each.site.take().filter(|site| web_link(site).is_some()));
@@ -57,6 +60,7 @@ pub fn merge(file: &[u8], list: List, mut followed: MergeBase, elsewhere: &HashS
         (ListedFeed::index(&before), ListedFeed::index(&followed.last_seen), ListedFeed::index(&theirs));
 
     followed.declined.extend(base.keys().cloned());
+    followed.declined.extend(Tree::read(&decoded)?.commented_out().map(identity));
     followed.declined.retain(|id| !mine.contains_key(id));
     if followed.declined.len() > MAX_DECLINED {
         followed.declined.retain(|id| base.contains_key(id));
@@ -70,9 +74,6 @@ pub fn merge(file: &[u8], list: List, mut followed: MergeBase, elsewhere: &HashS
     followed.own.retain(|id| new.contains_key(id));
     followed.last_seen = theirs;
 
-    let encoding = text::encoding(file, credible_label(file, None));
-    let (bom, body) = file.split_at(Encoding::for_bom(file).map_or(0, |(_, length)| length));
-    let decoded = encoding.decode_without_bom_handling(body).0;
     let text = drop_emptied(apply_plan(&decoded, plan)?, &before, &folder_paths(&base), &folder_paths(&new))?;
     let file = match text == decoded {
         true => file.to_vec(),
@@ -198,9 +199,10 @@ fn drop_emptied(
     loop {
         let tree = Tree::read(&text)?;
         let is_blank = |inside: &str| inside.trim().is_empty();
-        let emptied = tree.outlines.iter().filter(|node| {
-            node.url.is_none() && is_blank(&text[node.tag.span.end..node.close.start]) && !node.title.is_empty()
-        });
+        let emptied = tree
+            .outlines
+            .iter()
+            .filter(|node| node.is_folder() && is_blank(&text[node.tag.span.end..node.close.start]));
         let edits: Vec<_> =
             emptied.filter(|node| is_given_up(&node.path())).flat_map(|node| edit::remove(&text, node)).collect();
         if edits.is_empty() {

@@ -18,13 +18,17 @@ pub struct Node<'a> {
     pub url: Option<String>,
     pub title: String,
     pub has_children: bool,
+    /// It is commented out, by its own `isComment` or by that of an outline around it.
+    pub is_comment: bool,
 }
 
 impl<'a> Node<'a> {
     fn new(tag: StartTag<'a>, folders: Vec<String>) -> Self {
         // Some podcast programs put the description in `text`.
         let title = collapse(&value(&tag, "title").or_else(|| value(&tag, "text")).unwrap_or_default());
-        Self { close: tag.span.end..tag.span.end, url: feed_url(&tag), title, tag, folders, has_children: false }
+        let is_comment = value(&tag, "isComment").is_some_and(|value| value.eq_ignore_ascii_case("true"));
+        let (close, url) = (tag.span.end..tag.span.end, feed_url(&tag));
+        Self { close, url, title, tag, folders, has_children: false, is_comment }
     }
 
     pub fn span(&self) -> Span {
@@ -36,10 +40,14 @@ impl<'a> Node<'a> {
         value(&self.tag, name).map(|value| collapse(&value))
     }
 
+    /// Whether feeds can be put into it.
+    pub fn is_folder(&self) -> bool {
+        self.url.is_none() && !self.title.is_empty() && !self.is_comment
+    }
+
     /// The folder path of this outline's children.
     pub fn path(&self) -> Vec<String> {
-        let is_folder = self.url.is_none() && !self.title.is_empty();
-        self.folders.iter().chain(is_folder.then_some(&self.title)).cloned().collect()
+        self.folders.iter().chain(self.is_folder().then_some(&self.title)).cloned().collect()
     }
 }
 
@@ -104,8 +112,10 @@ impl<'a> Tree<'a> {
                 if open.len() > MAX_DEPTH || folder_bytes > MAX_FOLDER_BYTES {
                     return Err(Error::TooComplex);
                 }
-                open.extend((tag.kind == Kind::Open).then_some(outlines.len()));
-                outlines.push(Node::new(tag, folders));
+                let mut node = Node::new(tag, folders);
+                node.is_comment |= open.last().is_some_and(|&parent| outlines[parent].is_comment);
+                open.extend((node.tag.kind == Kind::Open).then_some(outlines.len()));
+                outlines.push(node);
             } else if tag.is("body") && tag.kind != Kind::Close && body.is_none() {
                 has_ended = tag.kind == Kind::Empty;
                 body = Some(Node { title: String::new(), ..Node::new(tag, Vec::new()) });
@@ -124,8 +134,13 @@ impl<'a> Tree<'a> {
         Ok(Self { title, body: body.ok_or(Error::NoBody)?, outlines })
     }
 
+    /// The addresses of the feeds that are commented out.
+    pub fn commented_out(&self) -> impl Iterator<Item = &str> {
+        self.outlines.iter().filter(|node| node.is_comment).filter_map(|node| node.url.as_deref())
+    }
+
     pub fn subscriptions(&self) -> impl Iterator<Item = (&Node<'a>, Subscription)> {
-        self.outlines.iter().filter_map(|node| {
+        self.outlines.iter().filter(|node| !node.is_comment).filter_map(|node| {
             let (url, site) = (node.url.clone()?, value(&node.tag, "htmlUrl"));
             Some((node, Subscription { url, site, title: node.title.clone(), folders: node.folders.clone() }))
         })

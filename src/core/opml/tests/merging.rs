@@ -98,3 +98,20 @@ fn a_damaged_file_is_refused_or_keeps_its_own_subscriptions() {
     }
     assert!(accepted > 1000, "{accepted}");
 }
+
+#[test]
+fn what_is_commented_out_stays_as_it_is_and_is_not_added_again() {
+    let comments = "<outline text='X' isComment='true'><outline text='a' xmlUrl='https://a/'/></outline>";
+    let (mut file, mut followed) = (list(comments).into_bytes(), MergeBase::default());
+    for (theirs, expected) in [("X/a X/b", "X/b"), ("Y/z=a X/b", "X/b"), ("c", "c")] {
+        Merged { file, followed, .. } = merged(&file, &sketch(theirs), followed).unwrap();
+        assert_holds(&file, expected);
+        assert!(String::from_utf8_lossy(&file).contains(comments));
+    }
+}
+
+#[test]
+fn a_feed_that_the_list_comments_out_is_removed() {
+    let theirs = sketch("a b").replace("text=\"a\"", "isComment=\"true\"");
+    assert_holds(&merged(sketch("a b").as_bytes(), &theirs, following("a b")).unwrap().file, "b");
+}

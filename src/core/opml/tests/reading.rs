@@ -77,3 +77,11 @@ fn what_is_not_a_whole_list_is_an_error() {
     }
     assert_eq!(read(&list("")), []);
 }
+
+#[test]
+fn an_outline_that_is_commented_out_is_no_subscription_and_nor_are_its_children() {
+    assert_eq!(read(include_str!("../../../../fixtures/wild/is-comment.opml")), []);
+    let body = "<outline text='Off' ISCOMMENT=' True '><outline text='X'><outline xmlUrl='a' isComment='false'/></outline>\
+        </outline><outline xmlUrl='b' isComment='false'/><outline xmlUrl='c' iscomment=TRUE /><outline xmlUrl='d'/>";
+    assert_eq!(read(&list(body)).into_iter().map(|each| each.url).collect::<Vec<_>>(), ["b", "d"]);
+}
