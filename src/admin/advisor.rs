@@ -1,7 +1,11 @@
 //! Gathers what the rules in `advice` need to know of each feed, and runs them.
 
+use std::sync::Arc;
+
+use super::advice::churn::Churn;
 use super::advice::context::{FeedContext, ReaderBehaviour, UpstreamRef};
-use super::advice::{self, churn, removed, site};
+use super::advice::unstable::Instability;
+use super::advice::{self, churn, removed, site, unstable};
 use super::api::Api;
 use super::inspect::Inspection;
 use super::report::Advice;
@@ -16,7 +20,8 @@ use crate::store::{REVISIONS, Revision};
 
 /// How many of the costliest feeds are looked at.
 const FEEDS: usize = 50;
-/// Larger documents are not compared or compressed just for advice.
+/// A larger document is not compressed just for advice. It is compared only if it changes at every fetch, and only with
+/// the one before.
 const MAX_ANALYSED: u64 = 4 << 20;
 /// With more feeds than this at a like path, a rule for that path is taken to catch some.
 const NEIGHBOURS: usize = 100;
@@ -64,6 +69,8 @@ impl<'a> Api<'a> {
         let Some(upstream) = UpstreamRef::of(key, self.config) else { return Ok(None) };
         let Inspection { settings, versions, .. } = inspection;
         let may_analyse = row.size <= MAX_ANALYSED && row.suspended.is_none();
+        let compared = if row.suspended.is_none() { self.churn(inspection, row.size).await } else { None };
+        let (churn, instability) = compared.unwrap_or_default();
         Ok(Some(FeedContext {
             now: self.now,
             key,
@@ -75,18 +82,32 @@ impl<'a> Api<'a> {
             items: versions.first().map_or(0, |version| version.summary.items),
             versions: versions_since(versions, Time::from_seconds(row.since), self.now),
             opaque: inspection.head().and_then(|head| head.opaque),
-            churn: if may_analyse && churn::is_suspected(versions) { self.churn(inspection).await } else { None },
+            churn,
+            instability,
             compresses_to: if may_analyse && !settings.compress { self.compresses_to(inspection).await } else { None },
             shares_path: removed::is_removed(row)
                 && removed::shares_path(row, &self.stats.feeds(removed::pattern(row), 0, NEIGHBOURS, self.now).await?),
         }))
     }
 
-    async fn churn(self, inspection: &Inspection) -> Option<churn::Churn> {
-        let (media, versions) = (inspection.head()?.media.clone(), inspection.versions.clone());
-        let ignored = inspection.settings.ignore.clone();
-        let find = move |documents: Vec<_>| churn::find(&documents, &versions, &media, &ignored);
-        inspection.with_documents(self.engine, churn::STEPS, find).await?
+    /// Compares the feed's latest documents, if its versions suggest churn.
+    async fn churn(self, inspection: &Inspection, size: u64) -> Option<(Option<Churn>, Option<Instability>)> {
+        let (head, versions) = (inspection.head()?, inspection.versions.clone());
+        let streak = unstable::streak(&versions, &head, inspection.checked()?);
+        let steps = match streak {
+            _ if size <= MAX_ANALYSED && (streak.is_some() || churn::is_suspected(&versions)) => churn::STEPS,
+            Some(_) => 1,
+            None => return None,
+        };
+        let settings = Arc::clone(&inspection.settings);
+        let find = move |documents: Vec<_>| {
+            let (ignored, ranked) = (&*settings.ignore, settings.ranked);
+            (
+                churn::find(&documents, &versions, &head.media, ignored, streak.is_some()),
+                streak.and_then(|streak| unstable::explain(streak, &documents, &versions, &head, (ignored, ranked))),
+            )
+        };
+        inspection.with_documents(self.engine, steps, find).await
     }
 
     async fn compresses_to(self, inspection: &Inspection) -> Option<f64> {

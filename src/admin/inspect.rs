@@ -9,6 +9,7 @@ use crate::config::Settings;
 use crate::core::codec;
 use crate::core::history::LogHead;
 use crate::core::policy::key::Key;
+use crate::core::time::Time;
 use crate::engine::{CachedFeed, Engine};
 use crate::store::{Revision, StoreError};
 
@@ -39,6 +40,11 @@ impl Inspection {
 
     pub fn head(&self) -> Option<LogHead> {
         self.feed.as_ref()?.version.head()
+    }
+
+    /// When a fetch last succeeded.
+    pub fn checked(&self) -> Option<Time> {
+        Some(self.feed.as_ref()?.status.checked)
     }
 
     pub fn hint(&self) -> Option<Duration> {

@@ -17,8 +17,8 @@ use crate::tools::bench::report::{self, Report};
 use crate::tools::bench::scenario::{dead_feed, pause};
 use crate::tools::bench::{self, History, InputError, Plan, PollInterval, sample};
 
-const REPLAY_ONLY: [&str; 9] =
-    ["inputs", "every", "subscribers", "readers", "all_readers", "mix", "ranked", "html", "svg"];
+const REPLAY_ONLY: [&str; 10] =
+    ["inputs", "every", "subscribers", "readers", "all_readers", "mix", "ranked", "html", "svg", "allow_private"];
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Scenario {
@@ -30,7 +30,7 @@ enum Scenario {
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Folders of a feed's versions, folders of those, feed files or URLs [default: built-in samples]
+    /// Folders of a feed's versions, folders of those, feed files, or URLs of feeds or of pages that name one [default: built-in samples]
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// The time between a reader's polls, or "change" for a poll after every version
@@ -64,6 +64,9 @@ pub struct Args {
     /// Also write the page's first chart alone
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
+    /// Follow links and redirects to private, loopback and link-local addresses
+    #[arg(long)]
+    allow_private: bool,
 }
 
 pub fn run(args: &Args) -> Result<(), CommandError> {
@@ -101,10 +104,14 @@ fn check_output_path(file: &Path) -> Result<(), CommandError> {
     Err(CommandError::usage(format_args!("cannot write {file:?}: name a file in a folder that exists")))
 }
 
-async fn histories(inputs: &[PathBuf]) -> Result<Vec<History>, CommandError> {
+async fn histories(inputs: &[PathBuf], allow_private: bool) -> Result<Vec<History>, CommandError> {
     let mut histories = if inputs.is_empty() { sample::histories() } else { Vec::new() };
     for input in inputs {
-        histories.extend(bench::load(input).await.map_err(|error| match error {
+        let loaded = match input.to_str().filter(|text| text.contains("://")) {
+            Some(url) => bench::download(url, allow_private).await.map(|history| vec![history]),
+            None => bench::load(input).await,
+        };
+        histories.extend(loaded.map_err(|error| match error {
             InputError::Bad(_) => CommandError::usage(error),
             InputError::Unreachable(_) => CommandError::work(error),
         })?);
@@ -122,7 +129,7 @@ async fn measure(args: &Args) -> Result<Report, CommandError> {
     let mix = if takes_usual { usual } else { args.mix.clone() };
     let plan = Plan { every: args.every, kinds, ranked: args.ranked, mix, subscribers: args.subscribers };
 
-    let histories = histories(&args.inputs).await?;
+    let histories = histories(&args.inputs, args.allow_private).await?;
     let style =
         ProgressStyle::with_template("replaying {wide_bar} {percent}% {elapsed}").map_err(CommandError::work)?;
     let progress = ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear);

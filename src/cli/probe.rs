@@ -96,6 +96,7 @@ fn measured(measured: &Measured) -> Vec<String> {
     let mut stamps = match measured.churn {
         Churn::None => "none changed between requests",
         Churn::Stamps => "a build date or a comment changes between requests",
+        Churn::Order => "the items change places between requests",
         Churn::Content => "the content itself changes at each request",
         Churn::Unknown => "cannot tell",
     }
@@ -124,6 +125,9 @@ fn measured(measured: &Measured) -> Vec<String> {
         row("Hub", listed(measured.hub.iter().cloned())),
         row("Archives", listed(older.into_iter().filter_map(|(name, url)| Some(format!("{name} {}", url.as_ref()?))))),
     ];
+    rows.extend(
+        measured.difference.iter().map(|difference| row("Differs", format!("{}: {difference}", difference.part))),
+    );
     if !deltas.cache_headers.is_empty() {
         rows.push(row("In front", deltas.cache_headers.join("; ")));
     }

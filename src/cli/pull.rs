@@ -18,7 +18,7 @@ use crate::tools::pull::{Error, Options, Pull, Report, Via};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The feed: RSS, Atom or JSON Feed, on any server
+    /// The feed (RSS, Atom or JSON Feed, on any server), or a page that names one
     #[arg(value_parser = |text: &str| web_address(text, None))]
     url: Url,
     /// Where the copy is kept; new or empty the first time

@@ -3,6 +3,7 @@
 pub mod bench;
 pub mod client;
 pub mod demo;
+pub mod discovery;
 pub mod opml;
 pub mod probe;
 pub mod pull;

@@ -157,6 +157,20 @@ fn a_url_is_fetched_under_our_name() {
 }
 
 #[test]
+fn a_home_page_leads_to_its_feed_but_to_another_local_port_only_if_allowed() {
+    let (feeds, heads) = site(vec![("404 Not Found", String::new()), ("200 OK", feed(3, 0))]);
+    let link = |path| format!("<link rel=alternate type=application/rss+xml href='{feeds}{path}'>");
+    let (home, _) = site(vec![("200 OK", format!("<html>{}{}", link("/old"), link("/feed?key=secret"))); 2]);
+    Folder::new().run(&format!("bench {home}")).assert_fails(1, "--allow-private");
+    assert!(heads.try_recv().is_err());
+    let report = Folder::new().bench(&format!("{home} --allow-private --readers feed"));
+    assert_eq!((&report["feeds"][0]["name"], answers(&report, "feed")[1]), (&format!("{feeds}/feed").into(), 2));
+
+    let (bare, _) = site(vec![("200 OK", "<html>Hello".to_owned())]);
+    Folder::new().run(&format!("bench {bare}")).assert_fails(2, "names none");
+}
+
+#[test]
 fn a_url_that_gives_no_feed_fails() {
     let fails = |answers, words| Folder::new().run(&format!("bench {}", site(answers).0)).assert_fails(1, words);
     fails(vec![("404 Not Found", String::new())], "404");

@@ -1,5 +1,7 @@
 //! Advice: it is given when it is due, its lines can be pasted, and pasting them ends it.
 
+mod unstable;
+
 use std::time::Duration;
 
 use serde_json::Value;

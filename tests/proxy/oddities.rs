@@ -1,5 +1,8 @@
 //! Feeds as they are. Each is served byte for byte, and gets deltas or has a reason not to.
 
+mod changing_ids;
+mod noise;
+
 use std::io::Write;
 use std::time::{Duration, Instant};
 
@@ -11,6 +14,16 @@ use encoding_rs::{Encoding, ISO_2022_JP, SHIFT_JIS, UTF_8, UTF_16BE, UTF_16LE, W
 
 use crate::rig::Format::{Atom, Json, Rdf, Rss};
 use crate::rig::{Blog, FEED, Format, Page, Rig, encode, items};
+
+/// A file of `fixtures/wild`.
+pub fn wild(name: &str) -> Page {
+    let media = match name.rsplit('.').next() {
+        Some("json") => "application/feed+json",
+        Some("html") => "text/html",
+        _ => "text/xml",
+    };
+    Page::new(media, std::fs::read(format!("{}/fixtures/wild/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap())
+}
 
 const DECLARATION: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>";
 const WARNING: &str = "<br />\n<b>Warning</b>:  Undefined variable in <b>feed.php</b> on line <b>3</b><br />\n";

@@ -1,5 +1,7 @@
 //! `probe` against origins with known faults, and against the proxy with and without something in front.
 
+mod discovery;
+
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
@@ -108,6 +110,25 @@ async fn a_stamp_that_moves_the_tag_is_told_from_content_that_does() {
     let publishing = changing(|count| Blog::rss().with_posts(10 + count.min(1)).render()).await;
     assert_eq!(publishing.measured.plain.unwrap().etag, Revalidation::Untested);
     assert!(!fixes(&publishing).contains(&"validators"));
+}
+
+#[tokio::test]
+async fn what_differs_between_requests_is_quoted() {
+    let changing = |change: fn(u32) -> String| {
+        let count = AtomicU32::new(0);
+        probe_site(move |_| Page::from(change(count.fetch_add(1, Ordering::Relaxed))).validators(Validators::Honest))
+    };
+    let measured = changing(|count| blog().render().replace("/posts/", &format!("/{count}/"))).await.measured;
+    let difference = measured.difference.unwrap();
+    assert_eq!((measured.churn, measured.plain.unwrap().etag), (Churn::Content, Revalidation::Unstable));
+    assert_eq!(difference.part.to_string(), "the items' ids change");
+    assert!(difference.earlier.contains("/0/10<") && difference.later.contains("/1/10<"), "{difference}");
+
+    let shuffled = changing(|count| blog().render_posts(&[[1, 2], [2, 1]][count as usize % 2])).await;
+    assert_eq!((shuffled.measured.churn, shuffled.assumed.changes_from), (Churn::Order, "dates"));
+    assert_eq!(shuffled.measured.difference.unwrap().part.to_string(), "the order of the items changes");
+    let beacon = changing(|count| format!("{}<img src='/{count}'>", blog().render())).await.measured;
+    assert_eq!((beacon.churn, beacon.difference), (Churn::Stamps, None));
 }
 
 #[tokio::test]

@@ -236,3 +236,13 @@ async fn what_is_too_large_or_cannot_be_cut_is_refused() {
     rig.serve(rss("", &[1]));
     assert_eq!((mirror.pull().await.items, mirror.path("unsplit").exists()), (1, false));
 }
+
+#[tokio::test]
+async fn a_post_whose_id_changes_is_in_the_copy_once() {
+    let blog = Blog::rss().with_posts(4);
+    let (rig, mirror) = direct(blog.render_posts(&[3, 2, 1])).await;
+    mirror.pull().await;
+    rig.serve(blog.render_posts(&[4, 3, 2]).replace("/posts/", "/moved/"));
+    mirror.pull().await;
+    assert_eq!(mirror.posts(), [4, 3, 2, 1]);
+}

@@ -17,7 +17,7 @@ use crate::store::Revision;
 /// How many steps from one version to the next are looked at.
 pub const STEPS: usize = 5;
 /// A single change is an ordinary edit, so churn takes at least this many.
-const MIN_STEPS: usize = 2;
+pub(super) const MIN_STEPS: usize = 2;
 const MAX_NAMES: usize = 8;
 /// These elements hold a post's content or identity, so a change in them is an edit however often it comes.
 const CONTENT_NAMES: &str = "title link guid id url description summary content content:encoded content_html \
@@ -44,18 +44,26 @@ pub fn is_suspected(versions: &[Revision]) -> bool {
 }
 
 /// Finds the names to ignore. `documents` and `versions` both start at the current version and go back in time.
-pub fn find(documents: &[Bytes], versions: &[Revision], media: &MediaType, ignored: &[String]) -> Option<Churn> {
+/// If the feed `is_unstable`, changing at every fetch, one step is enough where there are no more documents.
+pub fn find(
+    documents: &[Bytes],
+    versions: &[Revision],
+    media: &MediaType,
+    ignored: &[String],
+    is_unstable: bool,
+) -> Option<Churn> {
     let steps = documents.len().min(versions.len()).checked_sub(1)?;
+    let min_steps = if is_unstable && steps == 1 { 1 } else { MIN_STEPS };
     // This uses the same fingerprint that decides whether a fetched document is a new version.
     let idle_steps = |names: &[String]| -> Vec<usize> {
         let ignore = [ignored, names].concat();
-        let mark = |bytes: &Bytes| {
-            Some(Document::split(bytes.clone(), media.clone(), &ignore).ok()?.fingerprints().without_ignored)
-        };
+        let mark = |bytes: &Bytes| Some(Document::split(bytes.clone(), media.clone(), &ignore).ok()?.fingerprints());
         let fingerprints: Vec<_> = documents.iter().map(mark).collect();
-        (0..steps).filter(|&at| fingerprints[at].is_some() && fingerprints[at] == fingerprints[at + 1]).collect()
+        (0..steps)
+            .filter(|&at| fingerprints[at].zip(fingerprints[at + 1]).is_some_and(|(a, b)| a.has_content_of(&b)))
+            .collect()
     };
-    let mut names = suspects(&documents[..=steps], versions);
+    let mut names = suspects(&documents[..=steps], versions, min_steps);
     let explained = idle_steps(&names).len();
     for name in names.clone() {
         let others: Vec<_> = names.iter().filter(|other| **other != name).cloned().collect();
@@ -65,7 +73,7 @@ pub fn find(documents: &[Bytes], versions: &[Revision], media: &MediaType, ignor
     }
     let idle_already = idle_steps(&[]);
     let idle: Vec<_> = idle_steps(&names).into_iter().filter(|at| !idle_already.contains(at)).collect();
-    (idle.len() >= MIN_STEPS).then(|| Churn {
+    (idle.len() >= min_steps).then(|| Churn {
         names,
         idle: idle.len(),
         steps,
@@ -76,14 +84,14 @@ pub fn find(documents: &[Bytes], versions: &[Revision], media: &MediaType, ignor
 }
 
 /// Lists the names whose values changed again and again while no item arrived.
-fn suspects(documents: &[Bytes], versions: &[Revision]) -> Vec<String> {
+fn suspects(documents: &[Bytes], versions: &[Revision], min_steps: usize) -> Vec<String> {
     let values: Vec<_> = documents.iter().map(|document| values(document)).collect();
     let changes = |name: &String| {
         let steps = values.windows(2).zip(versions).filter(|(_, version)| version.summary.arrived == 0);
         steps.filter(|(pair, _)| pair[0].get(name) != pair[1].get(name)).count()
     };
     let names: BTreeSet<_> = values.iter().flat_map(BTreeMap::keys).filter(|name| may_be_ignored(name)).collect();
-    names.into_iter().filter(|name| changes(name) >= MIN_STEPS).take(MAX_NAMES).cloned().collect()
+    names.into_iter().filter(|name| changes(name) >= min_steps).take(MAX_NAMES).cloned().collect()
 }
 
 fn may_be_ignored(name: &str) -> bool {
@@ -133,8 +141,21 @@ fn read_elements(text: &str, mut note: impl FnMut(&str, &[u8])) {
     }
 }
 
+/// The key that ignores `names` too. A rule's list replaces the one in force.
+pub(super) fn ignoring(feed: &FeedContext<'_>, names: &[String]) -> String {
+    let listed: Vec<_> = feed.settings.ignore.iter().chain(names).map(|name| snippet::string(name)).collect();
+    format!("ignore = [{}]", listed.join(", "))
+}
+
+/// The bytes that readers with validators download in a month, beyond what 304s would take.
+pub(super) fn monthly_downloads(feed: &FeedContext<'_>) -> f64 {
+    let row = feed.row;
+    let conditional = row.traffic.requests.saturating_sub(row.unconditional) as f64;
+    feed.monthly(row.traffic.sent.saturating_sub(row.unconditional_sent) as f64 - conditional * BODILESS_BYTES)
+}
+
 pub(super) fn advise(feed: &FeedContext<'_>) -> Option<Finding> {
-    let (churn, row) = (feed.churn.as_ref()?, feed.row);
+    let churn = feed.churn.as_ref()?;
     let what = match churn.edited {
         0 => "The feed's head changes",
         edited if edited >= churn.items => "Every item changes",
@@ -142,10 +163,6 @@ pub(super) fn advise(feed: &FeedContext<'_>) -> Option<Finding> {
     };
     let when = if churn.idle == churn.steps { "on each fetch" } else { "on many fetches" };
     let shown: Vec<_> = churn.names.iter().map(|name| format!("`{name}`")).collect();
-    // A rule's list replaces the one in force.
-    let listed: Vec<_> = feed.settings.ignore.iter().chain(&churn.names).map(|name| snippet::string(name)).collect();
-    let conditional = row.traffic.requests.saturating_sub(row.unconditional) as f64;
-    let for_changes = row.traffic.sent.saturating_sub(row.unconditional_sent) as f64 - conditional * BODILESS_BYTES;
     let spared = (churn.idle as f64 - churn.renewals).max(0.0) / churn.steps as f64;
     Some(Finding {
         kind: "churn",
@@ -154,8 +171,8 @@ pub(super) fn advise(feed: &FeedContext<'_>) -> Option<Finding> {
             "{} of the last {} versions differ in nothing else. Once it is ignored, readers get such changes once a day.",
             churn.idle, churn.steps
         ),
-        keys: format!("ignore = [{}]", listed.join(", ")),
-        saving: feed.monthly(for_changes) * spared,
+        keys: ignoring(feed, &churn.names),
+        saving: monthly_downloads(feed) * spared,
         assumes: format!("{} of the changes that readers with validators download become 304s", words::percent(spared)),
     })
 }

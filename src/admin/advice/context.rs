@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::churn::Churn;
+use super::unstable::Instability;
 use crate::config::{Config, Settings, Upstream};
 use crate::core::feed::Opaque;
 use crate::core::policy::answer::NoDelta;
@@ -66,6 +67,8 @@ pub struct FeedContext<'a> {
     pub versions: f64,
     pub opaque: Option<Opaque>,
     pub churn: Option<Churn>,
+    /// The feed changes at every fetch.
+    pub instability: Option<Instability>,
     /// If compression is off, this is the share of the feed's size that gzip would leave.
     pub compresses_to: Option<f64>,
     /// The origin has removed the feed, and a rule for its path might match another feed too.

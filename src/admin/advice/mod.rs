@@ -7,6 +7,7 @@ mod polling;
 pub mod removed;
 pub mod site;
 mod snippet;
+pub mod unstable;
 mod words;
 
 use std::cmp::Reverse;
@@ -39,8 +40,15 @@ impl Finding {
 
 type Rule = fn(&FeedContext<'_>) -> Option<Finding>;
 
-const FOR_LIVE_FEEDS: [Rule; 6] =
-    [polling::inactive, polling::wasteful, churn::advise, deltas::switched_off, deltas::uncompressed, deltas::opaque];
+const FOR_LIVE_FEEDS: [Rule; 7] = [
+    polling::inactive,
+    polling::wasteful,
+    churn::advise,
+    unstable::advise,
+    deltas::switched_off,
+    deltas::uncompressed,
+    deltas::opaque,
+];
 
 fn findings(feed: &FeedContext<'_>) -> impl Iterator<Item = Finding> {
     let rules: &[Rule] = match feed.row.suspended {
@@ -48,7 +56,9 @@ fn findings(feed: &FeedContext<'_>) -> impl Iterator<Item = Finding> {
         Some(_) => &[removed::advise],
         None => &FOR_LIVE_FEEDS,
     };
-    rules.iter().filter_map(|rule| rule(feed)).filter(|found| found.saving >= 1.0)
+    // A feed that changes at every fetch is reported even before that has cost a reader anything.
+    let is_due_anyway = |kind| feed.instability.is_some() && matches!(kind, "churn" | "changing_ids" | "unstable");
+    rules.iter().filter_map(|rule| rule(feed)).filter(move |found| found.saving >= 1.0 || is_due_anyway(found.kind))
 }
 
 pub fn for_feed(feed: &FeedContext<'_>) -> Vec<Advice> {

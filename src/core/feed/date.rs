@@ -19,6 +19,10 @@ pub fn parse(text: &str) -> Option<Time> {
     Some(Time(stamp.as_millisecond()))
 }
 
+pub fn is_date(text: &str) -> bool {
+    parse(text).is_some()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -11,6 +11,7 @@ use super::xml::prolog::is_space;
 use super::{
     Document, Fields, Flaw, Flaws, Format, Item, Link, MAX_ITEMS, Opaque, ParsedFeed, Span, SplitError, Unusable,
 };
+use crate::core::http::media::MediaType;
 
 /// An object's members in order, each value still as it was written.
 struct Members<'a>(Vec<(String, &'a RawValue)>);
@@ -33,19 +34,32 @@ impl<'de> Deserialize<'de> for Members<'de> {
     }
 }
 
-pub fn split(text: &ByteView<'_>, ignore: &[String]) -> Result<ParsedFeed, SplitError> {
+/// A JSON Feed's `version` is a URL. Where a generator wrote a bare number or nothing, the media type or the members that
+/// only this format has must tell it from an API's list of items.
+fn is_feed(members: &[(String, &RawValue)], is_labelled: bool) -> bool {
+    let value = |wanted: &str| members.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.get());
+    let has_bare_version =
+        value("version").is_some_and(|version| matches!(version.trim_matches('"'), "1" | "1.0" | "1.1"));
+    let has_own_member = value("feed_url").or(value("home_page_url")).is_some();
+    members.iter().any(|(name, value)| name == "version" && value.get().contains("jsonfeed.org"))
+        || (value("items").is_some_and(|items| items.starts_with('['))
+            && (is_labelled || (has_bare_version && has_own_member)))
+}
+
+pub fn split(text: &ByteView<'_>, media: &MediaType, ignore: &[String]) -> Result<ParsedFeed, SplitError> {
+    let is_labelled = media.essence == "application/feed+json";
     let mut values = serde_json::Deserializer::from_str(&text.view).into_iter::<Members<'_>>();
     let members = match values.next() {
         Some(Ok(Members(members))) => members,
         Some(Err(error)) if error.is_eof() => return Err(SplitError::Unusable(Unusable::CutShort)),
-        Some(Err(error)) if text.view.contains("jsonfeed.org") => {
+        Some(Err(error)) if text.view.contains("jsonfeed.org") || (is_labelled && text.view.contains("\"items\"")) => {
             let line_start: usize =
                 text.view.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
             return Err(SplitError::Opaque(Opaque::Markup(text.offset(line_start + error.column()))));
         }
         _ => return Err(SplitError::Unusable(Unusable::NotFeed)),
     };
-    if !members.iter().any(|(name, value)| name == "version" && value.get().contains("jsonfeed.org")) {
+    if !is_feed(&members, is_labelled) {
         return Err(SplitError::Unusable(Unusable::NotFeed));
     }
     if text.is_ambiguous {
@@ -53,7 +67,8 @@ pub fn split(text: &ByteView<'_>, ignore: &[String]) -> Result<ParsedFeed, Split
     }
 
     let mut parsed = ParsedFeed::empty(Format::Json, text);
-    parsed.flaws |= Flaws::when(!text.view[values.byte_offset()..].chars().all(is_space), Flaw::JunkAfter);
+    let end = values.byte_offset();
+    parsed.flaws |= Flaws::when(!text.view[end..].chars().all(is_space), Flaw::JunkAfter);
     let mut frame_from = 0;
     let inside = text.view.find('{').map_or(0, |brace| brace + 1);
     parsed.head_offset = Some(text.offset(inside));
@@ -100,6 +115,7 @@ pub fn split(text: &ByteView<'_>, ignore: &[String]) -> Result<ParsedFeed, Split
         }
     }
     note_white_space(text, frame_from..text.view.len(), &mut parsed.stamps);
+    parsed.outside_root.push(text.span(end..text.view.len()));
     Ok(parsed)
 }
 
@@ -132,12 +148,15 @@ fn read_item(text: &ByteView<'_>, raw: &RawValue, ignore: &[String], parsed: &mu
             "id" => fields.id = scalar(text, value),
             "url" => fields.link = scalar(text, value),
             "title" => fields.title = scalar(text, value),
+            "summary" | "content_text" | "content_html" if !matches!(value.get(), "\"\"" | "null") => {
+                parsed.texts.push(text.span(text.locate(value.get())));
+            }
             "date_published" => fields.published = scalar(text, value),
             "date_modified" => fields.updated = scalar(text, value),
             _ => {}
         }
     }
-    let mut item = fields.into_item(text.bytes, text.span(text.locate(raw.get())), &parsed.ignored);
+    let mut item = fields.into_item(text.bytes, text.span(text.locate(raw.get())), parsed);
     if parsed.flaws.has(Flaw::Encoding) {
         item.flaws = text.encoding_flaws_in(item.span.clone());
     }

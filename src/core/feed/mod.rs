@@ -6,6 +6,7 @@ mod assemble;
 mod byte_view;
 mod date;
 mod detached;
+mod fingerprints;
 mod flaws;
 mod json;
 mod list;
@@ -23,17 +24,20 @@ use serde::{Deserialize, Serialize};
 
 pub use assemble::{assemble, assemble_with, compose, with_preface};
 pub use byte_view::{credible_label, encoding_of};
+pub use date::is_date;
 pub use detached::{DetachedItem, FittedItem, Scope};
+pub use fingerprints::{Fingerprints, exact_fingerprint};
 pub use flaws::{Flaw, Flaws};
 pub use list::list_root;
 pub use polling::{DAYS, PublisherHints, PushLinks, WeekHour};
 pub use sniff::{SNIFF_LIMIT, Sniff, sniff};
 pub use xml::syntax::{lenient_reader, push_text, unescape};
 
-use crate::core::digest::{Digest, Hasher};
+use crate::core::digest::Digest;
 use crate::core::http::media::MediaType;
 use crate::core::time::Time;
 use byte_view::ByteView;
+use fingerprints::digest_without;
 
 pub type Span = Range<usize>;
 
@@ -114,13 +118,16 @@ pub struct Item {
     pub name: Option<Box<str>>,
     pub published: Option<Time>,
     pub updated: Option<Time>,
-    /// A hash of the title and the date, which recognises a post whose id has changed.
-    pub likeness: Option<u64>,
+    /// Hashes of its link and of its title, which help to recognise a post whose id has changed.
+    pub link: Option<u64>,
+    pub title: Option<u64>,
     pub flaws: Flaws,
     /// Where the white space before the item starts.
     space_start: usize,
     /// Which of `ParsedFeed::ignored` lie inside it.
     ignored: Range<usize>,
+    /// Which of `ParsedFeed::texts` lie inside it.
+    texts: Range<usize>,
     /// The name by which `rdf:Seq` lists it.
     about: Option<Box<str>>,
 }
@@ -142,25 +149,25 @@ struct Fields {
 }
 
 impl Fields {
-    fn into_item(self, bytes: &[u8], span: Span, ignored: &[Span]) -> Item {
+    fn into_item(self, bytes: &[u8], span: Span, parsed: &ParsedFeed) -> Item {
+        let ignored = &parsed.ignored;
         let name = [self.id.trim(), self.link.trim()].into_iter().find(|name| !name.is_empty());
         let id = name.map_or_else(|| ItemId(digest_without(bytes, span.clone(), ignored)), ItemId::named);
-        let first_inside = ignored.partition_point(|part| part.start < span.start);
+        let inside = |parts: &[Span]| parts.partition_point(|part| part.start < span.start)..parts.len();
         let (published, updated) = (date::parse(&self.published), date::parse(&self.updated));
-        let likeness = published
-            .or(updated)
-            .filter(|_| !self.title.trim().is_empty())
-            .map(|date| Digest::of(self.title.trim().as_bytes()).short() ^ date.0.cast_unsigned());
+        let hash = |field: &str| (!field.is_empty()).then(|| Digest::of(field.as_bytes()).short());
         Item {
             space_start: span.start,
+            ignored: inside(ignored),
+            texts: inside(&parsed.texts),
             span,
             id,
             name: name.map(Into::into),
             published,
             updated,
-            likeness,
+            link: hash(self.link.trim()),
+            title: hash(self.title.trim()),
             flaws: Flaws::default(),
-            ignored: first_inside..ignored.len(),
             about: None,
         }
     }
@@ -218,8 +225,12 @@ pub struct ParsedFeed {
     items_offset: Option<usize>,
     /// The parts that generators rewrite on every build, such as `lastBuildDate`, in order.
     stamps: Vec<Span>,
+    /// The junk before the root, and all that follows the root. In comparisons it is a stamp, but views keep it.
+    outside_root: Vec<Span>,
     /// What the operator's `ignore` names, in order.
     ignored: Vec<Span>,
+    /// The items' summaries and contents, where they are not blank, in order.
+    texts: Vec<Span>,
     rdf_seq: Option<RdfSeq>,
 }
 
@@ -241,19 +252,6 @@ impl ParsedFeed {
     }
 }
 
-/// Hashes by which two documents are compared without their bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Fingerprints {
-    /// The hash of the bytes and their media type.
-    #[serde(rename = "exact")]
-    pub exact: Digest,
-    #[serde(rename = "without_stamps")]
-    pub without_stamps: Digest,
-    /// This leaves out the stamps and also what `ignore` names.
-    #[serde(rename = "without_ignored")]
-    pub without_ignored: Digest,
-}
-
 /// A feed's bytes and the result of splitting them.
 #[derive(Debug)]
 pub struct Document {
@@ -268,7 +266,7 @@ impl Document {
         let text = ByteView::of(&bytes, media.charset.as_deref());
         let parsed = match text.view.trim_start().bytes().next() {
             None => Err(SplitError::Unusable(Unusable::Empty)),
-            Some(b'{') => json::split(&text, ignore),
+            Some(b'{') => json::split(&text, &media, ignore),
             Some(_) => xml::split(&text, ignore),
         };
         let parsed = match parsed {
@@ -290,58 +288,4 @@ impl Document {
     pub fn bytes_of(&self, item: &Item) -> &[u8] {
         &self.bytes[item.span.clone()]
     }
-
-    /// The item's hash, less what `ignore` names.
-    pub fn digest_of(&self, item: &Item) -> Digest {
-        let ignored = self.parsed.as_ref().map_or(&[][..], |parsed| &parsed.ignored[item.ignored.clone()]);
-        digest_without(&self.bytes, item.span.clone(), ignored)
-    }
-
-    pub fn fingerprints(&self) -> Fingerprints {
-        let exact = exact_fingerprint(&self.bytes, &self.media);
-        let Ok(parsed) = &self.parsed else {
-            let rest = if self.is_list() {
-                let stamps = list::stamps(&ByteView::of(&self.bytes, self.media.charset.as_deref()));
-                media_hasher(&self.media).digest(digest_without(&self.bytes, 0..self.bytes.len(), &stamps)).finish()
-            } else {
-                exact
-            };
-            return Fingerprints { exact, without_stamps: rest, without_ignored: rest };
-        };
-        let mark = |left_out: &[Span]| {
-            let rest = digest_without(&self.bytes, 0..self.bytes.len(), left_out);
-            media_hasher(&self.media).number(parsed.flaws.bits().into()).digest(rest).finish()
-        };
-        let without_stamps = mark(&parsed.stamps);
-        let without_ignored = if parsed.ignored.is_empty() {
-            without_stamps
-        } else {
-            let mut both = [parsed.stamps.as_slice(), &parsed.ignored].concat();
-            both.sort_by_key(|span| span.start);
-            mark(&both)
-        };
-        Fingerprints { exact, without_stamps, without_ignored }
-    }
-}
-
-/// `Fingerprints::exact`, for a body that has not been split.
-pub fn exact_fingerprint(bytes: &[u8], media: &MediaType) -> Digest {
-    media_hasher(media).digest(Digest::of(bytes)).finish()
-}
-
-fn media_hasher(media: &MediaType) -> Hasher {
-    let mut hasher = Hasher::default();
-    hasher.field(&media.essence).field(media.charset.as_deref().unwrap_or_default());
-    hasher
-}
-
-/// `left_out` is ordered by start; its spans may overlap, or lie before `whole`.
-fn digest_without(bytes: &[u8], whole: Span, left_out: &[Span]) -> Digest {
-    let mut hasher = Hasher::default();
-    let mut next = whole.start;
-    for span in &left_out[left_out.partition_point(|span| span.start < whole.start)..] {
-        hasher.bytes(bytes.get(next..span.start).unwrap_or_default());
-        next = next.max(span.end);
-    }
-    hasher.bytes(bytes.get(next..whole.end).unwrap_or_default()).finish()
 }

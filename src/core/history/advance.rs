@@ -6,7 +6,8 @@ use super::additions::{self, Additions, Polling};
 use super::compare::{compare, withdraw_departed};
 use super::rhythm::PostingHistory;
 use super::{
-    ChangeSummary, Commit, Contents, Defect, DepartedRecord, HOLD_BACK, Live, LogHead, Seq, StoredDocument, by_id,
+    ChangeSummary, Commit, Contents, Defect, DepartedRecord, HOLD_BACK, Live, LogHead, Renames, Seq, StoredDocument,
+    by_id,
 };
 use crate::core::digest::Hasher;
 use crate::core::feed::{Document, Fingerprints};
@@ -49,16 +50,40 @@ impl LogHead {
         self.empty_since.is_some_and(|since| now.since(since) >= rules.verify)
     }
 
+    /// A new order is held back as a change in an ignored element is, so it counts only once that is due.
     pub fn changes_for_readers(&self, fingerprints: &Fingerprints, now: Time) -> bool {
-        fingerprints.without_ignored != self.fingerprints.without_ignored
+        !fingerprints.has_content_of(&self.fingerprints)
             || (self.is_release_due(now)
                 && (self.holds_back || fingerprints.without_stamps != self.fingerprints.without_stamps))
+    }
+
+    /// Whether the document has this version's items in another order, and no other news.
+    fn is_reordered_by(&self, fingerprints: &Fingerprints) -> bool {
+        fingerprints.has_content_of(&self.fingerprints)
+            && fingerprints.without_ignored != self.fingerprints.without_ignored
+    }
+
+    fn needs_new_document(&self, fingerprints: &Fingerprints, rules: &Rules, now: Time) -> bool {
+        self.changes_for_readers(fingerprints, now)
+            // On a front page or a chart, the order is content.
+            || (rules.ranked && self.is_reordered_by(fingerprints))
+            || self.has_stayed_empty(rules, now)
+            || self.is_outdated_by(rules, now)
     }
 }
 
 /// Whether a document with these fingerprints calls for a commit.
 pub fn needs_commit(head: &LogHead, fingerprints: &Fingerprints, rules: &Rules, now: Time) -> bool {
-    head.changes_for_readers(fingerprints, now) || head.has_stayed_empty(rules, now) || head.is_outdated_by(rules, now)
+    head.needs_new_document(fingerprints, rules, now) || (head.is_reordered_by(fingerprints) && !head.shuffles)
+}
+
+/// A commit that only notes that the origin shuffles its items. Readers keep their document, tag and date.
+fn note_shuffling(previous: &Previous<'_>, served: &Document, now: Time) -> Commit {
+    let earlier = previous.head;
+    let mut commit = begin(Some(earlier), served, earlier.fingerprints, now);
+    commit.head = LogHead { seq: commit.head.seq, changes_items: false, shuffles: true, ..earlier.clone() };
+    commit.contents.live = previous.live.to_vec();
+    commit
 }
 
 /// Makes the next version from a fetched document, or the first one if there is no `previous`.
@@ -69,6 +94,12 @@ pub fn advance(
     rules: &Rules,
     now: Time,
 ) -> Commit {
+    if let Some(previous @ Previous { head, anchor: Some(served), was_bypassed: false, .. }) = &previous
+        && head.is_reordered_by(&fingerprints)
+        && !head.needs_new_document(&fingerprints, rules, now)
+    {
+        return note_shuffling(previous, served, now);
+    }
     let mut commit = begin(previous.as_ref().map(|previous| previous.head), document, fingerprints, now);
     commit.starts_over = previous.as_ref().is_some_and(|previous| {
         previous.head.is_list != document.is_list() || (!document.is_list() && is_another_feed(previous, document))
@@ -84,18 +115,19 @@ pub fn advance(
 
     let Some(previous) = previous else {
         commit.head.rhythm = PostingHistory::of_first_version(document.parsed.as_ref().ok(), now);
-        compare(&mut commit, None, document, rules);
+        compare(&mut commit, None, document, &Renames::default(), rules);
         additions::add(&mut commit, document, rules);
         return commit;
     };
     commit.head.rhythm = previous.head.rhythm.clone();
+    let renames = previous.anchor.map(|anchor| Renames::between(anchor, document)).unwrap_or_default();
     if let Ok(parsed) = &document.parsed {
-        commit.head.rhythm.update(&previous, parsed, now);
+        commit.head.rhythm.update(&previous, parsed, &renames, now);
     }
     let is_empty = document.parsed.is_ok() && document.items().is_empty();
     let stayed_empty = previous.head.has_stayed_empty(rules, now);
     if !document.items().is_empty() || (is_empty && (stayed_empty || rules.verify.is_zero())) {
-        compare(&mut commit, Some(&previous), document, rules);
+        compare(&mut commit, Some(&previous), document, &renames, rules);
     } else {
         // Nothing is known of the items now, so they wait for a document that tells.
         commit.contents.anchor = previous.anchor.map(StoredDocument::from);
@@ -111,6 +143,9 @@ pub fn advance(
 
     let (earlier, summary) = (previous.head, commit.summary);
     commit.head.changes_items = summary.arrived + summary.edited + summary.withdrawn > 0;
+    if summary.looks_like_churn() && !fingerprints.has_content_of(&earlier.fingerprints) {
+        commit.head.churning = earlier.churning + 1;
+    }
     if commit.head.body == earlier.body {
         if summary.edited > 0 || (rules.tombstones && summary.withdrawn > 0) {
             // Delta readers with this very tag still lack something.
@@ -154,6 +189,8 @@ fn begin(earlier: Option<&LogHead>, document: &Document, fingerprints: Fingerpri
         empty_since: None,
         renewed: now,
         holds_back: false,
+        shuffles: false,
+        churning: 0,
     };
     Commit {
         follows: earlier.map(LogHead::version_id),

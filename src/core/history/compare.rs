@@ -1,10 +1,11 @@
 //! Item by item: what arrived, what changed and what left.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use super::advance::{Previous, Rules};
 use super::departure::Windows;
-use super::{ChangeRecord, Commit, Departed, DepartedRecord, Groups, Live, LogHead, Removal, by_id};
+use super::{ChangeRecord, Commit, Departed, DepartedRecord, Groups, Live, LogHead, Removal, Renames, by_id};
 use crate::core::feed::{DetachedItem, Document, Item, ItemId, ParsedFeed};
 use crate::core::time::Time;
 
@@ -70,7 +71,13 @@ pub fn withdraw_departed(commit: &mut Commit, previous: &Previous<'_>, parsed: &
 }
 
 /// Fills `commit` with the live and departed items of `document`.
-pub fn compare(commit: &mut Commit, previous: Option<&Previous<'_>>, document: &Document, rules: &Rules) {
+pub fn compare(
+    commit: &mut Commit,
+    previous: Option<&Previous<'_>>,
+    document: &Document,
+    renames: &Renames,
+    rules: &Rules,
+) {
     let Ok(parsed) = &document.parsed else { return };
     let anchor = previous.and_then(|previous| previous.anchor);
     let earlier = anchor.and_then(|anchor| Some((anchor, anchor.parsed.as_ref().ok()?)));
@@ -80,7 +87,7 @@ pub fn compare(commit: &mut Commit, previous: Option<&Previous<'_>>, document: &
         previous.iter().flat_map(|previous| previous.former).map(|each| (each.id, each)).collect();
     // This comes first, since it may close the archive page on which new items would go.
     if let Some((previous, earlier)) = previous.zip(earlier) {
-        note_departures(commit, previous, earlier, (&before, &after), parsed, rules);
+        note_departures(commit, previous, earlier, (&before, &after), parsed, renames, rules);
     }
     if let Some(previous) = previous {
         withdraw_departed(commit, previous, parsed);
@@ -101,8 +108,9 @@ pub fn compare(commit: &mut Commit, previous: Option<&Previous<'_>>, document: &
             let is_same = same_bytes || was.digests(anchor).eq(group.digests(document));
             (is_same && !(held_back && releasing)).then_some(Live { held_back, ..*entry })
         });
-        commit.summary.arrived += usize::from(was.is_none());
-        commit.summary.edited += usize::from(was.is_some() && kept.is_none());
+        let is_new = was.is_none() && renames.former(id).is_none();
+        commit.summary.arrived += usize::from(is_new);
+        commit.summary.edited += usize::from(!is_new && kept.is_none());
         commit.returned.extend(former.contains_key(&id).then_some(id));
         commit.contents.live.push(kept.unwrap_or_else(|| {
             let earlier = known.get(&id).map(|entry| &entry.change).or(former.get(&id).map(|former| &former.change));
@@ -112,6 +120,8 @@ pub fn compare(commit: &mut Commit, previous: Option<&Previous<'_>>, document: &
     }
     commit.summary.gap =
         !before.list.is_empty() && !after.list.is_empty() && commit.summary.arrived == after.list.len();
+    let places = after.list.iter().filter_map(|group| before.index.get(&renames.as_before(group.first)));
+    commit.head.shuffles = previous.is_some_and(|previous| previous.head.shuffles) && !places.is_sorted();
     commit.head.holds_back = commit.contents.live.iter().any(|entry| entry.held_back);
     if let Some(previous) = previous.filter(|_| commit.head.holds_back) {
         commit.head.renewed = previous.head.renewed;
@@ -124,13 +134,22 @@ fn note_departures(
     (anchor, earlier): (&Document, &ParsedFeed),
     (before, after): (&Groups<'_>, &Groups<'_>),
     parsed: &ParsedFeed,
+    renames: &Renames,
     rules: &Rules,
 ) {
     if before.list.iter().all(|group| after.get(group.first.id).is_some()) {
         return;
     }
     let known = by_id(previous.live);
-    let windows = Windows::new(before.firsts(), after.firsts(), earlier.rising_dates() + parsed.rising_dates());
+    // A post under a new id has stayed, and so shows what became of its neighbours.
+    let mut staying: Vec<Cow<'_, Item>> = after.firsts().into_iter().map(Cow::Borrowed).collect();
+    for item in &mut staying {
+        if let Some(id) = renames.former(item.id) {
+            item.to_mut().id = id;
+        }
+    }
+    let rising = earlier.rising_dates() + parsed.rising_dates();
+    let windows = Windows::new(before.firsts(), staying.iter().map(AsRef::as_ref).collect(), rising);
     let gone = withdrawn_items(&windows, previous, parsed, rules, commit.at);
     let mut closes_page = false;
     for group in
@@ -138,8 +157,10 @@ fn note_departures(
     {
         let id = group.first.id;
         let change = known.get(&id).map(|entry| entry.change);
-        commit.departed.push(if gone.contains(&id) {
-            commit.summary.withdrawn += 1;
+        // A former id is withdrawn, so that its tombstone takes the older copy from a reader that acts on those.
+        let is_renamed = renames.replaced().contains(&id);
+        commit.departed.push(if is_renamed || gone.contains(&id) {
+            commit.summary.withdrawn += usize::from(!is_renamed);
             Departed::new(
                 id,
                 next_trail(change.as_ref(), &commit.head, 1),
@@ -178,7 +199,8 @@ fn withdrawn_items(
     gone.extend(windows.before.iter().filter(|item| tombstones.covers(item)).map(|item| item.id));
     if !rules.ranked {
         let returning = previous.former.iter().filter(|former| !former.withdrawn).map(|former| former.id);
-        gone.extend(windows.withdrawn(&returning.collect()));
+        let infer = if previous.head.shuffles { Windows::withdrawn_in_any_order } else { Windows::withdrawn };
+        gone.extend(infer(windows, &returning.collect()));
     }
     gone
 }

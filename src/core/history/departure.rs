@@ -29,19 +29,36 @@ impl<'a> Windows<'a> {
         }
         // With a pinned post, or in no order at all, the old end by place and by date differ.
         // An item at either one has scrolled off, provided that something newer pushed it.
+        let (by_date, was_pushed) = (self.withdrawn_by_date(returning), self.was_pushed());
+        let is_withdrawn = |item: &Item| match (by_place.contains(&item.id), by_date.contains(&item.id)) {
+            (position, date) if position == date => position,
+            _ => !was_pushed(item),
+        };
+        self.before.iter().filter(|item| is_withdrawn(item)).map(|item| item.id).collect()
+    }
+
+    /// The same for a feed that shuffles its items, so that their places say nothing.
+    pub fn withdrawn_in_any_order(&self, returning: &HashSet<ItemId>) -> HashSet<ItemId> {
+        let is_dated = self.before.iter().all(|item| item.date().is_some());
+        let (by_date, was_pushed) = (self.withdrawn_by_date(returning), self.was_pushed());
+        let is_withdrawn = |item: &Item| !was_pushed(item) && (!is_dated || by_date.contains(&item.id));
+        self.before.iter().filter(|item| is_withdrawn(item)).map(|item| item.id).collect()
+    }
+
+    /// Gives the test of whether anything has arrived that may be newer than an item.
+    fn was_pushed(&self) -> impl Fn(&Item) -> bool + use<> {
+        let known = ids(&self.before);
+        let newest_arrival = self.after.iter().filter(|item| !known.contains(&item.id)).map(|item| item.date()).max();
+        move |item| newest_arrival.is_some_and(|arrival| arrival.is_none() || arrival >= item.date())
+    }
+
+    fn withdrawn_by_date(&self, returning: &HashSet<ItemId>) -> HashSet<ItemId> {
         let sorted = |items: &[&'a Item]| {
             let mut items = items.to_vec();
             items.sort_by_key(|item| Reverse(item.date()));
             items
         };
-        let by_date = Self { before: sorted(&self.before), after: sorted(&self.after) }.withdrawn_by_order(returning);
-        let known = ids(&self.before);
-        let newest_arrival = self.after.iter().filter(|item| !known.contains(&item.id)).map(|item| item.date()).max();
-        let is_withdrawn = |item: &Item| match (by_place.contains(&item.id), by_date.contains(&item.id)) {
-            (position, date) if position == date => position,
-            _ => newest_arrival.is_none_or(|arrival| arrival.is_some() && arrival < item.date()),
-        };
-        self.before.iter().filter(|item| is_withdrawn(item)).map(|item| item.id).collect()
+        Self { before: sorted(&self.before), after: sorted(&self.after) }.withdrawn_by_order(returning)
     }
 
     fn withdrawn_by_order(&self, returning: &HashSet<ItemId>) -> HashSet<ItemId> {
@@ -89,24 +106,15 @@ impl<'a> Windows<'a> {
         ends.last().copied()
     }
 
-    /// Items that left while the same post arrived under another id. Sending both would double it.
+    /// An item with neither id nor link becomes another when it is edited, but keeps its newer neighbour. Sending both
+    /// would double the post.
     pub fn superseded(&self) -> HashSet<ItemId> {
         let (known, staying) = (ids(&self.before), ids(&self.after));
-        let arrivals: HashSet<u64> =
-            self.after.iter().filter(|item| !known.contains(&item.id)).filter_map(|item| item.likeness).collect();
-        let mut alike: HashMap<u64, Option<ItemId>> = HashMap::new();
-        for item in &self.before {
-            if let Some(likeness) = item.likeness.filter(|likeness| arrivals.contains(likeness)) {
-                // A title and date that several items share identify none of them.
-                alike.entry(likeness).and_modify(|only| *only = None).or_insert(Some(item.id));
-            }
-        }
-        // An item with neither id nor link becomes another when it is edited, but keeps its newer neighbour.
         let is_new_and_nameless = |item: &Item| item.name.is_none() && !known.contains(&item.id);
         let followed: HashSet<ItemId> =
             self.after.windows(2).filter(|pair| is_new_and_nameless(pair[1])).map(|pair| pair[0].id).collect();
         let edited = self.before.windows(2).filter(|pair| pair[1].name.is_none() && followed.contains(&pair[0].id));
-        alike.into_values().flatten().chain(edited.map(|pair| pair[1].id)).filter(|id| !staying.contains(id)).collect()
+        edited.map(|pair| pair[1].id).filter(|id| !staying.contains(id)).collect()
     }
 }
 

@@ -9,8 +9,11 @@ mod advance;
 mod compare;
 mod delta;
 mod departure;
+mod difference;
+mod excerpt;
 mod item;
 mod journal;
+mod renames;
 mod rhythm;
 
 use std::collections::HashMap;
@@ -22,8 +25,10 @@ pub use additions::{Hints, Polling, Push};
 pub use advance::{Previous, Rules, advance, needs_commit};
 pub use compare::{Tombstones, older_page};
 pub use delta::{DeltaRange, delta, page_stop, subset};
+pub use difference::{Difference, Part};
 pub use item::{ChangePosition, ChangeRecord, Departed, DepartedRecord, Live, Removal};
 pub use journal::{Event, Journal};
+pub use renames::Renames;
 
 use crate::core::digest::Digest;
 use crate::core::feed::{Document, Fingerprints, Flaw, Format, Item, ItemId, Opaque, PublisherHints, Span};
@@ -131,6 +136,12 @@ pub struct LogHead {
     /// Some item has a change in an ignored element that readers have not been sent.
     #[serde(rename = "holds_back")]
     holds_back: bool,
+    /// The origin changes the order of its items, so their places in the stored document say nothing.
+    #[serde(rename = "shuffles", default)]
+    shuffles: bool,
+    /// How many versions in a row, up to this one, [look like churn](ChangeSummary::looks_like_churn).
+    #[serde(rename = "churning", default)]
+    churning: u64,
 }
 
 /// A document as it is stored.
@@ -181,6 +192,7 @@ pub struct Commit {
 pub struct ChangeSummary {
     pub items: usize,
     pub arrived: usize,
+    /// A post that has a new id counts here, and neither as arrived nor as withdrawn.
     pub edited: usize,
     pub scrolled_off: usize,
     pub withdrawn: usize,
@@ -188,6 +200,13 @@ pub struct ChangeSummary {
     pub gap: bool,
     /// The date of the oldest item.
     pub oldest: Option<Time>,
+}
+
+impl ChangeSummary {
+    /// Whether a new post doesn't explain the version: none arrived, or most items were edited too, or none stayed.
+    pub fn looks_like_churn(&self) -> bool {
+        self.arrived == 0 || self.edited * 2 > self.items || self.gap
+    }
 }
 
 /// A document's items by id, in order of first appearance. Items that share an id move as one.

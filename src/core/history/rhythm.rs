@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Previous;
+use super::{Previous, Renames};
 use crate::core::feed::{Item, ItemId, ParsedFeed};
 use crate::core::time::{DAY, HOUR, MINUTE, Time};
 
@@ -41,10 +41,11 @@ impl PostingHistory {
         rhythm
     }
 
-    pub(super) fn update(&mut self, previous: &Previous<'_>, parsed: &ParsedFeed, now: Time) {
+    pub(super) fn update(&mut self, previous: &Previous<'_>, parsed: &ParsedFeed, renames: &Renames, now: Time) {
         let live: HashSet<ItemId> = previous.live.iter().map(|live| live.id).collect();
         let former: HashSet<ItemId> = previous.former.iter().map(|former| former.id).collect();
-        let (stayed, arrived): (Vec<&Item>, Vec<&Item>) = parsed.items.iter().partition(|item| live.contains(&item.id));
+        let (stayed, arrived): (Vec<&Item>, Vec<&Item>) =
+            parsed.items.iter().partition(|item| live.contains(&renames.as_before(item)));
         // An old item is no post when it fills the place of a deleted one, or when all come under new ids.
         let known = stayed.iter().filter_map(|item| item.date()).min().or(self.posts.first().copied());
         let is_post = |item: &&Item| {

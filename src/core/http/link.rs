@@ -3,15 +3,32 @@
 use http::HeaderMap;
 use http::header::LINK;
 
-/// Each link's target and its relation types. A target may have commas, so the header is not split as a list.
-pub fn all(headers: &HeaderMap) -> impl Iterator<Item = (&str, &str)> {
+/// One link of the header.
+pub struct LinkValue<'a> {
+    pub target: &'a str,
+    parameters: &'a str,
+}
+
+impl<'a> LinkValue<'a> {
+    pub fn parameter(&self, wanted: &str) -> Option<&'a str> {
+        let mut parameters = self.parameters.split(';').filter_map(|parameter| parameter.split_once('='));
+        let (_, value) = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case(wanted))?;
+        Some(value.trim_matches(['"', ',', ' ', '\t']))
+    }
+}
+
+/// A target may have commas, so the header is not split as a list.
+pub fn values(headers: &HeaderMap) -> impl Iterator<Item = LinkValue<'_>> {
     let lines = headers.get_all(LINK).into_iter().filter_map(|line| str::from_utf8(line.as_bytes()).ok());
     lines.flat_map(|line| line.split('<')).filter_map(|link| {
         let (target, parameters) = link.split_once('>')?;
-        let mut parameters = parameters.split(';').filter_map(|parameter| parameter.split_once('='));
-        let (_, relations) = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("rel"))?;
-        Some((target.trim(), relations.trim_matches(['"', ',', ' ', '\t'])))
+        Some(LinkValue { target: target.trim(), parameters })
     })
+}
+
+/// Each link's target and its relation types.
+pub fn all(headers: &HeaderMap) -> impl Iterator<Item = (&str, &str)> {
+    values(headers).filter_map(|link| Some((link.target, link.parameter("rel")?)))
 }
 
 /// The target of the first link with this relation type.

@@ -6,11 +6,13 @@ mod scan;
 #[cfg(test)]
 mod tests;
 
+use http::HeaderMap;
 use url::Url;
 
-pub use rule::Rule;
+pub use rule::{Rule, candidates};
 pub use scan::attribute;
 
+use crate::core::http::link;
 use crate::core::http::media::MediaType;
 use crate::core::text::decode;
 
@@ -67,6 +69,16 @@ impl Page {
         page.links.iter_mut().for_each(|link| link.url = resolve(&link.href, &base));
         page.anchors.iter_mut().for_each(|anchor| anchor.url = resolve(&anchor.href, &base));
         page
+    }
+
+    /// Adds the links of the response's `Link` header, after the page's own. `<base>` doesn't apply to them, and one with
+    /// an `anchor` is about another resource (RFC 8288 §3.2).
+    pub fn with_header_links(mut self, headers: &HeaderMap, url: &Url) -> Self {
+        self.links.extend(link::values(headers).filter(|link| link.parameter("anchor").is_none()).map(|link| {
+            let [rel, media_type, title] = ["rel", "type", "title"].map(|name| link.parameter(name).map(str::to_owned));
+            Link { rel, media_type, title, href: link.target.to_owned(), url: resolve(link.target, url), in_head: true }
+        }));
+        self
     }
 }
 

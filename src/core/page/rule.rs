@@ -1,5 +1,7 @@
 //! Ways to pick one feed from a page.
 
+use std::collections::HashSet;
+
 use url::Url;
 
 use super::{Link, Page, names_feed, words};
@@ -20,7 +22,7 @@ impl Rule {
     pub fn pick(self, page: &Page, page_url: &Url) -> Option<Url> {
         let mut feeds = page.links.iter().filter(|link| link.is_feed()).filter_map(|link| link.url.as_ref());
         match self {
-            Self::Ours => ours(page, page_url).cloned(),
+            Self::Ours => candidates(page, page_url).next().cloned(),
             Self::Parrot => parrot(page, page_url),
             Self::First => feeds.next().cloned(),
             Self::SameHost => feeds.find(|url| url.host() == page_url.host()).cloned(),
@@ -28,8 +30,9 @@ impl Rule {
     }
 }
 
-/// The first of the best rank wins. A `<link>` may well lead to another host, but such an `<a>` is often in a blogroll.
-fn ours<'a>(page: &'a Page, page_url: &Url) -> Option<&'a Url> {
+/// The page's feeds, the likeliest main feed first, and then those that could stand in for it. A `<link>` may well lead to
+/// another host, but such an `<a>` is often in a blogroll.
+pub fn candidates<'a>(page: &'a Page, page_url: &Url) -> impl Iterator<Item = &'a Url> + use<'a> {
     let links = page.links.iter().filter(|link| link.is_feed()).filter_map(|link| {
         let url = link.url.as_ref()?;
         Some(((is_of_comments(url, link.title.as_deref().unwrap_or_default()), false, false, false), url))
@@ -38,7 +41,15 @@ fn ours<'a>(page: &'a Page, page_url: &Url) -> Option<&'a Url> {
         let url = anchor.url.as_ref().filter(|url| *url != page_url)?;
         Some(((is_of_comments(url, &anchor.text), true, site(url) != site(page_url), !names_feed(&anchor.href)), url))
     });
-    links.chain(anchors).min_by_key(|(rank, _)| *rank).map(|(_, url)| url)
+    let mut ranked: Vec<_> = links.chain(anchors).collect();
+    ranked.sort_by_key(|(rank, _)| *rank);
+    // Comments are no stand-in for posts, and nor is another site's feed.
+    let best_is_of_comments = ranked.first().is_some_and(|((of_comments, ..), _)| *of_comments);
+    let mut seen = HashSet::new();
+    ranked.into_iter().filter_map(move |((of_comments, _, is_elsewhere, _), url)| {
+        let is_wanted = seen.is_empty() || (of_comments == best_is_of_comments && !is_elsewhere);
+        (is_wanted && seen.insert(url)).then_some(url)
+    })
 }
 
 fn site(url: &Url) -> Option<&str> {

@@ -118,7 +118,12 @@ impl Version {
 
 fn media(body: &[u8]) -> &'static str {
     let first = body.iter().find(|byte| b"<{".contains(byte));
-    if first == Some(&b'{') { "application/json" } else { "application/xml" }
+    match first {
+        Some(b'{') if memchr::memmem::find(body, b"jsonfeed.org").is_some() => "application/json",
+        // With a bare version, only this type shows that it is a feed.
+        Some(b'{') => "application/feed+json",
+        _ => "application/xml",
+    }
 }
 
 fn split(body: Bytes) -> Result<Document, feed::Unusable> {

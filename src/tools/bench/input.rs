@@ -6,16 +6,15 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use http::header::ACCEPT_ENCODING;
-use http::{HeaderMap, HeaderValue, StatusCode};
-use url::Url;
+use http::{HeaderMap, HeaderValue};
 
 use super::history::{History, SECONDS, Source, Version};
 use crate::core::text;
 use crate::core::time::{DAY, Time};
-use crate::net::body::BoxError;
 use crate::runtime::clock::Clock;
 use crate::runtime::file;
-use crate::tools::client::{AddressGuard, Client, RateLimit, SIZE_LIMIT, web_address};
+use crate::tools::client::{AddressGuard, Client, RateLimit, SIZE_LIMIT, printable, web_address};
+use crate::tools::discovery::{self, Finder};
 
 const TIMES: &str = "times.tsv";
 /// When a history without times starts.
@@ -33,16 +32,8 @@ fn bad(path: &Path, cause: impl Display) -> InputError {
     InputError::Bad(format!("{path:?}: {cause}"))
 }
 
-/// `input` is a URL, a feed file, a folder of versions, or a folder of such folders.
+/// `input` is a feed file, a folder of versions, or a folder of such folders.
 pub async fn load(input: &Path) -> Result<Vec<History>, InputError> {
-    if let Some(text) = input.to_str().filter(|text| text.contains("://")) {
-        let url = web_address(text, None).map_err(|cause| InputError::Bad(format!("cannot use that URL: {cause}")))?;
-        let body =
-            download(&url).await.map_err(|cause| InputError::Unreachable(format!("cannot fetch {text:?}: {cause}")))?;
-        // A query may hold a token, and reports get passed around.
-        let name = text.split(['?', '#']).next().unwrap_or(text).to_owned();
-        return Ok(vec![History::simulate(name, body).map_err(|cause| bad(input, cause))?]);
-    }
     if !input.is_dir() {
         return Ok(vec![History::simulate(name(input), read(input)?).map_err(|cause| bad(input, cause))?]);
     }
@@ -53,13 +44,21 @@ pub async fn load(input: &Path) -> Result<Vec<History>, InputError> {
     folders.iter().map(|path| folder(path)).collect()
 }
 
-async fn download(url: &Url) -> Result<Bytes, BoxError> {
-    let client = Client::new(AddressGuard::new([url], false), RateLimit::ONE_FEED, Clock::System)?;
-    let answer = client.get(url, &HeaderMap::from_iter([(ACCEPT_ENCODING, HeaderValue::from_static("gzip"))])).await?;
-    if answer.status != StatusCode::OK {
-        return Err(format!("the answer is {}", answer.status).into());
-    }
-    Ok(answer.body()?)
+/// Simulates the history of the feed at a URL, which may also be that of a page that names the feed.
+pub async fn download(text: &str, allow_private: bool) -> Result<History, InputError> {
+    let url = web_address(text, None).map_err(|cause| InputError::Bad(format!("cannot use that URL: {cause}")))?;
+    let failed = |error: discovery::Error| match error {
+        discovery::Error::NoFeed(_) | discovery::Error::Unusable(..) => InputError::Bad(printable(&error.to_string())),
+        _ => InputError::Unreachable(printable(&error.to_string())),
+    };
+    let client = Client::new(AddressGuard::new([&url], allow_private), RateLimit::ONE_FEED, Clock::System)
+        .map_err(|error| failed(error.into()))?;
+    let headers = HeaderMap::from_iter([(ACCEPT_ENCODING, HeaderValue::from_static("gzip"))]);
+    let found = Finder { client: &client, headers, progress: &|_| () }.find(&url).await.map_err(failed)?;
+    // A query may hold a token, and reports get passed around.
+    let address = if found.page.is_some() { found.url.as_str() } else { text };
+    let name = address.split(['?', '#']).next().unwrap_or(address);
+    History::simulate(name.to_owned(), found.document.bytes).map_err(|cause| bad(Path::new(name), cause))
 }
 
 fn name(path: &Path) -> String {

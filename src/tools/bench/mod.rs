@@ -21,7 +21,7 @@ use indicatif::ProgressBar;
 use tokio::task::JoinSet;
 
 pub use history::History;
-pub use input::{InputError, load};
+pub use input::{InputError, download, load};
 pub use schedule::PollInterval;
 
 use crate::net::body::BoxError;

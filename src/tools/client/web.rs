@@ -44,7 +44,7 @@ impl WebError {
 }
 
 /// A response that has been read into memory.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Answer {
     /// Where it came from, after redirects.
     pub url: Url,

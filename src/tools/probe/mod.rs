@@ -6,8 +6,8 @@ mod fixes;
 mod report;
 mod session;
 
+use http::HeaderMap;
 use http::header::{ETAG, LAST_MODIFIED};
-use http::{HeaderMap, StatusCode};
 use url::Url;
 
 pub use cost::{Assumed, Cost};
@@ -15,36 +15,23 @@ pub use deltas::{CacheEffect, Deltas, Support};
 pub use fixes::Fix;
 pub use report::{Churn, CodedSize, Hints, Measured, Report, Revalidation, Validators};
 
-use crate::core::feed::redirect::Relocation;
-use crate::core::feed::{Document, Format, Item, ParsedFeed, Unusable};
-use crate::core::http::coding::Coding;
-use crate::core::http::media::MediaType;
-use crate::core::http::{caching, date, link, text};
-use crate::core::page::{Page, Rule};
-use crate::core::time::Time;
-use crate::tools::client::{Answer, Client, WebError};
-use session::{ProbedFeed, Session};
+pub use crate::tools::discovery::Error;
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Web(#[from] WebError),
-    #[error("{0} answers {1}")]
-    Status(String, StatusCode),
-    #[error("{0} is not a feed, and names none; give the feed's own URL")]
-    NoFeed(String),
-    #[error("{0}: {1}")]
-    Unusable(String, Unusable),
-    #[error("{0} says that the feed has moved to {1}")]
-    Moved(String, String),
-    #[error("{0} says that the feed has ended")]
-    Ended(String),
-}
+use crate::core::feed::{Document, Format, Item, ParsedFeed};
+use crate::core::http::coding::Coding;
+use crate::core::http::{caching, date, link, text};
+use crate::core::time::Time;
+use crate::tools::client::{Answer, Client};
+use crate::tools::discovery::{Finder, Found};
+use session::{ProbedFeed, Session};
 
 /// `url` is a feed or a page that names one. `progress` is told what each request is for.
 pub async fn probe(client: &Client, url: &Url, now: Time, progress: &(dyn Fn(&str) + Sync)) -> Result<Report, Error> {
-    let (page, asked, first) = find(client, url, progress).await?;
+    let finder = Finder { client, headers: session::accepting(&Coding::ALL.map(Coding::name)), progress };
+    let Found { page, url: asked, answer, document, notes } = finder.find(url).await?;
+    let first = ProbedFeed::new(answer, document);
     let mut session = Session::new(client, &first, progress);
+    session.notes = notes;
     // Unconditional requests come last, since they are what servers throttle.
     let revalidated = session.revalidate(&first).await;
     let deltas = deltas::examine(&mut session, &first).await;
@@ -75,6 +62,7 @@ pub async fn probe(client: &Client, url: &Url, now: Time, progress: &(dyn Fn(&st
         compressed,
         not_modified_bytes: session.not_modified_bytes,
         churn: session.churn(),
+        difference: session.difference.take(),
         days_modified_after_items: days_modified_after_items(headers, document),
         deltas,
         hints: Hints {
@@ -103,38 +91,6 @@ pub async fn probe(client: &Client, url: &Url, now: Time, progress: &(dyn Fn(&st
         notes: session.notes,
         requests: client.used().0,
     })
-}
-
-/// Returns the page if `url` was one, the feed's address before redirects, and the feed.
-async fn find(
-    client: &Client,
-    url: &Url,
-    progress: &(dyn Fn(&str) + Sync),
-) -> Result<(Option<Url>, Url, ProbedFeed), Error> {
-    progress("fetching the URL");
-    let answer = get(client, url).await?;
-    let (body, media, page_url) = (answer.body()?, MediaType::of(&answer.headers), answer.url.clone());
-    match ProbedFeed::read(answer) {
-        Err(Error::Unusable(_, Unusable::NotFeed)) => {}
-        feed => return Ok((None, url.clone(), feed?)),
-    }
-    match Relocation::read(&body, &media) {
-        Some(Relocation::Moved(to)) => return Err(Error::Moved(page_url.into(), to)),
-        Some(Relocation::Ended) => return Err(Error::Ended(page_url.into())),
-        None => {}
-    }
-    let picked = Rule::Ours.pick(&Page::read(&body, &media, &page_url), &page_url);
-    let picked = picked.ok_or_else(|| Error::NoFeed(page_url.to_string()))?;
-    let feed = crate::tools::client::web_address(picked.as_str(), None)
-        .map_err(|cause| WebError::Failed { url: format!("the feed that {page_url} names"), cause })?;
-    progress("fetching the feed");
-    let fetched = ProbedFeed::read(get(client, &feed).await?)?;
-    Ok((Some(page_url), feed, fetched))
-}
-
-async fn get(client: &Client, url: &Url) -> Result<Answer, Error> {
-    let answer = client.get(url, &session::accepting(&Coding::ALL.map(Coding::name))).await?;
-    if answer.status == StatusCode::OK { Ok(answer) } else { Err(Error::Status(answer.url.into(), answer.status)) }
 }
 
 fn format_name(format: Format) -> &'static str {

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::{Assumed, Cost, Deltas, Fix};
+use crate::core::history::Difference;
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -36,6 +37,8 @@ pub struct Measured {
     pub compressed: Option<Validators>,
     pub not_modified_bytes: Option<usize>,
     pub churn: Churn,
+    /// What differed between two copies, if more than stamps did.
+    pub difference: Option<Difference>,
     /// The days from the newest item's date to `Last-Modified`.
     pub days_modified_after_items: Option<u64>,
     pub deltas: Deltas,
@@ -97,8 +100,10 @@ impl Revalidation {
 #[serde(rename_all = "snake_case")]
 pub enum Churn {
     None,
-    /// They differ only in build dates, the generator, comments or white space.
+    /// They differ only in build dates, the generator, comments, white space or what stands around the root.
     Stamps,
+    /// They differ in those and in the order of their items.
+    Order,
     /// They differ in more than that, each time.
     Content,
     /// Some differ and some don't, or too few were had to tell.

@@ -8,9 +8,10 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use super::{Churn, Error, Revalidation, Validators};
 use crate::core::codec::Received;
 use crate::core::feed::{Document, Fingerprints, ItemId};
+use crate::core::history::{Difference, Renames};
 use crate::core::http::coding::Coding;
-use crate::core::http::media::MediaType;
 use crate::tools::client::{Answer, Client, WebError};
+use crate::tools::discovery::read_feed;
 
 /// A 200 response that holds a feed.
 pub struct ProbedFeed {
@@ -20,15 +21,13 @@ pub struct ProbedFeed {
 }
 
 impl ProbedFeed {
-    pub fn read(answer: Answer) -> Result<Self, Error> {
-        let document = Document::split(answer.body()?, MediaType::of(&answer.headers), &[])
-            .map_err(|cause| Error::Unusable(answer.url.to_string(), cause))?;
+    pub fn new(answer: Answer, document: Document) -> Self {
         let coding = match Received::of(&answer.headers) {
             Some(Received::Coded(coding)) => Some(coding.name()),
             Some(Received::Deflate) => Some("deflate"),
             Some(Received::Identity) | None => None,
         };
-        Ok(Self { answer, coding, document })
+        Self { answer, coding, document }
     }
 
     /// The headers that ask for this coding again.
@@ -36,8 +35,11 @@ impl ProbedFeed {
         accepting(self.coding.as_slice())
     }
 
-    fn ids(&self) -> HashSet<ItemId> {
-        self.document.items().iter().map(|item| item.id).collect()
+    /// Whether this copy has the posts of an earlier one, though perhaps under other ids.
+    fn has_posts_of(&self, earlier: &Self) -> bool {
+        let renames = Renames::between(&earlier.document, &self.document);
+        let posts: HashSet<ItemId> = self.document.items().iter().map(|item| renames.as_before(item)).collect();
+        posts == earlier.document.items().iter().map(|item| item.id).collect()
     }
 }
 
@@ -62,6 +64,8 @@ pub struct Session<'a> {
     is_stopped: bool,
     /// The items of the first copy that the latest one has in another form.
     pub changed_items: HashSet<ItemId>,
+    /// How the first copy that differs from the first one does so, in more than stamps.
+    pub difference: Option<Difference>,
     pub not_modified_bytes: Option<usize>,
     pub notes: Vec<String>,
 }
@@ -76,6 +80,7 @@ impl<'a> Session<'a> {
             copies,
             is_stopped: false,
             changed_items,
+            difference: None,
             not_modified_bytes: None,
             notes: vec![],
         }
@@ -104,9 +109,9 @@ impl<'a> Session<'a> {
             }
             StatusCode::IM_USED => Ok(ProbeResponse::Delta(Box::new(answer))),
             StatusCode::OK => {
-                let copy = ProbedFeed::read(answer)?;
-                self.compare(&copy.document);
-                Ok(ProbeResponse::Full(Box::new(copy)))
+                let document = read_feed(&answer)?;
+                self.compare(&document);
+                Ok(ProbeResponse::Full(Box::new(ProbedFeed::new(answer, document))))
             }
             status => Err(Error::Status(answer.url.into(), status)),
         }
@@ -117,6 +122,7 @@ impl<'a> Session<'a> {
         let kept: HashSet<_> = later.items().iter().map(|item| later.digest_of(item)).collect();
         let changed = first.items().iter().filter(|item| !kept.contains(&first.digest_of(item)));
         self.changed_items = changed.map(|item| item.id).collect();
+        self.difference = self.difference.take().or_else(|| Difference::between(first, later));
         self.copies.push(later.fingerprints());
     }
 
@@ -128,6 +134,8 @@ impl<'a> Session<'a> {
             Churn::None
         } else if steps().all(|pair| pair[0].without_stamps == pair[1].without_stamps) {
             Churn::Stamps
+        } else if steps().all(|pair| pair[0].has_content_of(&pair[1])) {
+            Churn::Order
         } else if steps().count() > 1 && steps().all(|pair| pair[0].without_stamps != pair[1].without_stamps) {
             Churn::Content
         } else {
@@ -156,7 +164,7 @@ impl<'a> Session<'a> {
         let purpose = format!("trying {label} ({})", held.coding.unwrap_or("plain"));
         match self.ask(&purpose, &headers).await {
             Some(ProbeResponse::NotModified) => Revalidation::Works,
-            Some(ProbeResponse::Full(new)) if new.ids() != held.ids() => {
+            Some(ProbeResponse::Full(new)) if !new.has_posts_of(held) => {
                 self.notes.push(format!("{purpose}: the feed's items changed meanwhile; probe it again"));
                 Revalidation::Untested
             }

@@ -7,6 +7,7 @@ use http::StatusCode;
 use url::Url;
 
 use crate::tools::client::WebError;
+use crate::tools::discovery;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -19,6 +20,8 @@ pub enum Error {
     Disk { path: String, cause: io::Error },
     #[error(transparent)]
     Web(#[from] WebError),
+    #[error(transparent)]
+    Discovery(discovery::Error),
     #[error("{url} answers {status}")]
     Status { url: String, status: StatusCode },
     #[error("cannot use {url}: {cause}")]
@@ -29,6 +32,13 @@ pub enum Error {
     Limit(String),
     #[error("the feed is gone for good; the copy is kept, and --force asks again")]
     Gone,
+}
+
+impl From<discovery::Error> for Error {
+    fn from(error: discovery::Error) -> Self {
+        // A pause that the server asks for is remembered, whichever request met it.
+        if let discovery::Error::Web(error) = error { Self::Web(error) } else { Self::Discovery(error) }
+    }
 }
 
 impl Error {

@@ -11,6 +11,7 @@ use super::poll::{Abort, Poll, linked, status_error};
 use super::state::Validators;
 use super::views::{is_view_link, second_after};
 use super::{Via, byte_delta};
+use crate::core::history::Renames;
 use crate::tools::client::Answer;
 
 struct Fetched {
@@ -29,6 +30,9 @@ impl Poll<'_> {
             self.note_means(rebuilt.unwrap_or(if is_whole { "get" } else { "delta" }));
             let document = self.copy.frame(page)?;
             if page.metadata.index.is_empty() || matches!(via, Via::Get | Via::Delta) {
+                if is_whole {
+                    self.drop_former_ids(page);
+                }
                 self.copy.take(page, Age::Newer, false)?;
                 if is_whole && page.parsed.complete {
                     self.copy.unmentioned().iter().for_each(|key| self.copy.remove(key));
@@ -50,6 +54,16 @@ impl Poll<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Removes the posts of the last whole feed that this one has under other ids, so that the copy has each once.
+    fn drop_former_ids(&mut self, page: &FeedPage) {
+        let base = self.progress().base.clone().and_then(|base| self.copy.folder.stored(&base));
+        let Some(earlier) = base.and_then(|base| FeedPage::read(base, page.document.media.clone()).ok()) else {
+            return;
+        };
+        let renames = Renames::of((&earlier.document.bytes, &earlier.parsed), (&page.document.bytes, &page.parsed));
+        renames.replaced().iter().for_each(|&id| self.copy.remove(&id.into()));
     }
 
     /// Returns `None` if nothing has changed.

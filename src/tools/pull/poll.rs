@@ -13,17 +13,21 @@ use super::page::{FeedPage, Unreadable};
 use super::state::Progress;
 use super::views::without_view;
 use super::{Report, Via};
+use crate::core::feed::Unusable;
 use crate::core::feed::redirect::new_location;
 use crate::core::http::link;
 use crate::core::http::media::MediaType;
 use crate::tools::client::{Answer, Client, web_address};
+use crate::tools::discovery::{Finder, may_be_page};
 
 const MAX_MOVES: usize = 5;
 /// The limit on the decoded size of all documents of one poll.
 const MAX_BYTES: usize = 1 << 30;
 
-/// Why a poll stops early: it has failed, or it must start again at the feed's new URL.
+/// Why a poll stops early: it has failed, or it must start again at another URL.
 pub enum Abort {
+    /// The URL gave this page and no feed.
+    Page(Box<Answer>, Unusable),
     Moved(Box<Url>),
     Failed(Error),
 }
@@ -50,7 +54,7 @@ impl Poll<'_> {
         if self.progress().via != via {
             self.start_over(via);
         }
-        let start = self.url.clone();
+        let (start, mut named) = (self.url.clone(), None);
         for _ in 0..=MAX_MOVES {
             let outcome = match via {
                 Via::Since | Via::Sync | Via::Index => self.by_view(via).await,
@@ -61,12 +65,20 @@ impl Poll<'_> {
                     self.url = *to;
                     self.start_over(via);
                 }
+                Err(Abort::Page(page, why)) => {
+                    let finder = Finder { client: self.client, headers: HeaderMap::new(), progress: &|_| () };
+                    let found = finder.named_by(&page, why).await?;
+                    self.report.notes.extend(found.notes);
+                    self.report.notes.push(format!("the page names the feed {}", found.url));
+                    self.url = named.insert(found.url).clone();
+                    self.start_over(via);
+                }
                 // A move counts once the new place has given us the feed.
                 Err(Abort::Failed(error)) if self.url != start && self.copy.settled.is_empty() => return Err(error),
                 done => {
                     if self.url != start {
                         self.copy.state.location = Some(self.url.to_string());
-                        self.report.moved = Some(self.url.to_string());
+                        self.report.moved = (named.as_ref() != Some(&self.url)).then(|| self.url.to_string());
                     }
                     return if let Err(Abort::Failed(error)) = done { Err(error) } else { Ok(()) };
                 }
@@ -115,6 +127,8 @@ impl Poll<'_> {
 
     /// Reads the feed's own document, which may say that the feed has moved or ended.
     pub fn read_feed(&mut self, answer: &Answer, body: Bytes) -> Result<FeedPage, Abort> {
+        // Once there is a copy, a page in the feed's place is an outage, and must not lead to another feed.
+        let is_first = self.copy.state.location.is_none() && self.copy.state.items.is_empty();
         let media = MediaType::of(&answer.headers);
         match new_location(&body, &media).as_deref() {
             Some("") => return Err(Error::Gone.into()),
@@ -122,8 +136,12 @@ impl Poll<'_> {
             None => self.decoded += body.len(),
         }
         FeedPage::read(body.clone(), media).or_else(|why| {
-            if !matches!(why, Unreadable::Opaque(_)) {
-                return Err(Error::unusable(&answer.url, why).into());
+            match why {
+                Unreadable::Unusable(why) if is_first && may_be_page(why) => {
+                    return Err(Abort::Page(answer.clone().into(), why));
+                }
+                Unreadable::Unusable(_) => return Err(Error::unusable(&answer.url, why).into()),
+                Unreadable::Opaque(_) => {}
             }
             self.copy.folder.keep_unsplit(self.copy.state, &body)?;
             Err(Error::unusable(&answer.url, format!("{why}; it is saved whole, as `{UNSPLIT}`")).into())

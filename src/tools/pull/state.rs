@@ -65,7 +65,7 @@ pub struct State {
     /// The URL as the user first gave it.
     #[serde(rename = "url")]
     pub url: String,
-    /// Where the feed has moved to.
+    /// Where the feed is, if it has moved or `url` is a page that names it.
     #[serde(rename = "location")]
     pub location: Option<String>,
     #[serde(rename = "gone")]

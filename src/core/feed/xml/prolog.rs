@@ -17,7 +17,15 @@ pub struct Prolog {
     pub is_list: bool,
     pub doctype: Option<Span>,
     pub stamps: Vec<Span>,
+    pub junk: Vec<Span>,
     pub flaws: Flaws,
+}
+
+impl Prolog {
+    fn note_junk(&mut self, junk: Span) {
+        self.flaws |= Flaw::JunkBefore;
+        self.junk.push(junk);
+    }
 }
 
 pub fn is_space(character: char) -> bool {
@@ -113,7 +121,7 @@ pub fn find_root(view: &str) -> RootSearch {
             if open == 0 && !is_warning_markup && name.starts_with(char::is_alphabetic) {
                 return RootSearch::Absent;
             }
-            prolog.flaws |= Flaw::JunkBefore;
+            prolog.note_junk(at..at + 1);
             if name.starts_with('/') {
                 open = open.saturating_sub(usize::from(!is(&["/p"])));
             } else if name.starts_with(char::is_alphabetic) && !is(&["br", "hr", "p"]) {
@@ -125,7 +133,7 @@ pub fn find_root(view: &str) -> RootSearch {
             if junk.contains('\0') {
                 return RootSearch::Absent;
             }
-            prolog.flaws |= Flaw::JunkBefore;
+            prolog.note_junk(at..at + junk.len());
             Some(junk.len())
         };
         let Some(length) = length else { return RootSearch::Undecided };
@@ -134,12 +142,12 @@ pub fn find_root(view: &str) -> RootSearch {
     if at < SNIFF_LIMIT { RootSearch::Undecided } else { RootSearch::Absent }
 }
 
-fn opens_item(tag: &str) -> bool {
-    !tag.starts_with('/') && matches!(name_of(tag).unwrap_or(tag).rsplit(':').next(), Some("item" | "entry"))
+fn opens_any(tag: &str, names: &[&str]) -> bool {
+    !tag.starts_with('/') && name_of(tag).unwrap_or(tag).rsplit(':').next().is_some_and(|name| names.contains(&name))
 }
 
-/// Notes the stamps after the root, which ends at `at`. `None` if readers may find items there.
-pub fn read_epilog(view: &str, mut at: usize, mut stamp: impl FnMut(Span)) -> Option<Flaws> {
+/// Notes the stamps after the root, which ends at `at`. `None` if readers may find one of the elements `items` there.
+pub fn read_epilog(view: &str, mut at: usize, items: &[&str], mut stamp: impl FnMut(Span)) -> Option<Flaws> {
     let mut flaws = Flaws::default();
     while at < view.len() {
         let rest = &view[at..];
@@ -150,7 +158,7 @@ pub fn read_epilog(view: &str, mut at: usize, mut stamp: impl FnMut(Span)) -> Op
         } else if let Some(content) = instruction(rest) {
             flaws |= Flaws::when(syntax::instruction_flaws(content) != Flaws::default(), Flaw::JunkAfter);
             content.len() + 4
-        } else if rest.strip_prefix('<').is_some_and(opens_item) {
+        } else if rest.strip_prefix('<').is_some_and(|tag| opens_any(tag, items)) {
             return None;
         } else if rest.starts_with("<!--") {
             flaws |= Flaw::JunkAfter;

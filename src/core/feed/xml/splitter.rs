@@ -32,6 +32,8 @@ enum Role {
     Channel,
     Item,
     Field(Field),
+    /// An item's summary or content.
+    Text,
     Stamp,
     Ignored,
     /// Children of the channel: an Atom link, a tombstone, and `fh:complete` or `fh:archive`.
@@ -49,6 +51,8 @@ struct Open<'a> {
     role: Role,
     name: Name<'a>,
     start: usize,
+    /// Where its start tag ends.
+    content_start: usize,
 }
 
 pub struct Splitter<'a> {
@@ -80,6 +84,7 @@ impl<'a> Splitter<'a> {
         let has_illegal_character = has_illegal_character(&text.view);
         parsed.flaws |= prolog.flaws | Flaws::when(has_illegal_character, Flaw::ControlCharacter);
         parsed.stamps = prolog.stamps.into_iter().map(|stamp| text.span(stamp)).collect();
+        parsed.outside_root = prolog.junk.into_iter().map(|junk| text.span(junk)).collect();
         parsed.scope.doctype = prolog.doctype.map(|range| Digest::of(&text.bytes[text.span(range)]));
         Self {
             text,
@@ -149,11 +154,11 @@ impl<'a> Splitter<'a> {
                 name: name.trim().to_owned(),
                 when: self.tags.attribute("when").as_deref().and_then(date::parse),
             })),
-            Role::Root | Role::HistoryMarker | Role::Listing | Role::Other => {}
+            Role::Root | Role::Text | Role::HistoryMarker | Role::Listing | Role::Other => {}
         }
         self.parsed.complete |= self.item.is_none() && (name.namespace, name.local) == (Namespace::History, "complete");
         self.note(flaws);
-        self.path.push(Open { role, name, start: range.start });
+        self.path.push(Open { role, name, start: range.start, content_start: range.end });
         Ok(())
     }
 
@@ -251,6 +256,8 @@ impl<'a> Splitter<'a> {
             (Role::Item, "updated" | "modified") if own || name.namespace == Namespace::Atom => {
                 Role::Field(Field::Updated)
             }
+            (Role::Item, "description" | "summary" | "content") if own => Role::Text,
+            (Role::Item, "encoded") => Role::Text,
             _ => Role::Other,
         }
     }
@@ -264,6 +271,12 @@ impl<'a> Splitter<'a> {
         match open.role {
             Role::Item => self.close_item(whole),
             Role::Field(field) => self.close_field(field),
+            Role::Text => {
+                let content = open.content_start..range.start;
+                if !self.text.view[content.clone()].trim_ascii().is_empty() {
+                    self.parsed.texts.push(self.text.span(content));
+                }
+            }
             Role::Stamp | Role::Ignored => {
                 self.skipping = false;
                 let spans = if open.role == Role::Stamp { &mut self.parsed.stamps } else { &mut self.parsed.ignored };
@@ -311,7 +324,7 @@ impl<'a> Splitter<'a> {
         }
         let listed_as = (self.parsed.scope.format == Format::Rdf)
             .then(|| self.resource.take().unwrap_or_else(|| fields.link.trim().to_owned()));
-        let mut item = fields.into_item(self.text.bytes, span, &self.parsed.ignored);
+        let mut item = fields.into_item(self.text.bytes, span, &self.parsed);
         item.flaws = flaws;
         item.space_start = self.text.offset(self.space_before(range.start));
         item.about = listed_as.filter(|name| !name.is_empty()).map(Into::into);
@@ -366,8 +379,10 @@ impl<'a> Splitter<'a> {
     /// `end` is where the root element ends.
     pub fn finish(mut self, end: usize) -> Result<ParsedFeed, SplitError> {
         let text = self.text;
-        let flaws = prolog::read_epilog(&text.view, end, |stamp| self.parsed.stamps.push(text.span(stamp)));
+        let flaws =
+            prolog::read_epilog(&text.view, end, &["item", "entry"], |stamp| self.parsed.stamps.push(text.span(stamp)));
         self.parsed.flaws |= flaws.ok_or(SplitError::Opaque(Opaque::Scattered))?;
+        self.parsed.outside_root.push(text.span(end..text.view.len()));
         Ok(self.parsed)
     }
 }
