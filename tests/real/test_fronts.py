@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from fronts.recipes import ADD_VIA, nginx_cache, varnish_cache  # noqa: F401
 from fronts.stock import CACHES, PLAIN, UNSEEN, Front
-from harness import DefaultProxy, Proxy, serving
+from harness import Clock, DefaultProxy, Proxy, serving
 from readers.blog import Blog, stored
 from readers.drivers import Newsboat
 from webservers import free_port, nginx, varnish
@@ -41,26 +41,35 @@ def posts(*numbers: int) -> list[str]:
 
 @pytest.mark.parametrize("name", PLAIN)
 def test_deltas_pass_a_front_that_does_not_cache(name: str, tmp_path: Path) -> None:
-    port = free_port()
-    with serving() as origin, Proxy(tmp_path, origin.url) as proxy, PLAIN[name](tmp_path, port, proxy.port):
-        blog, client = Blog(origin), Client(port)
+    with ExitStack() as stack:
+        origin = stack.enter_context(serving())
+        proxy = DefaultProxy(tmp_path, origin.url)
+        clock = Clock(proxy)
+        stack.enter_context(proxy)
+        blog, client = Blog(origin), Client(free_port())
+        stack.enter_context(PLAIN[name](tmp_path, client.port, proxy.port))
+
+        def publish(*numbers: int) -> None:
+            blog.publish(*numbers)
+            clock.advance(3600)
+
         reader = delta_reader(client, "/feed")
-        blog.publish(1, 2, 3, 4, 5)
+        publish(1, 2, 3, 4, 5)
         assert reader.news() == (200, posts(5, 4, 3, 2, 1))
         assert reader.news() == (304, [])
 
-        blog.publish(6)
+        publish(6)
         # The first 226 through a front has the whole feed, since a cache might have sent that tag.
         assert reader.news() == (226, posts(6) if name in UNSEEN else posts(6, 5, 4, 3, 2))
         assert reader.news() == (304, [])
-        blog.publish(7)
+        publish(7)
         assert reader.news() == (226, posts(7))
 
         # Posts 8 and 9 cross the feed while neither of two readers looks.
         newcomer = delta_reader(client, "/feed")
         newcomer.poll()
         for post in range(8, 15):
-            blog.publish(post)
+            publish(post)
             assert client.get("/feed").content == origin.body
         assert reader.news() == newcomer.news() == (226, posts(*range(14, 7, -1)))
 

@@ -2,12 +2,13 @@
 
 import tomllib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from fronts.recipes import CACHE_RECIPES, PROXY_TOML, TLS_RECIPES
-from harness import Origin, Proxy, serving
+from harness import Clock, Origin, Proxy, serving
 from readers.blog import Blog
 from webservers import certificate, free_port, nginx
 from wire import HOST, STRANGER, Client, delta_reader
@@ -22,11 +23,27 @@ class Site:
     origin: Origin
     blog: Blog
     client: Client
+    clock: Clock
     feeds_only: bool = False
+
+    def publish(self, post: int) -> None:
+        self.blog.publish(post)
+        # A second version within one second would be held until the next.
+        self.clock.advance(2)
 
     def senders(self) -> list[str]:
         """The addresses in the X-Forwarded-For that the origin last got."""
         return ", ".join(self.origin.last_request.get_all("X-Forwarded-For", [])).split(", ")
+
+
+@contextmanager
+def blog_behind_deltafeed(folder: Path, client: Client, feeds_only: bool = False) -> Iterator[tuple[Site, Proxy]]:
+    with serving() as origin:
+        proxy = Proxy(folder, origin.url, top=PROXY_TOML)
+        site = Site(origin, Blog(origin), client, Clock(proxy), feeds_only)
+        site.blog.publish(1, 2, 3)
+        with proxy:
+            yield site, proxy
 
 
 @pytest.fixture(
@@ -37,36 +54,29 @@ class Site:
 def site(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Site]:
     (name, scope), folder, port = request.param, tmp_path_factory.mktemp("recipe"), free_port()
     client, feeds_only = Client(port, certificate(folder), STRANGER), scope == "feeds only"
-    with (
-        serving() as origin,
-        Proxy(folder, origin.url, top=PROXY_TOML) as proxy,
-        TLS_RECIPES[name](folder, port, proxy.port, origin.server.server_port if feeds_only else None),
-    ):
-        blog = Blog(origin)
-        blog.publish(1, 2, 3)
-        yield Site(origin, blog, client, feeds_only)
+    with blog_behind_deltafeed(folder, client, feeds_only) as (site, proxy):
+        own_port = site.origin.server.server_port if feeds_only else None
+        with TLS_RECIPES[name](folder, port, proxy.port, own_port):
+            yield site
 
 
 @pytest.fixture(params=CACHE_RECIPES)
 def cached(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[Site]:
     port = free_port()
     with (
-        serving() as origin,
-        Proxy(tmp_path, origin.url, top=PROXY_TOML) as proxy,
+        blog_behind_deltafeed(tmp_path, Client(port, address=STRANGER)) as (site, proxy),
         CACHE_RECIPES[request.param](tmp_path, port, proxy.port),
     ):
-        origin.headers["Cache-Control"] = "max-age=600"
-        blog = Blog(origin)
-        blog.publish(1, 2, 3)
-        yield Site(origin, blog, Client(port, address=STRANGER))
+        site.origin.headers["Cache-Control"] = "max-age=600"
+        yield site
 
 
 def assert_deltas_pass(site: Site) -> None:
     reader = delta_reader(site.client, "/feed")
     assert reader.news() == (200, ["Post 3", "Post 2", "Post 1"])
-    site.blog.publish(4)
+    site.publish(4)
     assert reader.news() == (226, ["Post 4", "Post 3", "Post 2", "Post 1"])
-    site.blog.publish(5)
+    site.publish(5)
     assert reader.news() == (226, ["Post 5"])
     assert reader.news() == (304, [])
 

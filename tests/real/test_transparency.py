@@ -25,6 +25,7 @@ FRONTS: dict[str, Front | None] = {"no front": None, **PLAIN, **CACHES}
 COOKIE = {"Cookie": "theme=dark"}
 BROWSER = {"Accept-Encoding": "gzip, deflate, br"}
 VISITORS = {"plain": {}, "gzip": GZIP, "cookie": COOKIE, "browser": BROWSER | COOKIE}
+RANGE = {"Range": "bytes=100-199"}
 HOUR = 3600
 
 Doors = tuple[Door, Door]
@@ -68,16 +69,13 @@ def wordpress(tmp_path_factory: pytest.TempPathFactory) -> Iterator[tuple[WordPr
             yield site, doors
 
 
-def visit(both: Twins, visitors: dict[str, Headers], pages: dict[str, int], file: str) -> None:
+def visit(both: Twins, visitors: dict[str, Headers], pages: dict[str, int], file: str, image: str) -> None:
     # Each visit has its own query, so that no answer depends on whether a cache's copy has just expired.
     for name, headers in visitors.items():
         for page, status in pages.items():
             both.ask(status, "GET", f"{page}?by={name}", headers)
         both.ask(200, "HEAD", f"{next(iter(pages))}?head={name}", headers)
-        # Browsers and players ask for a range of the uncompressed file.
-        both.ask(
-            None, "GET", f"{file}?part={name}", headers | {"Range": "bytes=100-199", "Accept-Encoding": "identity"}
-        )
+        both.ask(None, "GET", f"{image}?part={name}", headers | RANGE)
         both.revisit(f"{file}?again={name}", headers)
 
 
@@ -117,8 +115,10 @@ def test_hugo_under_nginx_is_no_worse(hugo: tuple[Hugo, Doors], name: str, tmp_p
     site, doors = hugo
     with twins(tmp_path, doors, FRONTS[name]) as both:
         pages = {"/posts/week-1/": 200, "/posts/": 200, "/photo.jpg": 200, "/posts/week-1": 301, "/nothing/": 404}
-        visit(both, VISITORS, pages, "/style.css")
-        both.ask(None, "GET", "/photo.jpg?part", GZIP | {"Range": "bytes=100-199"})
+        visit(both, VISITORS, pages, "/style.css", "/photo.jpg")
+        # Whether a cache serves a range of compressed text depends on whether it has all of it yet.
+        if name not in CACHES:
+            both.ask(206, "GET", "/style.css", GZIP | RANGE)
         both.revisit("/posts/week-2/", GZIP)
         # This visitor's copy is from before deltafeed was there.
         held = Client(doors[0].port).get("/posts/week-3/?before").headers["ETag"]
@@ -164,7 +164,8 @@ def test_wordpress_under_apache_is_no_worse(wordpress: tuple[WordPress, Doors], 
     )
     with twins(tmp_path, doors, FRONTS[name]) as both:
         pages = {"/month-2/": 200, "/month-2": 301, "/wp-admin": 301, "/nothing/": 404}
-        visit(both, {who: VISITORS[who] for who in ("plain", "browser")}, pages, "/wp-includes/js/wp-emoji.js")
+        visitors = {who: VISITORS[who] for who in ("plain", "browser")}
+        visit(both, visitors, pages, "/wp-includes/js/wp-emoji.js", "/wp-includes/images/w-logo-blue.png")
         subscribe(both, "/feed/", "/category/uncategorized/feed/")
         follow(both, name, [partial(write, both)])
         both.compare_work(private=["/feed/?me", "/feed/?token=sesame"])
