@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::advice::churn::Churn;
 use super::advice::context::{FeedContext, ReaderBehaviour, UpstreamRef};
 use super::advice::unstable::Instability;
-use super::advice::{self, churn, removed, site, unstable};
+use super::advice::{self, churn, removed, site, unshared, unstable};
 use super::api::Api;
 use super::inspect::Inspection;
 use super::report::Advice;
@@ -41,7 +41,10 @@ impl<'a> Api<'a> {
 
     pub async fn advice_on(self, inspected: &InspectedFeed) -> Result<Vec<Advice>, StatsError> {
         let readers = ReaderBehaviour::of(&self.stats.readers(self.now).await?);
-        Ok(self.feed_context(inspected, readers).await?.as_ref().map(advice::for_feed).unwrap_or_default())
+        let mut all = self.feed_context(inspected, readers).await?.as_ref().map(advice::for_feed).unwrap_or_default();
+        let passing = self.engine.unshared.recent().into_iter().find(|feed| feed.key == inspected.key);
+        all.extend(passing.map(|feed| unshared::for_feed(&feed, self.config)));
+        Ok(all)
     }
 
     pub async fn all_advice(self) -> Result<Vec<Advice>, StatsError> {
@@ -54,8 +57,9 @@ impl<'a> Api<'a> {
             feeds.extend(self.feed_context(inspected, readers).await?);
         }
         let mut all = site::in_common(&feeds, self.config);
-        all.extend(site::via_cache(&self.stats.summary(DAY, self.now).await?, &feeds, self.now));
+        all.extend(site::via_cache(&self.stats.summary(DAY, self.now).await?, self.relay_sign, &feeds, self.now));
         all.extend(feeds.iter().flat_map(advice::for_feed));
+        all.extend(unshared::for_all(&self.engine.unshared.recent(), self.config));
         Ok(advice::largest_first(all))
     }
 

@@ -7,6 +7,7 @@ use super::reply::{Content, Refusal};
 use super::report::{FeedDetail, VersionRow};
 use crate::app::App;
 use crate::config::Config;
+use crate::core::policy::relay::RelaySign;
 use crate::core::time::{DAY, Time};
 use crate::engine::Engine;
 use crate::runtime::task::TaskError;
@@ -24,13 +25,14 @@ pub struct Api<'a> {
     pub engine: &'a Engine,
     pub config: &'a Config,
     pub stats: &'a Stats,
+    pub relay_sign: Option<RelaySign>,
     pub now: Time,
 }
 
 impl<'a> Api<'a> {
     pub fn of(app: &'a App, config: &'a Config) -> Result<Self, Refusal> {
         let stats = app.stats().ok_or_else(|| Refusal::Failed("no statistics are kept".to_owned()))?;
-        Ok(Self { engine: &app.engine, config, stats, now: app.engine.clock.now() })
+        Ok(Self { engine: &app.engine, config, stats, relay_sign: app.relay_sign(), now: app.engine.clock.now() })
     }
 
     pub async fn metrics(self) -> Result<Content, Refusal> {

@@ -57,7 +57,11 @@ fn baseline_size(Answer { response, outcome }: &Answer, context: &RequestContext
     let (baseline, conditions) = (outcome.baseline?, &context.conditions);
     let is_conditional = conditions.listed > 0 || conditions.modified_since.is_some();
     let is_same = match outcome.kind {
-        AnswerKind::NotModified | AnswerKind::Gone | AnswerKind::Moved => baseline.has_validators && is_conditional,
+        AnswerKind::NotModified if baseline.has_validators && is_conditional => {
+            return Some(baseline.not_modified.into()).filter(|size| *size > 0);
+        }
+        AnswerKind::NotModified => false,
+        AnswerKind::Gone | AnswerKind::Moved => baseline.has_validators && is_conditional,
         AnswerKind::Whole => !matches!(response.status(), StatusCode::OK | StatusCode::IM_USED),
         AnswerKind::Delta | AnswerKind::ByteDelta | AnswerKind::Throttled => false,
         AnswerKind::View | AnswerKind::NotFound | AnswerKind::Passed | AnswerKind::Service | AnswerKind::Error => true,

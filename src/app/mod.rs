@@ -11,11 +11,14 @@ pub use access::AccessRecord;
 use arc_swap::ArcSwapOption;
 use http::Response;
 use http::request::Parts;
+use parking_lot::Mutex;
 use statistics::StatsListener;
 
 use crate::config::Config;
+use crate::core::policy::answer::NoDelta;
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::redact;
+use crate::core::policy::relay::RelaySign;
 use crate::engine::{Engine, Upstreams};
 use crate::jobs::Jobs;
 use crate::logging::access::{AccessLog, AccessLogError};
@@ -43,6 +46,8 @@ pub struct App {
     /// Statistics are kept only where there is an admin port to show them.
     statistics: Option<Arc<StatsListener>>,
     access_log: ArcSwapOption<AccessLog>,
+    /// The sign of another server that last cost a reader its delta.
+    relay_sign: Mutex<Option<RelaySign>>,
 }
 
 impl App {
@@ -56,7 +61,7 @@ impl App {
         statistics.iter().for_each(|listener| engine.listeners.add(listener));
         let jobs = Jobs::start(&engine, statistics.clone().map(|listener| listener as _)).await;
         let proxy = Proxy::new(&engine, jobs.backfill.clone());
-        Ok(Arc::new(Self { engine, jobs, proxy, statistics, access_log }))
+        Ok(Arc::new(Self { engine, jobs, proxy, statistics, access_log, relay_sign: Mutex::default() }))
     }
 
     pub fn config(&self) -> Arc<Config> {
@@ -65,6 +70,10 @@ impl App {
 
     pub fn stats(&self) -> Option<&Stats> {
         self.statistics.as_deref().map(|listener| &listener.stats)
+    }
+
+    pub fn relay_sign(&self) -> Option<RelaySign> {
+        *self.relay_sign.lock()
     }
 
     /// The caller hands the record to [`App::record`] once the response is written.
@@ -103,6 +112,11 @@ impl App {
         context: Option<&RequestContext>,
     ) -> (Response<Body>, Option<AccessRecord>) {
         if let Some(context) = context {
+            let is_via_cache = answer.outcome.no_delta == Some(NoDelta::ViaCache);
+            let sign = is_via_cache.then(|| context.for_policy().relay_sign()).flatten();
+            if sign.is_some() {
+                *self.relay_sign.lock() = sign;
+            }
             tracing::debug!(
                 target: "deltafeed::proxy",
                 host = ?context.host,
@@ -110,6 +124,7 @@ impl App {
                 cache = %answer.outcome.cache,
                 outcome = answer.outcome.kind.name(),
                 no_delta = answer.outcome.no_delta.map(tracing::field::display),
+                sign = sign.map(tracing::field::display),
                 "answer"
             );
         }
@@ -146,6 +161,7 @@ impl App {
         let earlier_log = self.access_log.swap(AccessLog::open(&next.config.log)?.map(Arc::new));
         self.engine.upstreams.replace(next);
         self.engine.cache.negative.clear();
+        self.engine.unshared.clear();
         // Reopening writes out the lines that are still queued.
         if let Some(access_log) = earlier_log {
             access_log.reopen().await;

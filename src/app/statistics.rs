@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+use crate::core::feed::{Document, Item};
 use crate::core::policy::answer::NoDelta;
-use crate::engine::{FeedEvent, FeedListener};
+use crate::core::policy::unshared::Unshared;
+use crate::engine::{FeedEvent, FeedListener, FetchedFeed, Target};
 use crate::jobs::notices::{ErasableStatistics, ErasedFeeds};
 use crate::runtime::clock::Clock;
 use crate::stats::{FeedReport, Stats};
@@ -15,19 +17,43 @@ pub struct StatsListener {
     pub clock: Clock,
 }
 
+impl StatsListener {
+    /// The feed gets no title, since that is part of what may be private.
+    fn register_unshared(&self, target: &Target, cause: Unshared, document: Option<&FetchedFeed>) {
+        let items = document.and_then(|feed| feed.document.as_deref()).map_or(&[][..], Document::items);
+        self.stats.register_feed(FeedReport {
+            time: self.clock.now(),
+            key: target.key.clone(),
+            origin: origin_of(target),
+            title: None,
+            baseline: document.map(|feed| feed.baseline).unwrap_or_default(),
+            version: 0,
+            last_post: items.iter().filter_map(Item::date).max().unwrap_or(self.clock.now()),
+            whole_only: None,
+            trouble: None,
+            suspended: Some(format!("{cause}. {}", cause.cure().advice)),
+        });
+    }
+}
+
+fn origin_of(target: &Target) -> String {
+    format!("{}://{}", target.origin.upstream.scheme, target.origin.upstream.authority)
+}
+
 impl FeedListener for StatsListener {
     fn on_event(self: Arc<Self>, event: FeedEvent<'_>) {
         let (target, feed, title) = match event {
             FeedEvent::OriginRequested => return self.stats.count_fetch(self.clock.now()),
             FeedEvent::Fetched { target, after, title, .. } => (target, after, title),
             FeedEvent::Loaded { target, feed } => (target, feed, None),
+            FeedEvent::Unshared { target, cause, document } => return self.register_unshared(target, cause, document),
             FeedEvent::Removed(_) => return,
         };
-        let (status, upstream) = (&feed.status, &target.origin.upstream);
+        let status = &feed.status;
         self.stats.register_feed(FeedReport {
             time: self.clock.now(),
             key: feed.key.clone(),
-            origin: format!("{}://{}", upstream.scheme, upstream.authority),
+            origin: origin_of(target),
             title: title.map(str::to_owned),
             baseline: status.baseline,
             version: feed.version.id().map_or(0, |id| id.seq),

@@ -5,8 +5,10 @@ use std::sync::{Arc, Weak};
 use parking_lot::RwLock;
 
 use super::feed::CachedFeed;
+use super::fetcher::FetchedFeed;
 use super::target::Target;
 use crate::core::policy::key::Key;
+use crate::core::policy::unshared::Unshared;
 
 #[derive(Clone, Copy)]
 pub enum FeedEvent<'a> {
@@ -16,6 +18,8 @@ pub enum FeedEvent<'a> {
     Fetched { target: &'a Target, before: Option<&'a CachedFeed>, after: &'a CachedFeed, title: Option<&'a str> },
     /// No fetch was needed, because the store had the result of another node's.
     Loaded { target: &'a Target, feed: &'a CachedFeed },
+    /// A feed has passed through unshared. This comes once a day, and the target's key has no token.
+    Unshared { target: &'a Target, cause: Unshared, document: Option<&'a FetchedFeed> },
     /// All that was stored under this key is gone.
     Removed(&'a Key),
 }

@@ -17,6 +17,7 @@ use crate::core::policy::headers::{Compressible, ResponseHeaders};
 use crate::core::policy::hints;
 use crate::core::policy::key::{FeedId, Key, SiteId};
 use crate::core::policy::status::FetchStatus;
+use crate::core::policy::unshared::Unshared;
 use crate::core::time::{MINUTE, Time};
 use crate::net::upstream::Failure;
 use crate::store::{FeedRecord, FetchState};
@@ -102,6 +103,8 @@ pub struct CachedFeed {
     pub hint: Option<Duration>,
     /// Why the last fetch got no response at all.
     pub unreachable: Option<Box<Failure>>,
+    /// Why the last fetch got nothing to share, where it got a response.
+    pub unshared: Option<Unshared>,
     last_read: AtomicI64,
     /// `status.asked_once`, until the next request.
     asked_once: AtomicBool,
@@ -152,6 +155,7 @@ impl CachedFeed {
             asked_once: AtomicBool::new(state.status.asked_once),
             last_check: AtomicI64::new(0),
             unreachable: None,
+            unshared: None,
             status: state.status,
             hint,
             version,
@@ -179,12 +183,10 @@ impl CachedFeed {
         Time(self.last_read.load(Ordering::Relaxed))
     }
 
-    /// Notes a request that found the feed in the cache.
-    pub fn mark_requested(&self, now: Time) {
+    /// Notes a request that found the feed in the cache, and returns whether it is the feed's second.
+    pub fn mark_requested(&self, now: Time) -> bool {
         self.mark_read(now);
-        if self.asked_once.load(Ordering::Relaxed) {
-            self.asked_once.store(false, Ordering::Relaxed);
-        }
+        self.asked_once.load(Ordering::Relaxed) && self.asked_once.swap(false, Ordering::Relaxed)
     }
 
     pub fn mark_read(&self, now: Time) {

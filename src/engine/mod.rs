@@ -19,6 +19,7 @@ mod origin;
 mod refresher;
 mod renderer;
 mod target;
+mod unshared;
 mod upstreams;
 
 use std::sync::Arc;
@@ -30,7 +31,7 @@ pub use error::{EngineError, MAX_ATTEMPTS};
 pub use events::{FeedEvent, FeedListener, Listeners};
 pub use feed::CachedFeed;
 use fetcher::Requester;
-pub use fetcher::{FetchResult, Fetcher, Rejection, SniffError, SniffedFeed, Sniffer};
+pub use fetcher::{FetchResult, FetchedFeed, Fetcher, Rejection, SniffError, SniffedFeed, Sniffer};
 use memory::MemoryBudget;
 pub use memory::OutgoingBodies;
 pub use origin::Origin;
@@ -38,6 +39,7 @@ use refresher::{Committer, Revalidator};
 pub use refresher::{RefreshReason, Refresher, Revalidation};
 pub use renderer::{ItemDelta, RenderRequest, Renderer, Representation, ViewError, Views};
 pub use target::Target;
+pub use unshared::{Evidence, UnsharedFeed, UnsharedFeeds};
 pub use upstreams::{Snapshot, Upstreams};
 
 use crate::runtime::clock::Clock;
@@ -54,6 +56,7 @@ pub struct Engine {
     /// Examines the responses to clients' own requests.
     pub sniffer: Arc<Sniffer>,
     pub admission: Arc<Admission>,
+    pub unshared: Arc<UnsharedFeeds>,
     pub listeners: Arc<Listeners>,
     pub upstreams: Arc<Upstreams>,
     pub store: Arc<dyn Store>,
@@ -67,6 +70,9 @@ impl Engine {
         let (config, upstreams) = (upstreams.config(), Arc::new(upstreams));
         let (memory, workers) = (MemoryBudget::of(config.memory), Workers::for_this_machine());
         let listeners = Arc::new(Listeners::default());
+
+        let unshared = Arc::new(UnsharedFeeds::new(listeners.clone(), clock.clone()));
+        listeners.add(&unshared);
 
         let bodies = Arc::new(BodyCache::new(memory.feeds_and_bodies));
         let bases = Arc::new(BaseIndex::new(memory.delta_bases, store.clone()));
@@ -96,6 +102,7 @@ impl Engine {
                 clock.clone(),
             )),
             admission: Arc::new(Admission::new(store.clone())),
+            unshared,
             listeners,
             upstreams,
             store,

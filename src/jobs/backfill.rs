@@ -53,7 +53,7 @@ impl FeedListener for Backfill {
         match event {
             FeedEvent::Fetched { target, after, .. } => drop(self.start_if_due(target, after)),
             FeedEvent::Removed(key) => drop(self.backoffs.lock().remove(key)),
-            FeedEvent::OriginRequested | FeedEvent::Loaded { .. } => {}
+            FeedEvent::OriginRequested | FeedEvent::Loaded { .. } | FeedEvent::Unshared { .. } => {}
         }
     }
 }

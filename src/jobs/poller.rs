@@ -66,11 +66,9 @@ impl Poller {
 
     async fn poll(self: Arc<Self>, target: Target) {
         let Some(feed) = self.cache.load_feed(&target).await else { return };
-        let asked_once = feed.fetch_state().status.asked_once;
         let Some(feed) = self.coordinator.latest(&target, feed).await else { return };
         let (mut state, now) = (feed.fetch_state(), self.clock.now());
         state.status.last_read = feed.last_read();
-        state.status.asked_once &= asked_once;
         // A hub's subscribers may never ask again.
         let has_readers = state.status.is_followed(now) && (!state.status.asked_once || target.settings.hub.is_some());
         // The schedule is worked out again, because the settings may have changed since this fetch was planned.

@@ -16,6 +16,7 @@ use crate::core::http::conditions::Conditions;
 use crate::core::http::hops::{self, X_FORWARDED_HOST};
 use crate::core::http::list;
 use crate::core::policy::key::{Key, SiteId, keyed_query};
+use crate::core::policy::unshared::Unshared;
 use crate::core::policy::{answer, privacy};
 use crate::core::view::{BadView, View, is_view_parameter};
 use crate::engine::{Origin, Snapshot, Target};
@@ -150,8 +151,12 @@ impl RequestContext {
         PSEUDONYM.has_looped(&self.request.headers, self.host.as_bytes(), &self.request.uri)
     }
 
+    pub fn why_private(&self) -> Option<Unshared> {
+        privacy::of_request(&self.request.headers, self.request.uri.query(), &self.settings)
+    }
+
     pub fn is_private(&self) -> bool {
-        privacy::is_private_request(&self.request.headers, self.request.uri.query(), &self.settings)
+        self.why_private().is_some()
     }
 
     fn keyed_query(&self) -> Option<Cow<'_, str>> {

@@ -62,7 +62,7 @@ impl HitHandler {
 
     pub async fn on_hit(&self, context: &RequestContext, mut feed: Arc<CachedFeed>) -> Attempt {
         let (mut now, mut status) = (self.clock.now(), CacheStatus::Hit);
-        feed.mark_requested(now);
+        let is_second = feed.mark_requested(now);
         if let Some(demand) = self.unmet_demand(context, &feed, now) {
             let target = context.target(feed.key.clone());
             (feed, status) = match Box::pin(self.refresher.revalidate(&target, feed, demand)).await {
@@ -72,6 +72,8 @@ impl HitHandler {
                 Revalidation::Unavailable => return Attempt::Pass(PassReason::Unavailable),
             };
             now = self.clock.now();
+        } else if is_second {
+            self.refresher.follow(&context.target(feed.key.clone()), Arc::clone(&feed));
         }
         self.serve(context, feed, status, now).await
     }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{COOKIE, RANGE};
-use http::{Method, Response, StatusCode};
+use http::header::{ACCEPT, COOKIE};
+use http::{Response, StatusCode};
 use tokio::sync::oneshot;
 
 use super::context::RequestContext;
@@ -12,16 +12,19 @@ use super::error;
 use super::hit::HitHandler;
 use super::not_found::NotFoundCache;
 use super::outcome::{Answer, Attempt, CacheStatus, PassReason};
-use super::pass::{self, Forward, Relay};
+use super::pass::{self, Relay};
 use super::private::PrivateHandler;
+use super::variants::VariantHandler;
 use crate::core::digest::Digest;
 use crate::core::feed::Unusable;
 use crate::core::http::coding::Coding;
+use crate::core::http::list;
 use crate::core::http::media::MediaType;
-use crate::core::policy::key::Key;
+use crate::core::policy::key::{Key, is_named_like_feed, varies_by_ignored};
+use crate::core::policy::unshared::Unshared;
 use crate::engine::{
-    Admission, CachedFeed, Engine, FeedCache, FetchResult, NegativeEntry, RefreshReason, RefreshResult, Refresher,
-    Rejection, SniffError, SniffedFeed, Sniffer, Upstreams,
+    Admission, CacheEntry, CachedFeed, Engine, Evidence, FeedCache, FetchResult, FetchedFeed, NegativeEntry,
+    RefreshReason, RefreshResult, Refresher, Rejection, SniffError, SniffedFeed, Sniffer, Upstreams,
 };
 use crate::net::body::Body;
 use crate::runtime::clock::Clock;
@@ -48,6 +51,7 @@ pub struct MissHandler {
     not_found: Arc<NotFoundCache>,
     hits: Arc<HitHandler>,
     private: Arc<PrivateHandler>,
+    variants: Arc<VariantHandler>,
     cache: Arc<FeedCache>,
     refresher: Arc<Refresher>,
     sniffer: Arc<Sniffer>,
@@ -57,12 +61,18 @@ pub struct MissHandler {
 }
 
 impl MissHandler {
-    pub fn new(engine: &Engine, hits: Arc<HitHandler>, private: Arc<PrivateHandler>) -> Self {
+    pub fn new(
+        engine: &Engine,
+        hits: Arc<HitHandler>,
+        private: Arc<PrivateHandler>,
+        variants: Arc<VariantHandler>,
+    ) -> Self {
         Self {
             first_requests: SingleFlight::default(),
             not_found: Arc::new(NotFoundCache::new(engine)),
             hits,
             private,
+            variants,
             cache: engine.cache.clone(),
             refresher: engine.refresher.clone(),
             sniffer: engine.sniffer.clone(),
@@ -101,145 +111,150 @@ impl MissHandler {
             }
         }
 
-        let conditions = &context.conditions;
-        let has_our_validators = match &suspended {
-            Some(feed) => {
-                let is_foreign = conditions.tags.is_empty()
-                    && (conditions.listed > 0 || conditions.modified_since > feed.current.date);
-                !is_foreign && !context.request.headers.contains_key(RANGE)
-            }
-            None => conditions.tags.iter().any(|listed| listed.weak),
-        };
         let purge = self.cache.purges.latest(key.site());
         let miss = Miss { context, key, is_suspended: suspended.is_some(), negative, purge };
-        match pass::forward(context, if has_our_validators { Forward::Unconditional } else { Forward::Verbatim }).await
-        {
+        match pass::forward(context, self.private.mode(context, suspended.map(CacheEntry::Feed).as_ref())).await {
             Ok((response, relay)) => {
                 if response.status() == StatusCode::NOT_FOUND {
                     self.not_found.suspect(&miss.key, miss.is_suspended);
                 }
-                let has_body = has_our_validators || context.request.method == Method::GET;
-                self.on_response(&miss, response, has_body, relay).await
+                if relay.has_document(&response) {
+                    self.on_document(&miss, response, relay).await
+                } else {
+                    self.without_document(&miss, response, relay).await
+                }
             }
             Err(failure) => Attempt::Answered(error::origin_failure(context, &failure).with_status(CacheStatus::Miss)),
         }
     }
 
-    async fn on_response(
-        &self,
-        miss: &Miss<'_>,
-        response: Response<Body>,
-        has_body: bool,
-        relay: Relay<'_>,
-    ) -> Attempt {
+    async fn on_document(&self, miss: &Miss<'_>, response: Response<Body>, relay: Relay<'_>) -> Attempt {
         let media = MediaType::of(response.headers());
-        let not_feed = || NegativeEntry::NotFeed(Digest::of(media.essence.as_bytes()).short());
-        let may_be_new = matches!(miss.negative, None | Some(NegativeEntry::Inconclusive | NegativeEntry::NotAdmitted));
-        let (negative, response) = match response.status() {
-            StatusCode::OK if has_body => {
-                if miss.negative == Some(NegativeEntry::TooLarge)
-                    || (miss.negative == Some(not_feed()) && !media.suggests_feed())
-                {
-                    return self.finish(miss, None, relay.finish(response));
+        let not_feed = NegativeEntry::NotFeed(Digest::of(media.essence.as_bytes()).short());
+        let is_known = miss.negative == Some(NegativeEntry::TooLarge)
+            || (miss.negative == Some(not_feed) && !media.suggests_feed());
+        let (learnt, mut answer) = if is_known {
+            (None, relay.finish(response))
+        } else {
+            match self.sniffer.sniff(response, &miss.context.settings, None).await {
+                Ok(sniffed) => return self.admit(miss, sniffed).await,
+                Err(SniffError::Rejected(Rejection::Unusable(Unusable::NotFeed), response)) => {
+                    (Some(not_feed), relay.finish(response))
                 }
-                match self.sniffer.sniff(response, &miss.context.settings, None).await {
-                    Ok(mut sniffed) => {
-                        let reservation = std::mem::take(&mut sniffed.response.reservation);
-                        return match self.admit(miss, sniffed).await {
-                            Attempt::Answered(Answer { response, outcome }) => Attempt::Answered(Answer {
-                                response: reservation.hold_until_sent(response).await,
-                                outcome,
-                            }),
-                            attempt => attempt,
-                        };
-                    }
-                    Err(SniffError::Rejected(Rejection::Unusable(Unusable::NotFeed), response)) => {
-                        (not_feed(), response)
-                    }
-                    Err(SniffError::Rejected(Rejection::TooLarge, response)) => (NegativeEntry::TooLarge, response),
-                    Err(SniffError::Rejected(_, response)) => (NegativeEntry::Inconclusive, response),
-                    Err(SniffError::Broken(status, cause)) => {
-                        let answer = error::gateway_error(miss.context, status, &cause);
-                        return self.finish(miss, Some(NegativeEntry::Inconclusive), answer);
-                    }
+                Err(SniffError::Rejected(Rejection::TooLarge, response)) => {
+                    (Some(NegativeEntry::TooLarge), relay.finish(response))
+                }
+                Err(SniffError::Rejected(_, response)) => (Some(NegativeEntry::Inconclusive), relay.finish(response)),
+                Err(SniffError::Broken(status, cause)) => {
+                    (Some(NegativeEntry::Inconclusive), error::gateway_error(miss.context, status, &cause))
                 }
             }
-            _ if !may_be_new => return self.finish(miss, None, relay.finish(response)),
-            // These responses don't show the whole document, so it takes a fetch of our own to learn what it is.
-            StatusCode::OK | StatusCode::PARTIAL_CONTENT | StatusCode::IM_USED | StatusCode::NOT_MODIFIED
-                if media.may_be_feed() =>
-            {
-                match self.fetch_and_serve(miss, RefreshReason::Miss).await {
-                    Ok(attempt) => return attempt,
-                    Err(later @ (NegativeEntry::RetryAt(_) | NegativeEntry::NotAdmitted)) => (later, response),
-                    // Whatever it is, fetching again at each conditional request would double the origin's load.
-                    Err(_) => (NegativeEntry::Unshareable, response),
-                }
-            }
-            _ => (NegativeEntry::Inconclusive, response),
         };
-        self.finish(miss, Some(negative), relay.finish(response))
+        if learnt.or(miss.negative) == Some(NegativeEntry::TooLarge) && (media.suggests_feed() || miss.is_suspended) {
+            self.private.report(miss.context, &mut answer, Unshared::TooLarge, Evidence::Indirect);
+        }
+        self.finish(miss, learnt, answer)
+    }
+
+    async fn without_document(&self, miss: &Miss<'_>, response: Response<Body>, relay: Relay<'_>) -> Attempt {
+        let (context, media) = (miss.context, MediaType::of(response.headers()));
+        let may_be_new = matches!(miss.negative, None | Some(NegativeEntry::Inconclusive | NegativeEntry::NotAdmitted));
+        // It takes a fetch of our own to learn what is behind these responses. Any page's reload would cause one, so
+        // without a sign of a feed we wait for the next 200.
+        let hides_feed = matches!(response.status().as_u16(), 200 | 206 | 226 | 304)
+            && media.may_be_feed()
+            && !relay.is_our_304(&response)
+            && (media.suggests_feed() || miss.is_suspended || looks_like_poll(context, &miss.key));
+        let learnt = match (may_be_new, hides_feed) {
+            (true, true) => match self.fetch_and_serve(miss, RefreshReason::Miss, None).await {
+                Ok(attempt) => return attempt,
+                Err(negative) => Some(negative),
+            },
+            _ => miss.negative.is_none().then_some(NegativeEntry::Inconclusive),
+        };
+        let cause = learnt.or(miss.negative).and_then(NegativeEntry::cause);
+        let mut answer = self.private.without_document(context, response, relay, cause);
+        if let Some(cause) = learnt.and_then(NegativeEntry::cause).filter(|cause| cause.is_of_response()) {
+            self.private.report(context, &mut answer, cause, Evidence::Indirect);
+        }
+        self.finish(miss, learnt, answer)
     }
 
     /// Starts caching a feed that a reader's request brought to light, if it may be shared.
     async fn admit(&self, miss: &Miss<'_>, sniffed: Box<SniffedFeed>) -> Attempt {
-        let context = miss.context;
-        let reason = match FetchResult::uncacheable(&context.target(miss.key.clone()), &sniffed.feed.headers) {
-            Some(FetchResult::Varies(names)) => {
+        let (context, own) = (miss.context, &*sniffed.feed);
+        let is_like_ours = context.is_like_our_fetch() && !varies_by_ignored(&own.headers, &context.settings);
+        let fetched = match (FetchResult::uncacheable(&context.target(miss.key.clone()), &own.headers), miss.negative) {
+            (Some(FetchResult::Varies(names)), _) => {
                 self.cache.put_varies(miss.key.unvaried(), names);
                 return Attempt::Retry { was_forwarded: true };
             }
             // A response to a cookie may be private only because of that cookie, so our own fetch still gets a try.
-            Some(_) if !context.request.headers.contains_key(COOKIE) => None,
-            None if context.is_like_our_fetch() && !miss.is_suspended => {
+            (Some(FetchResult::Refused(cause, _)), _) if !context.request.headers.contains_key(COOKIE) => {
+                Err(NegativeEntry::Private(cause))
+            }
+            (None, _) if is_like_ours && !miss.is_suspended => {
                 let mut feed = sniffed.feed.clone();
                 feed.baseline.asked_with(context.conditions.offer.has(Coding::Gzip));
-                Some(RefreshReason::MissWithFeed { feed, purge: miss.purge })
+                self.fetch_and_serve(miss, RefreshReason::MissWithFeed { feed, purge: miss.purge }, Some(own)).await
             }
-            _ if matches!(miss.negative, Some(NegativeEntry::Unshareable | NegativeEntry::RetryAt(_))) => None,
-            _ => Some(RefreshReason::Miss),
+            (_, Some(earlier @ (NegativeEntry::Unshareable(_) | NegativeEntry::RetryAt(_)))) => Err(earlier),
+            _ => self.fetch_and_serve(miss, RefreshReason::Miss, Some(own)).await,
         };
-        let negative = match reason {
-            Some(reason) => match self.fetch_and_serve(miss, reason).await {
-                Ok(attempt) => return attempt,
-                Err(negative) => Some(negative),
-            },
-            None => miss.negative.is_none().then_some(NegativeEntry::Inconclusive),
+        let negative = match fetched {
+            Ok(attempt) => return attempt,
+            Err(negative) => negative,
         };
-        if let Some(negative) = negative {
-            self.cache.negative.put(&miss.key, negative, self.clock.now());
-        }
-        let is_refused = negative == Some(NegativeEntry::NotAdmitted);
-        let reason = if is_refused { PassReason::NotAdmitted } else { PassReason::Unshareable };
-        Attempt::Answered(self.private.answer_from(context, *sniffed).await.with_status(CacheStatus::Pass(reason)))
+        let answer = self.private.answer_from(context, *sniffed, negative.cause().unwrap_or(Unshared::FetchFailed));
+        self.finish(miss, Some(negative), answer.await)
     }
 
-    /// Answers from our own fetch. The error says what that found instead of a feed to share.
-    async fn fetch_and_serve(&self, miss: &Miss<'_>, reason: RefreshReason) -> Result<Attempt, NegativeEntry> {
+    /// Answers from our own fetch. The error says what that found instead of a feed to share. `own` is the feed that
+    /// the request itself got.
+    async fn fetch_and_serve(
+        &self,
+        miss: &Miss<'_>,
+        reason: RefreshReason,
+        own: Option<&FetchedFeed>,
+    ) -> Result<Attempt, NegativeEntry> {
+        let (context, settings) = (miss.context, &miss.context.settings);
         let was_refused = miss.negative == Some(NegativeEntry::NotAdmitted);
         if !miss.is_suspended
             && !self.admission.allows(&miss.key, was_refused, &self.upstreams.config(), self.clock.now()).await
         {
             return Err(NegativeEntry::NotAdmitted);
         }
-        let settings = &miss.context.settings;
-        let mut flight = self.refresher.refresh(&miss.context.target(miss.key.clone()), reason);
+        let mut flight = self.refresher.refresh(&context.target(miss.key.clone()), reason);
         let Some(result) = self.clock.within(settings.stale_wait.max(FETCH_WAIT), flight.result()).await else {
             return Err(NegativeEntry::RetryAt(self.clock.now() + settings.origin_timeout));
         };
-        match result {
-            Ok(RefreshResult::Feed(feed)) if !feed.is_suspended() => {
-                Ok(self.hits.serve(miss.context, feed, CacheStatus::Miss, self.clock.now()).await)
+        let negative = match result {
+            Ok(RefreshResult::Feed(feed)) if !feed.is_suspended() && self.variants.applies(context, &feed) => {
+                if let Some(own) = own {
+                    self.variants.learn(context, &feed, own);
+                }
+                return Ok(Attempt::Retry { was_forwarded: true });
             }
-            Ok(RefreshResult::Feed(feed)) if feed.status.trouble.is_none() => Err(NegativeEntry::Unshareable),
-            Ok(RefreshResult::Feed(feed)) => Err(NegativeEntry::after_failure(&feed.status)),
-            Ok(RefreshResult::Superseded) => Ok(Attempt::Retry { was_forwarded: true }),
-            Ok(RefreshResult::Uncacheable(negative)) => Err(negative),
-            Err(_) => Err(NegativeEntry::Inconclusive),
-        }
+            Ok(RefreshResult::Feed(feed)) if !feed.is_suspended() => {
+                return Ok(self.hits.serve(context, feed, CacheStatus::Miss, self.clock.now()).await);
+            }
+            Ok(RefreshResult::Superseded) => return Ok(Attempt::Retry { was_forwarded: true }),
+            Ok(RefreshResult::Feed(feed)) if feed.status.trouble.is_none() => {
+                NegativeEntry::Unshareable(feed.unshared.unwrap_or(Unshared::FetchFailed))
+            }
+            Ok(RefreshResult::Feed(feed)) => NegativeEntry::after_failure(&feed.status),
+            Ok(RefreshResult::Uncacheable(negative)) => negative,
+            Err(_) => NegativeEntry::Inconclusive,
+        };
+        // To fetch again at each request would double the origin's load.
+        Err(if negative == NegativeEntry::Inconclusive {
+            NegativeEntry::Unshareable(Unshared::FetchFailed)
+        } else {
+            negative
+        })
     }
 
-    /// Ends a miss that brought no feed, and remembers what it `learnt` of the URL.
+    /// Ends a miss that brought no feed to share, and remembers what it `learnt` of the URL.
     fn finish(&self, miss: &Miss<'_>, learnt: Option<NegativeEntry>, answer: Answer) -> Attempt {
         if let Some(negative) = learnt {
             self.cache.negative.put(&miss.key, negative, self.clock.now());
@@ -248,8 +263,15 @@ impl MissHandler {
             Some(NegativeEntry::NotFeed(_)) => CacheStatus::Pass(PassReason::NotFeed),
             Some(NegativeEntry::TooLarge) => CacheStatus::Pass(PassReason::TooLarge),
             Some(NegativeEntry::NotAdmitted) => CacheStatus::Pass(PassReason::NotAdmitted),
-            Some(NegativeEntry::Unshareable) => CacheStatus::Pass(PassReason::Unshareable),
-            Some(NegativeEntry::Inconclusive | NegativeEntry::RetryAt(_)) | None => CacheStatus::Miss,
+            Some(NegativeEntry::Private(_) | NegativeEntry::Unshareable(_) | NegativeEntry::RetryAt(_)) => {
+                CacheStatus::Pass(PassReason::Unshareable)
+            }
+            Some(NegativeEntry::Inconclusive) | None => CacheStatus::Miss,
         }))
     }
+}
+
+fn looks_like_poll(context: &RequestContext, key: &Key) -> bool {
+    let mut accepted = list::members(&context.request.headers, &ACCEPT).take(1).map(MediaType::parse);
+    context.conditions.wants_delta || is_named_like_feed(key) || accepted.any(|first| first.suggests_feed())
 }

@@ -3,6 +3,7 @@
 //! | Request | Handler |
 //! |---|---|
 //! | For a cached feed | `hit` |
+//! | For a cached feed that the origin may send otherwise to this client | `variants` |
 //! | For a URL where no feed is cached | `miss` |
 //! | With credentials | `private` |
 //! | That cannot be for a feed | `pass` |
@@ -23,6 +24,7 @@ mod purge;
 mod redirect;
 mod reply;
 mod tunnel;
+mod variants;
 mod view;
 
 use std::sync::Arc;
@@ -39,6 +41,7 @@ pub use pass::EarlyHints;
 use private::PrivateHandler;
 use purge::PurgeHandler;
 pub use tunnel::Tunnel;
+use variants::VariantHandler;
 
 use crate::core::http::invalidate;
 use crate::core::policy::answer_kind::AnswerKind;
@@ -49,6 +52,7 @@ use crate::runtime::clock::Clock;
 
 pub struct Proxy {
     hits: Arc<HitHandler>,
+    variants: Arc<VariantHandler>,
     misses: MissHandler,
     private: Arc<PrivateHandler>,
     purges: Arc<PurgeHandler>,
@@ -61,8 +65,10 @@ pub struct Proxy {
 impl Proxy {
     pub fn new(engine: &Engine, backfill: Arc<Backfill>) -> Self {
         let (hits, private) = (Arc::new(HitHandler::new(engine, backfill)), Arc::new(PrivateHandler::new(engine)));
+        let variants = Arc::new(VariantHandler::new(engine, hits.clone(), private.clone()));
         Self {
-            misses: MissHandler::new(engine, hits.clone(), private.clone()),
+            misses: MissHandler::new(engine, hits.clone(), private.clone(), variants.clone()),
+            variants,
             hits,
             private,
             purges: Arc::new(PurgeHandler::new(engine)),
@@ -91,8 +97,8 @@ impl Proxy {
                 Box::pin(self.purges.after_write(context)).await;
             }
             passed.with_status(CacheStatus::Pass(reason))
-        } else if context.is_private() {
-            Box::pin(self.private.answer(context)).await.with_status(CacheStatus::Pass(PassReason::Private))
+        } else if let Some(cause) = context.why_private() {
+            Box::pin(self.private.answer(context, cause)).await.with_status(CacheStatus::Pass(PassReason::Private))
         } else {
             self.look_up(context).await
         };
@@ -107,6 +113,9 @@ impl Proxy {
             let (key, feed) = self.cache.resolve(&unvaried, &context.request.headers, |key| context.target(key)).await;
             subject = feed.as_ref().map(|feed| (feed.id, feed.status.baseline)).or(subject);
             let attempt = match feed {
+                Some(feed) if !feed.is_suspended() && self.variants.applies(context, &feed) => {
+                    Box::pin(self.variants.answer(context, feed)).await
+                }
                 Some(feed) if !feed.is_suspended() => self.hits.on_hit(context, feed).await,
                 suspended => Box::pin(self.misses.on_miss(context, key, suspended, &mut may_coalesce)).await,
             };

@@ -13,7 +13,7 @@ use super::error;
 use super::outcome::{Answer, CacheStatus};
 use crate::core::http::text;
 use crate::core::policy::answer_kind::AnswerKind;
-use crate::core::policy::key::{FeedId, Key};
+use crate::core::policy::key::{FeedId, Key, is_named_like_feed};
 use crate::core::time::Time;
 use crate::engine::{Engine, FeedCache, Fetcher, Target};
 use crate::runtime::clock::Clock;
@@ -85,12 +85,6 @@ impl NotFoundCache {
         }
         is_not_found
     }
-}
-
-fn is_named_like_feed(key: &Key) -> bool {
-    let (_, _, target) = key.url();
-    let mut words = target.split(|c: char| !c.is_ascii_alphabetic());
-    words.any(|word| ["feed", "feeds", "rss", "atom", "rdf", "xml"].iter().any(|each| word.eq_ignore_ascii_case(each)))
 }
 
 /// A person should get the site's own error page, and a script on a page needs the site's CORS headers.

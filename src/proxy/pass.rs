@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use http::header::{CONNECTION, CONTENT_LENGTH, ETAG, LAST_MODIFIED, TRANSFER_ENCODING, UPGRADE};
 use http::uri::PathAndQuery;
-use http::{HeaderMap, Method, Request, Response, StatusCode, Uri};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use hyper::body::Body as _;
 use hyper::upgrade::OnUpgrade;
 
@@ -29,11 +29,13 @@ use crate::net::spool::Spool;
 use crate::net::upstream::Failure;
 use crate::runtime::clock::Clock;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub enum Forward {
     Verbatim,
     /// The request goes as a plain GET, because its validators are ours and the origin would misread them.
     Unconditional,
+    /// The same, but with this header, which has the origin's own validator for what the client holds.
+    Conditional(HeaderName, HeaderValue),
 }
 
 /// A request has this among its extensions if its connection can send a 103 (RFC 8297). It takes the 103's headers.
@@ -67,6 +69,17 @@ pub struct Relay<'a> {
 }
 
 impl Relay<'_> {
+    /// Whether the response is a 200 with its body.
+    pub fn has_document(&self, response: &Response<Body>) -> bool {
+        response.status() == StatusCode::OK
+            && (self.mode != Forward::Verbatim || self.context.request.method == Method::GET)
+    }
+
+    /// Whether the response is a 304 to a validator that we put in place of the client's.
+    pub fn is_our_304(&self, response: &Response<Body>) -> bool {
+        response.status() == StatusCode::NOT_MODIFIED && matches!(self.mode, Forward::Conditional(..))
+    }
+
     pub fn finish(self, mut response: Response<Body>) -> Answer {
         let (context, settings) = (self.context, &self.context.settings);
         if let Some(relocation) = response.extensions().get::<Relocation>().filter(|_| settings.xml_redirects) {
@@ -76,7 +89,7 @@ impl Relay<'_> {
             return redirect;
         }
         redirect::rewrite(context, &mut response);
-        if self.mode == Forward::Unconditional
+        if self.mode != Forward::Verbatim
             && (response.status().is_client_error() || response.status().is_server_error())
         {
             // A feed reader would store an error page's validators.
@@ -86,7 +99,7 @@ impl Relay<'_> {
         let is_private = || {
             privacy::has_ambient_credentials(&context.request.headers, settings)
                 || context.is_private()
-                || privacy::is_private_answer(response.headers(), false)
+                || privacy::of_answer(response.headers(), false).is_some()
         };
         let allowed = settings.compress && !settings.bypass && (settings.compress_private || !is_private());
         Answer::new(AnswerKind::Passed, self.compression.plan(response, allowed))
@@ -126,11 +139,14 @@ fn upstream_request(context: &RequestContext, mode: Forward, body: Body) -> (Req
             }
         });
     }
-    if mode == Forward::Unconditional {
+    if mode != Forward::Verbatim {
         *request.method_mut() = Method::GET;
         for name in NARROWING {
             request.headers_mut().remove(name);
         }
+    }
+    if let Forward::Conditional(name, value) = &mode {
+        request.headers_mut().insert(name, value.clone());
     }
     let compression = Compression::prepare(&context.request.method, request.headers_mut());
     (request, Relay { context, compression, mode })

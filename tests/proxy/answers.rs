@@ -111,7 +111,7 @@ async fn the_operator_can_name_agents_that_get_no_delta() {
 }
 
 #[tokio::test]
-async fn no_delta_goes_through_a_cache_until_the_operator_allows_it() {
+async fn an_ordinary_tag_that_may_be_a_caches_is_no_base_until_the_operator_allows_it() {
     let signs = [
         ("via", "1.1 cache"),
         ("cdn-loop", "cdn.example"),
@@ -119,20 +119,16 @@ async fn no_delta_goes_through_a_cache_until_the_operator_allows_it() {
         ("x-forwarded-for", "192.0.2.7"),
         ("forwarded", "for=192.0.2.7"),
     ];
-    for (setup, status) in [(Rig::setup(), 200), (Rig::with("deltas_via_caches = true"), 226)] {
+    for (setup, is_whole) in [(Rig::setup(), true), (Rig::with("deltas_via_caches = true"), false)] {
         let (rig, old) = one_post_behind(setup).await;
-        for (name, value) in signs {
-            assert_eq!(ask_for_delta(&rig, &old).header(name, value).await.status, status, "{name}");
+        let (whole, direct) = (rig.get(FEED).await, ask_for_delta(&rig, &old).await);
+        let relayed = signs.map(|(name, value)| ask_for_delta(&rig, &old).header(name, value));
+        for ask in relayed.into_iter().chain([ask_for_delta(&rig, &old).http_1_0()]) {
+            let answer = ask.await;
+            assert_eq!(answer.delta(), if is_whole { whole.full() } else { direct.delta() });
+            assert_eq!(answer.tag() == direct.tag(), !is_whole);
         }
-        assert_eq!(ask_for_delta(&rig, &old).http_1_0().await.status, status, "HTTP/1.0");
     }
-}
-
-#[tokio::test]
-async fn a_trusted_proxys_forwarding_headers_are_no_sign_of_a_cache() {
-    let (rig, old) = one_post_behind(Rig::setup().top("trusted_proxies = [\"127.0.0.0/8\"]")).await;
-    assert_eq!(ask_for_delta(&rig, &old).header("x-forwarded-for", "192.0.2.7").await.status, 226);
-    assert_eq!(ask_for_delta(&rig, &old).header("via", "1.1 cache").await.status, 200);
 }
 
 #[tokio::test]

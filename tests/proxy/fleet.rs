@@ -204,6 +204,7 @@ async fn a_purge_reaches_every_node() {
     rig.serve(blog.publish(1));
     rig.advance(SECOND);
     purge(&rig).await;
+    rig.origin.take_requests();
     for node in [2, 1, 0] {
         rig.on(node).tick().await;
         assert_eq!(rig.get(FEED).a_im().having(first.tag()).await.delta(), [4]);

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use crate::rig::{Blog, DAY, FEED, HOUR, MINUTE, Mode, Page, REFRESH, Rig, SECOND, Setup, VERIFY, Validators};
 
-/// A rig that has cached a feed of three posts, and forgotten that request.
+/// A rig that has cached a feed of three posts for two requests, and forgotten them.
 async fn cached(setup: Setup, validators: Validators) -> (Rig, Blog) {
     let blog = Blog::rss().with_posts(3);
     let rig = setup.serving(blog.page().validators(validators)).await;
+    rig.get(FEED).await;
     rig.get(FEED).await;
     rig.origin.take_requests();
     (rig, blog)
@@ -121,23 +122,13 @@ async fn with_refresh_0s_a_request_shares_only_a_fetch_begun_after_it_came() {
 }
 
 #[tokio::test]
-async fn fetches_are_conditional_except_once_per_verify() {
+async fn fetches_for_a_body_are_conditional_except_once_per_verify() {
     let (rig, _) = cached(Rig::setup(), Validators::Honest).await;
     for _ in 0..6 {
         rig.advance(VERIFY * 2 / 5);
         assert_eq!(rig.get(FEED).await.full(), [3, 2, 1]);
     }
     assert_eq!(fetches(&rig), [true, true, false, true, true, false]);
-}
-
-#[tokio::test]
-async fn a_change_is_confirmed_by_an_unconditional_fetch() {
-    let (rig, mut blog) = cached(Rig::setup(), Validators::Honest).await;
-    let page = blog.publish(1).page().validators(Validators::Honest);
-    assert_eq!(rig.show(page.clone()).await.full(), [4, 3, 2, 1]);
-    assert_eq!(fetches(&rig), [true, false]);
-    rig.show(page).await;
-    assert_eq!(fetches(&rig), [true]);
 }
 
 #[tokio::test]
@@ -153,21 +144,6 @@ async fn a_subset_sent_to_a_conditional_fetch_never_becomes_a_version() {
     assert_eq!(fetches(&rig), [true, false]);
 }
 
-#[tokio::test]
-async fn an_origin_whose_304s_lie_is_found_out_at_verify_and_not_believed_again() {
-    let (mut rig, mut blog) = cached(Rig::setup(), Validators::Frozen).await;
-    let frozen = |blog: &mut Blog| blog.page().validators(Validators::Frozen);
-    assert_eq!(rig.show(frozen(blog.delete(2))).await.full(), [3, 2, 1]);
-    rig.advance(VERIFY);
-    assert_eq!(rig.get(FEED).await.full(), [3, 1]);
-    assert_eq!(fetches(&rig), [true, false]);
-
-    assert_eq!(rig.show(frozen(blog.publish(1))).await.full(), [4, 3, 1]);
-    rig.restart().await;
-    assert_eq!(rig.show(frozen(blog.publish(1))).await.full(), [5, 4, 3, 1]);
-    assert_eq!(fetches(&rig), [false, false]);
-}
-
 /// Lets `span` pass in steps, with every background fetch that falls due.
 pub async fn idle(rig: &Rig, span: Duration, step: Duration) {
     for _ in 0..span.as_secs() / step.as_secs() {
@@ -181,6 +157,7 @@ async fn background_fetches_see_what_scrolls_off_while_no_one_polls() {
     let mut blog = Blog::rss().with_posts(5);
     let mut rig = Rig::serving(&blog).await;
     let mut reader = rig.subscriber().await;
+    reader.poll(&rig).await;
     for post in 6..=25 {
         rig.serve(blog.publish(1));
         idle(&rig, 6 * HOUR, HOUR).await;
@@ -194,6 +171,8 @@ async fn background_fetches_see_what_scrolls_off_while_no_one_polls() {
 #[tokio::test]
 async fn background_fetches_end_30_days_after_the_last_reader_and_resume_with_the_next() {
     let (rig, _) = cached(Rig::setup(), Validators::None).await;
+    rig.advance(HOUR);
+    rig.get(FEED).await;
     idle(&rig, 25 * DAY, DAY).await;
     fetches(&rig);
     idle(&rig, 4 * DAY, DAY).await;
@@ -236,7 +215,7 @@ async fn a_feed_whose_versions_share_no_item_is_fetched_more_often() {
         blog.dated = false;
         for _ in 0..4 {
             rig.serve(blog.publish(posts_at_once));
-            idle(&rig, 12 * HOUR, 5 * MINUTE).await;
+            idle(&rig, DAY, 15 * MINUTE).await;
         }
         counts.push(fetches(&rig).len());
     }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::Response;
 use http_body_util::Full;
 
-use crate::rig::{Blog, FEED, HOUR, MINUTE, Mode, Page, Rig, SECOND};
+use crate::rig::{Blog, DAY, FEED, HOUR, MINUTE, Mode, Page, Rig, SECOND};
 
 /// Has the origin answer readers at once, and our own fetch as `ours` says.
 fn treat_our_fetch_apart(rig: &Rig, ours: Option<Page>) {
@@ -53,20 +53,22 @@ async fn retry_after_is_obeyed_for_a_feed_that_is_not_stored_yet() {
 async fn a_background_fetch_that_hangs_holds_up_no_other_and_is_taken_up_after_a_restart() {
     let mut blog = Blog::rss().with_posts(5);
     // The test must know which tick is the one that hangs.
-    let mut rig = Rig::with("refresh = \"1s\"").mode(Mode::Stepped).serving(&blog).await;
+    let mut rig = Rig::with("origin_timeout = \"1w\"").mode(Mode::Stepped).serving(&blog).await;
     rig.origin.serve("/slow", &blog);
-    rig.get("/slow").await;
     let mut reader = rig.subscriber().await;
+    for path in ["/slow", "/slow", FEED] {
+        rig.get(path).await;
+    }
     rig.origin.handle("/slow", |_| std::future::pending::<Response<Full<Bytes>>>());
     rig.origin.take_requests();
 
-    rig.advance(SECOND);
+    rig.advance(DAY);
     let later_ticks = async {
         rig.origin.received(2).await;
         rig.get(FEED).await;
         for _ in 0..3 {
             rig.serve(blog.publish(4));
-            rig.advance(10 * SECOND);
+            rig.advance(DAY);
             rig.tick().await;
         }
     };

@@ -45,6 +45,8 @@ mod stalled_readers;
 mod stats;
 mod store;
 mod traps;
+mod unshared;
 mod validators;
+mod variants;
 mod versions;
 mod views;

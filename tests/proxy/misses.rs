@@ -180,17 +180,6 @@ async fn a_header_that_vary_names_is_keyed_and_fetched_with() {
 }
 
 #[tokio::test]
-async fn vary_user_agent_is_ignored_unless_the_operator_says_otherwise() {
-    for (setup, shared) in [(Rig::setup(), true), (Rig::with("ignore_vary = []"), false)] {
-        let rig = setup.start().await;
-        echo_header(&rig, "user-agent");
-        let heron = rig.get(FEED).header("user-agent", "Heron").await;
-        let magpie = rig.get(FEED).header("user-agent", "Magpie").await;
-        assert_eq!(heron.body == magpie.body, shared);
-    }
-}
-
-#[tokio::test]
 async fn a_feed_that_varies_on_everything_is_not_stored() {
     let rig = Rig::serving(titled("any").header("vary", "*")).await;
     assert!(!is_stored(&rig, FEED).await);

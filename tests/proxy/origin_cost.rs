@@ -1,9 +1,15 @@
 //! A fetch costs the origin no more than the request that caused it would have.
 
+mod long_tail;
+
 use std::time::Duration;
 
+use deltafeed::internals::runtime::clock::Clock;
+
 use crate::freshness::{fetches, idle};
-use crate::rig::{Blog, DAY, FEED, HOUR, MINUTE, Page, REFRESH, Reader, Rig, SECOND, Setup, Time, VERIFY, Validators};
+use crate::rig::{
+    Blog, DAY, FEED, HOUR, MINUTE, Page, REFRESH, Reader, Rig, SECOND, Setup, Time, VERIFY, Validators, encode,
+};
 
 fn honest(blog: &Blog) -> Page {
     blog.page().validators(Validators::Honest)
@@ -113,8 +119,7 @@ async fn an_origin_that_takes_over_half_of_stale_wait_delays_no_post() {
         let mut blog = Blog::rss().with_posts(5);
         let rig = Rig::serving(honest(&blog)).await;
         let tag = rig.get(FEED).await.tag().to_owned();
-        let (page, clock) =
-            (honest(blog.publish(posts)), deltafeed::internals::runtime::clock::Clock::Manual(rig.clock.clone()));
+        let (page, clock) = (honest(blog.publish(posts)), Clock::Manual(rig.clock.clone()));
         rig.origin.handle(FEED, move |request| {
             let (response, wait) = (page.answer(request.headers()), clock.sleep(Duration::from_millis(1200)));
             async move {
@@ -245,4 +250,25 @@ async fn two_posts_in_a_row_do_not_make_a_quiet_blog_a_busy_one() {
     fetches(&rig);
     idle(&rig, DAY, 10 * MINUTE).await;
     assert_eq!(fetches(&rig), [true]);
+}
+
+#[tokio::test]
+async fn what_the_origin_alone_would_send_is_counted_in_gzip_whoever_asks_first() {
+    let feed = Blog::rss().with_posts(5).render();
+    let coded = encode("gzip", feed.as_bytes());
+    let mut figures = Vec::new();
+    for offers in [["identity", "gzip", "gzip"], ["gzip", "gzip", "identity"]] {
+        let rig = Rig::setup().admin("").start().await;
+        let (plain, gzip) = (Page::from(&*feed), Page::new("application/xml", coded.clone()));
+        rig.origin.choose(FEED, move |request| match request.headers()["accept-encoding"] == "gzip" {
+            true => gzip.clone().header("content-encoding", "gzip"),
+            false => plain.clone(),
+        });
+        for offer in offers {
+            rig.get(FEED).header("accept-encoding", offer).await.full();
+        }
+        figures.push(rig.api("/api/summary").await["total"]["alone"].as_u64().unwrap() as usize);
+    }
+    let bodies = feed.len() + 2 * coded.len();
+    assert!(figures.iter().all(|alone| (bodies..bodies + 3 * 120).contains(alone)), "{figures:?} for {bodies}");
 }

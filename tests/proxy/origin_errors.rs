@@ -175,6 +175,7 @@ async fn a_suspended_feed_is_not_served_stale_even_after_a_restart() {
 #[tokio::test]
 async fn a_background_fetch_suspends_a_feed_too() {
     let (rig, _, mut reader) = subscribed().await;
+    reader.poll(&rig).await;
     rig.serve(Page::status(410));
     rig.advance(2 * DAY);
     rig.tick().await;

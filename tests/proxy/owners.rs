@@ -194,6 +194,7 @@ async fn a_poller_fetches_what_is_due_and_nothing_else() {
     let mut blog = Blog::rss().with_posts(3);
     let parts = Parts::new(&blog, "").await;
     parts.refresh().await;
+    parts.engine.cache.load_feed(&parts.target).await.unwrap().mark_requested(parts.time.now());
     let poller = Arc::new(Poller::new(&parts.engine));
     assert!(poller.start_due().await.is_empty());
 

@@ -1,5 +1,7 @@
 //! One visitor's content never reaches another, yet a private feed still gets 304s and deltas.
 
+mod savings;
+
 use std::fs;
 
 use crate::erase::unpacked;

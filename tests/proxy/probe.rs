@@ -205,12 +205,27 @@ async fn the_proxy_says_why_it_sends_no_deltas_but_only_to_a_probe() {
 async fn what_a_front_does_to_deltas_is_told() {
     let rig = Rig::serving(&blog()).await;
     assert_eq!(probe_front(&rig, &[], &[]).await.measured.deltas.support, Support::Yes);
+    let relayed = probe_front(&rig, &[], &[("x-forwarded-for", "192.0.2.1")]).await.measured.deltas;
+    assert_eq!((relayed.support, relayed.cache), (Support::Yes, None));
+    assert!(relayed.evidence.contains("`X-Forwarded-For`"), "{}", relayed.evidence);
+    let blocked = probe_front(&rig, &["if-none-match"], &[("cdn-loop", "cdn")]).await;
+    assert!(blocked.fixes[0].advice.contains("`CDN-Loop`"), "{:?}", blocked.fixes);
     for (report, harm) in [
-        (probe_front(&rig, &[], &[("via", "1.1 cache")]).await, CacheEffect::Blocks),
         (probe_front(&rig, &["if-none-match"], &[("via", "1.1 cache")]).await, CacheEffect::Blocks),
         (probe_front(&rig, &["if-none-match"], &[]).await, CacheEffect::Endangers),
         (probe_front(&rig, &["a-im"], &[]).await, CacheEffect::Answers),
     ] {
         assert_eq!((report.measured.deltas.cache, fixes(&report)[0]), (Some(harm), "cache"));
+    }
+}
+
+#[tokio::test]
+async fn a_feed_that_is_not_shared_is_told_with_its_cause_and_its_cure() {
+    let with_cookie = Rig::serving(blog().page().header("set-cookie", "id=1")).await;
+    let by_setting = Rig::with("private = true").serving(&blog()).await;
+    for (rig, words) in [(with_cookie, ["`Set-Cookie`", "`public = true`"]), (by_setting, ["applies", "remove"])] {
+        let report = probe_proxy(&rig).await;
+        assert_eq!(fixes(&report)[0], "unshared");
+        assert!(words.iter().all(|word| report.fixes[0].advice.contains(word)), "{:?}", report.fixes);
     }
 }

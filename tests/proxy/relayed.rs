@@ -147,3 +147,14 @@ async fn a_date_alone_is_a_base_only_through_a_trusted_proxy() {
         assert_eq!(reader.poll(&rig).await.status, status, "{top}");
     }
 }
+
+#[tokio::test]
+async fn the_advice_names_the_sign_and_ends_once_deltas_pass() {
+    let mut blog = Blog::rss().with_posts(3);
+    let rig = Rig::setup().admin("").serving(&blog).await;
+    let (mut reader, _) = marked_reader(&rig, &mut blog).await;
+    assert!(rig.api("/api/advice").await.to_string().contains("another server, known by a `Via` header"));
+    rig.update(blog.publish(1));
+    assert_eq!(reader.poll(&rig).await.delta(), [5]);
+    assert!(!rig.api("/api/advice").await.to_string().contains("via_cache"));
+}

@@ -68,8 +68,13 @@ fn in_service<'a>(so_far: &'a [Version], full: &Answer) -> Option<&'a Version> {
         }
         assert!(now.time.since(first_bad.time) <= grace, "{name}: the last good version was kept too long");
     }
-    // Earlier bytes stay in service if only stamps changed.
-    assert!(served.is_feed() && served.items == so_far[good].items, "{name}: {} is served", served.name);
+    // Earlier bytes stay in service if only stamps or the order of the items changed.
+    let sorted = |version: &Version| {
+        let mut items = version.items.clone()?;
+        items.sort_by(|a, b| a.id.cmp(&b.id));
+        Some(items)
+    };
+    assert!(served.is_feed() && sorted(served) == sorted(&so_far[good]), "{name}: {} is served", served.name);
     Some(&so_far[good])
 }
 

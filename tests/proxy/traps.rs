@@ -143,7 +143,7 @@ async fn trap_08_a_226_is_never_without_an_item() {
     for (format, cookie) in Format::ALL.into_iter().flat_map(|format| [(format, "x-none"), (format, "cookie")]) {
         let blog = Blog::new(format).with_posts(3);
         let page = |posts: &[u32]| Page::new(format.media_type(), blog.render_posts(posts));
-        let rig = Rig::serving(page(&[3, 2, 1])).await;
+        let rig = Rig::with("ranked = true").serving(page(&[3, 2, 1])).await;
         let mut reader = Reader::by_tag().header(cookie, "a=b").subscribed(&rig).await;
         // Reordered, shortened and emptied: versions with nothing new.
         for posts in [&[3, 1, 2][..], &[3, 1], &[]] {

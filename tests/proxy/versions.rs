@@ -48,15 +48,6 @@ async fn a_new_title_is_a_version() {
 }
 
 #[tokio::test]
-async fn a_new_order_is_a_version() {
-    let blog = Blog::rss().with_posts(3);
-    let rig = Rig::serving(blog.render()).await;
-    let mut reader = Reader::by_tag().without_a_im().subscribed(&rig).await;
-    rig.update(blog.render_posts(&[2, 3, 1]));
-    assert_eq!(reader.poll(&rig).await.full(), [2, 3, 1]);
-}
-
-#[tokio::test]
 async fn a_new_media_type_or_charset_is_a_version() {
     let feed = Blog::rss().with_posts(3).render();
     let rig = Rig::serving(Page::new("text/xml", feed.clone())).await;

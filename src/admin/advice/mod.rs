@@ -7,6 +7,7 @@ mod polling;
 pub mod removed;
 pub mod site;
 mod snippet;
+pub mod unshared;
 pub mod unstable;
 mod words;
 

@@ -7,6 +7,8 @@ use super::{Finding, deltas, findings, snippet, words};
 use crate::admin::report::Advice;
 use crate::config::{Config, Settings};
 use crate::core::policy::answer::NoDelta;
+use crate::core::policy::answer_kind::AnswerKind;
+use crate::core::policy::relay::RelaySign;
 use crate::core::time::Time;
 use crate::stats::report::Summary;
 
@@ -51,8 +53,13 @@ fn polls_alike(one: &Settings, other: &Settings) -> bool {
 }
 
 /// Advises on deltas lost to a cache in front. `lately` covers one day, so that the advice ends soon after its cause.
-pub fn via_cache(lately: &Summary, feeds: &[FeedContext<'_>], now: Time) -> Option<Advice> {
+pub fn via_cache(lately: &Summary, sign: Option<RelaySign>, feeds: &[FeedContext<'_>], now: Time) -> Option<Advice> {
     let share = lately.no_delta.iter().find(|share| share.name == NoDelta::ViaCache.name() && share.sent > 0)?;
+    // Behind a server that passes tags on, each subscriber pays for one whole feed, and deltas soon outnumber those.
+    if lately.outcomes.iter().any(|deltas| deltas.name == AnswerKind::Delta.name() && deltas.requests >= share.requests)
+    {
+        return None;
+    }
     // The setting is a risk, so it is offered only where it is seen to matter.
     let affected =
         feeds.iter().filter(|feed| !feed.settings.deltas_via_caches && feed.sent_for(NoDelta::ViaCache) > 0.0);
@@ -62,15 +69,13 @@ pub fn via_cache(lately: &Summary, feeds: &[FeedContext<'_>], now: Time) -> Opti
     let tables: Vec<_> = places.into_values().map(|place| snippet::table(place, "*", keys)).collect();
     let observed = context::observed(lately.since, now);
     let (saving, assumes) = deltas::by_deltas(context::monthly(share.sent as f64, observed), deltas::USUAL_ITEMS);
-    let requests = share.requests;
+    let (requests, sign) = (share.requests, sign.map(|sign| format!(", known by {sign},")).unwrap_or_default());
     let found = Finding {
         kind: "via_cache",
-        finding: format!(
-            "Requests come through a cache or an unlisted proxy, so deltas are off: {requests} in the last day"
-        ),
-        remedy: "If it is a plain proxy of yours, list its address in `trusted_proxies` and have it speak HTTP/1.1. If it \
-            is a cache, make it pass requests with `A-IM` on untouched, and only then paste this: otherwise readers can \
-            miss items."
+        finding: format!("Requests through another server{sign} got the whole feed: {requests} in the last day"),
+        remedy: "Each subscriber behind a plain proxy pays that once, and then gets deltas. If it goes on, the server is \
+            a cache: make it pass requests with `A-IM` on untouched. Readers that keep only a date need it listed in \
+            `trusted_proxies`. The lines below spare the one whole feed too, but behind a cache readers would miss items."
             .to_owned(),
         keys: keys.to_owned(),
         saving,

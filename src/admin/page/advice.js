@@ -11,7 +11,7 @@ const SHOWN_AT_ONCE = 4;
  * What stands between backticks is a name from the configuration or the feed.
  * @param {string} text
  */
-function prose(text) {
+export function prose(text) {
   return text.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));
 }
 

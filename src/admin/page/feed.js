@@ -1,6 +1,6 @@
 // One feed's page.
 
-import { adviceView } from "./advice.js";
+import { adviceView, prose } from "./advice.js";
 import { html } from "./dom.js";
 import { ago, bytes, count, day, moment, plural, span } from "./format.js";
 import { dryRun, empty, figures, note, savedShare, shareTable, size, table } from "./parts.js";
@@ -71,7 +71,7 @@ export function feedView(feed) {
     { class: "stack" },
     html("div", {}, html("h1", {}, html("bdi", {}, feed.title || feed.address)), note(html("bdi", {}, feed.address))),
     feed.trouble && html("p", { class: "error" }, `Readers get the last good version: ${feed.trouble}`),
-    feed.suspended && html("p", { class: "error" }, `Requests pass through to the origin: ${feed.suspended}`),
+    feed.suspended && html("p", { class: "error" }, ...prose(`Requests pass through to the origin: ${feed.suspended}`)),
     figures([
       [`Sent since ${day(feed.since)}`, size(feed.sent), `${bytes(feed.alone)} by the origin alone`],
       ["Saved", savedShare(feed), size(feed.alone - feed.sent)],

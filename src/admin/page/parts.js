@@ -70,7 +70,7 @@ export function feedLink(id, text, key = id) {
 
 /** @param {Feed} feed */
 export function feedName(feed) {
-  const problem = feed.trouble ? "failing" : feed.suspended && "suspended";
+  const problem = feed.trouble ? "failing" : feed.suspended && "not shared";
   return html(
     "div",
     {},

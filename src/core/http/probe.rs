@@ -8,6 +8,8 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use super::{A_IM, list, text};
 
 const PROBE_HEADER: HeaderName = HeaderName::from_static("deltafeed-probe");
+/// It names the reason why a feed passed through unshared.
+pub const UNSHARED: HeaderName = HeaderName::from_static("deltafeed-unshared");
 const TOKEN: &str = "df-probe";
 const PROBE_A_IM: &str = "feed, df-probe";
 /// The tag that a probe sends. It has the form of our tags, and names no version.

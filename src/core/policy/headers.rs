@@ -3,6 +3,7 @@
 use http::header::{self, CACHE_CONTROL, VARY};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use super::privacy;
 use super::settings::Settings;
 use crate::core::http::fields::Fields;
 use crate::core::http::{A_IM, caching, hops, list, remove_where};
@@ -53,10 +54,34 @@ fn is_per_transfer(name: &HeaderName) -> bool {
 
 /// The origin's headers that are stored with the feed (RFC 9111 §3.1).
 pub fn stored_headers(mut origin: HeaderMap, settings: &Settings) -> HeaderMap {
-    remove_where(&mut origin, |name| {
-        is_per_transfer(name) || (settings.ignore_cookies && super::privacy::sets_cookie(name))
-    });
+    remove_where(&mut origin, |name| is_per_transfer(name) || (settings.ignore_cookies && privacy::sets_cookie(name)));
     origin
+}
+
+/// Like `stored_headers`, for the shared feed. Under `public`, whatever says that it is private goes too.
+pub fn shared_headers(origin: HeaderMap, settings: &Settings) -> HeaderMap {
+    let mut headers = stored_headers(origin, settings);
+    if settings.public {
+        remove_where(&mut headers, privacy::sets_cookie);
+        remove_members(&mut headers, CACHE_CONTROL, |member| is_directive(member, &["private", "no-store"]));
+        remove_members(&mut headers, VARY, privacy::names_client);
+    }
+    headers
+}
+
+fn remove_members(headers: &mut HeaderMap, name: HeaderName, unwanted: impl Fn(&str) -> bool) {
+    let kept = list::members(headers, &name).filter(|member| !unwanted(member)).collect::<Vec<_>>().join(", ");
+    headers.remove(&name);
+    headers.extend(HeaderValue::try_from(kept).ok().filter(|kept| !kept.is_empty()).map(|kept| (name, kept)));
+}
+
+fn is_directive(member: &str, names: &[&str]) -> bool {
+    let name = member.split('=').next().unwrap_or(member).trim();
+    names.iter().any(|each| name.eq_ignore_ascii_case(each))
+}
+
+pub fn is_cors(name: &HeaderName) -> bool {
+    name.as_str().starts_with("access-control-")
 }
 
 /// An origin's 304 renews the headers that it carries (RFC 9111 §3.2).
@@ -69,7 +94,7 @@ pub fn renew(kept: &mut HeaderMap, mut not_modified: HeaderMap) {
 /// A 304 repeats the headers of RFC 9110 §15.4.5, and those that a browser checks on every answer.
 fn belongs_on_304(name: &HeaderName) -> bool {
     matches!(name.as_str(), "cache-control" | "expires" | "vary" | "content-location" | "set-cookie" | "pragma")
-        || name.as_str().starts_with("access-control-")
+        || is_cors(name)
         || is_for_cdn(name)
 }
 
@@ -104,6 +129,8 @@ pub struct ResponseHeaders {
     on_304: usize,
     pub no_transform: bool,
     pub compressible: bool,
+    /// The origin says `Vary: User-Agent`, which is not in the key, and the operator has not said that it means nothing.
+    pub may_vary_by_agent: bool,
 }
 
 impl ResponseHeaders {
@@ -111,10 +138,12 @@ impl ResponseHeaders {
         let no_transform = caching::has(stored, "no-transform");
         let compressible =
             compress == Compressible::Yes || (compress == Compressible::UnlessNoTransform && !no_transform);
+        let may_vary_by_agent =
+            settings.ignore_vary.is_none() && !settings.public && list::contains(stored, &VARY, "user-agent");
         let is_handled = |name: &HeaderName| {
             [header::ACCEPT_ENCODING, A_IM].contains(name)
-                || settings.ignore_vary.contains(name)
-                || (name == header::COOKIE && settings.ignore_cookies)
+                || (settings.ignores_vary(name) && !may_vary_by_agent)
+                || (name == header::COOKIE && settings.ignores_cookies())
                 || keyed.contains(name)
         };
         let of_origin =
@@ -133,7 +162,13 @@ impl ResponseHeaders {
             hops::extend(&mut whole, VARY, name.as_str());
         }
         let (first, rest): (Vec<_>, Vec<_>) = whole.iter().partition(|(name, _)| belongs_on_304(name));
-        Self { on_304: first.len(), fields: first.into_iter().chain(rest).collect(), no_transform, compressible }
+        Self {
+            on_304: first.len(),
+            fields: first.into_iter().chain(rest).collect(),
+            no_transform,
+            compressible,
+            may_vary_by_agent,
+        }
     }
 
     pub fn for_whole(&self) -> HeaderMap {
@@ -164,10 +199,7 @@ impl ResponseHeaders {
 /// Keeps a private feed out of shared caches, whatever the origin said (RFC 9111 §5.2.2.7).
 pub fn make_private(headers: &mut HeaderMap) {
     remove_where(headers, is_for_cdn);
-    let is_for_shared = |member: &str| {
-        let name = member.split('=').next().unwrap_or(member).trim();
-        ["public", "private", "s-maxage"].iter().any(|each| name.eq_ignore_ascii_case(each))
-    };
+    let is_for_shared = |member: &str| is_directive(member, &["public", "private", "s-maxage"]);
     let kept = list::members(headers, &CACHE_CONTROL).filter(|member| !is_for_shared(member));
     let value = std::iter::once("private").chain(kept).collect::<Vec<_>>().join(", ");
     headers.insert(CACHE_CONTROL, HeaderValue::try_from(value).unwrap_or(HeaderValue::from_static("private")));

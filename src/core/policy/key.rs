@@ -175,8 +175,9 @@ pub fn is_keyed(name: &HeaderName, settings: &Settings) -> bool {
             name.as_str(),
             "x-forwarded-proto" | "x-forwarded-host" | "content-length" | "via" | "available-dictionary" | "*"
         )
+        || super::privacy::names_client(name.as_str())
         || crate::core::http::hops::is_hop_by_hop(name)
-        || settings.ignore_vary.contains(name)
+        || settings.ignores_vary(name)
         || settings.private_headers.contains(name))
 }
 
@@ -191,6 +192,18 @@ pub fn wider_vary(key: &Key, answer: &HeaderMap, settings: &Settings) -> Option<
     }
     names.sort_by(|a, b| a.as_str().cmp(b.as_str()));
     (names.len() > known).then_some(names)
+}
+
+/// Whether an answer may be the variant for one client's value of a header that stays out of the key.
+pub fn varies_by_ignored(answer: &HeaderMap, settings: &Settings) -> bool {
+    list::members(answer, &VARY).filter_map(|name| name.parse().ok()).any(|name| settings.ignores_vary(&name))
+}
+
+/// Whether the key's path or query has a word that is usual in the addresses of feeds.
+pub fn is_named_like_feed(key: &Key) -> bool {
+    let (_, _, target) = key.url();
+    let mut words = target.split(|c: char| !c.is_ascii_alphabetic());
+    words.any(|word| ["feed", "feeds", "rss", "atom", "rdf", "xml"].iter().any(|each| word.eq_ignore_ascii_case(each)))
 }
 
 #[cfg(test)]

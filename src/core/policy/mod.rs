@@ -18,4 +18,5 @@ pub mod relay;
 pub mod settings;
 pub mod status;
 pub mod throttle;
+pub mod unshared;
 pub mod validation;

@@ -60,6 +60,8 @@ macro_rules! with_settings {
             ranked: bool = false, Flag;
             /// Whether cookies are dropped from requests for feeds and from their answers.
             ignore_cookies: bool = false, Flag;
+            /// Whether feeds are the same for everyone, although the origin sends `Set-Cookie`, `private` or `no-store`.
+            public: bool = false, Flag;
             /// Whether every request counts as private, as it must for feeds that are restricted by address.
             private: bool = false, Flag;
             /// Whether feeds are fetched between polls, so that nothing scrolls off unseen.
@@ -79,8 +81,9 @@ macro_rules! with_settings {
             /// Headers that make a request private. `Authorization` and `Cookie` always do, and are never listed.
             private_headers: Arc<[HeaderName]> = PRIVATE_HEADERS.split(' ').map(HeaderName::from_static).collect(),
                 HeaderNames;
-            /// Headers that stay out of a feed's cache key although the origin's `Vary` names them.
-            ignore_vary: Arc<[HeaderName]> = [USER_AGENT].into(), HeaderNames;
+            /// Headers that stay out of a feed's cache key although the origin's `Vary` names them. If unset, it is
+            /// `User-Agent`, and a reader whose variant proves to differ passes through.
+            ignore_vary: Option<Arc<[HeaderName]>> = None, HeaderNames;
             /// Query parameters that make a request private.
             private_params: Names = Names(PRIVATE_PARAMS.split(' ').map(String::from).collect()), ParameterNames;
             /// Query parameters that are left out of the cache key, and of the fetch of a feed.
@@ -134,6 +137,15 @@ macro_rules! define_settings {
 with_settings!(define_settings);
 
 impl Settings {
+    /// Whether a request with a cookie gets the shared feed.
+    pub fn ignores_cookies(&self) -> bool {
+        self.ignore_cookies || self.public
+    }
+
+    pub fn ignores_vary(&self, name: &HeaderName) -> bool {
+        self.ignore_vary.as_ref().map_or(name == USER_AGENT, |ignored| ignored.contains(name))
+    }
+
     /// Whether feeds here are fetched and stored at all.
     pub fn is_kept(&self) -> bool {
         !self.bypass && !self.private && !self.has_left()

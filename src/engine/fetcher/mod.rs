@@ -5,7 +5,7 @@ mod sniff;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{ACCEPT, ACCEPT_ENCODING, HOST, USER_AGENT, VIA};
+use http::header::{ACCEPT, ACCEPT_ENCODING, HOST, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
 pub use sniff::{FetchedFeed, Rejection, Requester, SniffError, SniffedFeed, Sniffer};
 
@@ -16,8 +16,9 @@ use super::target::Target;
 use crate::core::feed::Unusable;
 use crate::core::http::caching;
 use crate::core::http::hops::{X_FORWARDED_HOST, X_FORWARDED_PROTO};
-use crate::core::policy::key::wider_vary;
-use crate::core::policy::privacy::is_private_answer;
+use crate::core::policy::key::{Key, wider_vary};
+use crate::core::policy::privacy;
+use crate::core::policy::unshared::Unshared;
 use crate::core::policy::validation::Validators;
 use crate::net::body::Body;
 use crate::net::upstream::Failure;
@@ -37,8 +38,8 @@ pub enum FetchResult {
     Unreachable(Failure),
     /// The origin sent a 200 with something else.
     NotFeed,
-    /// The origin says that there is no feed here for us to share.
-    Refused(String),
+    /// The origin says that there is no feed here for us to share. The text is the cause of a stored feed's suspension.
+    Refused(Unshared, String),
     TooLarge,
 }
 
@@ -49,10 +50,10 @@ impl FetchResult {
 
     /// Why a feed with these headers cannot be cached under the target's key (RFC 9111 §3 and §4.1).
     pub fn uncacheable(target: &Target, headers: &HeaderMap) -> Option<Self> {
-        if is_private_answer(headers, target.settings.ignore_cookies) {
-            return Some(Self::Refused(
-                "the origin's answer is private (Set-Cookie, Cache-Control or Vary)".to_owned(),
-            ));
+        if let Some(why) =
+            privacy::of_answer(headers, target.settings.ignore_cookies).filter(|_| !target.settings.public)
+        {
+            return Some(Self::Refused(why, why.to_string()));
         }
         wider_vary(&target.key, headers, &target.settings).map(Self::Varies)
     }
@@ -116,7 +117,9 @@ impl Fetcher {
             Err(SniffError::Broken(_, cause)) => FetchResult::failed(cause),
             Err(SniffError::Rejected(Rejection::Unusable(Unusable::NotFeed), _)) => FetchResult::NotFeed,
             Err(SniffError::Rejected(Rejection::TooLarge, _)) => FetchResult::TooLarge,
-            Err(SniffError::Rejected(why @ Rejection::Redirect, _)) => FetchResult::Refused(why.to_string()),
+            Err(SniffError::Rejected(why @ Rejection::Redirect, _)) => {
+                FetchResult::Refused(Unshared::FetchNotFeed, why.to_string())
+            }
             Err(SniffError::Rejected(why, _)) => FetchResult::failed(why),
         }
     }
@@ -131,8 +134,8 @@ impl Fetcher {
         gzip: bool,
         validators: Option<&Validators>,
     ) -> Result<Response<Body>, Box<FetchResult>> {
-        let request = request(target, gzip, validators)
-            .map_err(|_| FetchResult::Refused("its address cannot be requested".to_owned()))?;
+        let request = request(&target.key, gzip, validators)
+            .map_err(|_| FetchResult::Refused(Unshared::FetchFailed, "its address cannot be requested".to_owned()))?;
         self.listeners.emit(FeedEvent::OriginRequested);
         Ok(target.origin.client.send(request, &target.settings).await.map_err(FetchResult::Unreachable)?)
     }
@@ -147,7 +150,7 @@ impl Fetcher {
             }
             StatusCode::NOT_MODIFIED | StatusCode::REQUEST_TIMEOUT => FetchResult::failed(cause),
             _ if status != StatusCode::TOO_MANY_REQUESTS && (status.is_redirection() || status.is_client_error()) => {
-                FetchResult::Refused(cause)
+                FetchResult::Refused(Unshared::FetchRefused(status.as_u16()), cause)
             }
             _ => FetchResult::Failed { cause, retry_after: caching::retry_after(&headers, self.clock.now()) },
         }
@@ -155,8 +158,7 @@ impl Fetcher {
 }
 
 /// The request has what the key holds, and fixed headers. Nothing else of any reader's may shape a shared response.
-fn request(target: &Target, gzip: bool, validators: Option<&Validators>) -> http::Result<Request<Body>> {
-    let key = &target.key;
+fn request(key: &Key, gzip: bool, validators: Option<&Validators>) -> http::Result<Request<Body>> {
     let (scheme, host, path) = key.url();
     let mut request = Request::get(path)
         .header(HOST, host)
@@ -164,7 +166,6 @@ fn request(target: &Target, gzip: bool, validators: Option<&Validators>) -> http
         .header(X_FORWARDED_HOST, host)
         .header(X_FORWARDED_PROTO, scheme)
         .body(Body::empty())?;
-    request.headers_mut().extend(target.settings.via.then(|| (VIA, HeaderValue::from_static("1.1 deltafeed"))));
     request.headers_mut().extend(validators.and_then(Validators::condition));
     let keyed = key.varies_by();
     let defaults = [(USER_AGENT, concat!("deltafeed/", env!("CARGO_PKG_VERSION"))), (ACCEPT, "*/*")];

@@ -13,6 +13,7 @@ use crate::config::Settings;
 use crate::core::codec::{DecodeError, Received};
 use crate::core::feed::redirect::Relocation;
 use crate::core::feed::{self, Document, Fingerprints, SNIFF_LIMIT, Sniff, Unusable, sniff};
+use crate::core::http::coding::Coding;
 use crate::core::http::media::MediaType;
 use crate::core::policy::baseline::OriginBaseline;
 use crate::core::time::Time;
@@ -51,6 +52,12 @@ pub struct BufferedResponse {
 impl BufferedResponse {
     fn reject(self, why: Rejection) -> SniffError {
         SniffError::Rejected(why, self.into_response())
+    }
+
+    /// The body as the origin sent it, if that was in a coding that we also have.
+    pub fn encoded(&self) -> Option<(Coding, Bytes)> {
+        let Some(Received::Coded(coding)) = Received::of(&self.parts.headers) else { return None };
+        Some((coding, self.raw.clone()))
     }
 
     pub fn into_response(self) -> Response<Body> {
@@ -151,7 +158,8 @@ impl Sniffer {
             return Err(response.reject(Rejection::OutOfMemory));
         }
 
-        let baseline = OriginBaseline::of(&response.parts.headers, plain.len(), response.raw.len());
+        let hop_by_hop = response.parts.extensions.get().copied().unwrap_or_default();
+        let baseline = OriginBaseline::of(&response.parts.headers, hop_by_hop, plain.len(), response.raw.len());
         let ignore = Arc::clone(&settings.ignore);
         let parse = move || match cached.filter(|cached| cached.exact == feed::exact_fingerprint(&plain, &media)) {
             Some(fingerprints) => Ok((fingerprints, None)),

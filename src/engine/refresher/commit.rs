@@ -166,7 +166,7 @@ impl Committer {
         let earlier_size = earlier.as_ref().map(|log| log.contents.document.bytes.len());
         let (input, compared_at) = (new.clone(), self.clock.now());
         let compared = self.workers.spawn(move || compare(input, earlier.as_ref(), &rules, compared_at)).await?;
-        let (commit, patch_chain) = compared.ok_or(EngineError::CONFLICT)?;
+        let (commit, patch_chain, churn) = compared.ok_or(EngineError::CONFLICT)?;
         let (head, summary, document) = (commit.head.clone(), commit.summary, commit.contents.document.bytes.clone());
         // Of a document without items, whether empty or opaque, only the size can be compared.
         let has_items = summary.items > 0;
@@ -204,6 +204,9 @@ impl Committer {
         if let Some(why) = head.opaque {
             tracing::warn!(feed = %key, "readers get the whole feed, which cannot be cut safely: {why}");
         }
+        if let Some(churn) = churn {
+            tracing::warn!(feed = %key, "new posts don't explain the feed's changes; {churn}");
+        }
         if gap {
             let gaps = state.status.pace.gaps;
             tracing::warn!(feed = %key, gaps, "no item is left from the version before, so some may have been missed");
@@ -239,8 +242,14 @@ impl Committer {
     }
 }
 
-/// Works out the next version. Returns `None` if the document was not parsed and the log doesn't have it either.
-fn compare(new: NewDocument, earlier: Option<&LogState>, rules: &Rules, now: Time) -> Option<(Commit, PatchChain)> {
+/// Works out the next version, and any warning that the feed changes at every fetch. Returns `None` if the
+/// document was not parsed and the log doesn't have it either.
+fn compare(
+    new: NewDocument,
+    earlier: Option<&LogState>,
+    rules: &Rules,
+    now: Time,
+) -> Option<(Commit, PatchChain, Option<String>)> {
     let NewDocument { document, fingerprints, settings, was_suspended, was_bypassed, .. } = new;
     let parse =
         |stored: &StoredDocument| Document::split(stored.bytes.clone(), stored.media.clone(), &settings.ignore).ok();
@@ -273,5 +282,7 @@ fn compare(new: NewDocument, earlier: Option<&LogState>, rules: &Rules, now: Tim
         max_versions: settings.max_versions,
         max_bytes: served.len().max(PATCH_ALLOWANCE),
     };
-    Some((commit, patch_chain))
+    let churn = earlier
+        .and_then(|log| commit.head.churn_warning((&log.head, &log.contents.document), &document, &settings.ignore));
+    Some((commit, patch_chain, churn))
 }

@@ -21,6 +21,7 @@ use crate::core::policy::status::Demand;
 use crate::core::time::SECOND;
 use crate::runtime::clock::Clock;
 use crate::runtime::single_flight::{Finishing, Flight, SingleFlight};
+use crate::runtime::threads;
 use crate::store::{StateUpdate, StoreError};
 
 /// What a reader that waited for a refresh is to be served from.
@@ -159,7 +160,7 @@ impl Refresher {
     }
 
     /// Waits for a refresh that begins after this call.
-    async fn resync(self: Arc<Self>, target: Target) -> Option<RefreshResult> {
+    pub async fn resync(self: Arc<Self>, target: Target) -> Option<RefreshResult> {
         let mut flight = self.refresh(&target, RefreshReason::Resync);
         if !flight.is_leader {
             flight.wait().await;
@@ -201,6 +202,12 @@ impl Refresher {
     /// Changes when a feed is next fetched in the background, without fetching it.
     pub async fn reschedule(&self, feed: &CachedFeed, update: StateUpdate) {
         self.revalidator.committer.save_state(&feed.key, &feed.version, update).await;
+    }
+
+    /// Saves that a feed has had its second request, where that causes no fetch which would. Nobody waits for this.
+    pub fn follow(self: &Arc<Self>, target: &Target, feed: Arc<CachedFeed>) {
+        let (this, update) = (Arc::clone(self), target.state_update(feed.fetch_state(), self.clock.now()));
+        threads::spawn_shared(async move { this.reschedule(&feed, update).await });
     }
 
     pub fn is_refreshing(&self, key: &Key) -> bool {

@@ -7,6 +7,7 @@ use crate::core::feed::Unusable;
 use crate::core::history;
 use crate::core::policy::headers;
 use crate::core::policy::status::Demand;
+use crate::core::policy::unshared::Unshared;
 use crate::core::policy::validation::Validators;
 use crate::core::time::Time;
 use crate::engine::cache::{FeedCache, NegativeEntry, RefreshResult};
@@ -132,7 +133,7 @@ impl Revalidator {
         let (settings, now) = (&target.settings, self.clock.now());
         let since_last_fetch = now.since(state.status.tried);
         let status = &mut state.status;
-        let (mut unreachable, mut negative) = (None, NegativeEntry::Unshareable);
+        let (mut unreachable, mut negative) = (None, NegativeEntry::Inconclusive);
         match fetched {
             FetchResult::Feed(fetched) => {
                 status.succeed(&fetched.headers, now);
@@ -143,10 +144,10 @@ impl Revalidator {
                 let was_hidden = (!was_hidden || !is_harmless).then_some(was_hidden);
                 let is_same = before
                     .and_then(|feed| feed.version.fingerprints())
-                    .is_some_and(|cached| cached.without_ignored == fetched.fingerprints.without_ignored);
+                    .is_some_and(|cached| cached.has_content_of(&fetched.fingerprints));
                 validation.renew(validators, was_conditional && is_same, now);
                 status.baseline = fetched.baseline;
-                state.headers = headers::stored_headers(fetched.headers.clone(), settings);
+                state.headers = headers::shared_headers(fetched.headers.clone(), settings);
                 let notes = FetchNotes { since_last_fetch, is_unconfirmed: was_conditional && !is_same, was_hidden };
                 return match self.committer.commit(target, before, state, &fetched, notes, finishing).await {
                     CommitResult::Feed(feed) => {
@@ -162,7 +163,7 @@ impl Revalidator {
                 let mut merged = state.headers.clone();
                 headers::renew(&mut merged, newer);
                 status.succeed(&merged, now);
-                state.headers = headers::stored_headers(merged, settings);
+                state.headers = headers::shared_headers(merged, settings);
             }
             FetchResult::Varies(names) => {
                 self.cache.put_varies(target.key.unvaried(), names);
@@ -180,10 +181,16 @@ impl Revalidator {
             }
             FetchResult::Unreachable(failure) => {
                 status.fail(failure.to_string(), false, None, now);
-                (unreachable, negative) = (Some(Box::new(failure)), NegativeEntry::Inconclusive);
+                unreachable = Some(Box::new(failure));
             }
-            FetchResult::NotFeed => status.fail(Unusable::NotFeed.to_string(), true, None, now),
-            FetchResult::Refused(cause) => status.suspend(cause, now),
+            FetchResult::NotFeed => {
+                status.fail(Unusable::NotFeed.to_string(), true, None, now);
+                negative = NegativeEntry::Unshareable(Unshared::FetchNotFeed);
+            }
+            FetchResult::Refused(why, cause) => {
+                status.suspend(cause, now);
+                negative = NegativeEntry::Unshareable(why);
+            }
             FetchResult::TooLarge => {
                 status.suspend(Rejection::TooLarge.to_string(), now);
                 negative = NegativeEntry::TooLarge;
@@ -192,7 +199,7 @@ impl Revalidator {
         let Some(before) = before else { return Some(RefreshResult::Uncacheable(negative)) };
         state.status.slow_down(since_last_fetch, settings, now);
         let mut feed = CachedFeed::new(target, before.version.clone(), state);
-        feed.unreachable = unreachable;
+        (feed.unreachable, feed.unshared) = (unreachable, negative.cause());
         log_health_change(Some(before), &feed);
         self.committer.save_state(&target.key, &feed.version, target.state_update(feed.fetch_state(), now)).await;
         Some(RefreshResult::Feed(self.cache.put(feed)))

@@ -94,7 +94,8 @@ impl ItemDeltas {
     ) -> Result<Result<ItemDelta, NoDelta>, EngineError> {
         let &RenderRequest { conditions, settings, needs_mark, codings, now, .. } = request;
         let Some(at) = feed.version.id() else { return Ok(Err(NoDelta::StoreDown)) };
-        let (mut own, mut doubtful): (Option<(Seq, Validator)>, Option<(Seq, Validator)>) = (None, None);
+        let mut own: Option<(Seq, Validator)> = None;
+        let mut doubtful = own;
         for validator in answer::bases(conditions) {
             let Some(seq) = self.bases.find(feed, at, validator).await? else { continue };
             if answer::is_readers_own(validator, conditions, needs_mark) {

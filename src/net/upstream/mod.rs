@@ -26,6 +26,7 @@ use crate::config::{self, Address, Settings};
 use crate::core::http::hops;
 use crate::core::http::loops::Pseudonym;
 use crate::core::http::media::MediaType;
+use crate::core::policy::baseline::{HopByHopSize, size_of_lines};
 use crate::runtime::clock::Clock;
 use crate::runtime::threads;
 pub use failure::Failure;
@@ -200,6 +201,10 @@ fn strip_connection_state(response: &mut Response<Incoming>) {
     ConnectionInfo::mark_answered(response.extensions_mut());
     *response.version_mut() = Version::HTTP_11;
     let switches = response.status() == StatusCode::SWITCHING_PROTOCOLS;
+    if response.status() == StatusCode::OK {
+        let size = size_of_lines(response.headers().iter().filter(|(name, _)| hops::is_hop_by_hop(name)));
+        response.extensions_mut().insert(HopByHopSize(size));
+    }
     let headers = response.headers_mut();
     let protocol = headers.get(UPGRADE).filter(|_| switches).cloned();
     // `Transfer-Encoding` overrides `Content-Length`, which must then not be forwarded (RFC 9112 §6.3).

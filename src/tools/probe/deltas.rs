@@ -2,13 +2,16 @@
 
 use http::header::{AGE, ETAG, IF_MODIFIED_SINCE, LAST_MODIFIED, VARY, VIA};
 use http::{HeaderMap, HeaderName, HeaderValue};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::session::{ProbeResponse, ProbedFeed, Session};
 use crate::core::feed::Item;
 use crate::core::http::tag::EntityTag;
 use crate::core::http::{A_IM, IM, date, list, probe, text};
 use crate::core::policy::answer::NoDelta;
+use crate::core::policy::privacy;
+use crate::core::policy::relay::RelaySign;
+use crate::core::policy::unshared::Unshared;
 use crate::core::time::{DAY, SECOND};
 
 const CACHE_HEADERS: [&str; 5] = ["x-cache", "x-cache-status", "cache-status", "cf-cache-status", "x-varnish"];
@@ -23,6 +26,11 @@ pub struct Deltas {
     pub cache: Option<CacheEffect>,
     /// The headers that caches and proxies add.
     pub cache_headers: Vec<String>,
+    /// The sign by which deltafeed saw that the request came through another server.
+    pub sign: Option<String>,
+    /// Why deltafeed passes the feed through unshared, or would.
+    #[serde(serialize_with = "as_text")]
+    pub unshared: Option<Unshared>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -36,7 +44,7 @@ pub enum Support {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CacheEffect {
-    /// deltafeed takes it for a cache, and sends whole feeds.
+    /// It changes readers' tags. deltafeed sees that there is another server, and sends whole feeds.
     Blocks,
     /// It answers requests for deltas itself.
     Answers,
@@ -51,6 +59,8 @@ pub async fn examine(session: &mut Session<'_>, first: &ProbedFeed) -> Deltas {
         deltafeed: has_our_tag(first),
         cache: None,
         cache_headers: cache_headers(&first.answer.headers),
+        sign: None,
+        unshared: None,
     };
     // A proxy in front may have removed deltafeed's tag, so a feed without one is tested too.
     if text(&first.answer.headers, &ETAG).is_none_or(|tag| EntityTag::parse(tag).is_some()) {
@@ -61,6 +71,7 @@ pub async fn examine(session: &mut Session<'_>, first: &ProbedFeed) -> Deltas {
         }
     }
     if !deltas.deltafeed {
+        deltas.unshared = deltas.unshared.or(privacy::of_answer(&first.answer.headers, false));
         deltas.try_date(session, first).await;
     }
     deltas
@@ -73,6 +84,10 @@ fn has_our_tag(feed: &ProbedFeed) -> bool {
         named.tag.0 == feed.document.fingerprints().exact.short()
             || named.variant.is_some_and(|variant| Some(variant.coding.name()) == feed.coding)
     })
+}
+
+fn as_text<S: Serializer>(cause: &Option<Unshared>, out: S) -> Result<S::Ok, S::Error> {
+    cause.map(|cause| cause.to_string()).serialize(out)
 }
 
 fn cache_headers(headers: &HeaderMap) -> Vec<String> {
@@ -89,6 +104,7 @@ impl Deltas {
         let mut probe = None;
         if let ProbeResponse::Full(copy) = reply {
             probe = probe::read(&copy.answer.headers);
+            self.unshared = text(&copy.answer.headers, &probe::UNSHARED).and_then(Unshared::named);
             // The first answer may have been a miss.
             let seen = cache_headers(&copy.answer.headers);
             if !seen.is_empty() {
@@ -96,16 +112,19 @@ impl Deltas {
             }
         }
         self.deltafeed |= probe.is_some();
+        let named = probe.as_ref().and_then(|probe| probe.sign);
+        self.sign = RelaySign::ALL.into_iter().find(|sign| Some(sign.name()) == named).map(|sign| sign.to_string());
+        let seen_by = self.sign.as_ref().map(|sign| format!(", which it knows by {sign}")).unwrap_or_default();
+        let blocked = format!("deltafeed says that the request lost its tag at another server{seen_by}");
         let (cache, evidence) = match probe.map(|probe| (probe.refusal, probe.tag_lost)) {
             _ if !self.deltafeed => return,
             Some((None, false)) => {
-                return self.conclude(Support::Yes, None, "deltafeed says that requests for them reach it intact");
+                let through = if self.sign.is_some() { " through another server" } else { "" };
+                let evidence = format!("deltafeed says that requests for them reach it intact{through}{seen_by}");
+                return self.conclude(Support::Yes, None, &evidence);
             }
             Some((None, true)) => (CacheEffect::Endangers, "the request reached deltafeed without its tag"),
-            Some((Some(name), _)) if name == NoDelta::ViaCache.name() => (
-                CacheEffect::Blocks,
-                "deltafeed says that the request came through a cache or a proxy that it doesn't trust",
-            ),
+            Some((Some(name), _)) if name == NoDelta::ViaCache.name() => (CacheEffect::Blocks, blocked.as_str()),
             Some((Some(name), _)) => {
                 let known = NoDelta::ALL.into_iter().find(|why| why.name() == name);
                 let why = known.map_or_else(|| name.to_owned(), |why| why.to_string());

@@ -23,8 +23,13 @@ pub fn ranked(measured: &Measured, model: &CostModel, is_redirected: bool) -> Ve
     let revalidates = !measured.validators().deciding().fails();
     let saving =
         |news, revalidating| model.month(model.whole_now, revalidates).saturating_sub(model.month(news, revalidating));
-    let mut fixes = Vec::new();
-    fixes.extend(measured.deltas.cache.map(|cache| fix("cache", about_cache(cache), None)));
+    let (deltas, mut fixes) = (&measured.deltas, Vec::new());
+    fixes.extend(deltas.cache.map(|cache| fix("cache", about_cache(cache, deltas.sign.as_deref()), None)));
+    fixes.extend(deltas.unshared.map(|cause| {
+        let shares =
+            if deltas.deltafeed { "deltafeed doesn't share" } else { "A cache such as deltafeed would not share" };
+        fix("unshared", format!("{shares} this feed, because {cause}. {}", cause.cure().advice), None)
+    }));
     if !revalidates {
         let (id, advice) = about_validators(measured);
         fixes.push(fix(id, advice, Some(saving(model.whole_now, true))));
@@ -56,15 +61,15 @@ pub fn ranked(measured: &Measured, model: &CostModel, is_redirected: bool) -> Ve
         let advice = "Say how often to poll, with `Cache-Control: max-age` or `ttl`, or deltafeed's `hints`.";
         fixes.push(fix("hints", advice, None));
     }
-    fixes.sort_by_key(|fix| (fix.id != "cache", fix.id != "churn", Reverse(fix.saves)));
+    fixes.sort_by_key(|fix| (fix.id != "cache", fix.id != "churn", fix.id != "unshared", Reverse(fix.saves)));
     fixes
 }
 
-fn about_cache(cache: CacheEffect) -> String {
+fn about_cache(cache: CacheEffect, sign: Option<&str>) -> String {
     let (harm, cure) = match cache {
         CacheEffect::Blocks => (
-            "A cache or proxy in front is breaking deltas: deltafeed sends whole feeds through it.",
-            " It must speak HTTP/1.1, add no Via, and be among `trusted_proxies`.",
+            "A cache in front is breaking deltas: it doesn't pass on readers' tags, so deltafeed sends whole feeds.",
+            "",
         ),
         CacheEffect::Answers => (
             "A cache in front is breaking deltas: it answers with its own whole copy, or drops A-IM. If it \
@@ -74,10 +79,11 @@ fn about_cache(cache: CacheEffect) -> String {
         CacheEffect::Endangers => (
             "A cache in front is endangering deltas: it doesn't pass on readers' tags, and deltafeed cannot tell. \
             Whenever it sends its own, readers can miss items.",
-            " Until then, set `deltas = false`.",
+            " Until then, list its address in `trusted_proxies`.",
         ),
     };
-    format!("{harm} Make requests with A-IM go round the cache, as docs/fronting.md shows.{cure}")
+    let sign = sign.map(|sign| format!(" deltafeed knows it by {sign}.")).unwrap_or_default();
+    format!("{harm}{sign} Make requests with A-IM go round the cache, as docs/fronting.md shows.{cure}")
 }
 
 fn about_validators(measured: &Measured) -> (&'static str, String) {

@@ -16,6 +16,16 @@ async fn a_beacon_after_the_root_and_a_shuffle_get_a_304() {
 }
 
 #[tokio::test]
+async fn a_shuffled_private_feed_gets_a_304_unless_it_is_ranked() {
+    for (config, status) in [("", 304), ("ranked = true", 200)] {
+        let rig = Rig::with(config).serving(wild("shuffled-1.xml")).await;
+        let mut reader = Reader::by_tag().without_a_im().header("cookie", "a=b").subscribed(&rig).await;
+        rig.update(wild("shuffled-2.xml"));
+        assert_eq!(reader.poll(&rig).await.status, status, "{config}");
+    }
+}
+
+#[tokio::test]
 async fn junk_around_the_root_is_a_stamp_but_its_coming_and_going_is_news() {
     let after = Format::ALL.map(|format| (format, "$", JUNK));
     let before = [Rss, Rdf, Atom].map(|format| (format, "^", WARNING));
