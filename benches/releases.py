@@ -26,7 +26,7 @@ def requests(folder: Path, origin: Server, binaries: list[str], rounds: int) -> 
         older = [server.get(cpu.FEED, cpu.GZIP).headers["ETag"] for server in pair]
         origin.get("/publish")
         for server in pair:
-            server.get("/", method="PURGE")
+            server.purge(servers.HOST)
             server.get(cpu.FEED, cpu.GZIP)
         # For the strongest compression to take the place of the quick one.
         time.sleep(1)

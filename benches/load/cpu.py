@@ -88,7 +88,7 @@ def measure(folder: Path, origin: Server, rounds: int, seconds: int, only: str) 
         ours = stack.enter_context(servers.deltafeed(folder, origin))
         older = ours.get(FEED, GZIP).headers["ETag"]
         origin.get("/publish")
-        ours.get("/", method="PURGE")
+        ours.purge(servers.HOST)
         peers = [servers.nginx(folder, origin), servers.varnish(folder, origin), servers.stand_in(folder, "floor")]
         rivals = [ours, *map(stack.enter_context, peers)]
         ours.get(FEED, GZIP)

@@ -74,7 +74,7 @@ def _keep_changing(ours: Server, origin: Server, fetch: Callable[[], object], do
     count = 0
     while not done.is_set():
         origin.get("/publish")
-        ours.get("/", BUSY_HOST, method="PURGE")
+        ours.purge(BUSY_HOST["Host"])
         fetch()
         count += 1
     return count

@@ -50,14 +50,16 @@ def origin_requests(origin: Server) -> int:
 
 
 def step(folder: Path, origin: Server, tags: list[str], count: int, rounds: int, seconds: int) -> None:
-    # Met with the shortest `refresh`, every feed is overdue at the next start.
-    with servers.deltafeed(folder, origin, refresh="1s") as ours:
+    with servers.deltafeed(folder, origin) as ours:
+        # Only a feed that was asked for twice is fetched in the background.
+        fetch_all(ours, range(len(tags), count), GZIP)
         tags += fetch_all(ours, range(len(tags), count), GZIP)
     sample = range(0, count, count // 100)
     compressed = sum(len(gzip.compress(origin.get(path(number)).body)) for number in sample) * count / len(sample)
     stored = sum(file.stat().st_size for file in folder.glob("deltafeed.db*"))
 
-    with servers.deltafeed(folder, origin, refresh="1s") as ours:
+    # Two days later, every feed is overdue.
+    with servers.deltafeed(folder, origin, days_ahead=2) as ours:
         start, asked, cpu = ours.start_seconds, origin_requests(origin), ours.cpu_seconds()
         time.sleep(IDLE_SECONDS)
         fetches, busy = (origin_requests(origin) - asked) / IDLE_SECONDS, (ours.cpu_seconds() - cpu) / IDLE_SECONDS

@@ -7,9 +7,10 @@ import socket
 import ssl
 import subprocess
 import time
+import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 RELEASE = Path(os.environ.get("CARGO_TARGET_DIR", Path(__file__).resolve().parents[2] / "target")) / "release"
@@ -32,6 +33,7 @@ class Server:
     tls_port: int = 0
     # From its launch to its first connection.
     start_seconds: float = 0
+    admin_port: int = 0
 
     def connect(self, secure: bool = False) -> http.client.HTTPConnection:
         if not secure:
@@ -40,14 +42,16 @@ class Server:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         return http.client.HTTPSConnection("127.0.0.1", self.tls_port, timeout=120, context=context)
 
-    def get(
-        self, path: str, headers: dict[str, str] | None = None, method: str = "GET", secure: bool = False
-    ) -> Answer:
+    def get(self, path: str, headers: dict[str, str] | None = None, secure: bool = False) -> Answer:
         connection = self.connect(secure)
         try:
-            return ask(connection, path, headers or {}, method)
+            return ask(connection, path, headers or {})
         finally:
             connection.close()
+
+    def purge(self, host: str) -> None:
+        """Through the admin port, since PURGE requests in quick succession are coalesced."""
+        urllib.request.urlopen(f"http://127.0.0.1:{self.admin_port}/api/purge", f"url={host}".encode()).close()
 
     def _processes(self) -> list[Path]:
         own = Path(f"/proc/{self.pid}")
@@ -72,8 +76,8 @@ def _fields(stat: Path) -> list[str]:
         return []
 
 
-def ask(connection: http.client.HTTPConnection, path: str, headers: dict[str, str], method: str = "GET") -> Answer:
-    connection.request(method, path, headers={"Host": HOST} | headers)
+def ask(connection: http.client.HTTPConnection, path: str, headers: dict[str, str]) -> Answer:
+    connection.request("GET", path, headers={"Host": HOST} | headers)
     answer = connection.getresponse()
     return Answer(answer.status, answer.headers, answer.read())
 
@@ -123,16 +127,15 @@ def make_certificate(folder: Path) -> None:
 
 @contextmanager
 def deltafeed(
-    folder: Path, origin: Server, refresh: str = "1h", top: str = "", binary: str = BINARY
+    folder: Path, origin: Server, refresh: str = "1h", top: str = "", binary: str = BINARY, days_ahead: int = 0
 ) -> Iterator[Server]:
     """With its statistics on. Feeds stay fresh for as long as the peers' do."""
-    port, tls_port = free_port(), free_port()
+    port, tls_port, admin_port = free_port(), free_port(), free_port()
     config = folder / "proxy.toml"
     config.write_text(f"""
         listen = "127.0.0.1:{port}"
         {top}
-        admin.listen = "127.0.0.1:0"
-        purge.allow = ["127.0.0.1"]
+        admin.listen = "127.0.0.1:{admin_port}"
         limits.new_feeds_per_day = 1000000
         [tls]
         listen = "127.0.0.1:{tls_port}"
@@ -142,8 +145,12 @@ def deltafeed(
         url = "http://127.0.0.1:{origin.port}"
         refresh = "{refresh}"
     """)
-    with _running("deltafeed", [binary, "serve", "--config", str(config)], folder, port, tls_port) as server:
-        yield server
+    command = [binary, "serve", "--config", str(config)]
+    if days_ahead:
+        library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
+        command = ["env", f"LD_PRELOAD={library}", f"FAKETIME=+{days_ahead}d", "DONT_FAKE_MONOTONIC=1", *command]
+    with _running("deltafeed", command, folder, port, tls_port) as server:
+        yield replace(server, admin_port=admin_port)
 
 
 @contextmanager
