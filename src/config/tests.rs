@@ -267,7 +267,7 @@ fn upstreams_must_be_there_and_be_told_apart() {
 
 #[test]
 fn a_download_may_pause_as_at_nginx_unless_the_file_says_otherwise() {
-    let seconds = |top: &str| parse(&format!("{top}\n[[upstream]]\nurl = 'http://a.example'")).send_timeout.as_secs();
+    let seconds = |top: &str| parse(format!("{top}\n[[upstream]]\nurl = 'http://a.example'")).send_timeout.as_secs();
     let tops = ["", "reader_timeout = '5s'", "reader_timeout = '5s'\nsend_timeout = '2m'"];
     assert_eq!(tops.map(seconds), [60, 5, 120]);
 }
@@ -276,7 +276,7 @@ fn a_download_may_pause_as_at_nginx_unless_the_file_says_otherwise() {
 fn allowing_purges_from_where_a_front_connects_earns_a_warning() {
     let warnings = |allow: &str| {
         let top = format!("trusted_proxies = ['10.0.0.0/24']\n[purge]\nallow = ['{allow}']");
-        parse(&format!("{top}\n[[upstream]]\nurl = 'http://a.example'")).warnings().len()
+        parse(format!("{top}\n[[upstream]]\nurl = 'http://a.example'")).warnings().len()
     };
     assert_eq!(["127.0.0.1", "::1", "0.0.0.0/0", "10.0.0.7", "10.0.0.0/8"].map(warnings), [1; 5]);
     assert_eq!(warnings("10.0.1.7"), 0);
