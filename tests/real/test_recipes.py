@@ -11,7 +11,7 @@ from fronts.recipes import CACHE_RECIPES, PROXY_TOML, TLS_RECIPES
 from harness import Clock, Origin, Proxy, serving
 from readers.blog import Blog
 from webservers import certificate, free_port, nginx
-from wire import HOST, STRANGER, Client, delta_reader
+from wire import HOST, STRANGER, Client, Headers, Reader, delta_reader
 
 FORGED = {"X-Forwarded-For": "192.0.2.1", "X-Forwarded-Host": "forged.example", "X-Forwarded-Proto": "ftp"}
 FEED_PATHS = ["/feed", "/feed/", "/comments/feed/atom/", "/index.xml", "/posts.rss?page=2", "/a/b.atom"]
@@ -111,6 +111,12 @@ def test_a_cache_recipe_caches_for_plain_anonymous_readers_only(cached: Site) ->
     assert_nothing_forged_is_believed(cached, "http")
     assert cached.client.get("/feed", {"Authorization": "Bearer member"}).content == cached.origin.body
     assert cached.client.get("/feed").content == stored != cached.origin.body
+
+
+@pytest.mark.parametrize(("target", "headers"), [("/feed", {"Cookie": "member=1"}), ("/feed?token=sesame", {})])
+def test_private_feeds_keep_their_304s_behind_a_cache_recipe(cached: Site, target: str, headers: Headers) -> None:
+    reader = Reader(cached.client, target, ("ETag",), headers)
+    assert [reader.poll().status for _ in range(3)] == [200, 304, 304]
 
 
 @pytest.mark.parametrize("top", [PROXY_TOML, PROXY_TOML[PROXY_TOML.index("[purge]") :]], ids=["trusted", "unlisted"])

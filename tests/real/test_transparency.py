@@ -27,6 +27,12 @@ BROWSER = {"Accept-Encoding": "gzip, deflate, br"}
 VISITORS = {"plain": {}, "gzip": GZIP, "cookie": COOKIE, "browser": BROWSER | COOKIE}
 RANGE = {"Range": "bytes=100-199"}
 HOUR = 3600
+# The readers that docs/fronting.md says can get a 200 from these caches where they got a 304.
+LOST_304S = {
+    "cache.nginx": ["with a cookie", "with a token"],
+    "cache-current.nginx": ["with a cookie", "with a token"],
+    "cache.squid": ["with an ETag"],
+}
 
 Doors = tuple[Door, Door]
 
@@ -100,7 +106,7 @@ def follow(both: Twins, name: str, changes: list[Callable[[], None]]) -> None:
     hour = 0 if name in CACHES else HOUR
     for _ in range(3):
         both.clock.advance(hour)
-        both.poll("with no change")
+        both.poll("with no change", LOST_304S.get(name.removesuffix("-debian").removesuffix("-current"), []))
     for change in changes:
         change()
         if hour:

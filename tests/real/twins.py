@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -103,15 +103,17 @@ class Twins:
     def subscribe(self, name: str, reader: Callable[[Client], Reader]) -> None:
         self.readers[name] = (reader(self.direct.client()), reader(self.through.client()))
 
-    def poll(self, when: str) -> None:
+    def poll(self, when: str, may_lose_304: Collection[str] = ()) -> None:
         self.rounds += 1
         for name, (alone, behind) in self.readers.items():
             what, direct, through = f"reader {name}, {when}", alone.poll(), behind.poll()
+            if behind.seen != alone.seen:
+                self.faults.append(f"{what}: differs by {behind.seen ^ alone.seen}")
+            if name in may_lose_304 and (direct.status, through.status) == (304, 200):
+                continue
             better = {304, 226} if "A-IM" in behind.headers else {304}
             if through.status != direct.status and (direct.status == 304 or through.status not in better):
                 self.faults.append(f"{what}: status {through.status}, not {direct.status}")
-            if behind.seen != alone.seen:
-                self.faults.append(f"{what}: differs by {behind.seen ^ alone.seen}")
             self.compare_sizes(what, direct, through)
 
     def compare_work(self, private: list[str]) -> None:
