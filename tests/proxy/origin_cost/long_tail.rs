@@ -111,11 +111,11 @@ impl Subscriber {
         }
     }
 
-    /// How many posts from between its first and its last poll it never got.
-    fn missed(&self) -> usize {
+    /// The posts from between its first and its last poll that it never got.
+    fn missed(&self) -> impl Iterator<Item = i64> {
         let last_poll = (0..DAYS * DAY).rfind(|now| self.is_due(*now)).unwrap();
-        let due = self.feed.posts.iter().filter(|post| (self.first_poll..=last_poll).contains(post));
-        due.filter(|post| !self.posts.contains(&post.to_string())).count()
+        let due = self.feed.posts.iter().copied().filter(move |post| (self.first_poll..=last_poll).contains(post));
+        due.filter(|post| !self.posts.contains(&post.to_string()))
     }
 }
 
@@ -172,12 +172,16 @@ async fn a_long_tail_of_feeds_costs_the_origin_at_most_a_whole_feed_and_two_requ
     }
     let mean = |of: fn(&Work) -> i64| (of(&total[0]) - of(&total[1])) as f64 / (DAYS as usize * feeds.len()) as f64;
     let (whole, requests) = (mean(|work| work.whole), mean(|work| work.requests));
-    let missed: usize = subscribers.iter().filter(|each| each.sends == Sends::Delta).map(Subscriber::missed).sum();
-    println!("| All {} feeds | | {whole:.2} | {requests:.2} |\nDelta readers missed {missed} posts.", feeds.len());
+    println!("| All {} feeds | | {whole:.2} | {requests:.2} |", feeds.len());
+    // Background fetches start with a feed's second request.
+    let delta_readers = subscribers.iter().filter(|each| each.sends == Sends::Delta);
+    let missed = delta_readers.flat_map(|each| each.missed().map(|post| post - each.first_poll - each.interval));
+    let (early, late): (Vec<_>, Vec<_>) = missed.partition(|since_second_poll| *since_second_poll <= 0);
+    println!("Posts that delta readers missed: {} before their second poll, {} after.", early.len(), late.len());
 
-    assert!(whole <= 1.0 && requests <= 2.0);
-    // A feed that turns over within a day must be fetched more often than its readers ask, or items would be lost.
-    for ((_, posting, audience), (whole, requests)) in worst.iter().filter(|(row, _)| row.1 != "12 a day") {
+    assert!(whole <= 1.0 && requests <= 2.0 && late.is_empty());
+    // A feed that turns over within days must be fetched more often than some readers ask, or items could be lost.
+    for ((_, posting, audience), (whole, requests)) in worst.iter().filter(|(row, _)| !row.1.ends_with(" a day")) {
         assert!(*whole <= 1.0 && *requests <= 2.0, "{posting}, {audience}");
     }
 }
