@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::excerpt::around_difference;
 use super::{Groups, LogHead, Renames, StoredDocument};
 use crate::core::feed::{Document, Item, ItemId, encoding_of};
+use crate::core::opml::{Diff, List};
 
 /// The log reports churn at this many versions in a row, and again after each `REPORT_EVERY` more.
 const FIRST_REPORT: u64 = 4;
@@ -40,9 +41,11 @@ pub struct Difference {
 }
 
 impl Difference {
-    /// Returns `None` if the documents differ only in stamps and in what is ignored.
+    /// Returns `None` if the documents differ only in stamps and in what is ignored, or a new subscription explains it.
     pub fn between(earlier: &Document, later: &Document) -> Option<Self> {
-        if earlier.fingerprints().without_ignored == later.fingerprints().without_ignored {
+        if earlier.fingerprints().without_ignored == later.fingerprints().without_ignored
+            || gains_subscription(earlier, later)
+        {
             return None;
         }
         let quote = |part, was: &[u8], is: &[u8]| {
@@ -66,6 +69,16 @@ impl Difference {
             .or_else(|| quote(Part::Document, &earlier.bytes, &later.bytes))
             .or_else(|| quote(Part::Document, media(earlier).as_bytes(), media(later).as_bytes()))
     }
+}
+
+/// Whether a list has gained a subscription and kept another, which is as ordinary as a feed's new post.
+fn gains_subscription(earlier: &Document, later: &Document) -> bool {
+    let read = |document: &Document| {
+        document.is_list().then(|| List::read(&document.bytes, document.media.charset.as_deref()).ok())?
+    };
+    read(earlier).zip(read(later)).is_some_and(|(was, is)| {
+        (1..is.subscriptions.len()).contains(&Diff::between(&was.subscriptions, &is.subscriptions).added.len())
+    })
 }
 
 /// An item of each document that shows how the items differ, apart from their order.

@@ -95,6 +95,16 @@ async fn new_posts_do_not_hide_noise_and_are_none_themselves() {
 }
 
 #[tokio::test]
+async fn a_list_may_gain_a_subscription_at_every_fetch_but_not_exchange_them_all() {
+    let list = |feeds: std::ops::RangeInclusive<u32>| {
+        let outlines: String = feeds.map(|feed| format!("<outline text='Feed {feed}' xmlUrl='/{feed}'/>")).collect();
+        Page::from(format!("<opml><body>{outlines}</body></opml>"))
+    };
+    assert_eq!(advice(&watch("", |fetch| list(0..=fetch)).await).await, [] as [Value; 0]);
+    only(&watch("", |fetch| list(2 * fetch..=2 * fetch + 1)).await, "unstable").await;
+}
+
+#[tokio::test]
 async fn an_authors_edits_are_no_longer_reported_once_they_end() {
     let blog = Blog::rss().with_posts(5);
     let rig = watch("", |fetch| changed(&blog, fetch, |blog| blog.edit(3)).page()).await;
