@@ -56,10 +56,10 @@ impl AccessRecord {
 fn baseline_size(Answer { response, outcome }: &Answer, context: &RequestContext) -> Option<u64> {
     let (baseline, conditions) = (outcome.baseline?, &context.conditions);
     let is_conditional = conditions.listed > 0 || conditions.modified_since.is_some();
+    if outcome.lost_304 || (outcome.kind == AnswerKind::NotModified && baseline.has_validators && is_conditional) {
+        return Some(baseline.not_modified.into()).filter(|size| *size > 0);
+    }
     let is_same = match outcome.kind {
-        AnswerKind::NotModified if baseline.has_validators && is_conditional => {
-            return Some(baseline.not_modified.into()).filter(|size| *size > 0);
-        }
         AnswerKind::NotModified => false,
         AnswerKind::Gone | AnswerKind::Moved => baseline.has_validators && is_conditional,
         AnswerKind::Whole => !matches!(response.status(), StatusCode::OK | StatusCode::IM_USED),

@@ -137,6 +137,8 @@ impl HitHandler {
             status = CacheStatus::Stale(StaleReason::OriginFailing);
         }
         (outcome.cache, outcome.feed, outcome.baseline) = (status, Some(feed.id), Some(feed.status.baseline));
+        outcome.lost_304 = matches!(outcome.kind, AnswerKind::Whole | AnswerKind::Delta)
+            && feed.status.validation.is_named_by(&context.request.headers, &context.conditions);
         match self.outgoing.admit(response).await {
             Some(response) => Attempt::Answered(Answer { response, outcome }),
             None => Attempt::Pass(PassReason::OutOfMemory),

@@ -90,6 +90,8 @@ pub struct Outcome {
     /// It is `None` for private feeds and for the rest of the site.
     pub feed: Option<FeedId>,
     pub baseline: Option<OriginBaseline>,
+    /// The reader got a body, although it named the origin's own current validator.
+    pub lost_304: bool,
     /// The interval at which the response tells the reader to poll.
     pub hint: Option<Duration>,
     /// `throttle = "dry-run"` let the request through.
@@ -106,8 +108,16 @@ impl Answer {
     /// Its status is `Synthetic` until `with_status` says otherwise.
     pub fn new(kind: AnswerKind, response: Response<Body>) -> Self {
         let cache = CacheStatus::Synthetic;
-        let outcome =
-            Outcome { cache, kind, no_delta: None, feed: None, baseline: None, hint: None, would_throttle: false };
+        let outcome = Outcome {
+            cache,
+            kind,
+            no_delta: None,
+            feed: None,
+            baseline: None,
+            lost_304: false,
+            hint: None,
+            would_throttle: false,
+        };
         Self { response, outcome }
     }
 

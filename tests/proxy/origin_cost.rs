@@ -272,3 +272,20 @@ async fn what_the_origin_alone_would_send_is_counted_in_gzip_whoever_asks_first(
     let bodies = feed.len() + 2 * coded.len();
     assert!(figures.iter().all(|alone| (bodies..bodies + 3 * 120).contains(alone)), "{figures:?} for {bodies}");
 }
+
+#[tokio::test]
+async fn the_origin_alone_would_send_no_body_to_a_reader_that_holds_its_validator() {
+    let blog = Blog::rss().with_posts(5);
+    for (name, value, is_current) in [
+        ("if-none-match", "\"frozen\"", true),
+        ("if-none-match", "\"other\", W/\"frozen\"", true),
+        ("if-none-match", "\"other\"", false),
+        ("if-modified-since", "Tue, 01 Jan 1980 00:00:00 GMT", true),
+        ("if-modified-since", "Mon, 31 Dec 1979 00:00:00 GMT", false),
+    ] {
+        let rig = Rig::setup().admin("").serving(frozen(&blog)).await;
+        rig.get(FEED).header(name, value).await.full();
+        let alone = rig.api("/api/summary").await["total"]["alone"].as_u64().unwrap() as usize;
+        assert_eq!(alone < blog.render().len(), is_current, "{value}: {alone}");
+    }
+}

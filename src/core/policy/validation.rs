@@ -8,7 +8,8 @@ use http::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 
 use crate::core::history::ChangeSummary;
-use crate::core::http::{date, text};
+use crate::core::http::conditions::Conditions;
+use crate::core::http::{date, list, text};
 use crate::core::time::{DAY, Time};
 
 /// Validators that have hidden changes go unused for this long after the last of those.
@@ -73,6 +74,19 @@ pub struct Validation {
 impl Validation {
     pub fn is_unreliable(&self) -> bool {
         self.is_unreliable
+    }
+
+    /// Whether the origin would answer `request` with a 304, as for a reader that subscribed before the proxy was there.
+    pub fn is_named_by(&self, request: &HeaderMap, conditions: &Conditions) -> bool {
+        let Validators { etag, last_modified } = &self.validators;
+        if let Some(named) = conditions.deciding_date() {
+            return last_modified.as_deref().and_then(date::parse).is_some_and(|modified| modified <= named);
+        }
+        let is_same = |named: &str, etag: &str| named.trim_start_matches("W/") == etag.trim_start_matches("W/");
+        conditions.listed > conditions.tags.len()
+            && etag
+                .as_ref()
+                .is_some_and(|etag| list::members(request, &IF_NONE_MATCH).any(|named| is_same(named, etag)))
     }
 
     /// The validators that a conditional fetch sends.
