@@ -103,6 +103,9 @@ async fn a_node_that_is_behind_never_takes_a_reader_backwards() {
 #[ignore = "needs valkey-server"]
 async fn made_up_tags_cause_one_reread_a_second() {
     let (_, rig, _) = fleet().await;
+    // A node's second request for a feed schedules its background fetches, which is a call of its own.
+    rig.get(FEED).await;
+    rig.run_until_idle().await;
     let ask = |number: u32| rig.get(FEED).a_im().having(&format!("\"{number:011}\""));
     let (rereads, calls) = calls_during(&rig, async {
         assert_eq!(ask(0).await.status, 200);

@@ -181,7 +181,7 @@ def test_the_keyboard_alone_reads_the_chart_copies_advice_and_opens_a_feed(page:
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", level=1)).to_have_text("Harbour News")
     expect(page.get_by_role("region", name="Hosted readers")).to_contain_text("412")
-    expect(page.get_by_role("region", name="Reason")).to_contain_text("came through a cache")
+    expect(page.get_by_role("region", name="Reason")).to_contain_text("came through another server")
     page.go_back()
     expect(link).to_be_focused()
 

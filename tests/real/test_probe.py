@@ -40,6 +40,7 @@ FRONTS = {
     "nginx_hit": (naive_nginx, 600),
     "varnish_hit": (naive_varnish, 600),
     "nginx_miss": (naive_nginx, 0),
+    "nginx_listed": (UNDETECTABLE_NGINX, 0),
     "nginx_unseen": (UNDETECTABLE_NGINX, 0),
     "nginx_http_1_0": (partial(naive_nginx, cache="off"), 0),
 }
@@ -72,7 +73,8 @@ def reports(wordpress: Blog, tmp_path_factory: pytest.TempPathFactory) -> Iterat
         for name, (front, lifetime) in FRONTS.items():
             folder, port, origin = tmp_path_factory.mktemp("front"), free_port(), stack.enter_context(serving())
             origin.body, origin.headers["Cache-Control"] = FEED, f"max-age={lifetime}"
-            proxy = stack.enter_context(Proxy(folder, origin.url, "", top='trusted_proxies = ["127.0.0.1"]'))
+            top = "" if name == "nginx_unseen" else 'trusted_proxies = ["127.0.0.1"]'
+            proxy = stack.enter_context(Proxy(folder, origin.url, "", top=top))
             stack.enter_context(front(folder, port, proxy.port))
             urls[name] = f"http://127.0.0.1:{port}/feed"
         stack.enter_context(Proxy(tmp_path_factory.mktemp("blog"), wordpress.origin, "", port=wordpress.proxy_port))
@@ -140,7 +142,8 @@ def test_deltafeed_is_found_from_the_blogs_page_and_has_nothing_to_fix(reports: 
         ("nginx_hit", "answers"),
         ("varnish_hit", "answers"),
         ("nginx_miss", "blocks"),
-        ("nginx_http_1_0", "blocks"),
+        ("nginx_http_1_0", None),
+        ("nginx_listed", "blocks"),
         ("nginx_unseen", "endangers"),
     ],
 )

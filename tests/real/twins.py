@@ -33,7 +33,8 @@ class Door:
         until(lambda: marker in self.log.read_text(), 30)
         lines = [line.split() for line in self.log.read_text().splitlines()]
         new, self.read = lines[self.read :], len(lines)
-        return [(target, int(status)) for status, _, _, target, _ in new if not target.startswith("/marker-")]
+        # Apache wakes its idle processes with `OPTIONS *`, at one of its ports.
+        return [(target, int(status)) for status, _, _, target, _ in new if not target.startswith(("/marker-", "*"))]
 
 
 @dataclass
