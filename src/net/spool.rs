@@ -18,13 +18,13 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body as HttpBody, Frame, SizeHint};
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
-use tokio::task::spawn_blocking;
+use tokio::sync::{Semaphore, mpsc};
 
 use super::body::{Body, BoxError, Polled};
 use crate::core::http::rate::TokenBuckets;
 use crate::core::time::MINUTE;
 use crate::runtime::clock::Clock;
+use crate::runtime::threads::spawn_shared_blocking;
 
 /// In each `PERIOD` at least `PACE` bytes are taken from the origin. Only what the client leaves of them goes to disk.
 const PACE: usize = 1 << 20;
@@ -32,6 +32,8 @@ const PERIOD: Duration = Duration::from_secs(5);
 /// A body gets a task of its own only after this many bytes, which any client's buffers take at once.
 const HAND_OVER_AFTER: usize = 32 << 10;
 const PIECE: u64 = 64 << 10;
+/// Each read or write occupies a thread, so without a limit a crowd of slow clients would start one each.
+const CONCURRENT_IO: usize = 4;
 
 type Item = Result<Frame<Bytes>, BoxError>;
 
@@ -39,13 +41,15 @@ type Item = Result<Frame<Bytes>, BoxError>;
 pub struct Spool {
     folder: PathBuf,
     used: AtomicU64,
+    io_permits: Semaphore,
     warnings: Mutex<TokenBuckets<()>>,
     clock: Clock,
 }
 
 impl Spool {
     pub fn new(folder: PathBuf, clock: Clock) -> Self {
-        Self { folder, used: 0.into(), warnings: Mutex::new(TokenBuckets::new(1, MINUTE)), clock }
+        let warnings = Mutex::new(TokenBuckets::new(1, MINUTE));
+        Self { folder, used: 0.into(), io_permits: Semaphore::new(CONCURRENT_IO), warnings, clock }
     }
 
     /// `capacity` is the most that all files together may hold.
@@ -56,6 +60,11 @@ impl Spool {
         }
         let backlog = Backlog { spool: Arc::clone(self), capacity, file: None, read: 0, written: 0 };
         Body::stream(SpooledBody { source: Source::Direct(body, Some(backlog)), passed: 0, length })
+    }
+
+    async fn run_io<T: Send + 'static>(&self, work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
+        let _permit = self.io_permits.acquire().await.map_err(io::Error::other)?;
+        spawn_shared_blocking(work).await.map_err(io::Error::other)?
     }
 
     fn warn(&self, cause: &str) {
@@ -186,7 +195,7 @@ impl Backlog {
             let file = file.map_or_else(create, Ok)?;
             file.write_all_at(&data, start).map(|()| file)
         };
-        match blocking(write).await {
+        match self.spool.run_io(write).await {
             Ok(file) => self.file = Some(file),
             Err(error) => {
                 self.spool.used.fetch_sub(length, Relaxed);
@@ -200,7 +209,7 @@ impl Backlog {
     async fn pop(&mut self) -> io::Result<Bytes> {
         let (file, start) = (self.file.clone().ok_or(io::ErrorKind::NotFound)?, self.read);
         let mut piece = vec![0; PIECE.min(self.written - start) as usize];
-        let piece = blocking(move || file.read_exact_at(&mut piece, start).map(|()| piece)).await?;
+        let piece = self.spool.run_io(move || file.read_exact_at(&mut piece, start).map(|()| piece)).await?;
         self.read += piece.len() as u64;
         if self.is_empty() {
             self.clear();
@@ -218,8 +227,4 @@ impl Drop for Backlog {
     fn drop(&mut self) {
         self.clear();
     }
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
-    spawn_blocking(work).await.map_err(io::Error::other)?
 }
