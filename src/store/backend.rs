@@ -132,6 +132,16 @@ pub enum Read {
     Everything,
 }
 
+impl Read {
+    /// Whether it may fetch megabytes.
+    pub fn is_bulky(&self) -> bool {
+        matches!(
+            self,
+            Self::Contents | Self::Item(_) | Self::Items(..) | Self::Text(_) | Self::Patch(_) | Self::Everything
+        )
+    }
+}
+
 /// A range of one of the indexes of departed items, in that index's order.
 #[derive(Clone, Copy, Debug)]
 pub enum ItemRange {

@@ -1,6 +1,6 @@
 //! The stored form of each value, the same in every store. `docs/architecture.md` describes it.
 
-use std::io;
+use std::io::{self, BufRead, BufReader, Read, Write};
 
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue};
@@ -17,32 +17,50 @@ use crate::core::policy::key::Key;
 use crate::core::policy::status::FetchStatus;
 use crate::core::time::Time;
 
+const MAX_PREALLOCATED: u64 = 64 << 20;
+
 pub fn malformed() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, "a value is malformed")
 }
 
 /// Makes one zstd frame, with its checksum, of length-prefixed parts. The first part is JSON.
 fn pack<'a>(index: &impl Serialize, parts: impl IntoIterator<Item = &'a [u8]>) -> io::Result<Vec<u8>> {
-    let mut plain = Vec::new();
-    let mut push = |part: &[u8]| {
-        plain.extend_from_slice(&(part.len() as u64).to_le_bytes());
-        plain.extend_from_slice(part);
-    };
-    push(&serde_json::to_vec(index)?);
-    parts.into_iter().for_each(push);
-    let mut compressor = zstd::bulk::Compressor::new(if plain.len() > STRONG_LIMIT { 1 } else { 6 })?;
-    compressor.include_checksum(true)?;
-    compressor.compress(&plain)
+    pack_after(Vec::new(), index, parts)
 }
 
+/// The parts are streamed, because a joined copy of a podcast's would take as much memory again.
+fn pack_after<'a>(
+    start: Vec<u8>,
+    index: &impl Serialize,
+    parts: impl IntoIterator<Item = &'a [u8]>,
+) -> io::Result<Vec<u8>> {
+    let index = serde_json::to_vec(index)?;
+    let mut all = vec![index.as_slice()];
+    all.extend(parts.into_iter().map(|part| part as &[u8]));
+    let length: usize = all.iter().map(|part| size_of::<u64>() + part.len()).sum();
+    let mut encoder = zstd::Encoder::new(start, if length > STRONG_LIMIT { 1 } else { 6 })?;
+    encoder.include_checksum(true)?;
+    encoder.set_pledged_src_size(Some(length as u64))?;
+    for part in all {
+        encoder.write_all(&(part.len() as u64).to_le_bytes())?;
+        encoder.write_all(part)?;
+    }
+    encoder.finish()
+}
+
+/// Each part gets a buffer of its own, so that a cached document keeps no other part in memory.
 fn unpack<T: DeserializeOwned>(packed: &[u8]) -> io::Result<(T, std::vec::IntoIter<Bytes>)> {
-    let mut plain = zstd::decode_all(packed)?;
-    plain.shrink_to_fit();
-    let mut plain = Bytes::from(plain);
-    let mut parts = Vec::new();
-    while let Some((length, rest)) = plain.split_first_chunk() {
-        let length = usize::try_from(u64::from_le_bytes(*length)).ok().filter(|&length| length <= rest.len());
-        parts.push(plain.split_to(8 + length.ok_or_else(malformed)?).slice(8..));
+    let (mut plain, mut parts) = (BufReader::new(zstd::Decoder::with_buffer(packed)?), Vec::new());
+    while !plain.fill_buf()?.is_empty() {
+        let mut length = [0; size_of::<u64>()];
+        plain.read_exact(&mut length)?;
+        let length = u64::from_le_bytes(length);
+        // The checksum comes last, so a damaged length must not be trusted with more than this.
+        let mut part = Vec::with_capacity(length.min(MAX_PREALLOCATED) as usize);
+        if plain.by_ref().take(length).read_to_end(&mut part)? as u64 != length {
+            return Err(malformed());
+        }
+        parts.push(Bytes::from(part));
     }
     let mut parts = parts.into_iter();
     Ok((serde_json::from_slice(&parts.next().ok_or_else(malformed)?)?, parts))
@@ -72,8 +90,8 @@ pub fn write_contents(contents: &Contents) -> io::Result<Vec<u8>> {
         (plain.len() <= STRONG_LIMIT).then(|| codec::compress(plain, Coding::Gzip, Effort::Quick)).transpose()?;
     let gzip = gzip.filter(|gzip| gzip.len() < plain.len()).unwrap_or_default();
     let others = documents().skip((!gzip.is_empty()).into()).map(|document| document.bytes.as_ref());
-    let packed = pack(&media, std::iter::once(live.as_slice()).chain(others))?;
-    Ok([&(gzip.len() as u64).to_le_bytes()[..], &Digest::of(&gzip).short().to_le_bytes(), &gzip, &packed].concat())
+    let start = [&(gzip.len() as u64).to_le_bytes()[..], &Digest::of(&gzip).short().to_le_bytes(), &gzip].concat();
+    pack_after(start, &media, std::iter::once(live.as_slice()).chain(others))
 }
 
 /// Splits stored contents into the document as gzip, which may be empty, and the packed rest.

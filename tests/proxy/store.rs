@@ -8,10 +8,11 @@ mod sample;
 mod suite;
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 use rusqlite::Connection;
 
-use crate::rig::{Answer, Blog, FEED, Origin, RequestBuilder};
+use crate::rig::{Answer, Blog, FEED, Origin, RequestBuilder, Rig};
 use program::Site;
 
 async fn site_with(blog: &Blog) -> (Origin, Site) {
@@ -29,6 +30,15 @@ async fn used_site() -> (Blog, Origin, Site, Answer) {
     let first = (program.asker(FEED).await)().await;
     assert_eq!(first.full(), [3, 2, 1]);
     (blog, origin, site, first)
+}
+
+#[tokio::test]
+async fn only_its_owner_can_read_a_new_store() {
+    let rig = Rig::setup().on_a_file().serving(&Blog::rss().with_posts(1)).await;
+    rig.get(FEED).await;
+    for suffix in ["db", "db-wal", "db-shm"] {
+        assert_eq!(rig.store_path().with_extension(suffix).metadata().unwrap().mode() & 0o777, 0o600, "{suffix}");
+    }
 }
 
 /// The origin has a fourth post, which can't be stored.

@@ -1,5 +1,5 @@
-//! This folder owns the store in one SQLite file. This file runs its transactions, on one connection for reading
-//! and one for writing.
+//! This folder owns the store in one SQLite file. This file runs its transactions, on one connection for writing
+//! and two for reading.
 
 mod global;
 mod open;
@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::Mutex;
 
-use super::backend::{Backend, Expect, Fault, Rows, StoreWorkers, Transaction};
+use super::backend::{Backend, Expect, Fault, Read, Rows, StoreWorkers, Transaction};
 use super::{Maintenance, StoreError, database};
 use crate::core::policy::key::Key;
 use crate::runtime::threads::spawn_shared_blocking;
@@ -28,11 +28,13 @@ const CALL_LIMIT: Duration = Duration::from_secs(10);
 pub struct Sqlite {
     file: Arc<File>,
     reader: Arc<Mutex<LazyConnection>>,
+    /// Documents and items are read apart, so that looking a URL up never waits for a podcast.
+    bulk_reader: Arc<Mutex<LazyConnection>>,
     writer: Arc<Mutex<LazyConnection>>,
     workers: StoreWorkers,
 }
 
-/// What both connections know of the file.
+/// What all connections know of the file.
 struct File {
     path: PathBuf,
     inspected: OnceLock<()>,
@@ -52,6 +54,7 @@ struct LazyConnection {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Access {
     Read,
+    ReadInBulk,
     Write,
     /// The write is on the disk before the call returns.
     WriteDurably,
@@ -66,6 +69,7 @@ impl Sqlite {
         Self {
             file: Arc::new(file),
             reader: Arc::default(),
+            bulk_reader: Arc::default(),
             writer: Arc::default(),
             workers: StoreWorkers::for_this_machine(),
         }
@@ -73,7 +77,9 @@ impl Sqlite {
 
     /// Opens the file now, to learn early what is wrong with it.
     pub async fn open(&self) -> Result<(), StoreError> {
-        self.call(Access::Write, |_| Ok(())).await
+        self.call(Access::Write, |_| Ok(())).await?;
+        open::warn_if_public(&self.file.path);
+        Ok(())
     }
 
     /// Copies the store as of one moment into an empty file, without holding up a proxy that uses it.
@@ -97,7 +103,11 @@ impl Sqlite {
         access: Access,
         work: impl FnOnce(&Connection) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, Fault> {
-        let lazy = Arc::clone(if access == Access::Read { &self.reader } else { &self.writer });
+        let lazy = Arc::clone(match access {
+            Access::Read => &self.reader,
+            Access::ReadInBulk => &self.bulk_reader,
+            Access::Write | Access::WriteDurably | Access::Scrub => &self.writer,
+        });
         let file = Arc::clone(&self.file);
         let call = async move {
             let mut lazy = lazy.lock_owned().await;
@@ -135,7 +145,7 @@ impl File {
         };
         connection.busy_timeout(if lazy.failing { Duration::ZERO } else { SCHEMA.busy_timeout })?;
         let mut behavior = TransactionBehavior::Deferred;
-        if access != Access::Read {
+        if !matches!(access, Access::Read | Access::ReadInBulk) {
             connection.pragma_update(None, "synchronous", if access == Access::Write { "NORMAL" } else { "FULL" })?;
             behavior = TransactionBehavior::Immediate;
         }
@@ -163,7 +173,8 @@ impl Backend for Sqlite {
     async fn execute(&self, key: &Key, transaction: Transaction) -> Result<Rows, Fault> {
         let (key, Transaction { expect, unchanged, writes, is_durable, reads, .. }) = (key.clone(), transaction);
         let write = if is_durable { Access::WriteDurably } else { Access::Write };
-        self.run(if writes.is_empty() { Access::Read } else { write }, move |sql| {
+        let read = if reads.iter().any(Read::is_bulky) { Access::ReadInBulk } else { Access::Read };
+        self.run(if writes.is_empty() { read } else { write }, move |sql| {
             let (mut feed, version) = Feed::find(sql, &key)?;
             if matches!(expect, Expect::Version(expected) if expected != version) {
                 return Err(Fault::VersionConflict);
@@ -202,7 +213,7 @@ impl Maintenance for Sqlite {
     }
 
     async fn close(&self) {
-        for lazy in [&self.reader, &self.writer] {
+        for lazy in [&self.reader, &self.bulk_reader, &self.writer] {
             let Ok(mut lazy) = tokio::time::timeout(CALL_LIMIT, lazy.lock()).await else { continue };
             let Some(connection) = lazy.connection.take() else { continue };
             if self.file.refused.get().is_some() {

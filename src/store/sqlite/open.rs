@@ -1,5 +1,6 @@
 //! Opening the store's file, and copying it.
 
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
 
@@ -40,13 +41,22 @@ impl From<rusqlite::Error> for Fault {
 }
 
 pub fn connect(path: &Path) -> Result<Connection, Fault> {
-    // If this fails, opening fails too, and says so.
+    // If these fail, the file is there already, or opening fails too and says so. SQLite gives its log the same mode.
     let _ = path.parent().map(std::fs::create_dir_all);
+    let _ = std::fs::File::options().write(true).create_new(true).mode(0o600).open(path);
     let (connection, created) = SCHEMA.connect(path)?;
     if created {
         tracing::info!("starting a new history in {}", path.display());
     }
     Ok(connection)
+}
+
+/// The mode of a file that exists is left alone, because another user's backup job may depend on it.
+pub fn warn_if_public(path: &Path) {
+    if path.metadata().is_ok_and(|file| file.mode() & 0o004 != 0) {
+        let path = path.display();
+        tracing::warn!("every user can read {path}, which has the URLs and history of all feeds; give it mode 600");
+    }
 }
 
 pub fn snapshot(from: &Path, into: &Path) -> Result<(), Fault> {
