@@ -107,7 +107,11 @@ impl<'a> Api<'a> {
         let find = move |documents: Vec<_>| {
             let (ignored, ranked) = (&*settings.ignore, settings.ranked);
             (
-                churn::find(&documents, &versions, &head.media, ignored, streak.is_some()),
+                // Nothing can be ignored in a document that is not split.
+                head.opaque
+                    .is_none()
+                    .then(|| churn::find(&documents, &versions, &head.media, ignored, streak.is_some()))
+                    .flatten(),
                 streak.and_then(|streak| unstable::explain(streak, &documents, &versions, &head, (ignored, ranked))),
             )
         };

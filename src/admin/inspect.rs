@@ -10,7 +10,7 @@ use crate::core::codec;
 use crate::core::history::LogHead;
 use crate::core::policy::key::Key;
 use crate::core::time::Time;
-use crate::engine::{CachedFeed, Engine};
+use crate::engine::{CachedFeed, Engine, MAX_WAIT};
 use crate::store::{Revision, StoreError};
 
 /// A feed as it is now. What the store cannot tell is left out.
@@ -51,7 +51,7 @@ impl Inspection {
         self.feed.as_ref()?.hint
     }
 
-    /// Runs `analyse` at low priority, on the current document and up to `earlier` before it, newest first.
+    /// Runs `analyse` on the current document and up to `earlier` before it, newest first.
     pub async fn with_documents<T: Send + 'static>(
         &self,
         engine: &Engine,
@@ -59,13 +59,19 @@ impl Inspection {
         analyse: impl FnOnce(Vec<Bytes>) -> T + Send + 'static,
     ) -> Option<T> {
         let feed = self.feed.as_deref()?;
+        let size = feed.status.document_size();
+        // One reservation has room for two documents and the work on them.
+        let turns = earlier.div_ceil(2).clamp(1, engine.work.room_for(size).max(1));
+        let (earlier, total) = (earlier.min(2 * turns - 1), size.times(turns as u64));
+        let reservation = engine.work.reserve(total, MAX_WAIT).await.ok()?;
         let patches = engine.store.latest_patches(&feed.key, feed.version.id()?, earlier).await.ok()?;
         let current = engine.renderer.documents.plain(feed).await.ok()?;
         let undo = move || {
-            let mut patches = patches.iter();
+            let (_reservation, mut patches) = (reservation, patches.iter());
             let before = |later: &Bytes| codec::unpatch(later, patches.next()?).ok().map(Bytes::from);
             analyse(std::iter::successors(Some(current), before).collect())
         };
-        engine.workers.spawn_low_priority(undo).await.ok()
+        // At a low priority it would keep that memory from readers for as long as the machine is busy.
+        engine.workers.spawn(undo).await.ok()
     }
 }

@@ -35,11 +35,12 @@ impl AccessRecord {
             wants_delta: context.is_some_and(|context| context.conditions.wants_delta),
             codings: context.map_or(Offer::IDENTITY, |context| context.conditions.offer),
         };
-        let Outcome { cache, kind, no_delta, feed, hint, would_throttle, .. } = answer.outcome;
+        let Outcome { cache, kind, no_delta, degradation, feed, hint, would_throttle, .. } = answer.outcome;
         let sample = RequestSample {
             time,
             outcome: kind,
             no_delta,
+            degradation,
             feed,
             sent: 0,
             baseline: context.and_then(|context| baseline_size(answer, context)),

@@ -4,6 +4,7 @@
 
 mod access;
 mod statistics;
+mod warnings;
 
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use http::Response;
 use http::request::Parts;
 use parking_lot::Mutex;
 use statistics::StatsListener;
+use warnings::Warnings;
 
 use crate::config::Config;
 use crate::core::policy::answer::NoDelta;
@@ -48,6 +50,7 @@ pub struct App {
     access_log: ArcSwapOption<AccessLog>,
     /// The sign of another server that last cost a reader its delta.
     relay_sign: Mutex<Option<RelaySign>>,
+    warnings: Warnings,
 }
 
 impl App {
@@ -61,7 +64,8 @@ impl App {
         statistics.iter().for_each(|listener| engine.listeners.add(listener));
         let jobs = Jobs::start(&engine, statistics.clone().map(|listener| listener as _)).await;
         let proxy = Proxy::new(&engine, jobs.backfill.clone());
-        Ok(Arc::new(Self { engine, jobs, proxy, statistics, access_log, relay_sign: Mutex::default() }))
+        let (relay_sign, warnings) = (Mutex::default(), Warnings::default());
+        Ok(Arc::new(Self { engine, jobs, proxy, statistics, access_log, relay_sign, warnings }))
     }
 
     pub fn config(&self) -> Arc<Config> {
@@ -116,6 +120,9 @@ impl App {
             let sign = is_via_cache.then(|| context.for_policy().relay_sign()).flatten();
             if sign.is_some() {
                 *self.relay_sign.lock() = sign;
+            }
+            if let Some(cause) = answer.outcome.degradation {
+                self.warnings.note(cause, context, self.engine.clock.now());
             }
             tracing::debug!(
                 target: "deltafeed::proxy",

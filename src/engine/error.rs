@@ -1,5 +1,6 @@
 //! How the engine's work fails.
 
+use super::memory::OutOfMemory;
 use crate::runtime::task::TaskError;
 use crate::store::StoreError;
 
@@ -12,6 +13,8 @@ pub enum EngineError {
     Store(#[from] StoreError),
     #[error(transparent)]
     Task(#[from] TaskError),
+    #[error(transparent)]
+    OutOfMemory(#[from] OutOfMemory),
 }
 
 impl EngineError {

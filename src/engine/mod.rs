@@ -5,6 +5,8 @@
 //! - [`Renderer`] makes and compresses the bodies: whole feeds, deltas and views.
 //! - [`Coordinator`] agrees with the other nodes on a shared store, if there are any.
 //!
+//! Whatever works on a whole document first waits in the [`WorkQueue`] for its memory.
+//!
 //! Nothing here reads a client's connection or builds a response. `proxy` does that.
 
 mod admission;
@@ -30,18 +32,19 @@ pub use coordinator::Coordinator;
 pub use error::{EngineError, MAX_ATTEMPTS};
 pub use events::{FeedEvent, FeedListener, Listeners};
 pub use feed::CachedFeed;
-use fetcher::Requester;
-pub use fetcher::{FetchResult, FetchedFeed, Fetcher, Rejection, SniffError, SniffedFeed, Sniffer};
+use fetcher::Parser;
+pub use fetcher::{FetchResult, FetchedFeed, Fetcher, Rejection, Requester, SniffError, SniffedFeed, Sniffer};
 use memory::MemoryBudget;
-pub use memory::OutgoingBodies;
+pub use memory::{MAX_WAIT, OutOfMemory, OutgoingBodies, Reservation, WorkQueue};
 pub use origin::Origin;
 use refresher::{Committer, Revalidator};
-pub use refresher::{RefreshReason, Refresher, Revalidation};
-pub use renderer::{ItemDelta, RenderRequest, Renderer, Representation, ViewError, Views};
+pub use refresher::{Delay, RefreshReason, Refresher, Revalidation};
+pub use renderer::{ItemDelta, RenderRequest, RenderedView, Renderer, Representation, ViewError, Views};
 pub use target::Target;
 pub use unshared::{Evidence, UnsharedFeed, UnsharedFeeds};
 pub use upstreams::{Snapshot, Upstreams};
 
+use crate::net::spool::Spool;
 use crate::runtime::clock::Clock;
 use crate::runtime::workers::Workers;
 use crate::store::Store;
@@ -61,6 +64,9 @@ pub struct Engine {
     pub upstreams: Arc<Upstreams>,
     pub store: Arc<dyn Store>,
     pub memory: MemoryBudget,
+    pub work: WorkQueue,
+    pub outgoing: Arc<OutgoingBodies>,
+    pub spool: Arc<Spool>,
     pub workers: Workers,
     pub clock: Clock,
 }
@@ -70,6 +76,11 @@ impl Engine {
         let (config, upstreams) = (upstreams.config(), Arc::new(upstreams));
         let (memory, workers) = (MemoryBudget::of(config.memory), Workers::for_this_machine());
         let listeners = Arc::new(Listeners::default());
+        let work = WorkQueue::new(&memory, clock.clone());
+        let spool = Arc::new(Spool::new(config.store.path.with_file_name("."), clock.clone()));
+        let outgoing =
+            OutgoingBodies::new(memory.outgoing_bodies, spool.clone(), work.clone(), upstreams.clone(), clock.clone());
+        let parser = Parser::new(work.clone(), workers.clone(), clock.clone());
 
         let unshared = Arc::new(UnsharedFeeds::new(listeners.clone(), clock.clone()));
         listeners.add(&unshared);
@@ -81,32 +92,30 @@ impl Engine {
         let coordinator = Coordinator::new(store.clone(), bodies.clone(), bases.clone(), clock.clone());
 
         let has_statistics = config.statistics().is_some();
-        let fetcher =
-            Arc::new(Fetcher::new(&memory, has_statistics, listeners.clone(), workers.clone(), clock.clone()));
+        let fetcher = Arc::new(Fetcher::new(&memory, has_statistics, listeners.clone(), parser.clone(), clock.clone()));
         let committer =
             Committer::new(store.clone(), bodies.clone(), coordinator.clone(), workers.clone(), clock.clone());
         let revalidator = Revalidator::new(cache.clone(), fetcher.clone(), committer, listeners.clone(), clock.clone());
         let refresher =
             Refresher::new(cache.clone(), revalidator, coordinator.clone(), listeners.clone(), clock.clone());
-        let renderer = Renderer::new(&memory, store.clone(), bodies, bases, workers.clone(), clock.clone());
+        let renderer =
+            Renderer::new(&memory, store.clone(), bodies, bases, work.clone(), workers.clone(), clock.clone());
         Self {
             cache,
             refresher: Arc::new(refresher),
             renderer: Arc::new(renderer),
             coordinator,
             fetcher,
-            sniffer: Arc::new(Sniffer::new(
-                Requester::Client,
-                memory.sniffed_responses,
-                workers.clone(),
-                clock.clone(),
-            )),
+            sniffer: Arc::new(Sniffer::new(memory.sniffed_responses, parser, clock.clone())),
             admission: Arc::new(Admission::new(store.clone())),
             unshared,
             listeners,
             upstreams,
             store,
             memory,
+            work,
+            outgoing: Arc::new(outgoing),
+            spool,
             workers,
             clock,
         }

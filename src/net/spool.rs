@@ -3,6 +3,8 @@
 //! An origin gives up on a peer that takes nothing for a minute or so. The socket buffers between it and us can hold
 //! minutes of audio, so a listener who is still reading from us would look to the origin like one who has gone.
 
+mod file;
+
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -15,6 +17,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
+pub use file::SpooledFile;
 use http_body_util::BodyExt;
 use hyper::body::{Body as HttpBody, Frame, SizeHint};
 use parking_lot::Mutex;

@@ -9,8 +9,11 @@ use http::{HeaderValue, Response, StatusCode};
 use super::context::{BadRequest, RequestContext};
 use super::outcome::Answer;
 use crate::core::policy::answer_kind::AnswerKind;
+use crate::core::policy::degradation::Degradation;
 use crate::core::policy::redact;
 use crate::net::upstream::Failure;
+
+const BUSY_FOR: Duration = Duration::from_secs(10);
 
 pub fn text(kind: AnswerKind, status: StatusCode, message: &str) -> Answer {
     let mut response = Response::new(Bytes::from(format!("{message}\n")).into());
@@ -40,6 +43,11 @@ pub fn too_many_requests(wait: Duration) -> Answer {
 /// RFC 9110 §15.6.4
 pub fn retry_later(message: &str, wait: Duration) -> Answer {
     retry_later_with(StatusCode::SERVICE_UNAVAILABLE, message, wait)
+}
+
+/// The reader keeps its tag, and so loses no item, as it could with the origin's own answer.
+pub fn busy(cause: Degradation) -> Answer {
+    retry_later("This server is busy with other feeds.", BUSY_FOR).degraded(cause)
 }
 
 pub fn retry_later_with(status: StatusCode, message: &str, wait: Duration) -> Answer {

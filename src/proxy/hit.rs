@@ -13,9 +13,11 @@ use crate::config::Throttle;
 use crate::core::http::coding::Coding;
 use crate::core::policy::answer::{self, Decision};
 use crate::core::policy::answer_kind::AnswerKind;
+use crate::core::policy::degradation::Degradation;
 use crate::core::policy::status::Demand;
 use crate::core::policy::throttle::{self, DownloadLimiter};
 use crate::core::time::Time;
+use crate::core::view::View;
 use crate::engine::{
     CachedFeed, Coordinator, Engine, EngineError, FeedCache, Fetcher, OutgoingBodies, Refresher, RenderRequest,
     Renderer, Representation, Revalidation,
@@ -31,7 +33,7 @@ pub struct HitHandler {
     coordinator: Coordinator,
     views: ViewHandler,
     downloads: DownloadLimiter,
-    outgoing: OutgoingBodies,
+    outgoing: Arc<OutgoingBodies>,
     clock: Clock,
 }
 
@@ -55,7 +57,7 @@ impl HitHandler {
             coordinator: engine.coordinator.clone(),
             views: ViewHandler { views: engine.renderer.views.clone(), backfill, clock: engine.clock.clone() },
             downloads: DownloadLimiter::default(),
-            outgoing: OutgoingBodies::new(engine.memory.outgoing_bodies),
+            outgoing: engine.outgoing.clone(),
             clock: engine.clock.clone(),
         }
     }
@@ -118,9 +120,8 @@ impl HitHandler {
                 Some(failure) => Ok(error::origin_failure(context, failure)),
                 None => return Attempt::Pass(PassReason::Unavailable),
             },
-            None => self.answer_feed(context, &feed, now).await,
-            Some(Ok(view)) => Box::pin(self.views.answer(context, &feed, view, now)).await,
             Some(Err(bad)) => Ok(error::error(StatusCode::BAD_REQUEST, &bad.to_string())),
+            view => self.answer_in_turn(context, &feed, view.and_then(Result::ok), now).await,
         };
         let Answer { response, mut outcome } = match answer {
             Ok(answer) => answer,
@@ -128,6 +129,7 @@ impl HitHandler {
                 Box::pin(self.refresher.resolve_conflict(context.target(feed.key.clone()), &feed)).await;
                 return Attempt::Retry { was_forwarded: status.is_forwarded() };
             }
+            Err(EngineError::OutOfMemory(_)) => error::busy(Degradation::Refused),
             Err(error) => {
                 tracing::error!(feed = %feed.key, "{error}; this reader gets the origin's answer");
                 return Attempt::Pass(PassReason::Error);
@@ -136,12 +138,35 @@ impl HitHandler {
         if is_failing && !status.is_forwarded() && outcome.kind != AnswerKind::Error {
             status = CacheStatus::Stale(StaleReason::OriginFailing);
         }
+        outcome.degradation = outcome.degradation.or(match status {
+            CacheStatus::Stale(StaleReason::OriginSlow) => Some(Degradation::Slow),
+            CacheStatus::Stale(StaleReason::OriginFailing) => Some(Degradation::Failing),
+            _ => None,
+        });
         (outcome.cache, outcome.feed, outcome.baseline) = (status, Some(feed.id), Some(feed.status.baseline));
         outcome.lost_304 = matches!(outcome.kind, AnswerKind::Whole | AnswerKind::Delta)
             && feed.status.validation.is_named_by(&context.request.headers, &context.conditions);
-        match self.outgoing.admit(response).await {
-            Some(response) => Attempt::Answered(Answer { response, outcome }),
-            None => Attempt::Pass(PassReason::OutOfMemory),
+        Attempt::Answered(Answer { response, outcome })
+    }
+
+    /// Makes the answer, and finds room for its body. If that has to be waited for, the answer is then made again.
+    async fn answer_in_turn(
+        &self,
+        context: &RequestContext,
+        feed: &Arc<CachedFeed>,
+        view: Option<View>,
+        now: Time,
+    ) -> Result<Answer, EngineError> {
+        let mut room = None;
+        loop {
+            let mut answer = match view {
+                None => self.answer_feed(context, feed, now).await?,
+                Some(view) => Box::pin(self.views.answer(context, feed, view, now)).await?,
+            };
+            // With room in hand, no body is turned away.
+            let Err(lacking) = self.outgoing.admit(&mut answer.response, room.take()).await else { return Ok(answer) };
+            drop(answer);
+            room = Some(Box::pin(self.outgoing.wait_for_room(lacking)).await?);
         }
     }
 

@@ -20,11 +20,12 @@ use crate::core::feed::Unusable;
 use crate::core::http::coding::Coding;
 use crate::core::http::list;
 use crate::core::http::media::MediaType;
+use crate::core::policy::degradation::Degradation;
 use crate::core::policy::key::{Key, is_named_like_feed, varies_by_ignored};
 use crate::core::policy::unshared::Unshared;
 use crate::engine::{
-    Admission, CacheEntry, CachedFeed, Engine, Evidence, FeedCache, FetchResult, FetchedFeed, NegativeEntry,
-    RefreshReason, RefreshResult, Refresher, Rejection, SniffError, SniffedFeed, Sniffer, Upstreams,
+    Admission, CacheEntry, CachedFeed, Delay, Engine, Evidence, FeedCache, FetchResult, FetchedFeed, NegativeEntry,
+    RefreshReason, RefreshResult, Refresher, Rejection, Requester, SniffError, SniffedFeed, Sniffer, Upstreams,
 };
 use crate::net::body::Body;
 use crate::runtime::clock::Clock;
@@ -136,18 +137,26 @@ impl MissHandler {
         let (learnt, mut answer) = if is_known {
             (None, relay.finish(response))
         } else {
-            match self.sniffer.sniff(response, &miss.context.settings, None).await {
-                Ok(sniffed) => return self.admit(miss, sniffed).await,
+            match self.sniffer.sniff(response, &miss.context.settings, Requester::Client).await {
+                Ok(sniffed) => return self.admit(miss, sniffed, relay).await,
+                // Our own fetch can wait longer for memory, and gives the reader a tag that deltas can start from.
+                Err(error @ SniffError::Rejected(Rejection::OutOfMemory(_), _)) => {
+                    let learnt = match miss.negative.and_then(NegativeEntry::cause) {
+                        Some(_) => None,
+                        None => match self.fetch_and_serve(miss, RefreshReason::Miss, None).await {
+                            Ok(attempt) => return attempt,
+                            Err(negative) => Some(negative),
+                        },
+                    };
+                    (learnt, relay.finish_unsniffed(error))
+                }
                 Err(SniffError::Rejected(Rejection::Unusable(Unusable::NotFeed), response)) => {
                     (Some(not_feed), relay.finish(response))
                 }
                 Err(SniffError::Rejected(Rejection::TooLarge, response)) => {
                     (Some(NegativeEntry::TooLarge), relay.finish(response))
                 }
-                Err(SniffError::Rejected(_, response)) => (Some(NegativeEntry::Inconclusive), relay.finish(response)),
-                Err(SniffError::Broken(status, cause)) => {
-                    (Some(NegativeEntry::Inconclusive), error::gateway_error(miss.context, status, &cause))
-                }
+                Err(error) => (Some(NegativeEntry::Inconclusive), relay.finish_unsniffed(error)),
             }
         };
         if learnt.or(miss.negative) == Some(NegativeEntry::TooLarge) && (media.suggests_feed() || miss.is_suspended) {
@@ -181,8 +190,8 @@ impl MissHandler {
     }
 
     /// Starts caching a feed that a reader's request brought to light, if it may be shared.
-    async fn admit(&self, miss: &Miss<'_>, sniffed: Box<SniffedFeed>) -> Attempt {
-        let (context, own) = (miss.context, &*sniffed.feed);
+    async fn admit(&self, miss: &Miss<'_>, mut sniffed: Box<SniffedFeed>, relay: Relay<'_>) -> Attempt {
+        let (context, own) = (miss.context, &mut sniffed.feed);
         let is_like_ours = context.is_like_our_fetch() && !varies_by_ignored(&own.headers, &context.settings);
         let fetched = match (FetchResult::uncacheable(&context.target(miss.key.clone()), &own.headers), miss.negative) {
             (Some(FetchResult::Varies(names)), _) => {
@@ -194,18 +203,23 @@ impl MissHandler {
                 Err(NegativeEntry::Private(cause))
             }
             (None, _) if is_like_ours && !miss.is_suspended => {
-                let mut feed = sniffed.feed.clone();
+                let mut feed = own.clone();
+                own.release();
                 feed.baseline.asked_with(context.conditions.offer.has(Coding::Gzip));
                 self.fetch_and_serve(miss, RefreshReason::MissWithFeed { feed, purge: miss.purge }, Some(own)).await
             }
             (_, Some(earlier @ (NegativeEntry::Unshareable(_) | NegativeEntry::RetryAt(_)))) => Err(earlier),
-            _ => self.fetch_and_serve(miss, RefreshReason::Miss, Some(own)).await,
+            _ => {
+                own.release();
+                self.fetch_and_serve(miss, RefreshReason::Miss, Some(own)).await
+            }
         };
         let negative = match fetched {
             Ok(attempt) => return attempt,
             Err(negative) => negative,
         };
-        let answer = self.private.answer_from(context, *sniffed, negative.cause().unwrap_or(Unshared::FetchFailed));
+        let answer =
+            self.private.answer_from(context, *sniffed, relay, negative.cause().unwrap_or(Unshared::FetchFailed));
         self.finish(miss, Some(negative), answer.await)
     }
 
@@ -224,9 +238,13 @@ impl MissHandler {
         {
             return Err(NegativeEntry::NotAdmitted);
         }
-        let mut flight = self.refresher.refresh(&context.target(miss.key.clone()), reason);
-        let Some(result) = self.clock.within(settings.stale_wait.max(FETCH_WAIT), flight.result()).await else {
-            return Err(NegativeEntry::RetryAt(self.clock.now() + settings.origin_timeout));
+        let flight = self.refresher.refresh(&context.target(miss.key.clone()), reason);
+        let result = match self.refresher.wait_for(flight, settings.stale_wait.max(FETCH_WAIT)).await {
+            Ok(result) => result,
+            Err(Delay::Own) => {
+                return Ok(Attempt::Answered(error::busy(Degradation::Refused).with_status(CacheStatus::Miss)));
+            }
+            Err(Delay::Origin) => return Err(NegativeEntry::RetryAt(self.clock.now() + settings.origin_timeout)),
         };
         let negative = match result {
             Ok(RefreshResult::Feed(feed)) if !feed.is_suspended() && self.variants.applies(context, &feed) => {
@@ -271,7 +289,7 @@ impl MissHandler {
     }
 }
 
-fn looks_like_poll(context: &RequestContext, key: &Key) -> bool {
+pub fn looks_like_poll(context: &RequestContext, key: &Key) -> bool {
     let mut accepted = list::members(&context.request.headers, &ACCEPT).take(1).map(MediaType::parse);
     context.conditions.wants_delta || is_named_like_feed(key) || accepted.any(|first| first.suggests_feed())
 }

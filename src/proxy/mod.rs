@@ -27,10 +27,13 @@ mod tunnel;
 mod variants;
 mod view;
 
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use context::{Peer, RequestContext, Route};
 pub use error::bad_request;
+use futures_util::future::{FusedFuture, FutureExt};
 use hit::HitHandler;
 pub use min_rate::MinRate;
 use miss::MissHandler;
@@ -45,10 +48,15 @@ use variants::VariantHandler;
 
 use crate::core::http::invalidate;
 use crate::core::policy::answer_kind::AnswerKind;
-use crate::engine::{Engine, FeedCache, MAX_ATTEMPTS, Upstreams};
+use crate::core::policy::degradation::Degradation;
+use crate::core::policy::key::Key;
+use crate::engine::{CachedFeed, Engine, FeedCache, MAX_ATTEMPTS, Upstreams};
 use crate::jobs::backfill::Backfill;
 use crate::net::body::Body;
 use crate::runtime::clock::Clock;
+
+/// No page waits longer than this for the store.
+const STORE_WAIT: Duration = Duration::from_millis(25);
 
 pub struct Proxy {
     hits: Arc<HitHandler>,
@@ -88,8 +96,7 @@ impl Proxy {
             Box::pin(self.purges.answer(context, permission, body)).await
         } else if let Some(relocation) = redirect::configured(context) {
             let has_statistics = self.upstreams.config().statistics().is_some();
-            Box::pin(redirect::answer(context, relocation, has_statistics.then_some(&*self.cache), self.clock.now()))
-                .await
+            Box::pin(redirect::answer(context, relocation, has_statistics.then_some(&*self.cache), &self.clock)).await
         } else if let Some(reason) = context.pass_reason(&body) {
             let reader_timeout = self.upstreams.current().config.reader_timeout;
             let passed = Box::pin(pass::with_body(context, body, reader_timeout, &self.clock)).await;
@@ -110,14 +117,20 @@ impl Proxy {
         let unvaried = context.key();
         let (mut subject, mut is_miss, mut may_coalesce, mut attempts) = (None, false, true, 0);
         let mut answer = loop {
-            let (key, feed) = self.cache.resolve(&unvaried, &context.request.headers, |key| context.target(key)).await;
-            subject = feed.as_ref().map(|feed| (feed.id, feed.status.baseline)).or(subject);
-            let attempt = match feed {
-                Some(feed) if !feed.is_suspended() && self.variants.applies(context, &feed) => {
+            let resolved = match self.cache.resolve_in_memory(&unvaried, &context.request.headers) {
+                Some(resolved) => Ok(resolved),
+                None => Box::pin(self.ask_store(context, &unvaried, &mut may_coalesce)).await,
+            };
+            if let Ok((_, Some(feed))) = &resolved {
+                subject = Some((feed.id, feed.status.baseline));
+            }
+            let attempt = match resolved {
+                Ok((_, Some(feed))) if !feed.is_suspended() && self.variants.applies(context, &feed) => {
                     Box::pin(self.variants.answer(context, feed)).await
                 }
-                Some(feed) if !feed.is_suspended() => self.hits.on_hit(context, feed).await,
-                suspended => Box::pin(self.misses.on_miss(context, key, suspended, &mut may_coalesce)).await,
+                Ok((_, Some(feed))) if !feed.is_suspended() => self.hits.on_hit(context, feed).await,
+                Ok((key, suspended)) => Box::pin(self.misses.on_miss(context, key, suspended, &mut may_coalesce)).await,
+                Err(forwarded) => *forwarded,
             };
             attempts += 1;
             let reason = match attempt {
@@ -125,6 +138,9 @@ impl Proxy {
                 Attempt::Retry { was_forwarded } if attempts < MAX_ATTEMPTS => {
                     is_miss |= was_forwarded;
                     continue;
+                }
+                Attempt::Retry { .. } if context.conditions.wants_delta && !context.conditions.tags.is_empty() => {
+                    break error::busy(Degradation::Contended);
                 }
                 Attempt::Retry { .. } => PassReason::Contended,
                 Attempt::Pass(reason) => reason,
@@ -140,5 +156,39 @@ impl Proxy {
             outcome.cache = CacheStatus::Miss;
         }
         answer
+    }
+
+    /// Looks a URL up in the store. Most such URLs are pages, so if the store is slow the request is forwarded meanwhile,
+    /// and the error is the result of that.
+    async fn ask_store(
+        &self,
+        context: &RequestContext,
+        unvaried: &Key,
+        may_coalesce: &mut bool,
+    ) -> Result<(Key, Option<Arc<CachedFeed>>), Box<Attempt>> {
+        let mut lookup = pin!(self.cache.resolve(unvaried, &context.request.headers, |key| context.target(key)));
+        // These are for a feed, and the origin's answer would cost them their tag.
+        if context.conditions.wants_delta || !context.conditions.tags.is_empty() || context.view().is_some() {
+            return Ok(lookup.await);
+        }
+        if let Some(resolved) = self.clock.within(STORE_WAIT, &mut lookup).await {
+            return Ok(resolved);
+        }
+        let mut lookup = lookup.fuse();
+        let attempt = tokio::select! {
+            biased;
+            resolved @ (_, Some(_)) = &mut lookup => return Ok(resolved),
+            attempt = self.misses.on_miss(context, unvaried.clone(), None, may_coalesce) => attempt,
+        };
+        let has_failed = matches!(&attempt, Attempt::Answered(answer) if answer.response.status().is_server_error());
+        // A stored feed is served while its origin fails.
+        if has_failed
+            && miss::looks_like_poll(context, unvaried)
+            && !lookup.is_terminated()
+            && let resolved @ (_, Some(_)) = lookup.await
+        {
+            return Ok(resolved);
+        }
+        Err(Box::new(attempt))
     }
 }

@@ -8,6 +8,7 @@ use http::Response;
 use crate::core::policy::answer::NoDelta;
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::baseline::OriginBaseline;
+use crate::core::policy::degradation::Degradation;
 use crate::core::policy::key::FeedId;
 use crate::net::body::Body;
 
@@ -53,8 +54,6 @@ pub enum PassReason {
     NotAdmitted,
     #[error("no version may be served")]
     Unavailable,
-    #[error("slow readers hold all the memory for large bodies")]
-    OutOfMemory,
     #[error("the store or a worker failed")]
     Error,
     #[error("the feed kept changing during the request")]
@@ -87,6 +86,7 @@ pub struct Outcome {
     pub kind: AnswerKind,
     /// Why the reader got a whole feed.
     pub no_delta: Option<NoDelta>,
+    pub degradation: Option<Degradation>,
     /// It is `None` for private feeds and for the rest of the site.
     pub feed: Option<FeedId>,
     pub baseline: Option<OriginBaseline>,
@@ -112,6 +112,7 @@ impl Answer {
             cache,
             kind,
             no_delta: None,
+            degradation: None,
             feed: None,
             baseline: None,
             lost_304: false,
@@ -123,6 +124,11 @@ impl Answer {
 
     pub fn with_status(mut self, cache: CacheStatus) -> Self {
         self.outcome.cache = cache;
+        self
+    }
+
+    pub fn degraded(mut self, cause: Degradation) -> Self {
+        self.outcome.degradation = Some(cause);
         self
     }
 }

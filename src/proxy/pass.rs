@@ -22,8 +22,9 @@ use crate::core::feed::redirect::Relocation;
 use crate::core::http::conditions::NARROWING;
 use crate::core::http::hops::{self, Hop};
 use crate::core::policy::answer_kind::AnswerKind;
+use crate::core::policy::degradation::Degradation;
 use crate::core::policy::{headers, privacy};
-use crate::engine::{Engine, Upstreams};
+use crate::engine::{Engine, Rejection, SniffError, Upstreams};
 use crate::net::body::Body;
 use crate::net::spool::Spool;
 use crate::net::upstream::Failure;
@@ -50,8 +51,7 @@ pub struct Downloads {
 
 impl Downloads {
     pub fn new(engine: &Engine) -> Self {
-        let beside_store = engine.upstreams.config().store.path.with_file_name(".");
-        Self { spool: Arc::new(Spool::new(beside_store, engine.clock.clone())), upstreams: engine.upstreams.clone() }
+        Self { spool: engine.spool.clone(), upstreams: engine.upstreams.clone() }
     }
 
     pub async fn begin(&self, Answer { response, outcome }: Answer) -> Answer {
@@ -78,6 +78,17 @@ impl Relay<'_> {
     /// Whether the response is a 304 to a validator that we put in place of the client's.
     pub fn is_our_304(&self, response: &Response<Body>) -> bool {
         response.status() == StatusCode::NOT_MODIFIED && matches!(self.mode, Forward::Conditional(..))
+    }
+
+    /// Hands on a response that was not taken as a feed.
+    pub fn finish_unsniffed(self, error: SniffError) -> Answer {
+        match error {
+            SniffError::Rejected(Rejection::OutOfMemory(_), response) => {
+                self.finish(response).degraded(Degradation::Passed)
+            }
+            SniffError::Rejected(_, response) => self.finish(response),
+            SniffError::Broken(status, cause) => error::gateway_error(self.context, status, &cause),
+        }
     }
 
     pub fn finish(self, mut response: Response<Body>) -> Answer {

@@ -18,18 +18,19 @@ use crate::core::codec::Effort;
 use crate::core::digest::{Digest, Hasher};
 use crate::core::feed::{Document, ParsedFeed};
 use crate::core::history::{self, Validator};
-use crate::core::http::coding::Offer;
+use crate::core::http::coding::{Coding, Offer};
 use crate::core::http::tag::{Tag, Variant};
 use crate::core::http::{date, probe};
 use crate::core::policy::answer::{self, CurrentVersion, Decision, NoDelta};
-use crate::core::policy::answer_kind::AnswerKind;
+use crate::core::policy::degradation::Degradation;
 use crate::core::policy::headers::{self, Compressible, ResponseHeaders};
 use crate::core::policy::privacy::has_ambient_credentials;
 use crate::core::policy::unshared::Unshared;
 use crate::core::policy::validation::Validators;
 use crate::core::time::{DAY, Time};
 use crate::engine::{
-    CacheEntry, EncodedBody, Engine, Evidence, FeedCache, SniffError, SniffedFeed, Sniffer, UnsharedFeeds,
+    CacheEntry, EncodedBody, Engine, Evidence, FeedCache, FetchedFeed, OutgoingBodies, Requester, SniffedFeed, Sniffer,
+    UnsharedFeeds,
 };
 use crate::net::body::Body;
 use crate::runtime::cache::weighted_lru;
@@ -56,6 +57,7 @@ pub struct PrivateHandler {
     unshared: Arc<UnsharedFeeds>,
     cache: Arc<FeedCache>,
     sniffer: Arc<Sniffer>,
+    outgoing: Arc<OutgoingBodies>,
     workers: Workers,
     clock: Clock,
 }
@@ -106,6 +108,7 @@ impl PrivateHandler {
             unshared: engine.unshared.clone(),
             cache: engine.cache.clone(),
             sniffer: engine.sniffer.clone(),
+            outgoing: engine.outgoing.clone(),
             workers: engine.workers.clone(),
             clock: engine.clock.clone(),
         }
@@ -120,10 +123,9 @@ impl PrivateHandler {
         if !relay.has_document(&response) {
             return self.without_document(context, response, relay, Some(cause));
         }
-        match self.sniffer.sniff(response, &context.settings, None).await {
-            Ok(sniffed) => self.answer_from(context, *sniffed, cause).await,
-            Err(SniffError::Rejected(_, response)) => relay.finish(response),
-            Err(SniffError::Broken(status, cause)) => error::gateway_error(context, status, &cause),
+        match self.sniffer.sniff(response, &context.settings, Requester::Client).await {
+            Ok(sniffed) => self.answer_from(context, *sniffed, relay, cause).await,
+            Err(error) => relay.finish_unsniffed(error),
         }
     }
 
@@ -180,9 +182,26 @@ impl PrivateHandler {
     }
 
     /// Answers from the document that this very request got.
-    pub async fn answer_from(&self, context: &RequestContext, mut sniffed: SniffedFeed, cause: Unshared) -> Answer {
-        let (reservation, feed) = (std::mem::take(&mut sniffed.response.reservation), sniffed.feed.clone());
-        let mut answer = self.compare(context, sniffed).await;
+    pub async fn answer_from(
+        &self,
+        context: &RequestContext,
+        mut sniffed: SniffedFeed,
+        relay: Relay<'_>,
+        cause: Unshared,
+    ) -> Answer {
+        if sniffed.feed.document.is_none() {
+            sniffed = match self.sniffer.parse(sniffed.response, &context.settings, Requester::Client).await {
+                Ok(parsed) => *parsed,
+                Err(error) => return relay.finish_unsniffed(error),
+            };
+        }
+        let SniffedFeed { feed, response } = sniffed;
+        let Some(mut answer) = self.compare(context, &feed, response.encoded()).await else {
+            return relay.finish(response.into_response());
+        };
+        if self.outgoing.admit(&mut answer.response, None).await.is_err() {
+            answer = relay.finish(response.into_response()).degraded(Degradation::Passed);
+        }
         // libcurl drops a body whose date is not after the one it asked with, and its caller keeps the tag.
         let is_kept = date::of(&feed.headers, &LAST_MODIFIED) > context.conditions.modified_since;
         if let Some(date) = feed.headers.get(LAST_MODIFIED).filter(|_| is_kept && answer.response.status().is_success())
@@ -190,15 +209,20 @@ impl PrivateHandler {
             answer.response.headers_mut().insert(LAST_MODIFIED, date.clone());
         }
         self.report(context, &mut answer, cause, Evidence::Document(&feed));
-        Answer { response: reservation.hold_until_sent(answer.response).await, outcome: answer.outcome }
+        answer
     }
 
     /// Makes a 304, a delta or the whole feed, by what the reader's tag stands for.
-    async fn compare(&self, context: &RequestContext, SniffedFeed { feed, response }: SniffedFeed) -> Answer {
-        let Some(document) = feed.document else { return Answer::new(AnswerKind::Passed, response.into_response()) };
+    async fn compare(
+        &self,
+        context: &RequestContext,
+        feed: &FetchedFeed,
+        as_sent: Option<(Coding, Bytes)>,
+    ) -> Option<Answer> {
+        let document = feed.document.clone()?;
         let (settings, now) = (&context.settings, self.clock.now());
         let condition = Validators::of(&feed.headers, now).condition();
-        let shared = response_headers(context, feed.headers, feed.baseline.is_compressed());
+        let shared = response_headers(context, feed.headers.clone(), feed.baseline.is_compressed());
 
         // Changes in ignored elements are held back until the day turns.
         let has_ignored = feed.fingerprints.without_ignored != feed.fingerprints.without_stamps;
@@ -259,7 +283,7 @@ impl PrivateHandler {
                 let codings = reply.codings_for_whole();
                 let ours = self.compress_once(plain, codings).await;
                 // The origin may have had more time to compress than we have.
-                let body = match response.encoded() {
+                let body = match as_sent {
                     Some((coding, bytes)) if codings.has(coding) && bytes.len() < ours.bytes.len() => {
                         EncodedBody { bytes, variant: Some(Variant { coding, quick: true }) }
                     }
@@ -269,7 +293,7 @@ impl PrivateHandler {
             }
         };
         answer.outcome.baseline = Some(feed.baseline);
-        answer
+        Some(answer)
     }
 
     async fn compress_once(&self, plain: Bytes, offer: Offer) -> EncodedBody {

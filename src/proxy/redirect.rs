@@ -7,6 +7,7 @@ use http::header::{CACHE_CONTROL, CONTENT_TYPE, LOCATION};
 use http::uri::Scheme;
 use http::{HeaderValue, Response, StatusCode};
 
+use super::STORE_WAIT;
 use super::context::RequestContext;
 use super::outcome::Answer;
 use crate::config::{Address, RedirectForm, bare_host};
@@ -14,9 +15,9 @@ use crate::core::feed::redirect::Relocation;
 use crate::core::http::hops::X_FORWARDED_HOST;
 use crate::core::http::location::Rewrite;
 use crate::core::policy::answer_kind::AnswerKind;
-use crate::core::time::Time;
 use crate::engine::{FeedCache, NegativeEntry};
 use crate::net::body::Body;
+use crate::runtime::clock::Clock;
 
 /// Without a limit a browser keeps a 301 or a 410 for good, and a mistaken rule could not be taken back.
 const CACHED: HeaderValue = HeaderValue::from_static("max-age=86400");
@@ -51,12 +52,20 @@ pub fn configured(context: &RequestContext) -> Option<Relocation> {
 }
 
 /// With a `cache`, the outcome names the feed that used to be here, so that the statistics can compare with it.
-pub async fn answer(context: &RequestContext, relocation: Relocation, cache: Option<&FeedCache>, now: Time) -> Answer {
+pub async fn answer(
+    context: &RequestContext,
+    relocation: Relocation,
+    cache: Option<&FeedCache>,
+    clock: &Clock,
+) -> Answer {
     let mut answer = announce(&relocation, context.settings.redirect_form);
-    if let Some(cache) = cache.filter(|_| !context.is_private()) {
-        let (key, feed) = cache.resolve(&context.key(), &context.request.headers, |key| context.target(key)).await;
+    let (unvaried, headers) = (context.key(), &context.request.headers);
+    if let Some(cache) = cache.filter(|_| !context.is_private())
+        && let Some((key, feed)) =
+            clock.within(STORE_WAIT, cache.resolve(&unvaried, headers, |key| context.target(key))).await
+    {
         if feed.is_none() {
-            cache.negative.put(&key, NegativeEntry::Inconclusive, now);
+            cache.negative.put(&key, NegativeEntry::Inconclusive, clock.now());
         }
         (answer.outcome.feed, answer.outcome.baseline) = (Some(key.id()), feed.map(|feed| feed.status.baseline));
     }

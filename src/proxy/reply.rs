@@ -203,7 +203,9 @@ impl Reply<'_> {
             }
             Selection::Part(part) => {
                 headers.extend(content_range(format!("{}-{}", part.start, part.end - 1)));
-                self.send(StatusCode::PARTIAL_CONTENT, headers, body.bytes.slice(part))
+                // A slice would keep the whole document in memory for as long as its reader takes.
+                let part = if part.len() == length { body.bytes } else { Bytes::copy_from_slice(&body.bytes[part]) };
+                self.send(StatusCode::PARTIAL_CONTENT, headers, part)
             }
             Selection::Unsatisfiable => {
                 let mut refusal =

@@ -13,16 +13,18 @@ use moka::sync::Cache;
 use super::context::RequestContext;
 use super::hit::{HitHandler, wants_body};
 use super::outcome::{Attempt, CacheStatus, PassReason};
-use super::pass;
 use super::private::PrivateHandler;
+use super::{error, pass};
 use crate::core::digest::{Digest, Hasher};
 use crate::core::http::fields::Fields;
 use crate::core::http::{hops, list, remove_where};
+use crate::core::policy::degradation::Degradation;
 use crate::core::policy::headers::is_cors;
 use crate::core::policy::unshared::Unshared;
 use crate::core::time::DAY;
 use crate::engine::{
-    CacheEntry, CachedFeed, Engine, FeedCache, FetchedFeed, RefreshResult, Refresher, SniffError, Sniffer,
+    CacheEntry, CachedFeed, Engine, FeedCache, FetchedFeed, RefreshResult, Refresher, Rejection, Requester, SniffError,
+    Sniffer,
 };
 use crate::runtime::cache::weighted_lru;
 use crate::runtime::clock::Clock;
@@ -127,13 +129,21 @@ impl VariantHandler {
         if !relay.has_document(&response) {
             return passed(self.private.without_document(context, response, relay, None));
         }
-        let sniffed = match self.sniffer.sniff(response, &context.settings, None).await {
+        let mut sniffed = match self.sniffer.sniff(response, &context.settings, Requester::Client).await {
             Ok(sniffed) => sniffed,
-            Err(SniffError::Rejected(_, response)) if context.view().is_none() => {
-                return passed(relay.finish(response));
+            // The origin's answer would take our tag from a reader that has one.
+            Err(SniffError::Rejected(Rejection::OutOfMemory(_), _)) if !context.conditions.tags.is_empty() => {
+                return Attempt::Answered(error::busy(Degradation::Refused));
             }
-            Err(_) => return self.hits.on_hit(context, feed).await,
+            Err(error @ SniffError::Rejected(..)) if context.view().is_none() => {
+                return passed(relay.finish_unsniffed(error));
+            }
+            Err(error) => {
+                drop(error);
+                return self.hits.on_hit(context, feed).await;
+            }
         };
+        sniffed.feed.release();
         // A difference may be only a new post.
         if !is_same(&feed, &sniffed.feed) {
             match Arc::clone(&self.refresher).resync(context.target(feed.key.clone())).await {
@@ -142,11 +152,13 @@ impl VariantHandler {
             }
         }
         if !self.learn(context, &feed, &sniffed.feed) {
-            return passed(self.private.answer_from(context, *sniffed, Unshared::Variant).await);
+            return passed(self.private.answer_from(context, *sniffed, relay, Unshared::Variant).await);
         }
         let now = self.clock.now();
         feed.mark_requested(now);
-        if has_same_content(&feed, &sniffed.feed) {
+        let is_current = has_same_content(&feed, &sniffed.feed);
+        drop(sniffed);
+        if is_current {
             self.hits.serve(context, feed, CacheStatus::Miss, now).await
         } else {
             self.hits.on_hit(context, feed).await

@@ -15,11 +15,27 @@ use super::threads;
 
 /// A flag by which the work tells its waiters that it has begun its last step.
 #[derive(Clone, Default)]
-pub struct Finishing(Arc<AtomicBool>);
+pub struct Finishing(Arc<AtomicBool>, Arc<Mutex<Stage>>);
+
+/// What the work is waiting for. Its waiters may have more patience with one than with another.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Stage {
+    /// Another machine.
+    #[default]
+    Remote,
+    /// A turn to ask another machine.
+    Queued,
+    /// This machine's memory, processors or disk.
+    Local,
+}
 
 impl Finishing {
     pub fn set(&self) {
         self.0.store(true, Ordering::Release);
+    }
+
+    pub fn enter(&self, stage: Stage) {
+        *self.1.lock() = stage;
     }
 }
 
@@ -41,6 +57,10 @@ impl<V: Clone> Flight<V> {
     /// Returns when the work has ended, in whatever way.
     pub async fn wait(&mut self) {
         self.result.wait_for(Option::is_some).await.ok();
+    }
+
+    pub fn stage(&self) -> Stage {
+        *self.finishing.1.lock()
     }
 
     pub fn is_finishing(&self) -> bool {

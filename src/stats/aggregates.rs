@@ -9,6 +9,7 @@ use super::tracker::PollTracker;
 use crate::core::http::coding::Offer;
 use crate::core::policy::answer::NoDelta;
 use crate::core::policy::answer_kind::AnswerKind;
+use crate::core::policy::degradation::Degradation;
 use crate::core::policy::key::FeedId;
 use crate::core::time::Time;
 
@@ -17,6 +18,7 @@ pub struct AnonymousSample {
     pub time: Time,
     pub outcome: AnswerKind,
     pub no_delta: Option<NoDelta>,
+    pub degradation: Option<Degradation>,
     pub feed: Option<FeedId>,
     pub sent: u64,
     pub saved: i64,
@@ -41,6 +43,7 @@ impl AnonymousSample {
             time: request.time,
             outcome: request.outcome,
             no_delta: request.no_delta,
+            degradation: request.degradation,
             feed: request.feed,
             sent: request.sent,
             saved: baseline.and_then(|baseline| baseline.checked_signed_diff(request.sent)).unwrap_or(0),
@@ -82,6 +85,9 @@ impl Aggregates {
             let is_registered = self.feeds.count(sample);
             let counts = self.series.at(sample.time);
             counts.outcomes.count(sample.outcome, sample.sent);
+            if let Some(cause) = sample.degradation {
+                counts.degraded.count(cause, sample.sent);
+            }
             let is_feed_only = !matches!(sample.outcome, AnswerKind::Passed | AnswerKind::Service | AnswerKind::Error);
             if is_registered || is_feed_only {
                 counts.count_for_feed(sample);

@@ -8,6 +8,7 @@ use super::aggregates::AnonymousSample;
 use super::report::{Saved, Share, Traffic};
 use crate::core::policy::answer::NoDelta;
 use crate::core::policy::answer_kind::AnswerKind;
+use crate::core::policy::degradation::Degradation;
 
 pub trait Merge {
     fn merge_from(&mut self, other: &Self);
@@ -100,6 +101,18 @@ pub trait Label: Copy + PartialEq + 'static {
 }
 
 impl Label for NoDelta {
+    const ALL: &[Self] = &Self::ALL;
+
+    fn name(self) -> &'static str {
+        self.name()
+    }
+
+    fn meaning(self) -> String {
+        self.to_string()
+    }
+}
+
+impl Label for Degradation {
     const ALL: &[Self] = &Self::ALL;
 
     fn name(self) -> &'static str {
@@ -218,13 +231,15 @@ pub struct SiteCounts {
     pub outcomes: Breakdown<AnswerKind>,
     #[serde(rename = "no_delta")]
     pub no_delta: Breakdown<NoDelta>,
+    #[serde(rename = "degraded")]
+    pub degraded: Breakdown<Degradation>,
     #[serde(rename = "fetches")]
     pub fetches: u64,
     #[serde(rename = "forwarded")]
     pub forwarded: u64,
 }
 
-merge_fields!(SiteCounts: traffic, added, outcomes, no_delta, fetches, forwarded);
+merge_fields!(SiteCounts: traffic, added, outcomes, no_delta, degraded, fetches, forwarded);
 
 impl SiteCounts {
     pub fn count_for_feed(&mut self, sample: &AnonymousSample) {

@@ -9,6 +9,7 @@ use crate::core::http::coding::Offer;
 use crate::core::policy::answer::NoDelta;
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::baseline::OriginBaseline;
+use crate::core::policy::degradation::Degradation;
 use crate::core::policy::key::{FeedId, Key};
 use crate::core::time::Time;
 
@@ -18,6 +19,7 @@ pub struct RequestSample {
     pub time: Time,
     pub outcome: AnswerKind,
     pub no_delta: Option<NoDelta>,
+    pub degradation: Option<Degradation>,
     /// This is `None` for private feeds and the rest of the site. It may name a feed that was never fetched.
     pub feed: Option<FeedId>,
     /// The size of the HTTP response, headers included.

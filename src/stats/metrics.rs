@@ -8,6 +8,7 @@ use prometheus_client::registry::Registry;
 use super::counts::{Breakdown, Label, SiteCounts, Sum};
 use super::feeds::FeedTable;
 use super::report::Saved;
+use crate::core::policy::degradation::Degradation;
 
 type Labelled = Family<[(&'static str, &'static str); 1], Counter>;
 
@@ -39,11 +40,17 @@ pub fn text(all_time: &SiteCounts, feeds: &FeedTable, is_saving: bool) -> Result
     let mut registry = Registry::with_prefix("deltafeed");
     let (requests, bytes) = (|sum: Sum| sum.count, |sum: Sum| sum.total);
     let traffic = &all_time.traffic;
+    let degraded = |is_stale: bool| {
+        let causes = Degradation::ALL.into_iter().filter(|cause| cause.is_stale() == is_stale);
+        family("cause", causes.map(|cause| (cause.name(), all_time.degraded.of(cause).count)))
+    };
     for (name, help, family) in [
         ("requests", "Answers, for feeds and the rest of the site", shares("outcome", &all_time.outcomes, requests)),
         ("sent_bytes", "HTTP bytes of all answers, heads included", shares("outcome", &all_time.outcomes, bytes)),
         ("no_delta_requests", "Whole feeds sent", shares("reason", &all_time.no_delta, requests)),
         ("no_delta_sent_bytes", "Bytes of whole feeds sent", shares("reason", &all_time.no_delta, bytes)),
+        ("stale_answers", "Answers from an older version than was due", degraded(true)),
+        ("overload_answers", "Feed requests that were refused or passed on for want of a turn", degraded(false)),
         // A counter can't fall, so gains and losses are counted apart.
         (
             "saved_bytes",

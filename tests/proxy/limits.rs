@@ -1,14 +1,6 @@
 //! How many feeds, versions and fetches the proxy takes on, and what readers get past that.
 
-use std::convert::Infallible;
-
-use bytes::Bytes;
-use futures_util::{StreamExt, stream};
-use http::Response;
-use http_body_util::StreamBody;
-use hyper::body::Frame;
-
-use crate::rig::{Blog, DAY, FEED, MINUTE, Page, REFRESH, Rig, SECOND};
+use crate::rig::{Blog, DAY, FEED, REFRESH, Rig, SECOND};
 
 /// Only a feed with a history has a date.
 async fn is_kept(rig: &Rig, host: &str, target: &str) -> bool {
@@ -88,27 +80,4 @@ async fn fetches_past_max_fetches_wait_and_their_readers_get_the_stored_version(
     rig.origin.release();
     rig.settle().await;
     assert_eq!(rig.origin.take_requests().len(), 3);
-}
-
-#[tokio::test]
-async fn with_no_memory_left_for_it_a_large_feed_streams_through() {
-    let large = Blog::rss().with_posts(3).render().replace("<channel>", &format!("<channel>{}", " ".repeat(1 << 20)));
-    let rig = Rig::setup().top("memory = '2MiB'").serving(Page::new("application/rss+xml", large.clone())).await;
-    let start = Bytes::from(large[..large.len() - 10].to_owned());
-    rig.origin.handle("/stalls", move |_| {
-        let frames = stream::iter([Ok::<_, Infallible>(Frame::data(start.clone()))]).chain(stream::pending());
-        async {
-            Response::builder().header("content-type", "application/rss+xml").body(StreamBody::new(frames)).unwrap()
-        }
-    });
-    let stalled = rig.get("/stalls").spawn();
-    rig.origin.received(1).await;
-    rig.run_until_idle().await;
-    let answer = rig.get(FEED).await;
-    assert_eq!((answer.text() == large, answer.header("last-modified")), (true, None));
-
-    rig.advance(MINUTE);
-    stalled.abort();
-    rig.run_until_idle().await;
-    assert!(rig.get(FEED).await.header("last-modified").is_some());
 }

@@ -261,6 +261,7 @@ async fn what_cannot_be_cut_safely_is_served_whole_for_a_reason() {
         (shape(Atom, &[("$", "<a:entry/>")]), Opaque::Scattered),
         (in_post(&("<a>".repeat(50_000) + &"</a>".repeat(50_000))), Opaque::TooComplex),
         (in_post(&format!("<a{attributes}/>")), Opaque::TooComplex),
+        (shape(Json, &[("\"language\"", &("\"title\": 0, ".repeat(300_000) + "\"language\""))]), Opaque::TooComplex),
         (shape(Rss, &[("<rss ", &format!("<rss xmlns='{long}' "))]), Opaque::TooComplex),
         (shape(Atom, &[("<feed ", &format!("<feed xml:base='{long}' "))]), Opaque::TooComplex),
     ] {
@@ -332,7 +333,7 @@ fn hostile_repeats_are_read_once() {
         (Rss, "<item>", format!("<item a='{}'>", many("&"))),
         (Rss, "café", many("&]")),
         (Json, "\"en\"", many("[") + &many("]")),
-        (Json, "\"language\"", many("\"title\": 0, ") + "\"language\""),
+        (Json, "\"language\"", format!("\"title\": {}, ", "1".repeat(300)).repeat(9000) + "\"language\""),
     ]
     .into_iter()
     .enumerate()

@@ -131,9 +131,9 @@ async fn a_renderer_needs_only_the_log_to_make_a_delta() {
     let old_tag = parts.refresh().await.current.tag;
     parts.publish(&mut blog);
     let feed = parts.refresh().await;
-    let Engine { store, memory, workers, clock, .. } = &parts.engine;
+    let Engine { store, memory, work, workers, clock, .. } = &parts.engine;
     let (bodies, bases) = (Arc::new(BodyCache::new(MEMORY)), Arc::new(BaseIndex::new(MEMORY, store.clone())));
-    let renderer = Renderer::new(memory, store.clone(), bodies, bases, workers.clone(), clock.clone());
+    let renderer = Renderer::new(memory, store.clone(), bodies, bases, work.clone(), workers.clone(), clock.clone());
     let render = async |tag: String| {
         let headers = HeaderMap::from_iter([(http::header::IF_NONE_MATCH, tag.parse().unwrap())]);
         let request = RenderRequest {

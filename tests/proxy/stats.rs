@@ -57,6 +57,7 @@ impl Fixture {
     /// A whole feed of 1000 bytes.
     fn sample(&self, target: &str, client: u32, agent: &str) -> RequestSample {
         RequestSample {
+            degradation: None,
             time: self.now,
             outcome: AnswerKind::Whole,
             no_delta: None,

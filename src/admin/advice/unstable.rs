@@ -7,8 +7,8 @@ use bytes::Bytes;
 use super::churn::{self, MIN_STEPS, STEPS};
 use super::context::FeedContext;
 use super::{Finding, words};
-use crate::core::feed::{Document, Format};
-use crate::core::history::{Difference, HOLD_BACK, LogHead, Part};
+use crate::core::feed::Format;
+use crate::core::history::{Difference, HOLD_BACK, LogHead, Part, StoredDocument};
 use crate::core::time::Time;
 use crate::store::Revision;
 
@@ -62,7 +62,8 @@ pub fn explain(
         return (!may_be_release).then_some(Instability { streak, difference: None, id_name: None });
     };
     let split = |ignore: &[String]| {
-        let split = |bytes: &Bytes| Document::split(bytes.clone(), head.media.clone(), ignore).ok();
+        let split =
+            |bytes: &Bytes| head.split(StoredDocument { bytes: bytes.clone(), media: head.media.clone() }, ignore).ok();
         split(&pair[1]).zip(split(&pair[0]))
     };
     let (earlier, later) = split(ignored)?;

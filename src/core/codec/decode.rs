@@ -79,7 +79,21 @@ impl Received {
     }
 
     pub fn decode(self, coded: &[u8], limit: usize) -> Result<Vec<u8>, DecodeError> {
-        let mut plain = Vec::new();
+        self.decode_into(Vec::new(), coded, limit)
+    }
+
+    /// Decodes a body whose `decoded_length` is known, without the spare capacity of a growing buffer.
+    pub fn decode_exact(self, coded: &[u8], length: usize) -> Result<Vec<u8>, DecodeError> {
+        self.decode_into(Vec::with_capacity(length), coded, length)
+    }
+
+    /// Measures the decoded body without holding it.
+    pub fn decoded_length(self, coded: &[u8], limit: usize) -> Result<usize, DecodeError> {
+        let length = io::copy(&mut self.reader(coded)?.take((limit as u64).saturating_add(1)), &mut io::sink())?;
+        usize::try_from(length).ok().filter(|length| *length <= limit).ok_or(DecodeError::TooLarge)
+    }
+
+    fn decode_into(self, mut plain: Vec<u8>, coded: &[u8], limit: usize) -> Result<Vec<u8>, DecodeError> {
         self.reader(coded)?.take((limit as u64).saturating_add(1)).read_to_end(&mut plain)?;
         if plain.len() > limit {
             return Err(DecodeError::TooLarge);

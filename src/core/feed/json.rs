@@ -3,15 +3,18 @@
 use std::fmt;
 
 use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::de::{Deserializer, Error, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::byte_view::ByteView;
 use super::xml::prolog::is_space;
-use super::{
-    Document, Fields, Flaw, Flaws, Format, Item, Link, MAX_ITEMS, Opaque, ParsedFeed, Span, SplitError, Unusable,
-};
+use super::{Document, Fields, Flaw, Flaws, Format, Item, Link, Opaque, ParsedFeed, Span, SplitError, Unusable};
 use crate::core::http::media::MediaType;
+
+/// The members of a larger object are not read, because their index would be many times its size.
+const MAX_MEMBERS: usize = 10_000;
+/// A longer list of hubs is not read.
+const MAX_HUBS_LEN: usize = 64 << 10;
 
 /// An object's members in order, each value still as it was written.
 struct Members<'a>(Vec<(String, &'a RawValue)>);
@@ -27,7 +30,13 @@ impl<'de> Deserialize<'de> for Members<'de> {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Members)
+                let members = std::iter::from_fn(|| map.next_entry().transpose()).take(MAX_MEMBERS + 1);
+                let members: Vec<_> = members.collect::<Result<_, _>>()?;
+                if members.len() > MAX_MEMBERS {
+                    Err(A::Error::custom("too many members"))
+                } else {
+                    Ok(Members(members))
+                }
             }
         }
         deserializer.deserialize_map(InOrder)
@@ -46,13 +55,21 @@ fn is_feed(members: &[(String, &RawValue)], is_labelled: bool) -> bool {
             && (is_labelled || (has_bare_version && has_own_member)))
 }
 
-pub fn split(text: &ByteView<'_>, media: &MediaType, ignore: &[String]) -> Result<ParsedFeed, SplitError> {
+pub fn split(
+    text: &ByteView<'_>,
+    media: &MediaType,
+    ignore: &[String],
+    max_items: usize,
+) -> Result<ParsedFeed, SplitError> {
     let is_labelled = media.essence == "application/feed+json";
     let mut values = serde_json::Deserializer::from_str(&text.view).into_iter::<Members<'_>>();
     let members = match values.next() {
         Some(Ok(Members(members))) => members,
         Some(Err(error)) if error.is_eof() => return Err(SplitError::Unusable(Unusable::CutShort)),
         Some(Err(error)) if text.view.contains("jsonfeed.org") || (is_labelled && text.view.contains("\"items\"")) => {
+            if error.is_data() {
+                return Err(SplitError::Opaque(Opaque::TooComplex));
+            }
             let line_start: usize =
                 text.view.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
             return Err(SplitError::Opaque(Opaque::Markup(text.offset(line_start + error.column()))));
@@ -83,23 +100,27 @@ pub fn split(text: &ByteView<'_>, media: &MediaType, ignore: &[String]) -> Resul
         match name.as_str() {
             "items" if parsed.items_offset.is_some() => return Err(SplitError::Opaque(Opaque::Scattered)),
             "items" => {
-                let items: Vec<&RawValue> = serde_json::from_str(value.get())
-                    .map_err(|_| SplitError::Opaque(Opaque::Markup(text.offset(range.start))))?;
-                if items.len() > MAX_ITEMS {
+                let malformed = |_| SplitError::Opaque(Opaque::Markup(text.offset(range.start)));
+                // Counting them takes no memory, and is needed only if there is room for so many.
+                if range.len() > 2 * max_items
+                    && serde_json::from_str::<Vec<IgnoredAny>>(value.get()).map_err(malformed)?.len() > max_items
+                {
                     return Err(SplitError::Opaque(Opaque::TooComplex));
                 }
+                let items: Vec<&RawValue> = serde_json::from_str(value.get()).map_err(malformed)?;
                 parsed.items_offset = Some(text.offset(range.start + 1));
                 for item in items {
                     let range = text.locate(item.get());
-                    note_white_space(text, frame_from..range.start, &mut parsed.stamps);
+                    note_white_space(text, frame_from..range.start, &mut parsed, max_items)?;
                     frame_from = range.end;
                     let item = read_item(text, item, ignore, &mut parsed);
                     parsed.items.push(item);
+                    check_weight(&parsed, max_items)?;
                 }
             }
             _ if names(ignore, &name) => parsed.ignored.push(text.span(range)),
             "feed_url" => parsed.own.push.note("self", scalar(text, value).trim()),
-            "hubs" => {
+            "hubs" if range.len() <= MAX_HUBS_LEN => {
                 let hubs: Vec<serde_json::Value> = serde_json::from_str(&text.decode(range)).unwrap_or_default();
                 for url in hubs.iter().filter_map(|hub| hub["url"].as_str()) {
                     parsed.own.push.note("hub", url.trim());
@@ -114,7 +135,7 @@ pub fn split(text: &ByteView<'_>, media: &MediaType, ignore: &[String]) -> Resul
             _ => {}
         }
     }
-    note_white_space(text, frame_from..text.view.len(), &mut parsed.stamps);
+    note_white_space(text, frame_from..text.view.len(), &mut parsed, max_items)?;
     parsed.outside_root.push(text.span(end..text.view.len()));
     Ok(parsed)
 }
@@ -163,18 +184,29 @@ fn read_item(text: &ByteView<'_>, raw: &RawValue, ignore: &[String], parsed: &mu
     item
 }
 
+fn check_weight(parsed: &ParsedFeed, max_items: usize) -> Result<(), SplitError> {
+    if parsed.weight_in_items() > max_items { Err(SplitError::Opaque(Opaque::TooComplex)) } else { Ok(()) }
+}
+
 /// Notes the white space outside strings, in a range that starts outside one.
-fn note_white_space(text: &ByteView<'_>, range: Span, stamps: &mut Vec<Span>) {
+fn note_white_space(
+    text: &ByteView<'_>,
+    range: Span,
+    parsed: &mut ParsedFeed,
+    max_items: usize,
+) -> Result<(), SplitError> {
     let (mut quoted, mut escaped) = (false, false);
     for (at, byte) in range.clone().zip(text.view[range].bytes()) {
         if !quoted && byte.is_ascii_whitespace() {
             let span = text.span(at..at + 1);
-            match stamps.last_mut() {
+            match parsed.stamps.last_mut() {
                 Some(last) if last.end == span.start => last.end = span.end,
-                _ => stamps.push(span),
+                _ => parsed.stamps.push(span),
             }
+            check_weight(parsed, max_items)?;
         }
         quoted ^= byte == b'"' && !escaped;
         escaped = quoted && byte == b'\\' && !escaped;
     }
+    Ok(())
 }

@@ -14,6 +14,7 @@ pub mod markup;
 pub mod permalink;
 mod polling;
 pub mod redirect;
+mod size;
 mod sniff;
 mod xml;
 
@@ -30,6 +31,7 @@ pub use fingerprints::{Fingerprints, exact_fingerprint};
 pub use flaws::{Flaw, Flaws};
 pub use list::list_root;
 pub use polling::{DAYS, PublisherHints, PushLinks, WeekHour};
+pub use size::DocumentSize;
 pub use sniff::{SNIFF_LIMIT, Sniff, sniff};
 pub use xml::syntax::{lenient_reader, push_text, unescape};
 
@@ -263,18 +265,27 @@ pub struct Document {
 impl Document {
     /// `ignore` names elements, or JSON members, whose changes don't count.
     pub fn split(bytes: Bytes, media: MediaType, ignore: &[String]) -> Result<Self, Unusable> {
+        Self::split_up_to(bytes, media, ignore, MAX_ITEMS)
+    }
+
+    /// Like `split`, but the document is opaque if it has more than `max_items`.
+    pub fn split_up_to(bytes: Bytes, media: MediaType, ignore: &[String], max_items: usize) -> Result<Self, Unusable> {
         let text = ByteView::of(&bytes, media.charset.as_deref());
         let parsed = match text.view.trim_start().bytes().next() {
             None => Err(SplitError::Unusable(Unusable::Empty)),
-            Some(b'{') => json::split(&text, &media, ignore),
-            Some(_) => xml::split(&text, ignore),
+            Some(b'{') => json::split(&text, &media, ignore, max_items),
+            Some(_) => xml::split(&text, ignore, max_items),
         };
         let parsed = match parsed {
             Ok(parsed) => Ok(parsed),
             Err(SplitError::Opaque(why)) => Err(why),
             Err(SplitError::Unusable(why)) => return Err(why),
         };
-        Ok(Self { bytes, media, parsed })
+        let mut document = Self { bytes, media, parsed };
+        if document.is_list() && document.size().items > max_items as u64 {
+            document.parsed = Err(Opaque::TooComplex);
+        }
+        Ok(document)
     }
 
     pub fn is_list(&self) -> bool {

@@ -142,7 +142,8 @@ impl LogHead {
             return None;
         }
         let (head, stored) = earlier;
-        let earlier = Document::split(head.without_additions(&stored.bytes)?, stored.media.clone(), ignore).ok()?;
+        let stored = StoredDocument { bytes: head.without_additions(&stored.bytes)?, media: stored.media.clone() };
+        let earlier = head.split(stored, ignore).ok()?;
         let difference = Difference::between(&earlier, later)?;
         Some(format!("in {} versions in a row, {}: {difference}", self.churning, difference.part))
     }

@@ -31,7 +31,7 @@ pub use journal::{Event, Journal};
 pub use renames::Renames;
 
 use crate::core::digest::Digest;
-use crate::core::feed::{Document, Fingerprints, Flaw, Format, Item, ItemId, Opaque, PublisherHints, Span};
+use crate::core::feed::{Document, Fingerprints, Flaw, Format, Item, ItemId, Opaque, PublisherHints, Span, Unusable};
 use crate::core::http::media::MediaType;
 use crate::core::http::tag::Tag;
 use crate::core::time::Time;
@@ -50,6 +50,18 @@ pub struct VersionId {
 impl LogHead {
     pub fn version_id(&self) -> VersionId {
         VersionId { seq: self.seq, date: self.date }
+    }
+
+    /// Splits this version's document, unless it was found opaque: it may have had too many items for the memory.
+    pub fn split(
+        &self,
+        StoredDocument { bytes, media }: StoredDocument,
+        ignore: &[String],
+    ) -> Result<Document, Unusable> {
+        match self.opaque {
+            Some(why) => Ok(Document { bytes, media, parsed: Err(why) }),
+            None => Document::split(bytes, media, ignore),
+        }
     }
 }
 

@@ -6,6 +6,7 @@
 pub mod answer;
 pub mod answer_kind;
 pub mod baseline;
+pub mod degradation;
 pub mod headers;
 pub mod hints;
 pub mod key;

@@ -9,6 +9,7 @@ use super::baseline::OriginBaseline;
 use super::pace::Pace;
 use super::settings::{DEFAULT_VERIFY, Settings};
 use super::validation::{Validation, Validators};
+use crate::core::feed::DocumentSize;
 use crate::core::http::caching;
 use crate::core::time::{DAY, HOUR, MINUTE, SECOND, Time};
 
@@ -73,9 +74,17 @@ pub struct FetchStatus {
     /// The stamp that the site's latest purge had when the last fetch began.
     #[serde(rename = "purge")]
     pub purge: i64,
+    /// The size of the stored version. Records without it have zero.
+    #[serde(rename = "size", default)]
+    pub size: DocumentSize,
 }
 
 impl FetchStatus {
+    /// Where the size of the stored version is not known, that of the origin's last answer is close to it.
+    pub fn document_size(&self) -> DocumentSize {
+        if self.size.bytes > 0 { self.size } else { DocumentSize { bytes: self.baseline.plain, items: 0 } }
+    }
+
     fn refresh(&self, settings: &Settings) -> Duration {
         settings.refresh.unwrap_or_else(|| self.lifetime.unwrap_or(MINUTE).clamp(SECOND, MINUTE))
     }

@@ -95,6 +95,19 @@ impl FeedCache {
         matches!(self.load(target).await, Ok(None))
     }
 
+    /// Like `resolve`, but returns `None` where that would have to ask the store.
+    pub fn resolve_in_memory(&self, unvaried: &Key, request: &HeaderMap) -> Option<(Key, Option<Arc<CachedFeed>>)> {
+        let (mut key, mut entry) = (unvaried.clone(), self.get(unvaried));
+        if let Some(CacheEntry::Varies(names)) = &entry {
+            key = unvaried.varied(names, request);
+            entry = self.get(&key);
+        }
+        match entry {
+            Some(CacheEntry::Feed(feed)) => Some((key, Some(feed))),
+            _ => self.negative.get(&key, self.clock.now()).map(|_| (key, None)),
+        }
+    }
+
     /// Finds a request's full key, by the headers that the origin varies by, and the feed under that key.
     pub async fn resolve(
         &self,

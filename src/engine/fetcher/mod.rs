@@ -1,5 +1,6 @@
 //! Our own requests to an origin, and what their responses mean. Nothing here changes the cache.
 
+mod parse;
 mod sniff;
 
 use std::sync::Arc;
@@ -7,7 +8,8 @@ use std::time::Duration;
 
 use http::header::{ACCEPT, ACCEPT_ENCODING, HOST, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode};
-pub use sniff::{FetchedFeed, Rejection, Requester, SniffError, SniffedFeed, Sniffer};
+pub use parse::{FetchedFeed, Parser};
+pub use sniff::{Rejection, Requester, SniffError, SniffedFeed, Sniffer};
 
 use super::events::{FeedEvent, Listeners};
 use super::feed::CachedFeed;
@@ -23,7 +25,7 @@ use crate::core::policy::validation::Validators;
 use crate::net::body::Body;
 use crate::net::upstream::Failure;
 use crate::runtime::clock::Clock;
-use crate::runtime::workers::Workers;
+use crate::runtime::single_flight::{Finishing, Stage};
 
 pub enum FetchResult {
     Feed(Box<FetchedFeed>),
@@ -72,10 +74,10 @@ impl Fetcher {
         memory: &MemoryBudget,
         has_statistics: bool,
         listeners: Arc<Listeners>,
-        workers: Workers,
+        parser: Parser,
         clock: Clock,
     ) -> Self {
-        let sniffer = Sniffer::new(Requester::Fetcher, memory.fetched_responses, workers, clock.clone());
+        let sniffer = Sniffer::new(memory.fetched_responses, parser, clock.clone());
         Self { sniffer, has_statistics, listeners, clock }
     }
 
@@ -84,17 +86,35 @@ impl Fetcher {
         self.has_statistics || cached.is_some_and(|feed| feed.headers.response.no_transform)
     }
 
-    /// A body that is the same as the `cached` feed's is not parsed again.
+    /// Whether fetches are waiting for memory, and so may hold up those that wait for `max_fetches`.
+    pub fn is_congested(&self) -> bool {
+        self.sniffer.is_congested()
+    }
+
+    /// Fetches a document that no reader is waiting for.
     pub async fn fetch(
         &self,
         target: &Target,
         validators: Option<&Validators>,
         cached: Option<&CachedFeed>,
     ) -> FetchResult {
+        self.refetch(target, validators, cached, &Finishing::default()).await
+    }
+
+    /// A body that is the same as the `cached` feed's is not parsed again.
+    pub async fn refetch(
+        &self,
+        target: &Target,
+        validators: Option<&Validators>,
+        cached: Option<&CachedFeed>,
+        progress: &Finishing,
+    ) -> FetchResult {
         let settings = &target.settings;
+        progress.enter(Stage::Queued);
         let Some(_permit) = self.clock.within(settings.origin_timeout, target.origin.fetches.acquire()).await else {
             return FetchResult::failed("max_fetches were under way for all of origin_timeout");
         };
+        progress.enter(Stage::Remote);
         let requested_at = self.clock.now();
         // Over loopback, compression costs both ends more than it saves.
         let is_local = matches!(target.origin.upstream.authority.host(), "localhost" | "127.0.0.1" | "[::1]");
@@ -106,8 +126,7 @@ impl Fetcher {
         if response.status() != StatusCode::OK {
             return self.without_feed(target, response, validators.is_some());
         }
-        let fingerprints = cached.and_then(|feed| feed.version.head()).map(|head| head.fingerprints);
-        match self.sniffer.sniff(response, settings, fingerprints).await {
+        match self.sniffer.sniff(response, settings, Requester::Fetcher { cached, progress }).await {
             Ok(sniffed) => {
                 let mut feed = sniffed.feed;
                 feed.requested_at = requested_at;

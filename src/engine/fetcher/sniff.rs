@@ -1,28 +1,28 @@
-//! Reads an origin's 200 as far as it takes to learn whether it is a feed, and parses it if it is.
+//! Reads an origin's 200 as far as it takes to learn whether it is a feed, and to its end if it is.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::response::Parts;
-use http::{HeaderMap, Response, StatusCode};
+use http::{Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
 
+use super::parse::{FetchedFeed, ParseError, Parser};
 use crate::config::Settings;
-use crate::core::codec::{DecodeError, Received};
+use crate::core::codec::Received;
 use crate::core::feed::redirect::Relocation;
-use crate::core::feed::{self, Document, Fingerprints, SNIFF_LIMIT, Sniff, Unusable, sniff};
+use crate::core::feed::{SNIFF_LIMIT, Sniff, Unusable, sniff};
 use crate::core::http::coding::Coding;
 use crate::core::http::media::MediaType;
-use crate::core::policy::baseline::OriginBaseline;
-use crate::core::time::Time;
-use crate::engine::memory::{MemoryPool, Reservation};
+use crate::engine::feed::CachedFeed;
+use crate::engine::memory::{LARGE_BODY, MemoryPool, OutOfMemory, Reservation};
 use crate::net::body::Body;
 use crate::net::upstream::Failure;
 use crate::runtime::clock::Clock;
+use crate::runtime::single_flight::{Finishing, Stage};
 use crate::runtime::task::TaskError;
-use crate::runtime::workers::Workers;
 
 /// How long a client waits for more bytes of a page that neither looks nor is labelled like a feed.
 const SNIFF_WAIT: Duration = Duration::from_millis(200);
@@ -31,22 +31,12 @@ const EAGER_ATTEMPTS: usize = 16;
 /// A content coding can need a whole block before it yields a byte, but no more than this.
 const MAX_UNDECIDED: usize = 16 * SNIFF_LIMIT;
 
-/// A feed as the origin sent it.
-#[derive(Clone)]
-pub struct FetchedFeed {
-    pub headers: HeaderMap,
-    pub fingerprints: Fingerprints,
-    pub baseline: OriginBaseline,
-    pub requested_at: Time,
-    /// It is `None` if the bytes are those of the cached version, and so were not parsed.
-    pub document: Option<Arc<Document>>,
-}
-
 /// A response that was read to its end, with the memory that it counts against.
 pub struct BufferedResponse {
-    parts: Parts,
-    raw: Bytes,
-    pub reservation: Reservation,
+    pub(super) parts: Parts,
+    pub(super) raw: Bytes,
+    pub(super) coding: Received,
+    reservation: Reservation,
 }
 
 impl BufferedResponse {
@@ -56,7 +46,7 @@ impl BufferedResponse {
 
     /// The body as the origin sent it, if that was in a coding that we also have.
     pub fn encoded(&self) -> Option<(Coding, Bytes)> {
-        let Some(Received::Coded(coding)) = Received::of(&self.parts.headers) else { return None };
+        let Received::Coded(coding) = self.coding else { return None };
         Some((coding, self.raw.clone()))
     }
 
@@ -79,8 +69,8 @@ pub enum Rejection {
     TooLarge,
     #[error("the feed took longer than origin_timeout to arrive")]
     TooSlow,
-    #[error("too many large answers are arriving for `memory` to hold")]
-    OutOfMemory,
+    #[error(transparent)]
+    OutOfMemory(OutOfMemory),
     /// The response has the `Relocation` among its extensions.
     #[error("the origin answered with a <redirect> document")]
     Redirect,
@@ -103,30 +93,45 @@ pub enum SniffError {
 }
 
 /// Whose request a response answers.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Requester {
+#[derive(Clone, Copy)]
+pub enum Requester<'a> {
     Client,
-    Fetcher,
+    /// Our own fetch, which is to replace `cached`. It tells the readers who wait how far it has come.
+    Fetcher {
+        cached: Option<&'a CachedFeed>,
+        progress: &'a Finishing,
+    },
+}
+
+impl Requester<'_> {
+    /// How long to wait for memory. A client has the origin's response to fall back on.
+    pub(super) fn max_wait(self, settings: &Settings) -> Duration {
+        if let Self::Client = self { settings.stale_wait } else { settings.origin_timeout }
+    }
+
+    pub(super) fn enter(self, stage: Stage) {
+        if let Self::Fetcher { progress, .. } = self {
+            progress.enter(stage);
+        }
+    }
 }
 
 pub struct Sniffer {
-    requester: Requester,
-    pool: MemoryPool,
-    workers: Workers,
+    pool: Arc<MemoryPool>,
+    parser: Parser,
     clock: Clock,
 }
 
 impl Sniffer {
-    pub fn new(requester: Requester, memory: u64, workers: Workers, clock: Clock) -> Self {
-        Self { requester, pool: MemoryPool::new(memory), workers, clock }
+    pub fn new(memory: u64, parser: Parser, clock: Clock) -> Self {
+        Self { pool: MemoryPool::new(memory), parser, clock }
     }
 
-    /// A body whose exact fingerprint is that of `cached` is not parsed again.
     pub async fn sniff(
         &self,
         response: Response<Body>,
         settings: &Settings,
-        cached: Option<Fingerprints>,
+        requester: Requester<'_>,
     ) -> Result<Box<SniffedFeed>, SniffError> {
         let media = MediaType::of(response.headers());
         let Some(coding) = Received::of(response.headers()).filter(|_| media.may_be_feed()) else {
@@ -135,47 +140,32 @@ impl Sniffer {
         if response.body().size_hint().lower() > settings.max_feed_size as u64 {
             return Err(SniffError::Rejected(Rejection::TooLarge, response));
         }
-        let (mut response, verdict) = self.buffer(response, &media, coding, settings).await?;
+        let (mut response, verdict) = self.buffer(response, &media, coding, settings, requester).await?;
         if verdict == Sniff::Undecided
             && let Err(why) = sniff_whole(&mut response, &media, coding)
         {
             return Err(response.reject(why));
         }
+        self.parse(response, settings, requester).await
+    }
 
-        let (raw, limit) = (response.raw.clone(), settings.max_feed_size);
-        let plain: Bytes = if coding == Received::Identity {
-            raw
-        } else {
-            match self.workers.spawn(move || coding.decode(&raw, limit)).await {
-                Ok(Ok(plain)) => plain.into(),
-                Ok(Err(DecodeError::TooLarge)) => return Err(response.reject(Rejection::TooLarge)),
-                Ok(Err(broken)) => return Err(SniffError::Broken(StatusCode::BAD_GATEWAY, broken.to_string())),
-                Err(failed) => return Err(response.reject(Rejection::Failed(failed))),
-            }
-        };
-        // What our own fetches decode is bounded by `max_fetches`.
-        if self.requester == Requester::Client && !self.pool.try_reserve(&mut response.reservation, plain.len()) {
-            return Err(response.reject(Rejection::OutOfMemory));
+    /// The last step of `sniff`, for a response whose document has been released meanwhile.
+    pub async fn parse(
+        &self,
+        response: BufferedResponse,
+        settings: &Settings,
+        requester: Requester<'_>,
+    ) -> Result<Box<SniffedFeed>, SniffError> {
+        match self.parser.parse(&response, settings, requester).await {
+            Ok(feed) => Ok(Box::new(SniffedFeed { feed, response })),
+            Err(ParseError::Rejected(why)) => Err(response.reject(why)),
+            Err(ParseError::Broken(cause)) => Err(SniffError::Broken(StatusCode::BAD_GATEWAY, cause)),
         }
+    }
 
-        let hop_by_hop = response.parts.extensions.get().copied().unwrap_or_default();
-        let baseline = OriginBaseline::of(&response.parts.headers, hop_by_hop, plain.len(), response.raw.len());
-        let ignore = Arc::clone(&settings.ignore);
-        let parse = move || match cached.filter(|cached| cached.exact == feed::exact_fingerprint(&plain, &media)) {
-            Some(fingerprints) => Ok((fingerprints, None)),
-            None => {
-                Document::split(plain, media, &ignore).map(|parsed| (parsed.fingerprints(), Some(Arc::new(parsed))))
-            }
-        };
-        match self.workers.spawn(parse).await {
-            Ok(Ok((fingerprints, document))) => {
-                let (headers, requested_at) = (response.parts.headers.clone(), self.clock.now());
-                let feed = Box::new(FetchedFeed { headers, fingerprints, baseline, requested_at, document });
-                Ok(Box::new(SniffedFeed { feed, response }))
-            }
-            Ok(Err(unusable)) => Err(response.reject(Rejection::Unusable(unusable))),
-            Err(failed) => Err(response.reject(Rejection::Failed(failed))),
-        }
+    /// Whether responses are waiting for memory.
+    pub(super) fn is_congested(&self) -> bool {
+        self.pool.has_queue() || self.parser.work.has_queue()
     }
 
     /// Reads the body to its end, unless its start shows that it is no feed.
@@ -185,13 +175,15 @@ impl Sniffer {
         media: &MediaType,
         coding: Received,
         settings: &Settings,
+        requester: Requester<'_>,
     ) -> Result<(BufferedResponse, Sniff), SniffError> {
         let (parts, mut body) = response.into_parts();
-        let is_probably_page = self.requester == Requester::Client && !media.suggests_feed();
+        let is_probably_page = matches!(requester, Requester::Client) && !media.suggests_feed();
         let mut sniff_timeout = self.clock.sleep(SNIFF_WAIT);
         // Each chunk has its own time limit. This one is for an origin that sends a little at a time.
         let mut body_timeout = self.clock.sleep(settings.origin_timeout);
-        let (mut raw, mut reservation, mut verdict) = (Vec::new(), Reservation::default(), Sniff::Undecided);
+        let (began, mut waited) = (self.clock.now(), Duration::ZERO);
+        let (mut raw, mut reservation, mut verdict) = (Vec::new(), self.pool.charge(0), Sniff::Undecided);
         let (mut attempts, mut sniffed_length) = (0, 0);
         let rejection = loop {
             let is_undecided = verdict == Sniff::Undecided;
@@ -204,7 +196,7 @@ impl Sniffer {
             match frame.map(|frame| frame.map(|frame| frame.into_data())) {
                 None => {
                     raw.shrink_to_fit();
-                    return Ok((BufferedResponse { parts, raw: raw.into(), reservation }, verdict));
+                    return Ok((BufferedResponse { parts, raw: raw.into(), coding, reservation }, verdict));
                 }
                 Some(Ok(Ok(data))) => raw.extend_from_slice(&data),
                 Some(Ok(Err(trailers))) if is_undecided => {
@@ -233,8 +225,18 @@ impl Sniffer {
             if raw.len() > settings.max_feed_size {
                 break Rejection::TooLarge;
             }
-            if !self.pool.try_reserve(&mut reservation, raw.len()) {
-                break Rejection::OutOfMemory;
+            if verdict == Sniff::Likely && raw.len() >= LARGE_BODY.max(reservation.bytes()) {
+                let (asked, patience) = (self.clock.now(), requester.max_wait(settings).saturating_sub(waited));
+                requester.enter(Stage::Local);
+                if self.clock.within(patience, reservation.grow_in_turn(raw.len() + LARGE_BODY)).await.is_none() {
+                    break Rejection::OutOfMemory(OutOfMemory);
+                }
+                requester.enter(Stage::Remote);
+                raw.reserve(body.size_hint().exact().map_or(0, |left| left as usize));
+                // Our own delay is not held against the origin.
+                let now = self.clock.now();
+                waited += now.since(asked);
+                body_timeout = self.clock.sleep((began + settings.origin_timeout + waited).since(now));
             }
         };
         let body = Body::replay(reservation.attach(raw.into()), body);

@@ -1,15 +1,20 @@
-//! How the `memory` setting is divided, and the accounting of large bodies that no cache holds.
+//! How the `memory` setting is divided, and the accounting of the documents and bodies that no cache holds.
 
 mod outgoing;
 mod pool;
+mod work;
 
 pub use outgoing::OutgoingBodies;
 pub use pool::{MemoryPool, Reservation};
+pub use work::{MAX_WAIT, OutOfMemory, WorkQueue};
+
+/// Smaller bodies are not counted while they arrive or leave: the limit on connections bounds them.
+pub const LARGE_BODY: usize = 256 << 10;
 
 /// The limit of each consumer, in bytes.
 ///
-/// The caches take 42/64 of `memory`. The rest is left for the statistics, connections, work in progress and the
-/// allocator. The pools for bodies in transit come on top of that, and are empty most of the time.
+/// The caches take 42/64 of `memory`, which leaves the rest for the statistics, connections and the allocator. The pools
+/// for work and for bodies in transit take about as much again, and are empty most of the time.
 #[derive(Clone, Copy, Debug)]
 pub struct MemoryBudget {
     /// The `FeedCache` and the `BodyCache` together. Bodies get whatever the feeds leave.
@@ -26,10 +31,16 @@ pub struct MemoryBudget {
     pub views: u64,
     /// Responses to clients' requests, while they are buffered to be sniffed.
     pub sniffed_responses: u64,
-    /// Responses to our own fetches. Stalled clients cannot use this pool up.
+    /// Responses to our own fetches, until they are parsed. Stalled clients cannot use this pool up.
     pub fetched_responses: u64,
-    /// Cached bodies that are being sent.
+    /// Bodies that are being sent.
     pub outgoing_bodies: u64,
+    /// Work on small documents.
+    pub small_work: u64,
+    /// Work on large documents. By default, one of `max_feed_size` fills it.
+    pub large_work: u64,
+    /// The most items of one document. So many take about half of `large_work`, however short they are.
+    pub max_items: usize,
 }
 
 impl MemoryBudget {
@@ -42,9 +53,12 @@ impl MemoryBudget {
             deltas: 3 * sixty_fourth / 2,
             private_item_sets: 2 * sixty_fourth,
             views: sixty_fourth,
-            sniffed_responses: memory / 4,
-            fetched_responses: memory / 4,
-            outgoing_bodies: memory,
+            sniffed_responses: memory / 16,
+            fetched_responses: memory / 16,
+            outgoing_bodies: memory / 8,
+            small_work: (memory / 16).max(8 << 20),
+            large_work: memory / 2,
+            max_items: (memory / (5 << 10)).clamp(10_000, 500_000) as usize,
         }
     }
 }

@@ -1,42 +1,133 @@
-//! Counts the memory of large bodies, from their first byte until the client has taken the last.
+//! A budget of bytes, which is handed out first come, first served.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use bytes::Bytes;
-use http::Response;
-use http_body_util::BodyExt;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-
-use crate::net::body::Body;
-
-/// Memory is reserved in units of this size. Smaller bodies are not counted: the limit on connections bounds them.
-pub const UNIT: usize = 256 << 10;
+use tokio::sync::{Mutex, Notify, OwnedMutexGuard};
 
 pub struct MemoryPool {
-    units: usize,
-    free: Arc<Semaphore>,
+    capacity: usize,
+    used: AtomicUsize,
+    waiting: AtomicUsize,
+    /// The first in the queue holds this, so that small requests cannot starve a large one.
+    queue: Mutex<()>,
+    freed: Notify,
+    /// Its holder may grow past the capacity.
+    overdraft: Arc<Mutex<()>>,
+}
+
+struct Waiter<'a>(&'a AtomicUsize);
+
+impl Drop for Waiter<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, SeqCst);
+    }
 }
 
 impl MemoryPool {
-    pub fn new(bytes: u64) -> Self {
-        let units = usize::try_from(bytes / UNIT as u64).unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS);
-        Self { units, free: Arc::new(Semaphore::new(units)) }
+    pub fn new(bytes: u64) -> Arc<Self> {
+        Arc::new(Self {
+            capacity: usize::try_from(bytes).unwrap_or(usize::MAX),
+            used: 0.into(),
+            waiting: 0.into(),
+            queue: Mutex::default(),
+            freed: Notify::new(),
+            overdraft: Arc::default(),
+        })
     }
 
-    /// Grows the reservation to `bytes`, if there is room. A body may be larger than the pool, as long as it has the
-    /// pool to itself.
-    pub fn try_reserve(&self, reservation: &mut Reservation, bytes: usize) -> bool {
-        while reservation.0.len() < (bytes / UNIT).min(self.units) {
-            let Ok(unit) = Arc::clone(&self.free).try_acquire_owned() else { return false };
-            reservation.0.push(unit);
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    pub fn has_queue(&self) -> bool {
+        self.waiting.load(SeqCst) > 0
+    }
+
+    /// Waits for room. More than the capacity is granted once the pool is empty.
+    ///
+    /// A caller that holds a part of this pool must not wait for another, since all holders might do the same.
+    pub async fn reserve(self: &Arc<Self>, bytes: usize) -> Reservation {
+        if let Some(reservation) = self.try_reserve(bytes) {
+            return reservation;
         }
-        true
+        self.waiting.fetch_add(1, SeqCst);
+        let _waiter = Waiter(&self.waiting);
+        let _first = self.queue.lock().await;
+        loop {
+            let freed = self.freed.notified();
+            match self.take(bytes) {
+                Some(reservation) => return reservation,
+                None => freed.await,
+            }
+        }
+    }
+
+    pub fn try_reserve(self: &Arc<Self>, bytes: usize) -> Option<Reservation> {
+        if self.has_queue() { None } else { self.take(bytes) }
+    }
+
+    /// Counts memory that is in use already, whether or not there is room. Others then wait the longer.
+    pub fn charge(self: &Arc<Self>, bytes: usize) -> Reservation {
+        self.used.fetch_add(bytes, SeqCst);
+        Reservation { pool: Arc::clone(self), bytes, overdraft: None }
+    }
+
+    fn take(self: &Arc<Self>, bytes: usize) -> Option<Reservation> {
+        let with_room = |used: usize| used.checked_add(bytes).filter(|sum| used == 0 || *sum <= self.capacity);
+        self.used.fetch_update(SeqCst, SeqCst, with_room).ok()?;
+        Some(Reservation { pool: Arc::clone(self), bytes, overdraft: None })
     }
 }
 
-/// One body's part of a pool. Dropping it gives that back.
-#[derive(Default)]
-pub struct Reservation(Vec<OwnedSemaphorePermit>);
+/// A part of a pool. Dropping it gives that back.
+pub struct Reservation {
+    pool: Arc<MemoryPool>,
+    bytes: usize,
+    overdraft: Option<OwnedMutexGuard<()>>,
+}
+
+impl Reservation {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Grows to `bytes`, whether or not there is room.
+    pub fn grow(&mut self, bytes: usize) {
+        let more = bytes.saturating_sub(self.bytes);
+        self.pool.used.fetch_add(more, SeqCst);
+        self.bytes += more;
+    }
+
+    /// Grows to `bytes` once there is room. Bodies that arrive side by side could fill the pool with none of them
+    /// complete, so one reservation at a time may go past its capacity.
+    pub async fn grow_in_turn(&mut self, bytes: usize) {
+        if self.overdraft.is_none() && bytes > self.bytes {
+            tokio::select! {
+                biased;
+                mut more = self.pool.reserve(bytes - self.bytes) => self.bytes += std::mem::take(&mut more.bytes),
+                overdraft = Arc::clone(&self.pool.overdraft).lock_owned() => self.overdraft = Some(overdraft),
+            }
+        }
+        self.grow(bytes);
+    }
+
+    /// A connection drops a body as soon as it has queued the bytes, so the reservation must travel with those.
+    pub fn attach(self, bytes: Bytes) -> Bytes {
+        if self.bytes == 0 { bytes } else { Bytes::from_owner(ReservedBytes { bytes, _reservation: self }) }
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        if self.bytes > 0 {
+            self.pool.used.fetch_sub(self.bytes, SeqCst);
+            self.pool.freed.notify_waiters();
+        }
+    }
+}
 
 struct ReservedBytes {
     bytes: Bytes,
@@ -49,19 +140,42 @@ impl AsRef<[u8]> for ReservedBytes {
     }
 }
 
-impl Reservation {
-    /// A connection drops a body as soon as it has queued the bytes, so the reservation must travel with those.
-    pub fn attach(self, bytes: Bytes) -> Bytes {
-        if self.0.is_empty() { bytes } else { Bytes::from_owner(ReservedBytes { bytes, _reservation: self }) }
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn nobody_overtakes_a_request_that_waits_unless_that_gives_up() {
+        let pool = MemoryPool::new(10);
+        let held = pool.try_reserve(6).unwrap();
+        let (mut large, mut small) = (Box::pin(pool.reserve(25)), pin!(pool.reserve(1)));
+        assert!((&mut large).now_or_never().is_none() && (&mut small).now_or_never().is_none());
+        assert!(pool.try_reserve(1).is_none());
+
+        drop(held);
+        let alone = large.now_or_never().unwrap();
+        assert!((&mut small).now_or_never().is_none());
+        drop(alone);
+        let _small = small.now_or_never().unwrap();
+        assert!(pool.reserve(10).now_or_never().is_none());
+        assert!(pool.try_reserve(9).is_some());
     }
 
-    /// The response's body must be in memory.
-    pub async fn hold_until_sent(self, response: Response<Body>) -> Response<Body> {
-        if self.0.is_empty() {
-            return response;
+    #[test]
+    fn of_the_bodies_that_fill_a_pool_one_at_a_time_may_go_on() {
+        let pool = MemoryPool::new(10);
+        let (mut first, mut second) = (pool.try_reserve(5).unwrap(), pool.try_reserve(5).unwrap());
+        for bytes in [8, 30] {
+            first.grow_in_turn(bytes).now_or_never().unwrap();
         }
-        let (parts, body) = response.into_parts();
-        let bytes = body.collect().await.map(|whole| whole.to_bytes()).unwrap_or_default();
-        Response::from_parts(parts, self.attach(bytes).into())
+        let mut growing = Box::pin(second.grow_in_turn(8));
+        assert!((&mut growing).now_or_never().is_none());
+        drop(first);
+        growing.now_or_never().unwrap();
+        assert!(pool.try_reserve(3).is_none() && pool.try_reserve(2).is_some());
     }
 }

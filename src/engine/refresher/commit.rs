@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::config::Settings;
 use crate::core::codec;
-use crate::core::feed::{Document, Fingerprints, ItemId};
+use crate::core::feed::{Document, DocumentSize, Fingerprints, ItemId};
 use crate::core::history::{self, Commit, Contents, DepartedRecord, Journal, LogHead, Previous, Rules, StoredDocument};
 use crate::core::policy::key::Key;
 use crate::core::policy::{pace, validation};
@@ -191,6 +191,7 @@ impl Committer {
         let median_date = pace::median_date(items, now);
         status.pace.note_version(&summary, median_date, new.notes.since_last_fetch, &target.settings, now);
         status.limit_pace(&target.settings, now);
+        status.size = stored_size(&commit.contents, new.document.as_deref(), status.size);
         // An edit alone may be noise, such as a random id in the text, which the origin is right to keep from readers.
         let is_news = !has_items || summary.arrived + summary.scrolled_off + summary.withdrawn > 0;
         if let Some(was_hidden) = new.notes.was_hidden.filter(|_| is_news && new.document.is_some()) {
@@ -242,6 +243,13 @@ impl Committer {
     }
 }
 
+/// A list has no live items, so its size is taken from `document`, or else stays as it was.
+fn stored_size(contents: &Contents, document: Option<&Document>, earlier: DocumentSize) -> DocumentSize {
+    let bytes = contents.document.bytes.len() + contents.anchor.as_ref().map_or(0, |anchor| anchor.bytes.len());
+    let items = document.map_or(earlier, Document::size).items.max(contents.live.len() as u64);
+    DocumentSize { bytes: bytes as u64, items }
+}
+
 /// Works out the next version, and any warning that the feed changes at every fetch. Returns `None` if the
 /// document was not parsed and the log doesn't have it either.
 fn compare(
@@ -251,16 +259,18 @@ fn compare(
     now: Time,
 ) -> Option<(Commit, PatchChain, Option<String>)> {
     let NewDocument { document, fingerprints, settings, was_suspended, was_bypassed, .. } = new;
-    let parse =
-        |stored: &StoredDocument| Document::split(stored.bytes.clone(), stored.media.clone(), &settings.ignore).ok();
+    let parse = |head: &LogHead, stored: StoredDocument| head.split(stored, &settings.ignore).ok();
     let document = document.or_else(|| {
         let LogState { head, contents, .. } =
             earlier.filter(|log| log.head.fingerprints.exact == fingerprints.exact)?;
         let bytes = head.without_additions(&contents.document.bytes)?;
-        parse(&StoredDocument { bytes, media: contents.document.media.clone() }).map(Arc::new)
+        parse(head, StoredDocument { bytes, media: contents.document.media.clone() }).map(Arc::new)
     })?;
     let contents = earlier.map(|log| &log.contents);
-    let anchor = contents.and_then(|contents| parse(contents.anchor.as_ref().unwrap_or(&contents.document)));
+    let anchor = earlier.and_then(|LogState { head, contents, .. }| match contents.anchor.clone() {
+        Some(anchor) => Document::split(anchor.bytes, anchor.media, &settings.ignore).ok(),
+        None => parse(head, contents.document.clone()),
+    });
     let previous = earlier.map(|LogState { head, contents, former }| Previous {
         head,
         live: &contents.live,

@@ -5,6 +5,7 @@ mod commit;
 mod revalidate;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use commit::Committer;
 pub use revalidate::{RefreshReason, Revalidator};
@@ -14,13 +15,15 @@ use super::cache::{CacheEntry, FeedCache, RefreshResult};
 use super::coordinator::{Coordinator, FetchTurn};
 use super::events::{FeedEvent, Listeners};
 use super::feed::CachedFeed;
+use super::memory::MAX_WAIT;
 use super::target::Target;
 use crate::core::http::conditions::Conditions;
 use crate::core::policy::key::Key;
 use crate::core::policy::status::Demand;
-use crate::core::time::SECOND;
+use crate::core::time::{SECOND, Time};
 use crate::runtime::clock::Clock;
-use crate::runtime::single_flight::{Finishing, Flight, SingleFlight};
+use crate::runtime::single_flight::{Finishing, Flight, SingleFlight, Stage};
+use crate::runtime::task::TaskError;
 use crate::runtime::threads;
 use crate::store::{StateUpdate, StoreError};
 
@@ -34,6 +37,14 @@ pub enum Revalidation {
     Superseded,
     /// The cache has nothing that may be served.
     Unavailable,
+}
+
+/// Who holds up a refresh.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Delay {
+    Origin,
+    /// A large feed is waiting for memory, or is being committed.
+    Own,
 }
 
 pub struct Refresher {
@@ -91,7 +102,8 @@ impl Refresher {
     /// Refreshes a stale feed for a reader, which waits no longer than `stale_wait` if it may be served stale.
     pub async fn revalidate(self: &Arc<Self>, target: &Target, stale: Arc<CachedFeed>, demand: Demand) -> Revalidation {
         let settings = &target.settings;
-        let can_serve_stale = stale.status.can_serve_stale(settings, self.clock.now());
+        let began = self.clock.now();
+        let can_serve_stale = stale.status.can_serve_stale(settings, began);
         let mut timeout = self.clock.sleep(settings.stale_wait);
         let mut flight = self.refresh(target, RefreshReason::Stale(demand));
         // Another request's fetch doesn't count under `refresh = 0`, or if it got a 304 where we need the whole feed.
@@ -118,6 +130,10 @@ impl Refresher {
                     Ok(RefreshResult::Uncacheable(_)) | Err(_) => return Revalidation::Unavailable,
                 },
                 () = &mut timeout, if can_serve_stale => {
+                    if self.is_worth_waiting(&flight, began) {
+                        timeout = self.clock.sleep(SECOND);
+                        continue;
+                    }
                     if is_extended || !flight.is_finishing() {
                         return Revalidation::TimedOut(newest);
                     }
@@ -126,6 +142,35 @@ impl Refresher {
                     is_extended = true;
                 }
             }
+        }
+    }
+
+    /// Waits for the first fetch of a feed: for `limit`, or longer while the delay is our own.
+    pub async fn wait_for(
+        &self,
+        mut flight: Flight<RefreshResult>,
+        mut limit: Duration,
+    ) -> Result<Result<RefreshResult, TaskError>, Delay> {
+        let began = self.clock.now();
+        loop {
+            match self.clock.within(limit, flight.result()).await {
+                Some(result) => return Ok(result),
+                None if self.is_worth_waiting(&flight, began) => limit = SECOND,
+                None => return Err(self.delay_of(&flight)),
+            }
+        }
+    }
+
+    /// `stale_wait` is for an origin that is slow. A large feed that only waits its turn here is certain to come.
+    fn is_worth_waiting(&self, flight: &Flight<RefreshResult>, since: Time) -> bool {
+        self.delay_of(flight) == Delay::Own && self.clock.now().is_within(MAX_WAIT, since)
+    }
+
+    fn delay_of(&self, flight: &Flight<RefreshResult>) -> Delay {
+        match flight.stage() {
+            Stage::Local => Delay::Own,
+            Stage::Queued if self.revalidator.fetcher.is_congested() => Delay::Own,
+            Stage::Queued | Stage::Remote => Delay::Origin,
         }
     }
 

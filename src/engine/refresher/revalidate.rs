@@ -14,9 +14,10 @@ use crate::engine::cache::{FeedCache, NegativeEntry, RefreshResult};
 use crate::engine::events::{FeedEvent, Listeners};
 use crate::engine::feed::CachedFeed;
 use crate::engine::fetcher::{FetchResult, FetchedFeed, Fetcher, Rejection};
+use crate::engine::memory::LARGE_BODY;
 use crate::engine::target::Target;
 use crate::runtime::clock::Clock;
-use crate::runtime::single_flight::Finishing;
+use crate::runtime::single_flight::{Finishing, Stage};
 use crate::store::{FetchState, StateUpdate};
 
 /// A title is cut to this many characters for the listeners.
@@ -43,11 +44,19 @@ impl RefreshReason {
     pub(super) fn demand(&self) -> Demand {
         if let Self::Stale(demand) = self { *demand } else { Demand::Background }
     }
+
+    /// The feed that a request got after this purge. Any other is dropped, so that its memory is free for a fetch.
+    fn into_feed(self, after_purge: Option<i64>) -> Option<Box<FetchedFeed>> {
+        match self {
+            Self::MissWithFeed { feed, purge } if Some(purge) == after_purge => Some(feed),
+            _ => None,
+        }
+    }
 }
 
 pub struct Revalidator {
     cache: Arc<FeedCache>,
-    fetcher: Arc<Fetcher>,
+    pub(super) fetcher: Arc<Fetcher>,
     pub(super) committer: Committer,
     listeners: Arc<Listeners>,
     clock: Clock,
@@ -95,15 +104,20 @@ impl Revalidator {
             RefreshReason::Resync | RefreshReason::Backfilled { .. } => false,
         };
         let mut validators = before.and_then(|feed| conditions(target, feed, &state, demand, now));
-        let mut fetched = match (reason, &cached) {
-            (RefreshReason::MissWithFeed { feed, purge }, None) if purge == latest_purge => FetchResult::Feed(feed),
+        let mut fetched = match (reason.into_feed(before.is_none().then_some(latest_purge)), &cached) {
+            (Some(feed), _) => {
+                if feed.baseline.plain >= LARGE_BODY as u64 {
+                    finishing.enter(Stage::Local);
+                }
+                FetchResult::Feed(feed)
+            }
             // Another refresh ended between the request's lookup and this one's start.
             (_, Some(feed))
                 if may_skip && !feed.is_suspended() && self.cache.satisfies(feed, demand, &target.settings, now) =>
             {
                 return RefreshResult::Feed(Arc::clone(feed));
             }
-            _ => self.fetcher.fetch(target, validators.as_ref(), before).await,
+            _ => self.fetcher.refetch(target, validators.as_ref(), before, finishing).await,
         };
         let (result, title) = loop {
             let (title, was_conditional) = (title_of(&fetched), validators.take().is_some());
@@ -111,7 +125,7 @@ impl Revalidator {
                 break (result, title);
             }
             finishing.set();
-            fetched = self.fetcher.fetch(target, None, before).await;
+            fetched = self.fetcher.refetch(target, None, before, finishing).await;
         };
         if let RefreshResult::Feed(after) = &result {
             after.mark_read(before.map_or(now, CachedFeed::last_read).max(after.last_read()));

@@ -7,9 +7,9 @@ use moka::sync::Cache;
 
 use super::RenderRequest;
 use super::documents::Documents;
+use super::sources::{Purpose, Sources};
 use crate::config::Settings;
 use crate::core::digest::Digest;
-use crate::core::feed::Document;
 use crate::core::history::{self, DeltaRange, Live, Seq, Validator, VersionId};
 use crate::core::http::coding::Offer;
 use crate::core::http::tag::Tag;
@@ -63,22 +63,21 @@ struct DeltaKey {
     keeps_all: bool,
 }
 
-#[derive(Clone)]
-struct BuiltDelta {
-    entry: DeltaEntry,
-    plain: Option<Bytes>,
-}
+/// It is `None` where the whole feed says the same.
+type BuiltDelta = Option<(DeltaEntry, EncodedBody)>;
 
 pub struct ItemDeltas {
     entries: Cache<DeltaKey, DeltaEntry>,
-    in_flight: SingleFlight<DeltaKey, Result<BuiltDelta, EngineError>>,
+    in_flight: SingleFlight<(DeltaKey, Offer), Result<BuiltDelta, EngineError>>,
     bases: Arc<BaseIndex>,
+    sources: Arc<Sources>,
     documents: Arc<Documents>,
 }
 
 impl ItemDeltas {
-    pub fn new(capacity: u64, bases: Arc<BaseIndex>, documents: Arc<Documents>) -> Self {
-        Self { entries: weighted_lru(capacity, |_| ENTRY_WEIGHT), in_flight: SingleFlight::default(), bases, documents }
+    pub fn new(capacity: u64, bases: Arc<BaseIndex>, sources: Arc<Sources>) -> Self {
+        let (entries, documents) = (weighted_lru(capacity, |_| ENTRY_WEIGHT), Arc::clone(&sources.documents));
+        Self { entries, in_flight: SingleFlight::default(), bases, sources, documents }
     }
 
     pub fn clear(&self) {
@@ -113,7 +112,11 @@ impl ItemDeltas {
         let found = match (entry, body) {
             (Some(DeltaEntry { digest: None, .. }), _) => None,
             (Some(entry), Some(body)) => Some((entry, body)),
-            (entry, _) => Box::pin(self.encode(feed, at, key, entry, settings, codings)).await?,
+            (entry, _) => {
+                let (feed, settings) = (Arc::clone(feed), Arc::clone(settings));
+                let build = |_| Box::pin(Arc::clone(self).build(feed, key, entry, settings, codings));
+                self.in_flight.join(&(key, codings), build).result().await??
+            }
         };
         let why_whole = keeps_all.then_some(NoDelta::ViaCache);
         Ok(match found {
@@ -130,36 +133,23 @@ impl ItemDeltas {
         })
     }
 
-    async fn encode(
-        self: &Arc<Self>,
-        feed: &Arc<CachedFeed>,
-        at: VersionId,
-        key: DeltaKey,
-        entry: Option<DeltaEntry>,
-        settings: &Arc<Settings>,
-        codings: Offer,
-    ) -> Result<Option<(DeltaEntry, EncodedBody)>, EngineError> {
-        let plain = entry.as_ref().and_then(|entry| self.documents.bodies.get_plain(entry.digest?));
-        let BuiltDelta { entry, plain } = match entry {
-            Some(entry) if plain.is_some() => BuiltDelta { entry, plain },
-            _ => {
-                let build = |_| Arc::clone(self).build(Arc::clone(feed), at, key, Arc::clone(settings));
-                self.in_flight.join(&key, build).result().await??
-            }
-        };
-        let Some((digest, plain)) = entry.digest.zip(plain) else { return Ok(None) };
-        Ok(Some((entry, self.documents.compressor.compress(digest, plain, codings).await)))
-    }
-
+    /// `known` is the entry of a delta that has been made before, but not in these codings.
     async fn build(
         self: Arc<Self>,
         feed: Arc<CachedFeed>,
-        at: VersionId,
         key @ DeltaKey { epoch, base, keeps_all, .. }: DeltaKey,
+        known: Option<DeltaEntry>,
         settings: Arc<Settings>,
+        codings: Offer,
     ) -> Result<BuiltDelta, EngineError> {
-        let Documents { log, bodies, workers, clock, .. } = &*self.documents;
-        let contents = log.contents(&feed.key, at).await?;
+        if let Some(entry @ DeltaEntry { digest: Some(digest), .. }) = known
+            && let Some(body) = self.sources.recode(digest, codings).await
+        {
+            return Ok(Some((entry, body)));
+        }
+        let Documents { log, workers, clock, .. } = &*self.documents;
+        let source = self.sources.lock(&feed, Purpose::Deltas, &settings).await?;
+        let (at, contents) = (source.head.version_id(), &source.contents);
         let left_since = clock.now() - settings.retention;
         let filter = DepartedFilter { left_since, scrolled_off: settings.catch_up, withdrawn: settings.tombstones };
         let page =
@@ -174,25 +164,28 @@ impl ItemDeltas {
 
         let catches_up = page_end.is_some() || !owed.departed.is_empty();
         let next = page_end.as_ref().and_then(|end| end.next.clone());
+        let departed = self.sources.charge(&owed.departed);
         let assemble = move || {
-            let document = Document::split(contents.document.bytes, contents.document.media, &settings.ignore).ok()?;
             let extent = DeltaRange { base, stop, next: next.as_deref(), max_size: max_bytes };
             // An item without a record counts as changed.
-            let live = if keeps_all { &[][..] } else { &contents.live };
-            let delta = history::delta(&document, live, extent, &owed.departed);
-            Some((delta.bytes.map(|bytes| (Digest::of(&bytes), Bytes::from(bytes))), delta.left_out + owed.left_out))
+            let live = if keeps_all { &[][..] } else { &source.contents.live };
+            let delta = source.document.as_ref().map(|document| history::delta(document, live, extent, &owed.departed));
+            let left_out = delta.as_ref().map_or(0, |delta| delta.left_out + owed.left_out);
+            (
+                source,
+                delta.and_then(|delta| delta.bytes).map(|bytes| (Digest::of(&bytes), Bytes::from(bytes))),
+                left_out,
+            )
         };
-        let (delta, left_out) = workers.spawn(assemble).await?.unwrap_or_default();
+        let (source, delta, left_out) = workers.spawn(assemble).await?;
+        drop(departed);
         if left_out > 0 {
             tracing::warn!(feed = %feed.key, base, left_out, "scrolled-off items are past max_delta_size, or don't fit the feed as it is now");
         }
-        if let Some((digest, plain)) = &delta {
-            bodies.put_plain(epoch, *digest, plain.clone());
-        }
-        let (digest, plain) = delta.unzip();
-        let entry = DeltaEntry { digest, catches_up, page_end, expires };
+        let entry = DeltaEntry { digest: delta.as_ref().map(|(digest, _)| *digest), catches_up, page_end, expires };
         self.entries.insert(key, entry.clone());
-        Ok(BuiltDelta { entry, plain })
+        let Some(delta) = delta else { return Ok(None) };
+        Ok(Some((entry, self.sources.finish(source, epoch, delta, codings).await)))
     }
 
     /// Finds the version at which a delta stops, if it has more items than `page_items`.

@@ -7,6 +7,7 @@ mod byte_deltas;
 mod compressor;
 mod deltas;
 mod documents;
+mod sources;
 mod views;
 
 use std::cmp::Ordering;
@@ -14,16 +15,16 @@ use std::sync::Arc;
 
 use byte_deltas::ByteDeltas;
 use bytes::Bytes;
-use compressor::Compressor;
 pub use deltas::ItemDelta;
 use deltas::ItemDeltas;
 pub use documents::Documents;
-pub use views::{ViewError, Views};
+use sources::Sources;
+pub use views::{RenderedView, ViewError, Views};
 
 use super::cache::{BaseIndex, BodyCache, EncodedBody};
 use super::error::EngineError;
 use super::feed::CachedFeed;
-use super::memory::MemoryBudget;
+use super::memory::{MemoryBudget, WorkQueue};
 use crate::config::Settings;
 use crate::core::http::coding::Offer;
 use crate::core::http::conditions::Conditions;
@@ -86,15 +87,16 @@ impl Renderer {
         log: Arc<dyn FeedLog>,
         bodies: Arc<BodyCache>,
         bases: Arc<BaseIndex>,
+        work: WorkQueue,
         workers: Workers,
         clock: Clock,
     ) -> Self {
-        let compressor = Arc::new(Compressor::new(bodies.clone(), workers.clone(), clock.clone()));
-        let documents = Arc::new(Documents { log, bodies, compressor, workers, clock });
+        let documents = Arc::new(Documents::new(log, bodies, work, workers, clock));
+        let sources = Arc::new(Sources::new(documents.clone()));
         Self {
-            views: Arc::new(Views::new(memory.views, documents.clone())),
-            deltas: Arc::new(ItemDeltas::new(memory.deltas, bases, documents.clone())),
-            byte_deltas: ByteDeltas(documents.clone()),
+            views: Arc::new(Views::new(memory.views, sources.clone())),
+            deltas: Arc::new(ItemDeltas::new(memory.deltas, bases, sources)),
+            byte_deltas: ByteDeltas::new(documents.clone()),
             documents,
         }
     }
@@ -128,14 +130,14 @@ impl Renderer {
         self.views.clear();
     }
 
-    async fn whole(&self, feed: &CachedFeed, codings: Offer, why: NoDelta) -> Result<Representation, EngineError> {
+    async fn whole(&self, feed: &Arc<CachedFeed>, codings: Offer, why: NoDelta) -> Result<Representation, EngineError> {
         Ok(Representation::Whole(self.documents.encoded(feed, codings).await?, why))
     }
 
     /// Follows the client's q-values (RFC 3229 §10.5.3), and then takes the smallest body that loses no item.
     async fn smallest(
         &self,
-        feed: &CachedFeed,
+        feed: &Arc<CachedFeed>,
         request: &RenderRequest<'_>,
         items: Result<ItemDelta, NoDelta>,
         offers: &ByteOffers,
@@ -164,7 +166,7 @@ impl Renderer {
         let Some(best) = candidates.into_iter().min_by_key(Representation::size) else {
             return self.whole(feed, request.codings_for_whole, why).await;
         };
-        if may_send_whole && best.size() * CLEAR_WIN > self.documents.plain(feed).await?.len() {
+        if may_send_whole && (best.size() * CLEAR_WIN) as u64 > feed.status.document_size().bytes {
             let whole = self.whole(feed, request.codings, why).await?;
             if whole.size() <= best.size() {
                 return Ok(whole);

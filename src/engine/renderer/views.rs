@@ -6,14 +6,16 @@ use bytes::Bytes;
 use moka::sync::Cache;
 
 use super::documents::Documents;
+use super::sources::{Purpose, SourceGuard, Sources};
 use crate::config::Settings;
 use crate::core::digest::Digest;
-use crate::core::feed::{Document, markup};
-use crate::core::history::{ChangePosition, LogHead, StoredDocument};
+use crate::core::feed::markup;
+use crate::core::history::{ChangePosition, LogHead};
 use crate::core::http::coding::Offer;
 use crate::core::time::Time;
 use crate::core::view::{self, Absent, FeedUrl, PAGE_SIZE, Source, View};
 use crate::engine::cache::{EncodedBody, Epoch};
+use crate::engine::error::EngineError;
 use crate::engine::feed::CachedFeed;
 use crate::runtime::cache::weighted_lru;
 use crate::runtime::single_flight::SingleFlight;
@@ -37,7 +39,7 @@ pub struct ViewEntry {
 #[derive(Clone)]
 pub struct RenderedView {
     pub entry: Arc<ViewEntry>,
-    plain: Bytes,
+    pub body: EncodedBody,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -45,23 +47,36 @@ pub enum ViewError {
     #[error(transparent)]
     Absent(#[from] Absent),
     #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error(transparent)]
-    Task(#[from] TaskError),
+    Engine(#[from] EngineError),
+}
+
+impl From<StoreError> for ViewError {
+    fn from(error: StoreError) -> Self {
+        Self::Engine(error.into())
+    }
+}
+
+impl From<TaskError> for ViewError {
+    fn from(error: TaskError) -> Self {
+        Self::Engine(error.into())
+    }
 }
 
 /// The feed's digest, which a new version changes; the epoch; and the view.
 type ViewKey = (Digest, Epoch, View);
 
+/// A view before it is compressed, and the source that it is handed back with.
+type PlainView = (SourceGuard, ViewEntry, Bytes);
+
 pub struct Views {
     entries: Cache<ViewKey, Arc<ViewEntry>>,
-    in_flight: SingleFlight<ViewKey, Result<RenderedView, ViewError>>,
-    documents: Arc<Documents>,
+    in_flight: SingleFlight<(ViewKey, Offer), Result<RenderedView, ViewError>>,
+    sources: Arc<Sources>,
 }
 
 impl Views {
-    pub(super) fn new(capacity: u64, documents: Arc<Documents>) -> Self {
-        Self { entries: weighted_lru(capacity, |_| ENTRY_WEIGHT), in_flight: SingleFlight::default(), documents }
+    pub(super) fn new(capacity: u64, sources: Arc<Sources>) -> Self {
+        Self { entries: weighted_lru(capacity, |_| ENTRY_WEIGHT), in_flight: SingleFlight::default(), sources }
     }
 
     pub(super) fn clear(&self) {
@@ -73,58 +88,56 @@ impl Views {
         feed: &Arc<CachedFeed>,
         view: View,
         settings: &Arc<Settings>,
+        codings: Offer,
         now: Time,
     ) -> Result<RenderedView, ViewError> {
-        let bodies = &self.documents.bodies;
+        let Documents { bodies, compressor, .. } = &*self.sources.documents;
         let key = (feed.digest, bodies.epoch(), view);
-        if let Some(entry) = self.entries.get(&key).filter(|entry| now <= entry.expires)
-            && let Some(plain) = bodies.get_plain(entry.digest)
+        let known = self.entries.get(&key).filter(|entry| now <= entry.expires);
+        if let Some(entry) = known.clone()
+            && let Some(body) = compressor.cached(entry.digest, codings)
         {
-            return Ok(RenderedView { entry, plain });
+            return Ok(RenderedView { entry, body });
         }
-        self.in_flight
-            .join(&key, |_| Arc::clone(self).render(Arc::clone(feed), key, Arc::clone(settings)))
-            .result()
-            .await?
+        let render = |_| Arc::clone(self).render(Arc::clone(feed), key, known, Arc::clone(settings), codings);
+        self.in_flight.join(&(key, codings), render).result().await?
     }
 
-    pub async fn encode(&self, RenderedView { entry, plain }: RenderedView, codings: Offer) -> EncodedBody {
-        match self.documents.compressor.cached(entry.digest, codings) {
-            Some(body) => body,
-            None => self.documents.compressor.compress(entry.digest, plain, codings).await,
-        }
-    }
-
+    /// `known` is the entry of a view that has been made before, but not in these codings.
     async fn render(
         self: Arc<Self>,
         feed: Arc<CachedFeed>,
         key @ (_, epoch, view): ViewKey,
+        known: Option<Arc<ViewEntry>>,
         settings: Arc<Settings>,
+        codings: Offer,
     ) -> Result<RenderedView, ViewError> {
-        let Some(head) = feed.version.head() else {
-            let (store, cause) = ("of histories".to_owned(), "it lacks this version".to_owned());
-            return Err(StoreError::Unavailable { store, cause }.into());
-        };
-        let rendered = match (view == View::Changes, head.is_list) {
-            (true, true) => self.render_changes(&feed, head, &settings).await?,
+        if let Some(entry) = known
+            && let Some(body) = self.sources.recode(entry.digest, codings).await
+        {
+            return Ok(RenderedView { entry, body });
+        }
+        let source = self.sources.lock(&feed, Purpose::Views, &settings).await?;
+        let (source, entry, plain) = match (view == View::Changes, source.head.is_list) {
+            (true, true) => self.render_changes(&feed, source, &settings).await?,
             (true, false) => return Err(Absent::OnlyLists.into()),
             (false, true) => return Err(Absent::OnlyFeeds.into()),
-            (false, false) => self.render_items(&feed, head, view, settings).await?,
+            (false, false) => self.render_items(&feed, source, view, &settings).await?,
         };
-        self.documents.bodies.put_plain(epoch, rendered.entry.digest, rendered.plain.clone());
-        self.entries.insert(key, Arc::clone(&rendered.entry));
-        Ok(rendered)
+        let entry = Arc::new(entry);
+        self.entries.insert(key, Arc::clone(&entry));
+        Ok(RenderedView { body: self.sources.finish(source, epoch, (entry.digest, plain), codings).await, entry })
     }
 
     async fn render_items(
         &self,
         feed: &CachedFeed,
-        head: LogHead,
+        source: SourceGuard,
         view: View,
-        settings: Arc<Settings>,
-    ) -> Result<RenderedView, ViewError> {
-        let Documents { log, workers, clock, .. } = &*self.documents;
-        let (key, at) = (&feed.key, head.version_id());
+        settings: &Settings,
+    ) -> Result<PlainView, ViewError> {
+        let Documents { log, workers, clock, .. } = &*self.sources.documents;
+        let (key, head, at) = (&feed.key, &source.head, source.head.version_id());
         let mut filter =
             DepartedFilter { left_since: clock.now() - settings.retention, scrolled_off: true, withdrawn: false };
         let mut start = ChangePosition::before(0);
@@ -159,23 +172,19 @@ impl Views {
             }
             _ => false,
         };
-        let contents = log.contents(key, at).await?;
+        let _departed = self.sources.charge(&items.departed);
 
         let expires = items.earliest.map_or(Time(i64::MAX), |left| left + settings.retention);
         let is_unfilled = settings.fill_archive && feed.status.filled.is_none();
-        let (address, notice) = (FeedUrl::new(key.public_url()), notice(view, &head, filter.left_since, is_unfilled));
+        let (address, notice) = (FeedUrl::new(key.public_url()), notice(view, head, filter.left_since, is_unfilled));
         let render = move || {
-            // Hints and the hub's link are left out, because they would change finished pages whenever they change.
-            let bytes = head.without_additions(&contents.document.bytes).ok_or(Absent::Opaque)?;
-            let current = StoredDocument { bytes, ..contents.document };
-            let stored = contents.anchor.filter(|_| head.opaque.is_some()).unwrap_or(current);
-            let document = &Document::split(stored.bytes, stored.media, &settings.ignore).or(Err(Absent::Opaque))?;
+            let document = source.document.as_ref().ok_or(Absent::Opaque)?;
             let parsed = document.parsed.as_ref().or(Err(Absent::Opaque))?;
-            let (head, live, departed, notice) = (&head, &contents.live, &items.departed, notice.as_deref());
-            let source = Source { document, parsed, head, live, departed, has_earlier, address: &address, notice };
-            let view::Page { bytes, links, notice } = view::render(view, start, &source)?;
-            let entry = ViewEntry { digest: Digest::of(&bytes), links, notice, expires, date: None };
-            Ok(RenderedView { entry: entry.into(), plain: bytes.into() })
+            let (head, live, departed, notice) =
+                (&source.head, &source.contents.live, &items.departed, notice.as_deref());
+            let input = Source { document, parsed, head, live, departed, has_earlier, address: &address, notice };
+            let view::Page { bytes, links, notice } = view::render(view, start, &input)?;
+            Ok((source, ViewEntry { digest: Digest::of(&bytes), links, notice, expires, date: None }, bytes.into()))
         };
         workers.spawn(render).await?
     }
@@ -184,24 +193,18 @@ impl Views {
     async fn render_changes(
         &self,
         feed: &CachedFeed,
-        head: LogHead,
+        source: SourceGuard,
         settings: &Settings,
-    ) -> Result<RenderedView, ViewError> {
-        let Documents { log, workers, clock, .. } = &*self.documents;
-        let mut journal = log.contents(&feed.key, head.version_id()).await?.journal.ok_or(Absent::Unread)?;
+    ) -> Result<PlainView, ViewError> {
+        let Documents { workers, clock, .. } = &*self.sources.documents;
+        let mut journal = source.contents.journal.clone().ok_or(Absent::Unread)?;
         let (address, retention, now) = (FeedUrl::new(feed.key.public_url()), settings.retention, clock.now());
         let render = move || {
             journal.events.retain(|event| event.when >= now - retention);
-            let bytes = view::changes(&journal, &address, head.first_date);
+            let bytes = view::changes(&journal, &address, source.head.first_date);
             let expires = journal.events.last().map_or(Time(i64::MAX), |oldest| oldest.when + retention);
-            let entry = ViewEntry {
-                digest: Digest::of(&bytes),
-                links: Vec::new(),
-                notice: None,
-                expires,
-                date: Some(journal.changed),
-            };
-            RenderedView { entry: entry.into(), plain: bytes.into() }
+            let (digest, date) = (Digest::of(&bytes), Some(journal.changed));
+            (source, ViewEntry { digest, links: Vec::new(), notice: None, expires, date }, bytes.into())
         };
         Ok(workers.spawn(render).await?)
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::config::Config;
 use crate::core::policy::key::SiteId;
-use crate::proxy::RequestContext;
+use crate::engine::Target;
 use crate::store::{Catalog, StoreError};
 
 /// One Ghost serves one site, under a few names. An upstream with more hosts has tenants, who mustn't purge each other.
@@ -24,17 +24,13 @@ pub enum Unknown {
 }
 
 /// The other hosts of the request's upstream, if the request went to an admin host: one that has no feeds itself.
-pub async fn public_sites(
-    context: &RequestContext,
-    catalog: &dyn Catalog,
-    config: &Config,
-) -> Result<Vec<SiteId>, Unknown> {
-    if catalog.usage(context.site()).await?.of_site > 0 {
+pub async fn public_sites(written: &Target, catalog: &dyn Catalog, config: &Config) -> Result<Vec<SiteId>, Unknown> {
+    if catalog.usage(written.key.site()).await?.of_site > 0 {
         return Ok(Vec::new());
     }
-    let listed = &context.origin.upstream.hosts;
+    let listed = &written.origin.upstream.hosts;
     let mut sites: BTreeSet<SiteId> = if listed.is_empty() || listed.iter().any(|host| host == "*") {
-        let upstream = config.route(context.key().url().1);
+        let upstream = config.route(written.key.url().1);
         let page = catalog.keys(None, None, MAX_FEEDS).await?;
         if page.next.is_some() {
             return Err(Unknown::Shared);
@@ -45,6 +41,6 @@ pub async fn public_sites(
     } else {
         listed.iter().map(|host| SiteId::of(host)).collect()
     };
-    sites.remove(&context.site());
+    sites.remove(&written.key.site());
     if sites.len() < MAX_HOSTS { Ok(sites.into_iter().collect()) } else { Err(Unknown::Shared) }
 }

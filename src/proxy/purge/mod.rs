@@ -8,19 +8,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::join_all;
 use http::{Method, Request, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use parking_lot::Mutex;
 
 use super::context::RequestContext;
 use super::outcome::Answer;
-use super::{error, pass};
+use super::{STORE_WAIT, error, pass};
 use crate::config::Settings;
 use crate::core::digest::Digest;
 use crate::core::http::hops::X_FORWARDED_FOR;
 use crate::core::http::rate::TokenBuckets;
 use crate::core::policy::answer_kind::AnswerKind;
-use crate::core::policy::key::SiteId;
 use crate::core::policy::purge::{self, Form};
 use crate::core::policy::redact;
 use crate::core::time::MINUTE;
@@ -126,7 +126,7 @@ impl PurgeHandler {
     }
 
     fn refuse(&self, context: &RequestContext, form: Form) -> Answer {
-        if self.may_log(context) {
+        if self.may_log(sender(context)) {
             let path = redact::target(context.request.uri.path());
             let advice = purge::advice(&context.request, sender(context), &self.upstreams.config().purge);
             let page = match form {
@@ -141,32 +141,34 @@ impl PurgeHandler {
     }
 
     fn overflow(&self, context: &RequestContext) -> Answer {
-        if self.may_log(context) {
+        if self.may_log(sender(context)) {
             tracing::warn!(host = ?context.host, "too many purges: the feeds go stale, but the upstream is not told");
         }
         let message = "This site's feeds will be fetched anew, but too many purges are waiting for the upstream.";
         error::retry_later_with(StatusCode::TOO_MANY_REQUESTS, message, queue::MAX_WAIT)
     }
 
-    fn may_log(&self, context: &RequestContext) -> bool {
+    fn may_log(&self, sender: Option<IpAddr>) -> bool {
         let now = self.clock.now();
-        self.logged_senders.lock().take(sender(context), now) && self.logged.lock().take((), now)
+        self.logged_senders.lock().take(sender, now) && self.logged.lock().take((), now)
     }
 
-    /// Acts on Ghost's `X-Cache-Invalidate`.
-    pub async fn after_write(&self, context: &RequestContext) {
-        let others: Vec<SiteId> = match ghost::public_sites(context, &*self.catalog, &self.upstreams.config()).await {
-            Ok(sites) => sites,
-            Err(cause) => {
-                if self.may_log(context) {
-                    tracing::warn!(host = ?context.host, "Ghost's purge applies only to this host: {cause}");
+    /// Acts on Ghost's `X-Cache-Invalidate`. The editor's answer waits only a moment for the store.
+    pub async fn after_write(self: &Arc<Self>, context: &RequestContext) {
+        let (this, written) = (Arc::clone(self), context.target(context.key()));
+        let (host, sender) = (context.host.clone(), sender(context));
+        let purge = async move {
+            let (purges, config) = (&this.cache.purges, this.upstreams.config());
+            let find_others = ghost::public_sites(&written, &*this.catalog, &config);
+            match tokio::join!(purges.purge_coalesced(written.key.site()), find_others).1 {
+                Ok(others) => drop(join_all(others.into_iter().map(|site| purges.purge_coalesced(site))).await),
+                Err(cause) if this.may_log(sender) => {
+                    tracing::warn!(?host, "Ghost's purge applies only to this host: {cause}");
                 }
-                Vec::new()
+                Err(_) => {}
             }
         };
-        for site in others.into_iter().chain([context.site()]) {
-            self.cache.purges.purge_coalesced(site).await;
-        }
+        self.clock.within(STORE_WAIT, tokio::spawn(purge)).await;
     }
 }
 

@@ -12,7 +12,7 @@ use super::{Flaw, Opaque, ParsedFeed, SplitError, Unusable};
 use prolog::RootSearch;
 use splitter::Splitter;
 
-pub fn split(text: &ByteView<'_>, ignore: &[String]) -> Result<ParsedFeed, SplitError> {
+pub fn split(text: &ByteView<'_>, ignore: &[String], max_items: usize) -> Result<ParsedFeed, SplitError> {
     let prolog = match prolog::find_root(&text.view) {
         RootSearch::Found(prolog) => prolog,
         RootSearch::Undecided if text.view.trim_start().starts_with("<?xml") => {
@@ -64,7 +64,10 @@ pub fn split(text: &ByteView<'_>, ignore: &[String]) -> Result<ParsedFeed, Split
             Ok(Event::Eof) | Err(_) => return Err(broken(from_root, Opaque::Markup(text.offset(start)))),
         }
         if splitter.is_closed() {
-            return splitter.finish(end);
+            return splitter.finish(end, max_items);
+        }
+        if splitter.weight_in_items() > max_items {
+            return Err(broken(from_root, Opaque::TooComplex));
         }
         start = end;
     }

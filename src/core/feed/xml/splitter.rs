@@ -10,8 +10,7 @@ use super::syntax::has_illegal_character;
 use crate::core::digest::Digest;
 use crate::core::feed::byte_view::ByteView;
 use crate::core::feed::{
-    Deletion, Fields, Flaw, Flaws, Format, Link, MAX_ITEMS, Opaque, ParsedFeed, RdfSeq, Scope, Span, SplitError,
-    Unusable, date,
+    Deletion, Fields, Flaw, Flaws, Format, Link, Opaque, ParsedFeed, RdfSeq, Scope, Span, SplitError, Unusable, date,
 };
 
 const MAX_DEPTH: usize = 512;
@@ -107,6 +106,10 @@ impl<'a> Splitter<'a> {
         self.path.is_empty()
     }
 
+    pub fn weight_in_items(&self) -> usize {
+        self.parsed.weight_in_items()
+    }
+
     pub fn note(&mut self, flaws: Flaws) {
         self.parsed.flaws |= flaws;
         if let Some((_, of_item)) = &mut self.item {
@@ -115,9 +118,7 @@ impl<'a> Splitter<'a> {
     }
 
     pub fn open(&mut self, tag: &BytesStart<'_>, range: Span) -> Result<(), SplitError> {
-        if self.path.len() == MAX_DEPTH
-            || self.parsed.items.len() + self.parsed.links.len() + self.parsed.deletions.len() > MAX_ITEMS
-        {
+        if self.path.len() == MAX_DEPTH {
             return Err(SplitError::Opaque(Opaque::TooComplex));
         }
         let (name, flaws) = self.tags.open(tag, self.path.len()).map_err(SplitError::Opaque)?;
@@ -377,10 +378,16 @@ impl<'a> Splitter<'a> {
     }
 
     /// `end` is where the root element ends.
-    pub fn finish(mut self, end: usize) -> Result<ParsedFeed, SplitError> {
+    pub fn finish(mut self, end: usize, max_items: usize) -> Result<ParsedFeed, SplitError> {
         let text = self.text;
-        let flaws =
-            prolog::read_epilog(&text.view, end, &["item", "entry"], |stamp| self.parsed.stamps.push(text.span(stamp)));
+        let flaws = prolog::read_epilog(&text.view, end, &["item", "entry"], |stamp| {
+            if self.parsed.weight_in_items() <= max_items {
+                self.parsed.stamps.push(text.span(stamp));
+            }
+        });
+        if self.parsed.weight_in_items() > max_items {
+            return Err(SplitError::Opaque(Opaque::TooComplex));
+        }
         self.parsed.flaws |= flaws.ok_or(SplitError::Opaque(Opaque::Scattered))?;
         self.parsed.outside_root.push(text.span(end..text.view.len()));
         Ok(self.parsed)
