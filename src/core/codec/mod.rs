@@ -17,6 +17,8 @@ use crate::core::http::coding::Coding;
 /// The largest body that gets the strongest levels. Brotli 11 takes over a second per megabyte.
 pub const STRONG_LIMIT: usize = 2 << 20;
 
+const MAX_BROTLI_WINDOW: usize = (4 << 20) - 16;
+
 /// How much time a compression may take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effort {
@@ -54,7 +56,8 @@ fn brotli_params(quality: i32, length: usize) -> BrotliEncoderParams {
 }
 
 fn brotli(mut plain: &[u8], quality: i32) -> io::Result<Vec<u8>> {
-    let params = brotli_params(quality, plain.len());
+    // With a window of 16 MiB, the encoder takes eight times the size of a podcast.
+    let params = brotli_params(quality, plain.len().min(MAX_BROTLI_WINDOW));
     let mut coded = Vec::new();
     brotli::BrotliCompress(&mut plain, &mut coded, &params)?;
     Ok(coded)

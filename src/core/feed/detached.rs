@@ -129,9 +129,11 @@ impl DetachedItem {
         let bytes = document.bytes.slice(item.span.clone());
         let mut scope = parsed.scope.clone();
         let encoding = scope.encoding();
-        scope.namespaces.retain(|prefix, _| {
+        // `retain` would leave the map's nodes allocated, for each of thousands of items.
+        let is_used = |(prefix, _): &(String, String)| {
             prefix.is_empty() || memchr::memmem::find(&bytes, &encode(&format!("{prefix}:"), encoding)).is_some()
-        });
+        };
+        scope.namespaces = scope.namespaces.into_iter().filter(is_used).collect();
         Self { bytes, scope, flaws: item.flaws, about: item.about.clone() }
     }
 

@@ -44,7 +44,7 @@ use fingerprints::digest_without;
 pub type Span = Range<usize>;
 
 /// With more items than this, the index of a document would be many times its size.
-const MAX_ITEMS: usize = 500_000;
+pub const MAX_ITEMS: usize = 500_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Format {

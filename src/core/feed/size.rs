@@ -32,11 +32,12 @@ impl DocumentSize {
 }
 
 impl Document {
-    /// In an OPML list, every two tags count as an item.
+    /// In an OPML list, each tag counts as an item, and its attributes as spans.
     pub fn size(&self) -> DocumentSize {
+        let count = |byte| memchr::memchr_iter(byte, &self.bytes).count();
         let items = match &self.parsed {
             Ok(parsed) => parsed.weight_in_items(),
-            Err(_) if self.is_list() => memchr::memchr_iter(b'<', &self.bytes).count() / 2,
+            Err(_) if self.is_list() => count(b'<').max(count(b'=') / SPANS_PER_ITEM),
             Err(_) => 0,
         };
         DocumentSize { bytes: self.bytes.len() as u64, items: items as u64 }

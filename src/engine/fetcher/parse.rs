@@ -121,7 +121,7 @@ impl Parser {
         settings: &Settings,
     ) -> Result<(Fingerprints, Option<Document>), ParseError> {
         let (raw, coding, media) = (response.raw.clone(), response.coding, MediaType::of(&response.parts.headers));
-        let (ignore, max_items) = (Arc::clone(&settings.ignore), self.work.max_items);
+        let (ignore, max_items) = (Arc::clone(&settings.ignore), self.work.max_items(length));
         let split = move || {
             let plain: Bytes =
                 if coding == Received::Identity { raw } else { coding.decode_exact(&raw, length)?.into() };

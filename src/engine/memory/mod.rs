@@ -37,10 +37,10 @@ pub struct MemoryBudget {
     pub outgoing_bodies: u64,
     /// Work on small documents.
     pub small_work: u64,
-    /// Work on large documents. By default, one of `max_feed_size` fills it.
+    /// Work on large documents. By default, a podcast of 25 MB fills it.
     pub large_work: u64,
-    /// The most items of one document. So many take about half of `large_work`, however short they are.
-    pub max_items: usize,
+    /// The most that the items of one document may make its work cost. Work beyond `large_work` runs alone.
+    pub one_document: u64,
 }
 
 impl MemoryBudget {
@@ -58,7 +58,7 @@ impl MemoryBudget {
             outgoing_bodies: memory / 8,
             small_work: (memory / 16).max(8 << 20),
             large_work: memory / 2,
-            max_items: (memory / (5 << 10)).clamp(10_000, 500_000) as usize,
+            one_document: memory,
         }
     }
 }

@@ -8,15 +8,17 @@ use std::time::Duration;
 
 use super::MemoryBudget;
 use super::pool::{MemoryPool, Reservation};
-use crate::core::feed::DocumentSize;
+use crate::core::feed::{DocumentSize, MAX_ITEMS};
 use crate::runtime::clock::Clock;
 
 /// A reader waits this long for a turn, and is then refused. Most feed readers give up after 20 or 30 seconds.
 pub const MAX_WAIT: Duration = Duration::from_secs(15);
 /// Work holds this many copies of a document: the old and the new one, and their stored or compressed forms.
-const COPIES: u64 = 4;
+const COPIES: u64 = 5;
 /// The index of an item in two documents, and its row if it leaves the feed.
-const BYTES_PER_ITEM: u64 = 1400;
+const BYTES_PER_ITEM: u64 = 2200;
+/// A document may always have this many items, however little memory there is.
+const MIN_ITEMS: u64 = 10_000;
 /// Even work on a tiny document has buffers, and reads items that have left it.
 const MIN_COST: u64 = 128 << 10;
 /// Work up to this cost has a queue of its own, so that blogs don't wait for podcasts.
@@ -30,8 +32,7 @@ pub struct OutOfMemory;
 pub struct WorkQueue {
     small: Arc<MemoryPool>,
     large: Arc<MemoryPool>,
-    /// A document with more items is not split.
-    pub max_items: usize,
+    one_document: u64,
     clock: Clock,
 }
 
@@ -43,7 +44,7 @@ fn cost(size: DocumentSize) -> usize {
 impl WorkQueue {
     pub fn new(budget: &MemoryBudget, clock: Clock) -> Self {
         let (small, large) = (MemoryPool::new(budget.small_work), MemoryPool::new(budget.large_work));
-        Self { small, large, max_items: budget.max_items, clock }
+        Self { small, large, one_document: budget.one_document, clock }
     }
 
     pub async fn reserve(&self, size: DocumentSize, wait: Duration) -> Result<Reservation, OutOfMemory> {
@@ -66,6 +67,12 @@ impl WorkQueue {
     /// Counts bytes that are in memory already, so that no more work starts in their place.
     pub fn charge(&self, bytes: usize) -> Reservation {
         self.pool(bytes).charge(bytes)
+    }
+
+    /// The most items that a document of this length may have and still be split.
+    pub fn max_items(&self, length: usize) -> usize {
+        let room = self.one_document.saturating_sub(COPIES * length as u64);
+        (room / BYTES_PER_ITEM).clamp(MIN_ITEMS, MAX_ITEMS as u64) as usize
     }
 
     pub fn has_queue(&self) -> bool {

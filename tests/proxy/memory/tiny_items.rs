@@ -15,7 +15,8 @@ fn every_kind_of_tiny_part_counts_towards_the_limit() {
         ("<rss><channel></channel></rss>", "<!---->", String::new(), 8),
         ("<rss><channel><item>", "<description>a</description>", "</item></channel></rss>".to_owned(), 8),
         ("<feed>", "<link/>", "</feed>".to_owned(), 1),
-        ("<opml><body>", "<outline/>", "</body></opml>".to_owned(), 2),
+        ("<opml><body>", "<outline/>", "</body></opml>".to_owned(), 1),
+        ("<opml><body><outline", " a=''", "/></body></opml>".to_owned(), 8),
         (&format!("{json}\"items\": ["), "0,", "0]}".to_owned(), 1),
         (&format!("{json}\"other\": ["), "0, ", "0]}".to_owned(), 8),
     ];
@@ -31,7 +32,7 @@ fn every_kind_of_tiny_part_counts_towards_the_limit() {
 
 #[tokio::test]
 async fn the_limit_grows_with_memory_and_a_feed_that_passes_it_for_a_while_loses_no_post() {
-    for (memory, status) in [("32MiB", 200), ("64MiB", 226)] {
+    for (memory, status) in [("16MiB", 200), ("32MiB", 226)] {
         let mut blog = Blog::rss().with_posts(5);
         let rig = Rig::setup().top(&format!("memory = '{memory}'")).serving(&blog).await;
         let (mut reader, tag) = (rig.subscriber().await, rig.get(FEED).await.tag().to_owned());
