@@ -34,7 +34,7 @@ pub use events::{FeedEvent, FeedListener, Listeners};
 pub use feed::CachedFeed;
 use fetcher::Parser;
 pub use fetcher::{FetchResult, FetchedFeed, Fetcher, Rejection, Requester, SniffError, SniffedFeed, Sniffer};
-use memory::MemoryBudget;
+use memory::{IncomingBodies, MemoryBudget};
 pub use memory::{MAX_WAIT, OutOfMemory, OutgoingBodies, Reservation, WorkQueue};
 pub use origin::Origin;
 use refresher::{Committer, Revalidator};
@@ -80,7 +80,10 @@ impl Engine {
         let spool = Arc::new(Spool::new(config.store.path.with_file_name("."), clock.clone()));
         let outgoing =
             OutgoingBodies::new(memory.outgoing_bodies, spool.clone(), work.clone(), upstreams.clone(), clock.clone());
-        let parser = Parser::new(work.clone(), workers.clone(), clock.clone());
+        let sniffer = |capacity| {
+            let incoming = IncomingBodies::new(capacity, spool.clone(), upstreams.clone());
+            Sniffer::new(incoming, Parser::new(work.clone(), workers.clone(), clock.clone()), clock.clone())
+        };
 
         let unshared = Arc::new(UnsharedFeeds::new(listeners.clone(), clock.clone()));
         listeners.add(&unshared);
@@ -92,7 +95,8 @@ impl Engine {
         let coordinator = Coordinator::new(store.clone(), bodies.clone(), bases.clone(), clock.clone());
 
         let has_statistics = config.statistics().is_some();
-        let fetcher = Arc::new(Fetcher::new(&memory, has_statistics, listeners.clone(), parser.clone(), clock.clone()));
+        let fetcher = Fetcher::new(sniffer(memory.fetched_responses), has_statistics, listeners.clone(), clock.clone());
+        let (fetcher, sniffer) = (Arc::new(fetcher), Arc::new(sniffer(memory.sniffed_responses)));
         let committer =
             Committer::new(store.clone(), bodies.clone(), coordinator.clone(), workers.clone(), clock.clone());
         let revalidator = Revalidator::new(cache.clone(), fetcher.clone(), committer, listeners.clone(), clock.clone());
@@ -106,7 +110,7 @@ impl Engine {
             renderer: Arc::new(renderer),
             coordinator,
             fetcher,
-            sniffer: Arc::new(Sniffer::new(memory.sniffed_responses, parser, clock.clone())),
+            sniffer,
             admission: Arc::new(Admission::new(store.clone())),
             unshared,
             listeners,

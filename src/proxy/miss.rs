@@ -24,8 +24,9 @@ use crate::core::policy::degradation::Degradation;
 use crate::core::policy::key::{Key, is_named_like_feed, varies_by_ignored};
 use crate::core::policy::unshared::Unshared;
 use crate::engine::{
-    Admission, CacheEntry, CachedFeed, Delay, Engine, Evidence, FeedCache, FetchResult, FetchedFeed, NegativeEntry,
-    RefreshReason, RefreshResult, Refresher, Rejection, Requester, SniffError, SniffedFeed, Sniffer, Upstreams,
+    Admission, CacheEntry, CachedFeed, Delay, Engine, Evidence, FeedCache, FetchResult, FetchedFeed, MAX_WAIT,
+    NegativeEntry, RefreshReason, RefreshResult, Refresher, Rejection, Requester, SniffError, SniffedFeed, Sniffer,
+    Upstreams,
 };
 use crate::net::body::Body;
 use crate::runtime::clock::Clock;
@@ -134,21 +135,21 @@ impl MissHandler {
         let not_feed = NegativeEntry::NotFeed(Digest::of(media.essence.as_bytes()).short());
         let is_known = miss.negative == Some(NegativeEntry::TooLarge)
             || (miss.negative == Some(not_feed) && !media.suggests_feed());
+        let may_share = miss.negative.and_then(NegativeEntry::cause).is_none();
+        let max_wait = if may_share { MAX_WAIT } else { miss.context.settings.stale_wait };
         let (learnt, mut answer) = if is_known {
             (None, relay.finish(response))
         } else {
-            match self.sniffer.sniff(response, &miss.context.settings, Requester::Client).await {
+            match self.sniffer.sniff(response, &miss.context.settings, Requester::Client(max_wait)).await {
                 Ok(sniffed) => return self.admit(miss, sniffed, relay).await,
-                // Our own fetch can wait longer for memory, and gives the reader a tag that deltas can start from.
+                // With the origin's answer, a delta reader would have no tag that its next delta could start from.
+                Err(SniffError::Rejected(Rejection::OutOfMemory(_), _))
+                    if may_share && miss.context.conditions.wants_delta =>
+                {
+                    return Attempt::Answered(error::busy(Degradation::Refused).with_status(CacheStatus::Miss));
+                }
                 Err(error @ SniffError::Rejected(Rejection::OutOfMemory(_), _)) => {
-                    let learnt = match miss.negative.and_then(NegativeEntry::cause) {
-                        Some(_) => None,
-                        None => match self.fetch_and_serve(miss, RefreshReason::Miss, None).await {
-                            Ok(attempt) => return attempt,
-                            Err(negative) => Some(negative),
-                        },
-                    };
-                    (learnt, relay.finish_unsniffed(error))
+                    (None, relay.finish_unsniffed(error))
                 }
                 Err(SniffError::Rejected(Rejection::Unusable(Unusable::NotFeed), response)) => {
                     (Some(not_feed), relay.finish(response))

@@ -123,7 +123,7 @@ impl PrivateHandler {
         if !relay.has_document(&response) {
             return self.without_document(context, response, relay, Some(cause));
         }
-        match self.sniffer.sniff(response, &context.settings, Requester::Client).await {
+        match self.sniffer.sniff(response, &context.settings, Requester::Client(context.settings.stale_wait)).await {
             Ok(sniffed) => self.answer_from(context, *sniffed, relay, cause).await,
             Err(error) => relay.finish_unsniffed(error),
         }
@@ -190,7 +190,11 @@ impl PrivateHandler {
         cause: Unshared,
     ) -> Answer {
         if sniffed.feed.document.is_none() {
-            sniffed = match self.sniffer.parse(sniffed.response, &context.settings, Requester::Client).await {
+            sniffed = match self
+                .sniffer
+                .parse(sniffed.response, &context.settings, Requester::Client(context.settings.stale_wait))
+                .await
+            {
                 Ok(parsed) => *parsed,
                 Err(error) => return relay.finish_unsniffed(error),
             };

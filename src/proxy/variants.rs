@@ -23,8 +23,8 @@ use crate::core::policy::headers::is_cors;
 use crate::core::policy::unshared::Unshared;
 use crate::core::time::DAY;
 use crate::engine::{
-    CacheEntry, CachedFeed, Engine, FeedCache, FetchedFeed, RefreshResult, Refresher, Rejection, Requester, SniffError,
-    Sniffer,
+    CacheEntry, CachedFeed, Engine, FeedCache, FetchedFeed, MAX_WAIT, RefreshResult, Refresher, Rejection, Requester,
+    SniffError, Sniffer,
 };
 use crate::runtime::cache::weighted_lru;
 use crate::runtime::clock::Clock;
@@ -129,7 +129,7 @@ impl VariantHandler {
         if !relay.has_document(&response) {
             return passed(self.private.without_document(context, response, relay, None));
         }
-        let mut sniffed = match self.sniffer.sniff(response, &context.settings, Requester::Client).await {
+        let mut sniffed = match self.sniffer.sniff(response, &context.settings, Requester::Client(MAX_WAIT)).await {
             Ok(sniffed) => sniffed,
             // The origin's answer would take our tag from a reader that has one.
             Err(SniffError::Rejected(Rejection::OutOfMemory(_), _)) if !context.conditions.tags.is_empty() => {

@@ -4,7 +4,7 @@ mod decode;
 mod diff;
 mod stream;
 
-use std::io;
+use std::io::{self, Write};
 
 use brotli::enc::BrotliEncoderParams;
 
@@ -17,7 +17,9 @@ use crate::core::http::coding::Coding;
 /// The largest body that gets the strongest levels. Brotli 11 takes over a second per megabyte.
 pub const STRONG_LIMIT: usize = 2 << 20;
 
-const MAX_BROTLI_WINDOW: usize = (4 << 20) - 16;
+/// The encoder copies all of a block's commands each time they grow. Left to end its own blocks, it takes eight times
+/// the size of a podcast.
+const BROTLI_BLOCK: usize = 1 << 20;
 
 /// How much time a compression may take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,9 +58,15 @@ fn brotli_params(quality: i32, length: usize) -> BrotliEncoderParams {
 }
 
 fn brotli(mut plain: &[u8], quality: i32) -> io::Result<Vec<u8>> {
-    // With a window of 16 MiB, the encoder takes eight times the size of a podcast.
-    let params = brotli_params(quality, plain.len().min(MAX_BROTLI_WINDOW));
-    let mut coded = Vec::new();
-    brotli::BrotliCompress(&mut plain, &mut coded, &params)?;
-    Ok(coded)
+    let (params, mut coded) = (brotli_params(quality, plain.len()), Vec::new());
+    if plain.len() <= STRONG_LIMIT {
+        brotli::BrotliCompress(&mut plain, &mut coded, &params)?;
+        return Ok(coded);
+    }
+    let mut encoder = brotli::CompressorWriter::with_params(coded, 4096, &params);
+    for block in plain.chunks(BROTLI_BLOCK) {
+        encoder.write_all(block)?;
+        encoder.flush()?;
+    }
+    Ok(encoder.into_inner())
 }

@@ -13,7 +13,6 @@ pub use sniff::{Rejection, Requester, SniffError, SniffedFeed, Sniffer};
 
 use super::events::{FeedEvent, Listeners};
 use super::feed::CachedFeed;
-use super::memory::MemoryBudget;
 use super::target::Target;
 use crate::core::feed::Unusable;
 use crate::core::http::caching;
@@ -70,14 +69,7 @@ pub struct Fetcher {
 }
 
 impl Fetcher {
-    pub fn new(
-        memory: &MemoryBudget,
-        has_statistics: bool,
-        listeners: Arc<Listeners>,
-        parser: Parser,
-        clock: Clock,
-    ) -> Self {
-        let sniffer = Sniffer::new(memory.fetched_responses, parser, clock.clone());
+    pub fn new(sniffer: Sniffer, has_statistics: bool, listeners: Arc<Listeners>, clock: Clock) -> Self {
         Self { sniffer, has_statistics, listeners, clock }
     }
 

@@ -39,7 +39,7 @@ impl FetchedFeed {
 
 pub(super) enum ParseError {
     Rejected(Rejection),
-    /// The content coding cannot be undone.
+    /// The body cannot be read or decoded.
     Broken(String),
 }
 
@@ -82,32 +82,37 @@ impl Parser {
         settings: &Settings,
         requester: Requester<'_>,
     ) -> Result<Box<FetchedFeed>, ParseError> {
-        let (raw, coding, limit) = (response.raw.clone(), response.coding, settings.max_feed_size);
-        if raw.len() >= LARGE_BODY / 8 {
-            // Even this little may decode to a large document.
-            requester.enter(Stage::Local);
-        }
-        let length = match coding {
-            Received::Identity => raw.len(),
-            _ => self.workers.spawn(move || coding.decoded_length(&raw, limit)).await??,
-        };
+        let (coding, limit, as_sent) = (response.coding, settings.max_feed_size, response.body.length());
         let cached = if let Requester::Fetcher { cached, .. } = requester { cached } else { None };
         let known = cached.and_then(|feed| feed.version.head()).map(|head| head.fingerprints);
         let mut size = cached.map(|feed| feed.status.document_size()).unwrap_or_default();
-        size = size.max(DocumentSize::of_bytes(length));
-        requester.enter(if size.bytes >= LARGE_BODY as u64 { Stage::Local } else { Stage::Remote });
-
-        // Only splitting shows how many items there are. With far more than expected, the document queues again.
-        let (fingerprints, document, reservation) = loop {
-            let mut reservation = self.work.reserve(size, requester.max_wait(settings)).await?;
-            let (fingerprints, document) = self.split(response, length, known, settings).await?;
-            size = size.max(document.as_ref().map(Document::size).unwrap_or_default());
-            if self.work.extend(&mut reservation, size) {
-                break (fingerprints, document.map(Arc::new), Some(Arc::new(reservation)));
+        let mut note_size = |found: DocumentSize| {
+            size = size.max(found);
+            requester.enter(if size.bytes >= LARGE_BODY as u64 { Stage::Local } else { Stage::Remote });
+            size
+        };
+        // Only decoding shows the length, and only splitting the items. A far larger document than expected queues again.
+        let (length, fingerprints, document, reservation) = loop {
+            let expected = note_size(DocumentSize::of_bytes(as_sent));
+            let mut reservation = self.work.reserve(expected, requester.max_wait(settings)).await?;
+            let raw = response.body.load().await;
+            let raw = raw.map_err(|error| ParseError::Broken(format!("the spool cannot be read: {error}")))?;
+            let coded = raw.clone();
+            let length = match coding {
+                Received::Identity => as_sent,
+                _ => self.workers.spawn(move || coding.decoded_length(&coded, limit)).await??,
+            };
+            if !self.work.extend(&mut reservation, note_size(DocumentSize::of_bytes(length))) {
+                continue;
+            }
+            let (fingerprints, document) = self.split(response, raw, length, known, settings).await?;
+            if self.work.extend(&mut reservation, note_size(document.as_ref().map(Document::size).unwrap_or_default()))
+            {
+                break (length, fingerprints, document.map(Arc::new), Some(Arc::new(reservation)));
             }
         };
         let (headers, hop_by_hop) = (&response.parts.headers, response.parts.extensions.get().copied());
-        let baseline = OriginBaseline::of(headers, hop_by_hop.unwrap_or_default(), length, response.raw.len());
+        let baseline = OriginBaseline::of(headers, hop_by_hop.unwrap_or_default(), length, as_sent);
         let (headers, requested_at) = (headers.clone(), self.clock.now());
         Ok(Box::new(FetchedFeed { headers, fingerprints, baseline, requested_at, document, reservation }))
     }
@@ -116,11 +121,12 @@ impl Parser {
     async fn split(
         &self,
         response: &BufferedResponse,
+        raw: Bytes,
         length: usize,
         known: Option<Fingerprints>,
         settings: &Settings,
     ) -> Result<(Fingerprints, Option<Document>), ParseError> {
-        let (raw, coding, media) = (response.raw.clone(), response.coding, MediaType::of(&response.parts.headers));
+        let (coding, media) = (response.coding, MediaType::of(&response.parts.headers));
         let (ignore, max_items) = (Arc::clone(&settings.ignore), self.work.max_items(length));
         let split = move || {
             let plain: Bytes =

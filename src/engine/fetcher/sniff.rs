@@ -1,6 +1,5 @@
 //! Reads an origin's 200 as far as it takes to learn whether it is a feed, and to its end if it is.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -17,7 +16,7 @@ use crate::core::feed::{SNIFF_LIMIT, Sniff, Unusable, sniff};
 use crate::core::http::coding::Coding;
 use crate::core::http::media::MediaType;
 use crate::engine::feed::CachedFeed;
-use crate::engine::memory::{LARGE_BODY, MemoryPool, OutOfMemory, Reservation};
+use crate::engine::memory::{BufferedBody, IncomingBodies, OutOfMemory};
 use crate::net::body::Body;
 use crate::net::upstream::Failure;
 use crate::runtime::clock::Clock;
@@ -34,9 +33,8 @@ const MAX_UNDECIDED: usize = 16 * SNIFF_LIMIT;
 /// A response that was read to its end, with the memory that it counts against.
 pub struct BufferedResponse {
     pub(super) parts: Parts,
-    pub(super) raw: Bytes,
+    pub(super) body: BufferedBody,
     pub(super) coding: Received,
-    reservation: Reservation,
 }
 
 impl BufferedResponse {
@@ -44,14 +42,14 @@ impl BufferedResponse {
         SniffError::Rejected(why, self.into_response())
     }
 
-    /// The body as the origin sent it, if that was in a coding that we also have.
+    /// The body as the origin sent it, if that was in a coding that we also have, and is in memory.
     pub fn encoded(&self) -> Option<(Coding, Bytes)> {
         let Received::Coded(coding) = self.coding else { return None };
-        Some((coding, self.raw.clone()))
+        Some((coding, self.body.in_memory()?.clone()))
     }
 
     pub fn into_response(self) -> Response<Body> {
-        Response::from_parts(self.parts, self.reservation.attach(self.raw).into())
+        Response::from_parts(self.parts, self.body.replay(Body::empty()))
     }
 }
 
@@ -95,18 +93,16 @@ pub enum SniffError {
 /// Whose request a response answers.
 #[derive(Clone, Copy)]
 pub enum Requester<'a> {
-    Client,
+    /// A client's own request, whose response may wait this long for memory.
+    Client(Duration),
     /// Our own fetch, which is to replace `cached`. It tells the readers who wait how far it has come.
-    Fetcher {
-        cached: Option<&'a CachedFeed>,
-        progress: &'a Finishing,
-    },
+    Fetcher { cached: Option<&'a CachedFeed>, progress: &'a Finishing },
 }
 
 impl Requester<'_> {
-    /// How long to wait for memory. A client has the origin's response to fall back on.
+    /// How long to wait for memory.
     pub(super) fn max_wait(self, settings: &Settings) -> Duration {
-        if let Self::Client = self { settings.stale_wait } else { settings.origin_timeout }
+        if let Self::Client(max_wait) = self { max_wait } else { settings.origin_timeout }
     }
 
     pub(super) fn enter(self, stage: Stage) {
@@ -117,14 +113,14 @@ impl Requester<'_> {
 }
 
 pub struct Sniffer {
-    pool: Arc<MemoryPool>,
+    incoming: IncomingBodies,
     parser: Parser,
     clock: Clock,
 }
 
 impl Sniffer {
-    pub fn new(memory: u64, parser: Parser, clock: Clock) -> Self {
-        Self { pool: MemoryPool::new(memory), parser, clock }
+    pub fn new(incoming: IncomingBodies, parser: Parser, clock: Clock) -> Self {
+        Self { incoming, parser, clock }
     }
 
     pub async fn sniff(
@@ -165,7 +161,7 @@ impl Sniffer {
 
     /// Whether responses are waiting for memory.
     pub(super) fn is_congested(&self) -> bool {
-        self.pool.has_queue() || self.parser.work.has_queue()
+        self.incoming.has_queue() || self.parser.work.has_queue()
     }
 
     /// Reads the body to its end, unless its start shows that it is no feed.
@@ -178,12 +174,12 @@ impl Sniffer {
         requester: Requester<'_>,
     ) -> Result<(BufferedResponse, Sniff), SniffError> {
         let (parts, mut body) = response.into_parts();
-        let is_probably_page = matches!(requester, Requester::Client) && !media.suggests_feed();
+        let is_probably_page = matches!(requester, Requester::Client(_)) && !media.suggests_feed();
         let mut sniff_timeout = self.clock.sleep(SNIFF_WAIT);
         // Each chunk has its own time limit. This one is for an origin that sends a little at a time.
         let mut body_timeout = self.clock.sleep(settings.origin_timeout);
         let (began, mut waited) = (self.clock.now(), Duration::ZERO);
-        let (mut raw, mut reservation, mut verdict) = (Vec::new(), self.pool.charge(0), Sniff::Undecided);
+        let (mut raw, mut verdict) = (self.incoming.begin(), Sniff::Undecided);
         let (mut attempts, mut sniffed_length) = (0, 0);
         let rejection = loop {
             let is_undecided = verdict == Sniff::Undecided;
@@ -194,11 +190,8 @@ impl Sniffer {
                 () = &mut sniff_timeout, if is_probably_page && is_undecided => break Rejection::Undecided,
             };
             match frame.map(|frame| frame.map(|frame| frame.into_data())) {
-                None => {
-                    raw.shrink_to_fit();
-                    return Ok((BufferedResponse { parts, raw: raw.into(), coding, reservation }, verdict));
-                }
-                Some(Ok(Ok(data))) => raw.extend_from_slice(&data),
+                None => return Ok((BufferedResponse { parts, body: raw.finish(), coding }, verdict)),
+                Some(Ok(Ok(data))) => raw.extend(&data),
                 Some(Ok(Err(trailers))) if is_undecided => {
                     let trailers = std::future::ready(trailers.into_trailers().ok().map(Ok));
                     body = Body::stream(Body::empty().with_trailers(trailers));
@@ -210,10 +203,10 @@ impl Sniffer {
                     return Err(SniffError::Broken(status, error.to_string()));
                 }
             }
-            let is_last_attempt = raw.len() > MAX_UNDECIDED;
-            if is_undecided && (attempts < EAGER_ATTEMPTS || raw.len() >= 2 * sniffed_length || is_last_attempt) {
-                (attempts, sniffed_length) = (attempts + 1, raw.len());
-                let start = coding.decode_start(&raw, SNIFF_LIMIT);
+            let is_last_attempt = raw.length() > MAX_UNDECIDED;
+            if is_undecided && (attempts < EAGER_ATTEMPTS || raw.length() >= 2 * sniffed_length || is_last_attempt) {
+                (attempts, sniffed_length) = (attempts + 1, raw.length());
+                let start = coding.decode_start(raw.tail(), SNIFF_LIMIT);
                 verdict = sniff(&start, media);
                 if verdict == Sniff::No && start.len() < SNIFF_LIMIT && Relocation::may_follow(&start, media) {
                     verdict = Sniff::Undecided;
@@ -222,31 +215,30 @@ impl Sniffer {
             if verdict == Sniff::No || (verdict == Sniff::Undecided && is_last_attempt) {
                 break Rejection::NOT_FEED;
             }
-            if raw.len() > settings.max_feed_size {
+            if raw.length() > settings.max_feed_size {
                 break Rejection::TooLarge;
             }
-            if verdict == Sniff::Likely && raw.len() >= LARGE_BODY.max(reservation.bytes()) {
+            if verdict == Sniff::Likely && raw.needs_room() {
                 let (asked, patience) = (self.clock.now(), requester.max_wait(settings).saturating_sub(waited));
+                let left = body.size_hint().exact().map_or(0, |left| left as usize);
                 requester.enter(Stage::Local);
-                if self.clock.within(patience, reservation.grow_in_turn(raw.len() + LARGE_BODY)).await.is_none() {
+                if self.clock.within(patience, raw.make_room(left)).await.is_none() {
                     break Rejection::OutOfMemory(OutOfMemory);
                 }
                 requester.enter(Stage::Remote);
-                raw.reserve(body.size_hint().exact().map_or(0, |left| left as usize));
                 // Our own delay is not held against the origin.
                 let now = self.clock.now();
                 waited += now.since(asked);
                 body_timeout = self.clock.sleep((began + settings.origin_timeout + waited).since(now));
             }
         };
-        let body = Body::replay(reservation.attach(raw.into()), body);
-        Err(SniffError::Rejected(rejection, Response::from_parts(parts, body)))
+        Err(SniffError::Rejected(rejection, Response::from_parts(parts, raw.finish().replay(body))))
     }
 }
 
 /// Decides on a body that ended before its start had shown what it is.
 fn sniff_whole(response: &mut BufferedResponse, media: &MediaType, coding: Received) -> Result<(), Rejection> {
-    let start = coding.decode_start(&response.raw, SNIFF_LIMIT);
+    let start = coding.decode_start(response.body.in_memory().ok_or(Rejection::NOT_FEED)?, SNIFF_LIMIT);
     if let Some(relocation) = Relocation::read(&start, media) {
         response.parts.extensions.insert(relocation);
         return Err(Rejection::Redirect);

@@ -1,11 +1,13 @@
 //! How the `memory` setting is divided, and the accounting of the documents and bodies that no cache holds.
 
+mod incoming;
 mod outgoing;
 mod pool;
 mod work;
 
+pub use incoming::{BufferedBody, IncomingBodies};
 pub use outgoing::OutgoingBodies;
-pub use pool::{MemoryPool, Reservation};
+pub use pool::Reservation;
 pub use work::{MAX_WAIT, OutOfMemory, WorkQueue};
 
 /// Smaller bodies are not counted while they arrive or leave: the limit on connections bounds them.

@@ -116,7 +116,8 @@ impl OutgoingBodies {
         if known.is_some() {
             return known;
         }
-        let file = self.spool.store(bytes, self.upstreams.config().limits.spool).await?;
+        let mut file = self.spool.file(self.upstreams.config().limits.spool);
+        let file = file.append(&bytes).await.then(|| Arc::new(file))?;
         let mut files = self.on_disk.lock();
         files.retain(|_, file| file.strong_count() > 0);
         files.insert(digest, Arc::downgrade(&file));

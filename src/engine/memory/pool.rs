@@ -101,6 +101,17 @@ impl Reservation {
         self.bytes += more;
     }
 
+    /// Grows to `bytes` if there is room now.
+    pub fn try_grow(&mut self, bytes: usize) -> bool {
+        let more = self.pool.try_reserve(bytes.saturating_sub(self.bytes));
+        more.map(|mut more| self.bytes += std::mem::take(&mut more.bytes)).is_some()
+    }
+
+    /// Gives everything back.
+    pub fn clear(&mut self) {
+        *self = self.pool.charge(0);
+    }
+
     /// Grows to `bytes` once there is room. Bodies that arrive side by side could fill the pool with none of them
     /// complete, so one reservation at a time may go past its capacity.
     pub async fn grow_in_turn(&mut self, bytes: usize) {

@@ -36,10 +36,11 @@ pub struct Source {
 }
 
 /// A source's reservation has room for one result, so its users take turns.
+type SharedSource = Arc<Mutex<Source>>;
 pub type SourceGuard = OwnedMutexGuard<Source>;
 
 pub struct Sources {
-    loads: SingleFlight<(Digest, Epoch, Purpose), Result<Arc<Mutex<Source>>, EngineError>>,
+    loads: SingleFlight<(Digest, Epoch, Purpose), Result<SharedSource, EngineError>>,
     pub documents: Arc<Documents>,
 }
 
@@ -98,7 +99,7 @@ async fn load(
     feed: Arc<CachedFeed>,
     purpose: Purpose,
     settings: Arc<Settings>,
-) -> Result<Arc<Mutex<Source>>, EngineError> {
+) -> Result<SharedSource, EngineError> {
     let Some(head) = feed.version.head() else {
         let (store, cause) = ("of histories".to_owned(), "it lacks this version".to_owned());
         return Err(StoreError::Unavailable { store, cause }.into());

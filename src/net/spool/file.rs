@@ -14,26 +14,64 @@ use hyper::body::{Body as HttpBody, Frame, SizeHint};
 use super::{Backlog, PIECE, Spool};
 use crate::net::body::{Body, BoxError, Polled};
 
+/// One write takes so much, which is copied for it.
+const WRITE_SIZE: usize = 1 << 20;
+
 /// Its room is given back when its last reader is done.
-pub struct SpooledFile(Backlog);
+pub struct SpooledFile {
+    backlog: Backlog,
+    /// What the appends that succeeded have written.
+    length: u64,
+}
 
 impl Spool {
-    /// Returns `None`, and logs why, if the body cannot be stored.
-    pub async fn store(self: &Arc<Self>, body: Bytes, capacity: u64) -> Option<Arc<SpooledFile>> {
-        let mut backlog = Backlog { spool: Arc::clone(self), capacity, file: None, read: 0, written: 0 };
-        (capacity > 0 && backlog.push(body).await).then(|| Arc::new(SpooledFile(backlog)))
+    /// An empty file, which is created only when it is first written to. `capacity` is that of the whole spool.
+    pub fn file(self: &Arc<Self>, capacity: u64) -> SpooledFile {
+        SpooledFile {
+            backlog: Backlog { spool: Arc::clone(self), capacity, file: None, read: 0, written: 0 },
+            length: 0,
+        }
     }
 }
 
 impl SpooledFile {
+    pub fn length(&self) -> usize {
+        self.length as usize
+    }
+
+    /// Appends all or nothing, and logs the cause of a failure. Once one has failed or was cancelled, so do all others.
+    pub async fn append(&mut self, data: &[u8]) -> bool {
+        if self.backlog.capacity == 0 || self.backlog.written != self.length {
+            return false;
+        }
+        for part in data.chunks(WRITE_SIZE) {
+            if !self.backlog.push(Bytes::copy_from_slice(part)).await {
+                self.backlog.capacity = 0;
+                return false;
+            }
+        }
+        self.length = self.backlog.written;
+        true
+    }
+
     pub fn into_body(self: Arc<Self>) -> Body {
         Body::stream(FileBody { file: self, position: 0, reading: None })
     }
 
-    async fn read(self: Arc<Self>, start: u64) -> io::Result<Vec<u8>> {
-        let file: Arc<File> = self.0.file.clone().ok_or(io::ErrorKind::NotFound)?;
-        let mut piece = vec![0; PIECE.min(self.0.written - start) as usize];
-        self.0.spool.run_io(move || file.read_exact_at(&mut piece, start).map(|()| piece)).await
+    /// The result has room for `spare` bytes more.
+    pub async fn read_all(self: Arc<Self>, spare: usize) -> io::Result<Vec<u8>> {
+        let length = self.length();
+        self.read(0, length, spare).await
+    }
+
+    async fn read(self: Arc<Self>, start: u64, length: usize, spare: usize) -> io::Result<Vec<u8>> {
+        let file: Arc<File> = self.backlog.file.clone().ok_or(io::ErrorKind::NotFound)?;
+        let read = move || {
+            let mut piece = vec![0; length + spare];
+            piece.truncate(length);
+            file.read_exact_at(&mut piece, start).map(|()| piece)
+        };
+        self.backlog.spool.run_io(read).await
     }
 }
 
@@ -54,7 +92,7 @@ impl HttpBody for FileBody {
         let Self { file, position, reading } = self.get_mut();
         // A task of its own ends the read, and frees its permit, even if a stalled client's body is not polled again.
         let start = || {
-            let task = tokio::spawn(Arc::clone(file).read(*position));
+            let task = tokio::spawn(Arc::clone(file).read(*position, PIECE.min(file.length - *position) as usize, 0));
             Box::pin(async { task.await.map_err(io::Error::other)? }) as BoxFuture<'_, _>
         };
         let piece = ready!(reading.get_or_insert_with(start).as_mut().poll(cx));
@@ -65,10 +103,10 @@ impl HttpBody for FileBody {
     }
 
     fn is_end_stream(&self) -> bool {
-        self.position == self.file.0.written
+        self.position == self.file.length
     }
 
     fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.file.0.written - self.position)
+        SizeHint::with_exact(self.file.length - self.position)
     }
 }

@@ -14,6 +14,7 @@ use super::{MAX_WAIT, assert_keeps_tag, count, padded};
 use crate::rig::{Blog, FEED, Mode, Page, REFRESH, Rig, SECOND, encode};
 
 const SIZE: usize = 1 << 20;
+const NO_SPOOL: &str = "[limits]\nspool = '0'";
 
 /// Serves all of `feed` but its last bytes, which follow once the result is dropped.
 fn hold_back_end(rig: &Rig, path: &str, feed: String) -> watch::Sender<()> {
@@ -30,10 +31,10 @@ fn hold_back_end(rig: &Rig, path: &str, feed: String) -> watch::Sender<()> {
     gate
 }
 
-/// [`FEED`] has a fourth post, and the unfinished fetch of another feed holds all the memory for our fetches.
-async fn behind_a_slow_fetch() -> (Rig, String, watch::Sender<()>) {
+/// [`FEED`] has a fourth post, and the unfinished fetch of another feed wants all the memory for our fetches.
+async fn behind_a_slow_fetch(toml: &str) -> (Rig, String, watch::Sender<()>) {
     let mut blog = Blog::rss().with_posts(3);
-    let rig = Rig::setup().mode(Mode::Stepped).top("memory = '2MiB'").admin("").serving(padded(&blog, SIZE)).await;
+    let rig = Rig::with(toml).mode(Mode::Stepped).top("memory = '2MiB'").admin("").serving(padded(&blog, SIZE)).await;
     rig.origin.serve("/slow", padded(&blog, SIZE));
     let tag = rig.get(FEED).await.tag().to_owned();
     rig.get("/slow").await;
@@ -82,8 +83,28 @@ async fn twenty_large_feeds_that_change_together_all_give_their_new_post() {
 }
 
 #[tokio::test]
+async fn an_origin_that_trickles_a_large_feed_holds_up_no_other() {
+    let (rig, tag, gate) = behind_a_slow_fetch("").await;
+    assert_eq!(rig.get(FEED).a_im().having(&tag).await.delta(), [4]);
+    drop(gate);
+    rig.settle().await;
+    assert!(rig.get("/slow").await.text() == padded(Blog::rss().with_posts(3).publish(1), SIZE));
+}
+
+#[tokio::test]
+async fn a_feed_that_turns_out_too_large_passes_whole_wherever_its_start_was_kept() {
+    let feed = padded(&Blog::rss().with_posts(3), 5 * SIZE);
+    for spool in ["0", "1MiB", "1GiB"] {
+        let setup = Rig::with(&format!("max_feed_size = '4MiB'\n[limits]\nspool = '{spool}'"));
+        let rig = setup.top("memory = '2MiB'").start().await;
+        drop(hold_back_end(&rig, FEED, feed.clone()));
+        assert!(rig.get(FEED).await.text() == feed, "{spool}");
+    }
+}
+
+#[tokio::test]
 async fn a_reader_waits_past_stale_wait_for_a_feed_that_only_waits_its_turn() {
-    let (rig, tag, gate) = behind_a_slow_fetch().await;
+    let (rig, tag, gate) = behind_a_slow_fetch(NO_SPOOL).await;
     let reader = rig.get(FEED).a_im().having(&tag).spawn();
     pass_seconds(&rig, 10).await;
     assert!(!reader.is_finished());
@@ -97,7 +118,7 @@ async fn a_reader_waits_past_stale_wait_for_a_feed_that_only_waits_its_turn() {
 
 #[tokio::test]
 async fn after_the_longest_wait_the_older_version_is_sent_and_counted_and_the_fetch_goes_on() {
-    let (rig, tag, gate) = behind_a_slow_fetch().await;
+    let (rig, tag, gate) = behind_a_slow_fetch(NO_SPOOL).await;
     rig.origin.take_requests();
     let reader = rig.get(FEED).a_im().having(&tag).spawn();
     pass_seconds(&rig, MAX_WAIT.as_secs()).await;
@@ -112,7 +133,7 @@ async fn after_the_longest_wait_the_older_version_is_sent_and_counted_and_the_fe
 
 #[tokio::test]
 async fn a_new_feed_that_gets_no_turn_is_refused_rather_than_sent_without_our_tag() {
-    let (rig, _, gate) = behind_a_slow_fetch().await;
+    let (rig, _, gate) = behind_a_slow_fetch(NO_SPOOL).await;
     rig.origin.serve("/new", padded(&Blog::rss().with_posts(2), SIZE));
     // A request with such a header is not like our own fetch, which therefore has to follow.
     let reader = rig.get("/new").header("x-reader", "1").spawn();
@@ -126,19 +147,24 @@ async fn a_new_feed_that_gets_no_turn_is_refused_rather_than_sent_without_our_ta
 }
 
 #[tokio::test]
-async fn where_clients_responses_hold_the_memory_a_new_feed_is_fetched_and_a_private_one_passes() {
+async fn where_clients_responses_hold_the_memory_only_a_delta_reader_of_a_public_feed_is_refused() {
     let feed = padded(&Blog::rss().with_posts(3), SIZE);
-    let rig = Rig::setup().top("memory = '2MiB'").admin("").serving(feed.clone()).await;
+    let rig = Rig::with(NO_SPOOL).top("memory = '2MiB'").admin("").serving(feed.clone()).await;
+    rig.origin.serve("/other", feed.clone());
     let _gate = hold_back_end(&rig, "/stalls", feed.clone());
     let _stalled = rig.get("/stalls").spawn();
     rig.run_until_idle().await;
 
-    let (public, private) = (rig.get(FEED).spawn(), rig.get(FEED).header("authorization", "Bearer 1").spawn());
+    let (delta, plain) = (rig.get(FEED).a_im().spawn(), rig.get("/other").spawn());
+    let private = rig.get(FEED).header("authorization", "Bearer 1").spawn();
     pass_seconds(&rig, 2).await;
-    let (public, private) = (public.await.unwrap(), private.await.unwrap());
-    assert!(public.text() == feed && public.header("last-modified").is_some());
-    assert!(private.text() == feed && private.header("etag").is_none());
-    assert_eq!(count(&rig, "overload_answers", "passed").await, 1);
+    let private = private.await.unwrap();
+    pass_seconds(&rig, MAX_WAIT.as_secs() - 2).await;
+    assert_keeps_tag(&delta.await.unwrap());
+    for passed in [private, plain.await.unwrap()] {
+        assert!(passed.text() == feed && passed.header("etag").is_none());
+    }
+    assert_eq!(count(&rig, "overload_answers", "passed").await, 2);
 }
 
 #[tokio::test]
