@@ -68,5 +68,5 @@ fn brotli(mut plain: &[u8], quality: i32) -> io::Result<Vec<u8>> {
         encoder.write_all(block)?;
         encoder.flush()?;
     }
-    Ok(encoder.into_inner())
+    encoder.finish()
 }
