@@ -20,11 +20,11 @@ class Edition:
 class Blog:
     """`refresh` is how long the proxy may go without asking for it. A `visitor`'s blog shares its path with others."""
 
-    def __init__(self, path: str, seed: int, visitor: str = "", refresh: float = 0) -> None:
-        self.path, self.visitor, self.refresh = path, visitor, refresh
+    def __init__(self, path: str, seed: int, visitor: str = "", refresh: float = 0, window: int = WINDOW) -> None:
+        self.path, self.visitor, self.refresh, self.window = path, visitor, refresh, window
         self.name = f"{visitor or 'public'}{path}"
         self.random = random.Random(f"{seed} {self.name}")
-        self.posts = dict.fromkeys(range(2 * WINDOW), 0)
+        self.posts = dict.fromkeys(range(2 * window), 0)
         self.editions: list[Edition] = []
         self.deleted: set[int] = set()
         self.failed_until = float("-inf")
@@ -49,17 +49,21 @@ class Blog:
         roll, post = self.random.random(), self.random.choice(list(self.editions[-1].posts))
         if roll < 0.25:
             self.edit(post)
-        elif roll < 0.45 and len(self.posts) > WINDOW:
+        elif roll < 0.45 and len(self.posts) > self.window:
             self.delete(post)
         else:
-            self.publish(WINDOW + 2 if roll > 0.93 else self.random.randint(1, 2))
+            self.publish(self.window + 2 if roll > 0.93 else self.random.randint(1, 2))
 
     def _issue(self) -> None:
-        window = {post: self.posts[post] for post in sorted(self.posts, reverse=True)[:WINDOW]}
+        window = {post: self.posts[post] for post in sorted(self.posts, reverse=True)[: self.window]}
         edition = Edition(len(self.editions), float("inf"), window)
         self.editions.append(edition)
+        self._upload(edition)
         # Only now can the origin serve it.
         edition.born = time.monotonic()
+
+    def _upload(self, edition: Edition) -> None:
+        """For an origin that serves files, instead of calling `send`."""
 
     def edition_at(self, moment: float) -> int:
         return next((edition.number for edition in reversed(self.editions) if edition.born <= moment), 0)
@@ -72,14 +76,16 @@ class Blog:
             f"<pubDate>{date}</pubDate><description>{text}</description></item>"
         ).encode()
 
-    def document(self, number: int, posts: dict[int, int] | None = None) -> bytes:
+    def head(self, number: int) -> bytes:
         """The frame names the edition, so that any answer tells which it was made from."""
-        head = (
+        return (
             f'<?xml version="1.0" encoding="utf-8"?><rss version="2.0"><channel><title>{self.name}</title>'
             f"<link>http://blog.example/</link><description>Edition {number}</description>"
-        )
+        ).encode()
+
+    def document(self, number: int, posts: dict[int, int] | None = None) -> bytes:
         posts = self.editions[number].posts if posts is None else posts
-        return head.encode() + b"".join(self.item(*post) for post in posts.items()) + TAIL
+        return self.head(number) + b"".join(self.item(*post) for post in posts.items()) + TAIL
 
     def send(self) -> tuple[int, bytes]:
         edition = self.editions[-1]

@@ -57,6 +57,17 @@ class Checker:
         with self.lock:
             self.violations.append((promise, detail))
 
+    def summary(self) -> str:
+        """The figures, and the first few violations of each promise."""
+        figures = [f"{figure} {count}" for figure, count in sorted(self.figures.items()) if count]
+        lines = [", ".join([*figures, f"violations {len(self.violations)}"])]
+        shown: Counter[str] = Counter()
+        for promise, detail in self.violations:
+            shown[promise] += 1
+            if shown[promise] <= 4:
+                lines.append(f"  [{promise}] {detail}")
+        return "\n".join(lines)
+
     def may_have_lost(self, seconds: float) -> None:
         """A replica lacks the last writes of its primary."""
         with self.lock:
@@ -80,12 +91,12 @@ class Checker:
             return [("5", "the reader did not ask for this, or named no version of ours")]
         if answer.status == 304:
             return self._late(copy, answer)
-        if others := {(title or guid).decode() for title, guid in OWNER.findall(answer.body)} - {blog.name}:
-            return [("6", f"it has content of {others}")]
         named = EDITION.search(answer.body)
         number = int(named[1]) if named else len(blog.editions)
-        posts = {int(post): int(revision) for post, revision in ITEM.findall(answer.body)}
-        if not _is_publishers(blog, number, posts, answer):
+        posts = _publishers_posts(blog, number, answer)
+        if posts is None:
+            if others := {(title or guid).decode() for title, guid in OWNER.findall(answer.body)} - {blog.name}:
+                return [("6", f"it has content of {others}")]
             return [("4", f"the origin never sent this: {answer.body[:200]!r}")]
 
         broken = []
@@ -118,10 +129,13 @@ class Checker:
         due = blog.edition_at(as_of)
         if copy.edition >= due:
             return []
-        if blog.failed_until >= as_of and not blog.visitor:
+        if self._may_be_late(blog, as_of) and not blog.visitor:
             self.figures["delayed"] += 1
             return []
         return [("1", f"it is left at edition {copy.edition}, and {due} is due")]
+
+    def _may_be_late(self, blog: Blog, as_of: float) -> bool:
+        return blog.failed_until >= as_of
 
     def _short_of_delta(self, copy: Copy, base: int, answer: Answer) -> list[tuple[str, str]]:
         blog, broken = copy.blog, []
@@ -149,7 +163,7 @@ class Checker:
     def _missed(self, copy: Copy, base: int) -> set[int]:
         blog = copy.blog
         between = [blog.editions[number] for number in range(base + 1, copy.edition) if number in self.stored[blog]]
-        owed = [(post, revision) for edition in between for post, revision in edition.posts.items()]
+        owed = set().union(*(edition.posts.items() - copy.posts.items() for edition in between))
         return {post for post, revision in owed if copy.posts.get(post, -1) < revision} - blog.deleted
 
     def _was_seen_withdrawn(self, blog: Blog, post: int, by: int) -> bool:
@@ -162,15 +176,18 @@ class Checker:
         return all(min(each.posts) <= post for each in blog.editions[last : following + 1] if each.sent)
 
 
-def _is_publishers(blog: Blog, number: int, posts: dict[int, int], answer: Answer) -> bool:
+def _publishers_posts(blog: Blog, number: int, answer: Answer) -> dict[int, int] | None:
+    """The answer's posts, if all its bytes are the origin's. A whole feed is only compared: it may be huge."""
     if number >= len(blog.editions) or not blog.editions[number].sent:
-        return False
-    if answer.status == 200:
-        return answer.body == blog.document(number)
+        return None
     current = blog.editions[number].posts
+    if answer.status == 200:
+        return current if answer.body == blog.document(number) else None
+    posts = {int(post): int(revision) for post, revision in ITEM.findall(answer.body)}
 
     def was_sent(post: int, revision: int) -> bool:
         editions = [blog.editions[number]] if post in current else reversed(blog.editions[:number])
         return any(edition.sent and edition.posts.get(post) == revision for edition in editions)
 
-    return answer.body == blog.document(number, posts) and all(was_sent(*post) for post in posts.items())
+    is_exact = answer.body == blog.document(number, posts) and all(was_sent(*post) for post in posts.items())
+    return posts if is_exact else None

@@ -37,7 +37,7 @@ class Origin(ThreadingHTTPServer):
         for blog in self.blogs.values():
             blog.failed_until = time.monotonic() + timeout
 
-    def handle_error(self, request: object, client_address: object) -> None:
+    def handle_error(self, request: socket.socket | tuple[bytes, socket.socket], client_address: object) -> None:
         if not isinstance(sys.exception(), OSError):
             super().handle_error(request, client_address)
 

@@ -4,10 +4,11 @@ import gzip
 import random
 import string
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 
-import brotli
+import brotli  # type: ignore[import-untyped]
 
 from .blog import Blog
 from .checker import Answer, Checker, Copy
@@ -36,7 +37,7 @@ PUBLIC = [
     Kind("made-up tag", "made up", delta=True, pause=2),
 ]
 PRIVATE = [Kind("delta by tag", "ETag", delta=True, coding="gzip", pause=1)]
-DECODERS = {"identity": bytes, "gzip": gzip.decompress, "br": brotli.decompress}
+DECODERS: dict[str, Callable[[bytes], bytes]] = {"identity": bytes, "gzip": gzip.decompress, "br": brotli.decompress}
 
 
 class Reader:
@@ -85,8 +86,9 @@ class Reader:
         coding = response.headers.get("Content-Encoding", "identity")
         if coding not in ("identity", self.kind.coding):
             return self.checker.blame("4", f"{self.kind.name} did not offer {coding}")
-        body = DECODERS[coding](body) if body else body
-        dated = "Last-Modified" in response.headers
+        body = self._decode(coding, body) if body else body
+        # A private feed has the origin's date, and is never stored.
+        dated = "Last-Modified" in response.headers and not self.copy.blog.visitor
         answer = Answer(response.status, body, began, self.kind.delta, self.validator is not None, dated)
         self.checker.judge(self.copy, answer, self.kind.name)
         if response.status != 304:
@@ -94,6 +96,9 @@ class Reader:
         if response.status == 226:
             self.got_delta = began
         self.answered = began
+
+    def _decode(self, coding: str, body: bytes) -> bytes:
+        return DECODERS[coding](body)
 
     def close(self) -> None:
         for connection in self.connections.values():

@@ -40,7 +40,7 @@ def free_port() -> int:
                 probe.bind(("127.0.0.1", random.SystemRandom().randrange(12_000, 32_000)))
             except OSError:
                 continue
-            return probe.getsockname()[1]
+            return int(probe.getsockname()[1])
 
 
 class World:
@@ -152,11 +152,7 @@ def running(name: str, folder: Path, report: Callable[[str], None]) -> Iterator[
         finally:
             world.stop()
             checker.close(world.logged_errors())
-            figures = ", ".join(f"{figure} {count}" for figure, count in sorted(checker.figures.items()) if count)
-            seconds = time.monotonic() - began
-            report(f"{name} (seed {SEED}, {seconds:.0f} s): {figures}, violations {len(checker.violations)}")
-            for promise, detail in checker.violations[:12]:
-                report(f"  [{promise}] {detail}")
+            report(f"{name} (seed {SEED}, {time.monotonic() - began:.0f} s): {checker.summary()}")
         assert not checker.violations
         for node in world.nodes:
             assert node.process.poll() is None
