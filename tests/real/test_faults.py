@@ -19,8 +19,11 @@ from faults import flood
 from faults.cluster import Cluster
 from faults.disk import Disk
 from faults.origin import FAULTS
+from faults.podcasts import cases
+from faults.podcasts.checker import LoadChecker
+from faults.podcasts.node import hosting
 from faults.reader import HOST, PATIENCE
-from faults.world import SETTINGS, World, running, wait_for
+from faults.world import SEED, SETTINGS, World, running, wait_for
 from harness import Proxy
 
 FLOOD = int(os.environ.get("DELTAFEED_FLOOD", "4000"))
@@ -29,11 +32,16 @@ Scenario = AbstractContextManager[World]
 
 
 @pytest.fixture
-def scenario(request: pytest.FixtureRequest, tmp_path: Path, capsys: pytest.CaptureFixture[str]) -> Scenario:
-    def report(line: str) -> None:
+def report(capsys: pytest.CaptureFixture[str]) -> Callable[[str], None]:
+    def show(line: str) -> None:
         with capsys.disabled():
             print(f"\n{line}", end=" ")
 
+    return show
+
+
+@pytest.fixture
+def scenario(request: pytest.FixtureRequest, tmp_path: Path, report: Callable[[str], None]) -> Scenario:
     return running(request.node.name.removeprefix("test_"), tmp_path, report)
 
 
@@ -244,3 +252,20 @@ def test_floods_under_a_memory_cap_leave_real_feeds_their_deltas(scenario: Scena
         assert feeds <= kept <= feeds + 8
         assert size < store_size
         assert flood.peak_rss(node) < cap
+
+
+def test_podcasts_in_crowds_lose_nothing_within_twice_the_memory(tmp_path: Path, report: Callable[[str], None]) -> None:
+    began, checker = time.monotonic(), LoadChecker()
+    try:
+        with hosting(tmp_path, checker) as host:
+            for case in (cases.cold_crowd, cases.cold_deltas, cases.changing_together, cases.stalled_downloads):
+                result = case(host, 1)
+                report(
+                    f"{case.__name__}, at {time.monotonic() - began:.0f} s: {result.readers} readers, {result.refused}"
+                    f" refused, {result.stale} stale, {result.lost} posts lost, peak RSS {result.peak >> 20} MiB"
+                )
+            cases.slow_origin(host)
+    finally:
+        report(f"podcasts (seed {SEED}, {time.monotonic() - began:.0f} s): {checker.summary()}")
+    assert not checker.violations
+    assert checker.figures["caught up"]

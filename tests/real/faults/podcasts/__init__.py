@@ -1,0 +1,1 @@
+"""A podcast host under load, for the fault test and for benches/podcasts.py."""
