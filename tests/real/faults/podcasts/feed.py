@@ -7,7 +7,7 @@ from email.utils import formatdate
 from functools import lru_cache
 from pathlib import Path
 
-from ..blog import Blog, Edition
+from ..blog import TAIL, Blog, Edition
 from . import prose
 
 EPOCH = 1_400_000_000
@@ -54,7 +54,13 @@ class Podcast(Blog):
         file = self.root / self.name
         file.parent.mkdir(parents=True, exist_ok=True)
         draft = file.with_suffix(".new")
-        draft.write_bytes(self.document(edition.number, edition.posts))
+        kept = {}
+        if edition.number:
+            # Cutting up the last edition is much quicker than writing every episode again.
+            items = file.read_bytes().removesuffix(TAIL).split(b"<item>")[1:]
+            kept = dict(zip(self.editions[-2].posts.items(), items, strict=True))
+        items = [b"<item>" + kept[post] if post in kept else self.item(*post) for post in edition.posts.items()]
+        draft.write_bytes(b"".join([self.head(edition.number), *items, TAIL]))
         # nginx makes its validators of this time, in whole seconds.
         os.utime(draft, (EPOCH + edition.number,) * 2)
         edition.sent = True
@@ -66,7 +72,7 @@ def _read(file: Path, _edition: int) -> bytes:
     return file.read_bytes()
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=256)
 def _episode(name: str, seed: int, post: int, revision: int, mean_length: int) -> bytes:
     source = random.Random(f"{seed} {name} {post} {revision}")
     start = ITEM.format(

@@ -14,7 +14,7 @@ from .checker import LoadChecker
 from .feed import Podcast, Size
 from .listener import Listener
 from .origin import Origin
-from .pages import Pages, probing
+from .pages import probing
 
 # When readers give up: after so many seconds of refusals, or so many answers without the current version.
 GIVE_UP = 300
@@ -47,7 +47,8 @@ class Result:
     refused: int = 0
     stale: int = 0
     lost: int = 0
-    pages: Pages = field(default_factory=Pages)
+    page_seconds: list[float] = field(default_factory=list)
+    wrong_pages: int = 0
 
 
 @dataclass
@@ -56,6 +57,8 @@ class Host:
     cache: Cache
     checker: LoadChecker
     podcasts: dict[tuple[str, str], Podcast] = field(default_factory=dict)
+    # When the cache was idle because answers were being checked. Pages from then would flatter its median.
+    lulls: list[tuple[float, float]] = field(default_factory=list)
 
     def podcast(self, name: str, size: Size, visitor: str = "") -> Podcast:
         if (name, visitor) not in self.podcasts:
@@ -88,8 +91,10 @@ class Host:
 
         for _ in range(MOST_POLLS):
             seconds += together(fetch, readers)
+            fetched = time.monotonic()
             for reader in readers:
                 reader.check()
+            self.lulls.append((fetched, time.monotonic()))
             readers = [reader for reader in readers if not reader.is_current]
             if not readers:
                 return seconds
@@ -105,16 +110,20 @@ class Host:
         result = Result(len(readers))
         for reader in readers:
             reader.was_refused = reader.was_stale = False
-        self.checker.may_refuse = True
-        with probing(HOST, self.cache.port) as result.pages:
+        self.checker.may_refuse, self.lulls = True, []
+        with probing(HOST, self.cache.port) as pages:
             yield result
         self.checker.may_refuse = False
         result.peak = self.cache.peak()
         result.lost += sum(reader.lost() for reader in readers)
         result.refused += sum(reader.was_refused for reader in readers)
         result.stale += sum(reader.was_stale for reader in readers)
-        self.checker.count("pages", len(result.pages.seconds))
-        for mistake in result.pages.wrong:
+        result.page_seconds = [
+            seconds for began, seconds in pages.seconds.items() if not any(a < began < b for a, b in self.lulls)
+        ]
+        result.wrong_pages = len(pages.wrong)
+        self.checker.count("pages", len(pages.seconds))
+        for mistake in pages.wrong:
             self.checker.blame("page", mistake)
         if result.lost:
             self.checker.blame("2", f"{result.lost} posts never arrived")

@@ -56,6 +56,7 @@ class Listener(Reader):
                 connection.request("GET", self.podcast.path, headers=self._headers())
                 response = connection.getresponse()
             except (OSError, HTTPException) as error:
+                self.was_refused = True
                 return self.checker.blame("failed request", f"{self.podcast.name}: {error!r}")
         self._last_read = time.monotonic()
         self.checker.judge_head(self.podcast, response.status, response.headers)
@@ -63,9 +64,10 @@ class Listener(Reader):
             self._response = response
             return
         response.close()
+        self.was_refused = True
         if response.status == 503:
             wait = response.headers.get("Retry-After", "")
-            self.was_refused, self.retry_after = True, int(wait) if wait.isdecimal() else 1
+            self.retry_after = int(wait) if wait.isdecimal() else 1
 
     def download(self, pause: Callable[[], object] = lambda: None) -> None:
         """A download that breaks off is dropped, and the old tag stays."""

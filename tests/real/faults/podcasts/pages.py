@@ -19,7 +19,7 @@ PATIENCE = 90
 
 @dataclass
 class Pages:
-    seconds: list[float] = field(default_factory=list)
+    seconds: dict[float, float] = field(default_factory=dict)  # By when each was asked for, on the monotonic clock.
     wrong: list[str] = field(default_factory=list)
 
 
@@ -36,13 +36,13 @@ def probing(host: str, port: int) -> Iterator[Pages]:
             yield pages
         finally:
             prober.stdin.close()
-        for seconds, mistake in json.load(prober.stdout):
-            pages.seconds.append(seconds)
+        for began, seconds, mistake in json.load(prober.stdout):
+            pages.seconds[began] = seconds
             pages.wrong += [mistake] if mistake else []
 
 
-def ask(host: str, port: int, path: str) -> tuple[float, str]:
-    """Returns the time that the page took, and what was wrong with it."""
+def ask(host: str, port: int, path: str) -> tuple[float, float, str]:
+    """Returns when the page was asked for, the time that it took, and what was wrong with it."""
     began = time.monotonic()
     with closing(HTTPConnection("127.0.0.1", port, timeout=PATIENCE)) as connection:
         try:
@@ -52,7 +52,7 @@ def ask(host: str, port: int, path: str) -> tuple[float, str]:
             mistake = "" if got == (200, PAGE.format(path).encode()) else f"{path}: {got!r:.200}"
         except (OSError, HTTPException) as error:
             mistake = f"{path}: {error!r}"
-    return time.monotonic() - began, mistake
+    return began, time.monotonic() - began, mistake
 
 
 def _probe_until_input_ends(host: str, port: int) -> None:

@@ -108,7 +108,7 @@ def test_posts_that_scrolled_off_unseen_are_lost(podcast: Podcast) -> None:
 def test_a_page_must_be_the_one_asked_for(status: int, path: str, is_wrong: bool) -> None:
     with serving() as origin:
         origin.status, origin.body = status, pages.PAGE.format(path).encode()
-        assert bool(pages.ask("blog.example", origin.server.server_port, "/a")[1]) == is_wrong
+        assert bool(pages.ask("blog.example", origin.server.server_port, "/a")[-1]) == is_wrong
 
 
 def test_show_notes_compress_as_english_does() -> None:
