@@ -1,1 +1,1 @@
-"""The parts of benches/peers.py."""
+"""The parts of the benchmarks that put servers under load."""

@@ -154,7 +154,7 @@ def deltafeed(
 
 
 @contextmanager
-def nginx(folder: Path, origin: Server) -> Iterator[Server]:
+def nginx(folder: Path, origin: Server, fresh_for: str = "1h") -> Iterator[Server]:
     """A cache in front of an inner hop that compresses, so that it keeps the compressed bytes."""
     port, tls_port, inner = free_port(), free_port(), free_port()
     temporary = "".join(f"{kind}_temp_path tmp;" for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
@@ -169,10 +169,10 @@ def nginx(folder: Path, origin: Server) -> Iterator[Server]:
           ssl_session_cache shared:tls:10m;
           proxy_cache_path cache keys_zone=feeds:1m max_size=256m inactive=7d use_temp_path=off;
           map $http_accept_encoding $enc {{ default ""; ~\bgzip\b gzip; }}
-          map $http_cookie $private {{ default ""; ~(wordpress_logged_in|wp-postpass|comment_author) 1; }}
+          map $http_cookie $private {{ default ""; ~(wordpress_logged_in|wp-postpass|comment_author|visitor) 1; }}
           upstream origin {{ server 127.0.0.1:{origin.port}; keepalive 64; keepalive_requests 1000000; }}
           upstream squeeze {{ server 127.0.0.1:{inner}; keepalive 8; }}
-          proxy_http_version 1.1; proxy_cache_valid 200 1h; proxy_cache_revalidate on; proxy_cache_lock on;
+          proxy_http_version 1.1; proxy_cache_valid 200 {fresh_for}; proxy_cache_revalidate on; proxy_cache_lock on;
           proxy_cache_bypass $private $http_authorization; proxy_no_cache $private $http_authorization;
           proxy_set_header Host $http_host; proxy_set_header Connection ""; proxy_set_header Accept-Encoding $enc;
           proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;
