@@ -33,6 +33,8 @@ def measure(host: Host, _scale: int) -> Result:
                     break
                 statuses.append(answer.status)
                 time.sleep(int(answer.headers.get("Retry-After", 0)))
+            # Whether the change came as a delta, or the proxy declined to split the feed.
+            host.checker.count(f"tiny items with status {answer.status}")
             result.seconds += time.monotonic() - began
             result.refused |= 503 in statuses
             result.stale |= any(status != 503 for status in statuses)
