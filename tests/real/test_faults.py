@@ -258,14 +258,20 @@ def test_podcasts_in_crowds_lose_nothing_within_twice_the_memory(tmp_path: Path,
     began, checker = time.monotonic(), LoadChecker()
     try:
         with hosting(tmp_path, checker) as host:
-            for case in (cases.cold_crowd, cases.cold_deltas, cases.changing_together, cases.stalled_downloads):
+            cases.slow_origin(host)
+            for case in (
+                cases.cold_crowd,
+                cases.cold_deltas,
+                cases.changing_together,
+                cases.stalled_downloads,
+                cases.stalls_past_the_spool,
+            ):
                 result = case(host, 1)
                 report(
                     f"{case.__name__}, at {time.monotonic() - began:.0f} s: {result.readers} readers, {result.refused}"
                     f" refused, {result.stale} stale, {result.lost} posts lost, peak RSS {result.peak >> 20} MiB"
                 )
-            cases.slow_origin(host)
     finally:
         report(f"podcasts (seed {SEED}, {time.monotonic() - began:.0f} s): {checker.summary()}")
     assert not checker.violations
-    assert checker.figures["caught up"]
+    assert checker.figures["refused"] or checker.figures["cut off"], "memory never ran out"

@@ -7,6 +7,7 @@ from threading import Event
 from .feed import Podcast, Size
 from .host import Host, Result, together
 from .listener import Listener
+from .node import Node
 
 LARGE = Size(episodes=3000, bytes=25_000_000)
 USUAL = Size(episodes=1200, bytes=5_000_000)
@@ -118,6 +119,13 @@ def stalled_downloads(host: Host, scale: int) -> Result:
             if not reader.is_current:
                 host.poll([reader])
     return result
+
+
+def stalls_past_the_spool(host: Host, scale: int) -> Result:
+    """The same with a spool too small to take the downloads, as the default one is at ten times the load."""
+    assert isinstance(host.cache, Node)
+    host.cache.proxy.rest = 'limits.spool = "100MB"\n' + host.cache.proxy.rest
+    return stalled_downloads(host, scale)
 
 
 def slow_origin(host: Host) -> None:
