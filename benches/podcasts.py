@@ -17,13 +17,13 @@ from statistics import median
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "real"))
 
+from faults.hung_disk import HungDisk
 from faults.podcasts import cases
 from faults.podcasts.checker import LoadChecker
 from faults.podcasts.host import Host, Result
 from faults.podcasts.node import Node, hosting
 from faults.podcasts.origin import Origin
 from load import servers, tiny_items
-from load.hung_disk import HungDisk
 
 HANG_SECONDS = 5
 COLUMNS = ["Readers", "Seconds", "Of nginx's", "Peak MiB", "Refused", "Stale", "Items lost", "Page ms, median", "Worst"]

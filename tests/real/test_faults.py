@@ -18,10 +18,11 @@ import pytest
 from faults import flood
 from faults.cluster import Cluster
 from faults.disk import Disk
+from faults.hung_disk import HungDisk
 from faults.origin import FAULTS
-from faults.podcasts import cases
+from faults.podcasts import cases, pages
 from faults.podcasts.checker import LoadChecker
-from faults.podcasts.node import hosting
+from faults.podcasts.node import Node, hosting
 from faults.reader import HOST, PATIENCE
 from faults.world import SEED, SETTINGS, World, running, wait_for
 from harness import Proxy
@@ -274,4 +275,28 @@ def test_podcasts_in_crowds_lose_nothing_within_twice_the_memory(tmp_path: Path,
     finally:
         report(f"podcasts (seed {SEED}, {time.monotonic() - began:.0f} s): {checker.summary()}")
     assert not checker.violations
-    assert checker.figures["refused"] or checker.figures["cut off"], "memory never ran out"
+    assert checker.figures["refused"], "memory never ran out"
+
+
+def test_podcasts_wait_for_a_hung_disk_and_pages_do_not(tmp_path: Path) -> None:
+    checker = LoadChecker()
+    with hosting(tmp_path, checker) as host, ThreadPoolExecutor(1) as pool:
+        node, podcast = host.cache, host.podcast("short", cases.SHORT)
+        assert isinstance(node, Node)
+        reader = host.subscriber(podcast)
+        for _ in range(2):
+            podcast.publish(4)
+            host.subscriber(podcast)
+        disk = HungDisk(node.store)
+        node.proxy.wrapper = disk.wrapper
+        host.restart()
+        with disk.hanging():
+            polling = pool.submit(host.poll, [reader])
+            wait_for("a read to hang", lambda: disk.flag.stat().st_size > 0)
+            assert [pages.ask(HOST, node.port, f"/page/rss-{number}")[2] for number in range(5)] == [""] * 5
+            # A page that had waited for the store would have come only after this error.
+            assert "no answer within" not in node.proxy.log.read_text()
+            assert not polling.done()
+        polling.result()
+        assert reader.lost() == 0
+    assert not checker.violations

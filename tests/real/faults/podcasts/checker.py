@@ -1,4 +1,4 @@
-"""What a proxy that is short of memory or time may do, on top of the promises: refuse, cut off, and be late."""
+"""What a proxy that is short of memory or time may do, on top of the promises: refuse, and be late."""
 
 import re
 from email.message import Message
@@ -7,8 +7,6 @@ from ..blog import Blog
 from ..checker import Checker
 
 OUR_TAG = re.compile(r'(W/)?"[0-9A-Za-z]{11}(-\w+)*"')
-# No download may be cut off that never paused for this many seconds.
-STALL = 2.0
 
 
 class LoadChecker(Checker):
@@ -29,11 +27,6 @@ class LoadChecker(Checker):
             self.blame("failed request", f"{blog.name}: {status}")
         elif not blog.visitor and not OUR_TAG.fullmatch(headers.get("ETag", "")):
             self.blame("tag lost", f"{blog.name}: {status} with the ETag {headers['ETag']}")
-
-    def judge_cut(self, blog: Blog, longest_pause: float) -> None:
-        self.count("cut off")
-        if longest_pause < STALL:
-            self.blame("failed request", f"{blog.name} broke off, though its reader never stalled")
 
     def _may_be_late(self, blog: Blog, as_of: float) -> bool:
         return self.may_be_slow

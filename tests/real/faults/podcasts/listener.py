@@ -24,7 +24,7 @@ class Listener(Reader):
         self.retry_after = 0
         self._response: HTTPResponse | None = None
         self._chunks: list[bytes] = []
-        self._began = self._last_read = 0.0
+        self._began = 0.0
 
     @property
     def is_current(self) -> bool:
@@ -58,7 +58,6 @@ class Listener(Reader):
             except (OSError, HTTPException) as error:
                 self.was_refused = True
                 return self.checker.blame("failed request", f"{self.podcast.name}: {error!r}")
-        self._last_read = time.monotonic()
         self.checker.judge_head(self.podcast, response.status, response.headers)
         if response.status in (200, 226, 304):
             self._response = response
@@ -73,20 +72,17 @@ class Listener(Reader):
         """A download that breaks off is dropped, and the old tag stays."""
         if self._response is None:
             return
-        longest_pause = 0.0
         with self._response as response:
             try:
                 while not response.isclosed():
                     pause()
-                    longest_pause = max(longest_pause, time.monotonic() - self._last_read)
                     self._chunks.append(_shared(response.read(CHUNK)))
-                    self._last_read = time.monotonic()
                 is_whole = not response.length
             except (OSError, HTTPException):
                 is_whole = False
         if not is_whole:
             self._response, self._chunks = None, []
-            self.checker.judge_cut(self.podcast, longest_pause)
+            self.checker.blame("failed request", f"{self.podcast.name} broke off")
 
     def check(self) -> None:
         """Shows the download, if there is one, to the checker."""

@@ -12,7 +12,7 @@ from harness import serving
 from ..checker import Answer, Copy
 from ..reader import Kind
 from . import pages, prose
-from .checker import STALL, LoadChecker, unreported
+from .checker import LoadChecker, unreported
 from .feed import Podcast, Size
 from .listener import Listener
 
@@ -52,13 +52,6 @@ def test_a_reader_must_keep_our_tag(
     for name, value in fields.items():
         headers[name] = value
     checker.judge_head(podcast, status, headers)
-    assert broken(checker) == wrong
-
-
-@pytest.mark.parametrize(("pause", "wrong"), [(STALL, set()), (0.2, {"failed request"})])
-def test_only_a_stalled_download_may_be_cut_off(podcast: Podcast, pause: float, wrong: set[str]) -> None:
-    checker = LoadChecker()
-    checker.judge_cut(podcast, pause)
     assert broken(checker) == wrong
 
 

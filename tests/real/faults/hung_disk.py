@@ -48,6 +48,6 @@ class HungDisk:
         try:
             yield
             if not self.flag.stat().st_size:
-                raise SystemExit("no read of the store was held up, so there was nothing to measure")
+                raise RuntimeError("no read of the store was held up")
         finally:
             self.flag.unlink()
