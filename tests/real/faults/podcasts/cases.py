@@ -68,7 +68,8 @@ def changing_together(host: Host, scale: int) -> Result:
     for podcast in podcasts:
         podcast.publish()
     host.cache.await_expiry()
-    host.checker.may_be_slow = False
+    # Ten times as many may take longer than a reader waits.
+    host.checker.may_be_slow = scale > 1
     with host.crowd(readers) as result:
         result.seconds = host.poll(readers)
     host.checker.may_be_slow = True
