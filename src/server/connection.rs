@@ -58,7 +58,7 @@ pub async fn serve(mut stream: LazyStream, peer: Peer, state: Arc<ServerState>) 
     }
 
     let current = Arc::new(RequestState::default());
-    let socket = ClientSocket::new(stream, Arc::clone(&current), params.timeout, params.send_timeout);
+    let socket = ClientSocket::new(stream, Arc::clone(&current), params.send_timeout);
     if peer.secure {
         Box::pin(serve_tls(socket, &current, params, &state)).await;
     } else {

@@ -18,6 +18,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::ServerState;
+use super::abort::AbortWatch;
 use super::connection::{ConnParams, GRACE};
 use super::idle::{HeadSignal, IdleTimer};
 use super::meter::{Meter, MeteredBody, MeteredStream};
@@ -49,8 +50,9 @@ where
         current.requests.fetch_add(1, Relaxed);
         current.awaits_head.store(false, Relaxed);
         current.has_upload.store(!request.body().is_end_stream(), Relaxed);
-        current.open_ended.store(false, Relaxed);
+        current.awaits_response.store(true, Relaxed);
         let (mut response, record) = state.handle(request, peer).await;
+        current.awaits_response.store(!response.body().is_in_memory(), Relaxed);
         note_framing(&mut response, version, current);
         let ends_soon = closes && response.body().is_in_memory() && !response.status().is_informational();
         current.ends_soon.store(ends_soon, Relaxed);
@@ -59,12 +61,12 @@ where
     let mut builder = http1::Builder::new();
     builder
         .timer(HeadSignal::new(current))
-        // Beneath TLS, the socket cannot tell that a client has left.
-        .half_close(!peer.secure)
+        // `AbortWatch` tells when a client has left. hyper would drop even a request that it has not yet handed to us.
+        .half_close(true)
         .max_headers(MAX_HEADERS)
         .max_header_size(params.header_size)
         .max_buf_size(BUFFER.max(params.header_size));
-    let mut stream = MeteredStream::new(stream, meter);
+    let mut stream = MeteredStream::new(AbortWatch::new(stream, current, &state.clock), meter);
     let (mut close_requested, mut idle_timer) = (pin!(state.limiter.close_requested().fuse()), IdleTimer::default());
     let ended = loop {
         let mut connection = Box::new(builder.serve_connection(TokioIo::new(stream), service).with_upgrades());
@@ -143,7 +145,6 @@ fn note_framing(response: &mut Response<Body>, client: Version, current: &Reques
     if response.body().size_hint().exact().is_some() || response.headers().contains_key(CONTENT_LENGTH) {
         return;
     }
-    current.open_ended.store(true, Relaxed);
     if client == Version::HTTP_10 {
         // Only closing can end this body (RFC 9112 §6.3), yet as HTTP/1.1 hyper would promise keep-alive.
         *response.version_mut() = Version::HTTP_10;

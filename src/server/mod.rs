@@ -1,6 +1,7 @@
 //! The server owns the listening ports, readers' connections (TCP, TLS, HTTP/1 and HTTP/2), the background loop and
 //! graceful shutdown. It hands each request to the proxy.
 
+mod abort;
 mod accept;
 mod admin;
 mod background;

@@ -1,4 +1,4 @@
-//! A client's socket, which gives up on a client that has stopped reading or has gone.
+//! A client's socket, which gives up on a client that has stopped reading.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -22,8 +22,8 @@ const LINGER: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub struct RequestState {
     pub has_upload: AtomicBool,
-    /// The response has no length, and may never end.
-    pub open_ended: AtomicBool,
+    /// The response has not begun, or its body is a stream.
+    pub awaits_response: AtomicBool,
     /// Only the end of the connection marks the end of the response.
     pub ends_by_close: AtomicBool,
     /// The whole response is in memory, and the connection closes after it.
@@ -39,16 +39,13 @@ pub struct RequestState {
 pub struct ClientSocket {
     stream: LazyStream,
     current: Arc<RequestState>,
-    limit: Duration,
     min_rate: MinRate,
-    /// This timer runs from when the client half-closes until a write succeeds.
-    stall: Option<Pin<Box<Sleep>>>,
     linger: Option<Pin<Box<Sleep>>>,
 }
 
 impl ClientSocket {
-    pub fn new(stream: LazyStream, current: Arc<RequestState>, limit: Duration, send_timeout: Duration) -> Self {
-        Self { stream, current, limit, min_rate: MinRate::new(send_timeout), stall: None, linger: None }
+    pub fn new(stream: LazyStream, current: Arc<RequestState>, send_timeout: Duration) -> Self {
+        Self { stream, current, min_rate: MinRate::new(send_timeout), linger: None }
     }
 
     fn watch_write(&mut self, cx: &mut Context<'_>, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
@@ -56,17 +53,7 @@ impl ClientSocket {
             ready!(self.min_rate.poll_expired(cx));
             return Poll::Ready(Err(io::Error::new(io::ErrorKind::TimedOut, "the client reads too slowly")));
         };
-        self.stall = None;
         Poll::Ready(written.inspect(|length| self.min_rate.moved(*length)))
-    }
-
-    /// Until we write, a client that has gone looks like one that has half-closed, so both get a limited wait.
-    fn poll_gone(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if ready!(self.stream.registered()?.poll_peek(cx, &mut ReadBuf::new(&mut [0])))? > 0 {
-            return Poll::Pending;
-        }
-        ready!(self.stall.get_or_insert_with(|| Box::pin(sleep(self.limit))).as_mut().poll(cx));
-        Poll::Ready(Err(io::Error::new(io::ErrorKind::TimedOut, "the client left during a silent answer")))
     }
 
     /// Closing on unread bytes resets the connection, which can destroy an early 413 (RFC 9112 §9.6).
@@ -107,11 +94,7 @@ impl AsyncWrite for ClientSocket {
         true
     }
 
-    /// TCP has nothing to flush, but hyper calls this each time before it waits for more of an answer.
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if self.current.open_ended.load(Relaxed) {
-            let _ = self.poll_gone(cx)?;
-        }
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
         Poll::Ready(Ok(()))
     }
 

@@ -1,5 +1,7 @@
 //! One fetch that hangs, drips or is refused must cost nothing else.
 
+mod aborts;
+
 use bytes::Bytes;
 use http::Response;
 use http_body_util::Full;

@@ -101,10 +101,11 @@ async fn a_client_that_stops_reading_is_dropped_and_little_was_buffered_for_it()
 
 #[tokio::test]
 async fn a_client_that_left_releases_a_silent_event_stream() {
-    let (rig, raw) = RawOrigin::start(impatient()).await;
+    let (rig, raw) = RawOrigin::start(Rig::setup()).await;
     let (mut client, mut origin) = raw.exchange(&rig, "GET /events", "").await;
     origin.begin_chunks("text/event-stream").await;
     origin.pass("data: 1\n\n", &mut client).await;
     drop(client);
+    rig.advance(SECOND);
     assert_eq!(origin.rest().await.unwrap(), "");
 }
