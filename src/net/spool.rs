@@ -24,6 +24,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Semaphore, mpsc};
 
 use super::body::{Body, BoxError, Polled};
+use super::open_files::FilePermit;
 use crate::core::http::rate::TokenBuckets;
 use crate::core::time::MINUTE;
 use crate::runtime::clock::Clock;
@@ -172,7 +173,7 @@ async fn pump(mut origin: Body, mut backlog: Backlog, client: mpsc::Sender<Optio
 struct Backlog {
     spool: Arc<Spool>,
     capacity: u64,
-    file: Option<Arc<File>>,
+    file: Option<Arc<(File, FilePermit)>>,
     read: u64,
     written: u64,
 }
@@ -184,6 +185,11 @@ impl Backlog {
 
     /// Returns whether there was room.
     async fn push(&mut self, data: Bytes) -> bool {
+        let permit = if self.file.is_none() { FilePermit::spare() } else { None };
+        if self.file.is_none() && permit.is_none() {
+            self.spool.warn("the limit on open files leaves no room for more spool files");
+            return false;
+        }
         let (length, start) = (data.len() as u64, self.written);
         let with_room = |used: u64| Some(used + length).filter(|used| *used <= self.capacity);
         if self.spool.used.fetch_update(Relaxed, Relaxed, with_room).is_err() {
@@ -194,9 +200,12 @@ impl Backlog {
         self.written += length;
         let (file, spool) = (self.file.clone(), Arc::clone(&self.spool));
         let write = move || {
-            let create = || tempfile::tempfile_in(&spool.folder).or_else(|_| tempfile::tempfile()).map(Arc::new);
-            let file = file.map_or_else(create, Ok)?;
-            file.write_all_at(&data, start).map(|()| file)
+            let create = || tempfile::tempfile_in(&spool.folder).or_else(|_| tempfile::tempfile());
+            let file = match permit {
+                Some(permit) => Arc::new((create()?, permit)),
+                None => file.ok_or(io::ErrorKind::NotFound)?,
+            };
+            file.0.write_all_at(&data, start).map(|()| file)
         };
         match self.spool.run_io(write).await {
             Ok(file) => self.file = Some(file),
@@ -212,7 +221,7 @@ impl Backlog {
     async fn pop(&mut self) -> io::Result<Bytes> {
         let (file, start) = (self.file.clone().ok_or(io::ErrorKind::NotFound)?, self.read);
         let mut piece = vec![0; PIECE.min(self.written - start) as usize];
-        let piece = self.spool.run_io(move || file.read_exact_at(&mut piece, start).map(|()| piece)).await?;
+        let piece = self.spool.run_io(move || file.0.read_exact_at(&mut piece, start).map(|()| piece)).await?;
         self.read += piece.len() as u64;
         if self.is_empty() {
             self.clear();

@@ -5,8 +5,9 @@ use std::net::{IpAddr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::runtime::Handle;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -16,10 +17,11 @@ use super::{ServerState, log_panic};
 /// When we are out of file descriptors, only time helps.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
 
-/// Spreads connections over the `runtimes` round-robin. Past `limit`, they wait in the listen backlog.
+/// Spreads connections over the `runtimes` round-robin. Each takes one of the `sockets`, and while there is none they
+/// wait in the listen backlog.
 pub async fn accept<F: Future<Output = ()> + Send + 'static>(
     listener: TcpListener,
-    limit: usize,
+    sockets: Arc<Semaphore>,
     state: Arc<ServerState>,
     mut stopping: watch::Receiver<()>,
     runtimes: Vec<Handle>,
@@ -33,11 +35,12 @@ pub async fn accept<F: Future<Output = ()> + Send + 'static>(
     let accepting = async {
         for runtime in runtimes.iter().cycle() {
             while connections.try_join_next().is_some() {}
-            if connections.len() >= limit {
-                connections.join_next().await;
-            }
+            let Ok(socket) = Arc::clone(&sockets).acquire_owned().await else { return };
             match listener.accept().await {
-                Ok((stream, peer)) => _ = connections.spawn_on(log_panic("a connection", serve(stream, peer)), runtime),
+                Ok((stream, peer)) => {
+                    let connection = log_panic("a connection", serve(stream, peer)).map(move |()| drop(socket));
+                    connections.spawn_on(connection, runtime);
+                }
                 // A client that gave up while in the backlog says nothing about the next one.
                 Err(error) if matches!(error.kind(), ConnectionAborted | ConnectionReset) => {}
                 Err(error) => {

@@ -107,11 +107,12 @@ impl ConnectionLimiter {
         self.evict.notify_waiters();
     }
 
-    pub fn log_refusals(&self, now: Time) {
+    /// `limit` names the limit that is in force.
+    pub fn log_refusals(&self, now: Time, limit: &str) {
         let mut reported = self.reported.lock();
         if self.refused.load(SeqCst) > 0 && !now.is_within(MINUTE, *reported) {
             *reported = now;
-            tracing::warn!("refused {} connections over [limits] connections", self.refused.swap(0, SeqCst));
+            tracing::warn!("refused {} connections over {limit}", self.refused.swap(0, SeqCst));
         }
     }
 

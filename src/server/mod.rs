@@ -27,11 +27,12 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use tokio::runtime::Handle;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::task::{JoinHandle, JoinSet};
 
 use crate::app::{App, SetupError};
 use crate::config::Config;
+use crate::net::open_files::FileShares;
 use crate::net::tls::{self, CertificateError, Certificates};
 use crate::proxy::Peer;
 use crate::runtime::clock::Clock;
@@ -120,7 +121,9 @@ pub async fn start_as(
         certificates,
         port: address.port(),
     });
-    let state = Arc::new(ServerState { app, clock, limiter: <_>::default(), capacity: system::capacity(), https });
+    let shares = FileShares::of_this_process();
+    let client_sockets = Arc::new(Semaphore::new(shares.accepted));
+    let state = Arc::new(ServerState { app, clock, limiter: <_>::default(), capacity: shares.connections, https });
     let (mut background, (tick_requests, requested)) = (JoinSet::new(), mpsc::unbounded_channel());
     background.spawn(background::run(Arc::clone(&state), mode, requested));
     let (serving, stopping) = watch::channel(());
@@ -129,7 +132,8 @@ pub async fn start_as(
         if role == Role::Admin {
             let (ending, runtimes) = (stopping.clone(), vec![Handle::current()]);
             let serve = move |stream, _| admin::serve(stream, Arc::clone(&shared.app), ending.clone());
-            return tokio::spawn(accept(listener, admin::MAX_CONNECTIONS, state, stopping, runtimes, serve));
+            let sockets = Arc::new(Semaphore::new(admin::MAX_CONNECTIONS));
+            return tokio::spawn(accept(listener, sockets, state, stopping, runtimes, serve));
         }
         #[cfg(target_os = "linux")]
         if mode != Mode::Replay {
@@ -137,7 +141,8 @@ pub async fn start_as(
         }
         let secure = role == Role::Secure;
         let serve = move |stream, address| connection::serve(stream, Peer { address, secure }, Arc::clone(&shared));
-        threads.runtimes[0].spawn(accept(listener, usize::MAX, state, stopping, threads.runtimes.clone(), serve))
+        let sockets = Arc::clone(&client_sockets);
+        threads.runtimes[0].spawn(accept(listener, sockets, state, stopping, threads.runtimes.clone(), serve))
     };
     let accepting = ports.into_iter().map(serve_port).collect();
     Ok(Running { address, tls_address, admin_address, state, serving, accepting, background, tick_requests, threads })

@@ -48,7 +48,12 @@ impl ServerState {
     }
 
     pub async fn tick(&self) {
-        self.limiter.log_refusals(self.clock.now());
+        let limit = if self.capacity < self.app.config().limits.connections {
+            "the limit on open files; raise it with LimitNOFILE or `ulimit -n`"
+        } else {
+            "[limits] connections"
+        };
+        self.limiter.log_refusals(self.clock.now(), limit);
         let certificates = async {
             if let Some(https) = &self.https {
                 https.certificates.maintain().await;

@@ -6,6 +6,8 @@ use std::net::TcpListener;
 use listenfd::ListenFd;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use crate::net::open_files::FileShares;
+
 /// Takes the sockets of sd_listen_fds(3). This changes the environment, so call it before there are threads.
 pub fn inherited_sockets() -> io::Result<Vec<TcpListener>> {
     let mut inherited = ListenFd::from_env();
@@ -17,18 +19,13 @@ pub fn raise_file_limit(connections: usize) {
     let maximum = getrlimit(Resource::Nofile).maximum;
     // If this fails, the warning below says so.
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-    let capacity = capacity();
+    let FileShares { connections: capacity, upstream, .. } = FileShares::of_this_process();
     if capacity < connections {
         tracing::warn!(
-            "the limit on open files leaves room for {capacity} connections, not the {connections} of [limits]; \
-             raise it with LimitNOFILE or `ulimit -n`"
+            "the limit on open files leaves room for {capacity} connections, not the {connections} of [limits], \
+             and for {upstream} origin sockets; raise it with LimitNOFILE or `ulimit -n`"
         );
     }
-}
-
-/// A quarter of the file descriptors is left for origins and the store.
-pub(super) fn capacity() -> usize {
-    getrlimit(Resource::Nofile).current.and_then(|files| usize::try_from(files - files / 4).ok()).unwrap_or(usize::MAX)
 }
 
 /// Tells the service manager of our state, as sd_notify(3) does.

@@ -1,5 +1,7 @@
 //! What comes before a request is looked at: limits, PROXY headers, framing and targets.
 
+mod open_files;
+
 use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;

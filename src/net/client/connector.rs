@@ -19,17 +19,19 @@ use super::socket::{Socket, Stream};
 use super::{AddressFilter, Options};
 use crate::config::Address;
 use crate::net::body::BoxError;
+use crate::net::open_files::FilePermit;
 
 #[derive(Clone)]
 pub struct Connector(pub Arc<Options>);
 
 impl Connector {
     async fn connect(self, uri: Uri) -> Result<TokioIo<Socket>, BoxError> {
+        let permit = if self.0.needs_file_permit { Some(FilePermit::acquire().await?) } else { None };
         let (stream, address_index) = match &self.0.failover {
             Some(failover) => failover.connect(|address| self.open(&uri, Some(address))).await?,
             None => (self.open(&uri, None).await?, 0),
         };
-        Ok(TokioIo::new(Socket::new(stream, address_index, self.0.traffic.clone())))
+        Ok(TokioIo::new(Socket::new(stream, address_index, self.0.traffic.clone(), permit)))
     }
 
     /// Connects to `address`, or without one to the host of `uri`.

@@ -38,6 +38,8 @@ pub struct Options {
     pub address_filter: Option<AddressFilter>,
     pub tcp_connect_timeout: Option<Duration>,
     pub traffic: Option<Arc<Traffic>>,
+    /// Each socket counts against the origins' share of the limit on open files.
+    pub needs_file_permit: bool,
 }
 
 /// What a client may hold on to between requests.

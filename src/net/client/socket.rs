@@ -10,6 +10,8 @@ use http::Extensions;
 use hyper_util::client::legacy::connect::{Connected, Connection};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use crate::net::open_files::FilePermit;
+
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
@@ -52,11 +54,17 @@ pub struct Socket {
     stream: Box<dyn Stream>,
     info: ConnectionInfo,
     traffic: Option<Arc<Traffic>>,
+    permit: Option<FilePermit>,
 }
 
 impl Socket {
-    pub fn new(stream: Box<dyn Stream>, address_index: usize, traffic: Option<Arc<Traffic>>) -> Self {
-        Self { stream, info: ConnectionInfo { address_index, has_answered: Arc::default() }, traffic }
+    pub fn new(
+        stream: Box<dyn Stream>,
+        address_index: usize,
+        traffic: Option<Arc<Traffic>>,
+        permit: Option<FilePermit>,
+    ) -> Self {
+        Self { stream, info: ConnectionInfo { address_index, has_answered: Arc::default() }, traffic, permit }
     }
 
     fn count_sent(&self, written: usize) -> usize {
@@ -69,7 +77,12 @@ impl Socket {
 
 impl Connection for Socket {
     fn connected(&self) -> Connected {
-        Connected::new().extra(self.info.clone())
+        let connected = Connected::new().extra(self.info.clone());
+        // When descriptors are short, a socket closes after its response instead of idling in the pool.
+        if self.permit.as_ref().is_some_and(|permit| !permit.is_spare) {
+            connected.poison();
+        }
+        connected
     }
 }
 

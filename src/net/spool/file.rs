@@ -1,6 +1,5 @@
 //! A whole body in the spool, which any number of clients read at their own pace.
 
-use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::pin::Pin;
@@ -65,11 +64,11 @@ impl SpooledFile {
     }
 
     async fn read(self: Arc<Self>, start: u64, length: usize, spare: usize) -> io::Result<Vec<u8>> {
-        let file: Arc<File> = self.backlog.file.clone().ok_or(io::ErrorKind::NotFound)?;
+        let file = self.backlog.file.clone().ok_or(io::ErrorKind::NotFound)?;
         let read = move || {
             let mut piece = vec![0; length + spare];
             piece.truncate(length);
-            file.read_exact_at(&mut piece, start).map(|()| piece)
+            file.0.read_exact_at(&mut piece, start).map(|()| piece)
         };
         self.backlog.spool.run_io(read).await
     }

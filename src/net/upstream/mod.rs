@@ -72,7 +72,12 @@ impl Client {
     fn at(authority: Authority, tls: Option<ClientConfig>, failover: Failover, clock: Clock) -> Self {
         let scheme = if tls.is_some() { Scheme::HTTPS } else { Scheme::HTTP };
         let (tls, failover) = (tls.map(Arc::new), Arc::new(failover));
-        let options = Arc::new(Options { tls, failover: Some(Arc::clone(&failover)), ..Options::default() });
+        let options = Arc::new(Options {
+            tls,
+            failover: Some(Arc::clone(&failover)),
+            needs_file_permit: true,
+            ..Options::default()
+        });
         let pools = (0..=threads::cores()).map(|_| OnceLock::new()).collect();
         Self { pools, options, failover, scheme, authority, origin_host: None, clock }
     }
