@@ -77,6 +77,8 @@ impl Poller {
             // The feed may be erased during the wait for a permit.
             if let Some(_permit) = self.clock.within(SECOND, target.origin.background_fetches.acquire()).await
                 && !self.cache.is_gone(&target).await
+                // Another node's fetch will do, and if that never ends the feed is due again.
+                && self.coordinator.try_claim_turn(&target.key).await
             {
                 self.refresher.refresh(&target, RefreshReason::Stale(Demand::Background)).wait().await;
             }

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
@@ -13,9 +13,15 @@ use tokio::sync::{Notify, watch};
 use super::task::TaskError;
 use super::threads;
 
-/// A flag by which the work tells its waiters that it has begun its last step.
+/// How the work tells its waiters how far it has come, and learns whether there are any.
 #[derive(Clone, Default)]
-pub struct Finishing(Arc<AtomicBool>, Arc<Mutex<Stage>>);
+pub struct Finishing(Weak<Progress>);
+
+#[derive(Default)]
+struct Progress {
+    is_finishing: AtomicBool,
+    stage: Mutex<Stage>,
+}
 
 /// What the work is waiting for. Its waiters may have more patience with one than with another.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -30,12 +36,22 @@ pub enum Stage {
 }
 
 impl Finishing {
+    /// Says that the work has begun its last step.
     pub fn set(&self) {
-        self.0.store(true, Ordering::Release);
+        if let Some(progress) = self.0.upgrade() {
+            progress.is_finishing.store(true, Ordering::Release);
+        }
     }
 
     pub fn enter(&self, stage: Stage) {
-        *self.1.lock() = stage;
+        if let Some(progress) = self.0.upgrade() {
+            *progress.stage.lock() = stage;
+        }
+    }
+
+    /// Whether any caller of `join` still has its `Flight`. One more is in the table of work in flight.
+    pub fn is_awaited(&self) -> bool {
+        self.0.strong_count() > 1
     }
 }
 
@@ -43,7 +59,7 @@ impl Finishing {
 #[derive(Clone)]
 pub struct Flight<V> {
     result: watch::Receiver<Option<Result<V, TaskError>>>,
-    finishing: Finishing,
+    progress: Arc<Progress>,
     /// Whether this caller of `join` started the work.
     pub is_leader: bool,
 }
@@ -60,11 +76,11 @@ impl<V: Clone> Flight<V> {
     }
 
     pub fn stage(&self) -> Stage {
-        *self.finishing.1.lock()
+        *self.progress.stage.lock()
     }
 
     pub fn is_finishing(&self) -> bool {
-        self.finishing.0.load(Ordering::Acquire)
+        self.progress.is_finishing.load(Ordering::Acquire)
     }
 }
 
@@ -102,12 +118,13 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + Sync + 'static> Si
             return flight.clone();
         }
         let (sender, result) = watch::channel(None);
-        let flight = Flight { result, finishing: Finishing::default(), is_leader: false };
+        let flight = Flight { result, progress: Arc::default(), is_leader: false };
         in_flight.insert(key.clone(), flight.clone());
         drop(in_flight);
 
         let guard = KeyGuard(Arc::clone(&self.in_flight), key.clone());
-        let (work, aborted) = (work(flight.finishing.clone()), Arc::clone(&self.abort).notified_owned());
+        let (work, aborted) =
+            (work(Finishing(Arc::downgrade(&flight.progress))), Arc::clone(&self.abort).notified_owned());
         threads::spawn_shared(async move {
             let result = tokio::select! {
                 result = AssertUnwindSafe(work).catch_unwind() => result.map_err(TaskError::from_panic),
@@ -120,11 +137,11 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + Sync + 'static> Si
         Flight { is_leader: true, ..flight }
     }
 
-    /// Returns when nothing is in flight.
+    /// Returns when nothing is in flight. The work does not count as awaited by this.
     pub async fn settle(&self) {
-        let any = || self.in_flight.lock().values().next().cloned();
-        while let Some(mut flight) = any() {
-            flight.wait().await;
+        let any = || self.in_flight.lock().values().next().map(|flight| flight.result.clone());
+        while let Some(mut result) = any() {
+            result.wait_for(Option::is_some).await.ok();
         }
     }
 

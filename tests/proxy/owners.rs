@@ -159,7 +159,7 @@ async fn a_renderer_needs_only_the_log_to_make_a_delta() {
 async fn a_local_coordinator_lets_every_fetch_and_sweep_go_ahead() {
     let parts = Parts::new(&Blog::rss(), "").await;
     let coordinator = parts.coordinator(parts.engine.store.clone());
-    let turn = coordinator.await_turn(&parts.target, None, |_| true).await;
+    let turn = coordinator.await_turn(&parts.target, None, |_| true, || true).await;
     assert!(matches!(turn, FetchTurn::Fetch { is_in_doubt: false, has_lease: false, .. }));
     assert_eq!(coordinator.may_sweep().await, Ok(true));
 }
@@ -173,16 +173,20 @@ async fn the_coordinators_of_a_fleet_take_turns() {
     assert_eq!((one.may_sweep().await, other.may_sweep().await), (Ok(true), Ok(false)));
 
     let (order, key) = (Mutex::new(Vec::new()), &parts.target.key);
-    assert!(matches!(one.await_turn(&parts.target, None, |_| false).await, FetchTurn::Fetch { has_lease: true, .. }));
-    let first = one.take_turn(key, true, async {
+    assert!(matches!(
+        one.await_turn(&parts.target, None, |_| false, || true).await,
+        FetchTurn::Fetch { has_lease: true, .. }
+    ));
+    let fetch = async {
         // These round trips give the other node time to jump the queue, if it could.
         for _ in 0..20 {
             other.may_sweep().await.unwrap();
         }
         order.lock().push("one");
-    });
+    };
+    let first = one.take_turn(key, true, fetch, || true);
     let second = async {
-        other.await_turn(&parts.target, None, |_| false).await;
+        other.await_turn(&parts.target, None, |_| false, || true).await;
         order.lock().push("other");
     };
     tokio::join!(first, second);

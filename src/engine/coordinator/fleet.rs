@@ -5,21 +5,30 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::backoff::Backoffs;
 use crate::core::policy::key::Key;
 use crate::engine::cache::BodyCache;
 use crate::engine::feed::{CachedFeed, Version};
 use crate::engine::target::Target;
+use crate::runtime::clock::Clock;
 use crate::store::{FeedLog, Lease, Leases, Stored};
 
 /// The lease is short, so that the others take over from a dead node within the default `stale_wait`.
 const FETCH_LEASE: Duration = Duration::from_millis(1200);
-const POLL_INTERVAL: Duration = Duration::from_millis(25);
+/// After this long, a fetch keeps its lease only while someone on its node waits for it. Otherwise an origin that hangs
+/// would cost the store a stream of renewals for each of its feeds.
+const UNAWAITED_RENEWAL: Duration = Duration::from_secs(10);
+/// A node that waits asks for the lease at each poll, since that is given up as soon as the result is stored. It reads
+/// the feed too at every so many, in case the holder has gone straight on to another fetch.
+const POLLS_PER_RELOAD: u32 = 4;
 
 pub enum FetchTurn {
     /// Another node's fetch will do.
     Skip(Arc<CachedFeed>),
     /// `is_in_doubt` says that the store could not confirm `cached`, so only the origin can say what is current.
     Fetch { cached: Option<Arc<CachedFeed>>, is_in_doubt: bool, has_lease: bool },
+    /// Another node is still fetching, and nobody here waits for the result any more.
+    Abandon,
 }
 
 /// A feed after a look at the store.
@@ -42,6 +51,8 @@ pub struct Fleet {
     pub(super) log: Arc<dyn FeedLog>,
     pub(super) leases: Arc<dyn Leases>,
     pub(super) bodies: Arc<BodyCache>,
+    pub(super) backoffs: Backoffs,
+    pub(super) clock: Clock,
 }
 
 impl Fleet {
@@ -50,6 +61,7 @@ impl Fleet {
         target: &Target,
         mut cached: Option<Arc<CachedFeed>>,
         suffices: impl Fn(&CachedFeed) -> bool,
+        is_awaited: impl Fn() -> bool,
     ) -> FetchTurn {
         let (lease, mut has_lease) = (Lease::Fetch(&target.key), false);
         // The store is read once more with the lease in hand, because its last holder may just have committed.
@@ -68,28 +80,55 @@ impl Fleet {
             if has_lease {
                 return FetchTurn::Fetch { cached, is_in_doubt, has_lease };
             }
-            match self.leases.acquire(lease, FETCH_LEASE).await {
-                Ok(true) => has_lease = true,
-                Ok(false) => tokio::time::sleep(POLL_INTERVAL).await,
-                Err(_) => return FetchTurn::Fetch { cached, is_in_doubt: true, has_lease },
+            let last_fetch = cached.as_ref().map(|feed| feed.status.tried);
+            for _ in 0..POLLS_PER_RELOAD {
+                match self.leases.acquire(lease, FETCH_LEASE).await {
+                    Ok(true) => {
+                        self.backoffs.reset(&target.key);
+                        has_lease = true;
+                        break;
+                    }
+                    Ok(false) => {
+                        let waited = self.backoffs.pause(&target.key, last_fetch).await;
+                        // A lease that has lasted so long was renewed, so its holder is alive.
+                        if waited > FETCH_LEASE && !is_awaited() {
+                            return FetchTurn::Abandon;
+                        }
+                    }
+                    Err(_) => return FetchTurn::Fetch { cached, is_in_doubt: true, has_lease },
+                }
             }
         }
     }
 
-    pub(super) async fn hold_lease<T>(&self, key: &Key, fetch: impl Future<Output = T>) -> T {
+    /// A store that fails gives no reason to think that another node is fetching.
+    pub(super) async fn try_lease(&self, key: &Key) -> bool {
+        self.leases.acquire(Lease::Fetch(key), FETCH_LEASE).await.unwrap_or(true)
+    }
+
+    pub(super) async fn hold_lease<T>(
+        &self,
+        key: &Key,
+        fetch: impl Future<Output = T>,
+        is_awaited: impl Fn() -> bool,
+    ) -> T {
         let result = tokio::select! {
+            biased;
+            never = self.renew_lease(key, is_awaited) => match never {},
             result = fetch => result,
-            never = self.renew_lease(key) => match never {},
         };
         self.leases.release(Lease::Fetch(key)).await;
         result
     }
 
-    async fn renew_lease(&self, key: &Key) -> std::convert::Infallible {
+    async fn renew_lease(&self, key: &Key, is_awaited: impl Fn() -> bool) -> std::convert::Infallible {
+        let began = self.clock.now();
         loop {
             tokio::time::sleep(FETCH_LEASE / 3).await;
-            // Losing the lease costs the origin a second fetch, and no more.
-            self.leases.acquire(Lease::Fetch(key), FETCH_LEASE).await.ok();
+            if is_awaited() || self.clock.now().since(began) < UNAWAITED_RENEWAL {
+                // Losing the lease costs the origin a second fetch, and no more.
+                self.try_lease(key).await;
+            }
         }
     }
 

@@ -1,11 +1,13 @@
 //! Everything that differs between a single node and a fleet on a shared store. No other module asks which it is.
 
+mod backoff;
 mod fleet;
 mod version_check;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use backoff::Backoffs;
 pub use fleet::FetchTurn;
 use fleet::Fleet;
 use version_check::VersionChecker;
@@ -35,28 +37,45 @@ impl Coordinator {
         if !store.is_shared() {
             return Self::Local(store);
         }
-        let checker = VersionChecker::new(store.clone(), bases, clock);
-        Self::Fleet(Arc::new(Fleet { log: store.clone(), leases: store, bodies }), Arc::new(checker))
+        let checker = VersionChecker::new(store.clone(), bases, clock.clone());
+        let fleet = Fleet { log: store.clone(), leases: store, bodies, backoffs: Backoffs::new(), clock };
+        Self::Fleet(Arc::new(fleet), Arc::new(checker))
     }
 
-    /// Waits until this node may fetch the feed, or until another has stored a version that `suffices`.
+    /// Waits until this node may fetch the feed, or until another has stored a version that `suffices`. `is_awaited`
+    /// says whether anyone still waits for the refresh.
     pub async fn await_turn(
         &self,
         target: &Target,
         cached: Option<Arc<CachedFeed>>,
         suffices: impl Fn(&CachedFeed) -> bool,
+        is_awaited: impl Fn() -> bool,
     ) -> FetchTurn {
         match self {
             Self::Local(_) => FetchTurn::Fetch { cached, is_in_doubt: false, has_lease: false },
-            Self::Fleet(fleet, _) => Box::pin(fleet.await_turn(target, cached, suffices)).await,
+            Self::Fleet(fleet, _) => Box::pin(fleet.await_turn(target, cached, suffices, is_awaited)).await,
         }
     }
 
     /// Runs the fetch that `await_turn` allowed, and then lets the other nodes have their turn.
-    pub async fn take_turn<T>(&self, key: &Key, has_lease: bool, fetch: impl Future<Output = T>) -> T {
+    pub async fn take_turn<T>(
+        &self,
+        key: &Key,
+        has_lease: bool,
+        fetch: impl Future<Output = T>,
+        is_awaited: impl Fn() -> bool,
+    ) -> T {
         match self {
-            Self::Fleet(fleet, _) if has_lease => fleet.hold_lease(key, fetch).await,
+            Self::Fleet(fleet, _) if has_lease => fleet.hold_lease(key, fetch, is_awaited).await,
             _ => fetch.await,
+        }
+    }
+
+    /// Claims the next turn without waiting for it. Returns false if another node is fetching the feed.
+    pub async fn try_claim_turn(&self, key: &Key) -> bool {
+        match self {
+            Self::Local(_) => true,
+            Self::Fleet(fleet, _) => fleet.try_lease(key).await,
         }
     }
 

@@ -87,14 +87,16 @@ impl Refresher {
             RefreshReason::Stale(_) => is_fresh(stored),
             RefreshReason::Miss | RefreshReason::MissWithFeed { .. } => !stored.is_suspended() && is_fresh(stored),
         };
-        match self.coordinator.await_turn(&target, cached, suffices).await {
+        let is_awaited = || finishing.is_awaited();
+        match self.coordinator.await_turn(&target, cached, suffices, is_awaited).await {
+            FetchTurn::Abandon => RefreshResult::Superseded,
             FetchTurn::Skip(feed) => {
                 self.listeners.emit(FeedEvent::Loaded { target: &target, feed: &feed });
                 RefreshResult::Feed(self.cache.put(feed))
             }
             FetchTurn::Fetch { cached, is_in_doubt, has_lease } => {
                 let fetch = Box::pin(self.revalidator.revalidate(&target, cached, reason, is_in_doubt, &finishing));
-                self.coordinator.take_turn(&target.key, has_lease, fetch).await
+                self.coordinator.take_turn(&target.key, has_lease, fetch, is_awaited).await
             }
         }
     }
