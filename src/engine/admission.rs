@@ -31,9 +31,11 @@ impl Admission {
             match self.catalog.usage(key.site()).await.unwrap_or_default() {
                 usage if usage.feeds >= limits.feeds as u64 => "feeds",
                 usage if usage.of_site >= limits.feeds_per_host as u64 => "feeds_per_host",
-                // Admission stops short of `max_size`, at which the stored feeds start to lose their history.
-                usage if usage.bytes >= config.store.max_size / 5 * 4 => "max_size",
-                _ => return true,
+                usage => match usage.cap(config.store.max_size) {
+                    // Admission stops short of the cap, at which the stored feeds start to lose their history.
+                    cap if cap.used >= cap.limit / 5 * 4 => cap.name,
+                    _ => return true,
+                },
             }
         };
         let mut last_warning = self.last_warning.lock();

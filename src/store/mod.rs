@@ -19,10 +19,10 @@ mod sqlite;
 mod transfer;
 mod valkey;
 
-pub use catalog::{Catalog, KeyPage, StoreUsage};
+pub use catalog::{Catalog, KeyPage, ServerMemory, SizeCap, StoreUsage};
 pub use feed_log::*;
 pub use leases::{Lease, Leases};
-pub use maintenance::Maintenance;
+pub use maintenance::{Exemption, Maintenance};
 pub use notices::{Notice, NoticeKind, Notices};
 pub use sqlite::Sqlite;
 pub use transfer::{BaseDocument, DepartedRow, Export, Transfer};

@@ -45,7 +45,7 @@ fn usage(sql: &Connection, site: SiteId) -> Result<StoreUsage, Fault> {
         |site: i64| query.query_row([site], |row| row.get(0)).optional().map(|n| n.map_or(0, i64::cast_unsigned));
     let pragma = |name| sql.pragma_query_value(None, name, |row| row.get(0).map(i64::cast_unsigned));
     let bytes = pragma("page_count")?.saturating_sub(pragma("freelist_count")?) * pragma("page_size")?;
-    Ok(StoreUsage { feeds: count(0)?, of_site: count(site.0.cast_signed())?, bytes })
+    Ok(StoreUsage { feeds: count(0)?, of_site: count(site.0.cast_signed())?, bytes, memory: None })
 }
 
 fn keys(sql: &Connection, site: Option<SiteId>, from: Option<&str>, limit: usize) -> Result<KeyPage, Fault> {
