@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::rig::valkey::eventually;
-use crate::rig::{Answer, Blog, FEED, HOST, REFRESH, Reader, Rig, SECOND, with_timeout};
+use crate::rig::{Answer, Blog, DAY, FEED, HOST, HOUR, Mode, REFRESH, Reader, Rig, SECOND, with_timeout};
 use deltafeed::internals::core::policy::key::Key;
 use deltafeed::internals::store::{Lease, Leases};
 
@@ -41,9 +41,11 @@ async fn calls_during(rig: &Rig, work: impl Future<Output = ()>) -> (usize, usiz
     work.await;
     let log: Vec<Vec<redis::Value>> = store.ask(&["SLOWLOG", "GET", "-1"]);
     let words = log.into_iter().map(|entry| redis::from_redis_value::<Vec<Vec<u8>>>(entry[3].clone()).unwrap());
-    let calls = words.filter(|words| words[0] == b"EVALSHA" && words[3].ends_with(b":log"));
+    let calls = words.filter(|words| words[0] == b"EVALSHA" && !words[3].starts_with(b"deltafeed:{index}"));
+    // A call's name follows its keys and the format.
+    let name = |words: Vec<Vec<u8>>| words[4 + usize::from(words[2][0] - b'0')].clone();
     // The sweep reads when each feed is due, whatever readers do.
-    let names: Vec<_> = calls.map(|words| words[8].clone()).filter(|name| name != b"next_fetch").collect();
+    let names: Vec<_> = calls.map(name).filter(|name| name != b"next_fetch").collect();
     (names.iter().filter(|name| *name == b"names").count(), names.len())
 }
 
@@ -164,6 +166,68 @@ async fn the_lease_of_a_dead_node_runs_out() {
     assert_eq!(rig.valkey().keys("*:lease").len(), 1);
     rig.update(blog.publish(1));
     assert_eq!(rig.get(FEED).a_im().having(first.tag()).await.delta(), [4]);
+}
+
+/// One node has a stale feed, which another is fetching for longer than the test lasts.
+async fn behind_a_hanging_fetch() -> Rig {
+    // A tick would make calls of its own.
+    let rig = Rig::with("stale_if_error = '1w'").nodes(1).mode(Mode::Stepped).serving(&Blog::rss().with_posts(3)).await;
+    for _ in 0..2 {
+        rig.get(FEED).await;
+    }
+    let key = Key::new("http", HOST, FEED, None, None);
+    assert!(rig.valkey().store().await.acquire(Lease::Fetch(&key), HOUR).await.unwrap());
+    rig.advance(DAY);
+    rig.origin.take_requests();
+    rig
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server"]
+async fn a_node_stops_polling_for_a_lease_when_its_readers_have_left() {
+    let rig = behind_a_hanging_fetch().await;
+    // The first wait outlasts a lease, in case its holder is dead. The next goes on at the longest pause.
+    for most_calls in [25, 2] {
+        let reader = rig.get(FEED).spawn();
+        rig.run_until_idle().await;
+        rig.advance(2 * SECOND);
+        assert_eq!(reader.await.unwrap().full(), [3, 2, 1]);
+        let (_, calls) = calls_during(&rig, rig.settle()).await;
+        assert!(calls <= most_calls, "{calls}");
+    }
+    assert_eq!(rig.origin.take_requests().len(), 0);
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server"]
+async fn a_background_fetch_does_not_wait_for_a_lease_and_is_due_again() {
+    let rig = behind_a_hanging_fetch().await;
+    rig.tick().await;
+    assert_eq!(rig.origin.take_requests().len(), 0);
+    rig.valkey().keys("*:lease").iter().for_each(|lease| rig.valkey().tell(&["DEL", lease]));
+    rig.advance(5 * SECOND);
+    rig.tick().await;
+    assert_eq!(rig.origin.take_requests().len(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server"]
+async fn a_fetch_that_nobody_waits_for_lets_its_lease_run_out_and_is_still_stored() {
+    let mut blog = Blog::rss().with_posts(3);
+    let rig = Rig::setup().nodes(2).mode(Mode::Stepped).serving(&blog).await;
+    let mut reader = rig.subscriber().await;
+    rig.update(blog.publish(1));
+    rig.origin.take_requests();
+    rig.origin.hang();
+    let waiting = rig.get(FEED).spawn();
+    rig.origin.received(1).await;
+    rig.advance(10 * SECOND);
+    assert_eq!(waiting.await.unwrap().full(), [3, 2, 1]);
+    eventually("the lease to run out", async || rig.valkey().keys("*:lease").is_empty()).await;
+    rig.origin.release();
+    rig.settle().await;
+    assert_eq!(reader.poll(rig.on(1)).await.delta(), [4]);
+    assert_eq!(rig.origin.take_requests().len(), 1);
 }
 
 #[tokio::test]

@@ -2,9 +2,12 @@
 
 mod compare;
 mod copies;
+mod full;
+mod hosted;
 mod outages;
 pub mod program;
 mod sample;
+mod slot_moves;
 mod suite;
 
 use std::fs;

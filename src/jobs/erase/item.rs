@@ -15,11 +15,12 @@ use crate::core::policy::status::Demand;
 use crate::engine::{Engine, FeedCache, MAX_ATTEMPTS, RefreshReason, RefreshResult, Refresher, Target, Upstreams};
 use crate::jobs::backfill::Backfill;
 use crate::runtime::clock::Clock;
-use crate::store::{FeedLog, FeedRecord, Notice, NoticeKind, Notices, PatchChain, StoreError, Stored};
+use crate::store::{FeedLog, FeedRecord, Maintenance, Notice, NoticeKind, Notices, PatchChain, StoreError, Stored};
 
 pub struct ItemEraser {
     log: Arc<dyn FeedLog>,
     notices: Arc<dyn Notices>,
+    maintenance: Arc<dyn Maintenance>,
     cache: Arc<FeedCache>,
     refresher: Arc<Refresher>,
     upstreams: Arc<Upstreams>,
@@ -32,6 +33,7 @@ impl ItemEraser {
         Self {
             log: engine.store.clone(),
             notices: engine.store.clone(),
+            maintenance: engine.store.clone(),
             cache: engine.cache.clone(),
             refresher: engine.refresher.clone(),
             upstreams: engine.upstreams.clone(),
@@ -42,6 +44,7 @@ impl ItemEraser {
 
     /// Erases the item under every key where that can be done, even if it fails under another.
     pub async fn erase(&self, keys: &[Key], name: &str) -> Result<usize, EraseError> {
+        let _exemptions: Vec<_> = keys.iter().map(|key| self.maintenance.exempt_from_size_limit(key)).collect();
         for site in keys.iter().map(Key::site).collect::<HashSet<_>>() {
             self.cache.purges.purge(site).await;
         }

@@ -1,4 +1,4 @@
-//! Makes room in a store that has reached `max_size`, by dropping the oldest history first.
+//! Makes room in a store that has reached its size cap, by dropping the oldest history first.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use super::stored_feeds::StoredFeeds;
 use crate::core::policy::key::Key;
 use crate::core::policy::status::FetchStatus;
 use crate::core::time::{DAY, HOUR, Time};
-use crate::store::{StoreError, Stored};
+use crate::store::{SizeCap, StoreError, Stored};
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 /// The size is checked again after this many feeds.
@@ -32,11 +32,15 @@ impl Evictor {
                 return Ok(());
             }
             (self.last_check, self.check_interval) = (now, CHECK_INTERVAL);
-            let bytes = feeds.usage().await?.bytes;
-            if bytes < max_size {
+            let SizeCap { name, used: bytes, limit } = feeds.usage().await?.cap(max_size);
+            if bytes < limit {
                 return Ok(());
             }
-            tracing::error!(bytes, max_size, "the store has reached `max_size`; its oldest history is being dropped");
+            tracing::error!(
+                bytes,
+                limit,
+                "the store has reached its cap under `{name}`; its oldest history is being dropped"
+            );
             self.scan = Some((0, None));
         }
         for _ in 0..BATCHES_PER_TICK {
@@ -48,17 +52,18 @@ impl Evictor {
             for key in &page.keys {
                 evict(feeds, key, age, now).await?;
             }
-            let bytes = feeds.usage().await?.bytes;
+            let SizeCap { name, used: bytes, limit } = feeds.usage().await?.cap(max_size);
             // A tenth is left free, so that eviction doesn't start again at once.
-            if bytes <= max_size - max_size / 10 || (is_last && bytes < max_size) {
+            if bytes < limit - limit / 10 || (is_last && bytes < limit) {
                 let days = age.unwrap_or_default().as_secs() / DAY.as_secs();
-                tracing::warn!(
-                    bytes,
-                    "the store is below `max_size` again; catch-up may now reach back only {days} days"
-                );
+                tracing::warn!(bytes, "the store is below its cap again; catch-up may now reach back only {days} days");
                 self.scan = None;
             } else if is_last {
-                tracing::error!(bytes, max_size, "the feeds in use alone exceed `max_size`, and they stay; raise it");
+                tracing::error!(
+                    bytes,
+                    limit,
+                    "the feeds in use alone exceed the cap under `{name}`, and they stay; raise it"
+                );
                 (self.last_check, self.check_interval) = (now, HOUR);
             }
         }

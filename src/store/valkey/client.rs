@@ -7,8 +7,11 @@ use futures_util::future::join_all;
 use redis::{FromRedisValue, Value};
 use tokio::time::Instant;
 
+use super::connection::ServerConnection;
 use super::script::{Call, FORMAT};
+use super::status::MemoryUse;
 use super::topology::Topology;
+use crate::store::ServerMemory;
 use crate::store::backend::Fault;
 
 const PROBE_PAUSE: Duration = Duration::from_millis(100);
@@ -35,18 +38,17 @@ pub fn parse<T: FromRedisValue>(reply: Value) -> Result<T, Fault> {
 /// Runs calls on whichever server has their keys.
 pub struct ValkeyClient {
     pub topology: Topology,
-    limit: Duration,
     /// Once a newer format has been seen, no more calls are made.
     newer: OnceLock<String>,
 }
 
 impl ValkeyClient {
-    pub fn new(topology: Topology, limit: Duration) -> Self {
-        Self { topology, limit, newer: OnceLock::new() }
+    pub fn new(topology: Topology) -> Self {
+        Self { topology, newer: OnceLock::new() }
     }
 
     pub fn deadline(&self) -> Instant {
-        Instant::now() + self.limit
+        Instant::now() + self.topology.call_limit
     }
 
     pub async fn call<T: FromRedisValue>(&self, call: Call) -> Result<T, Fault> {
@@ -64,32 +66,22 @@ impl ValkeyClient {
         parse(reply?)
     }
 
-    /// A primary that doesn't answer counts with what it last said.
-    pub async fn used_bytes(&self) -> Result<u64, Fault> {
+    /// Gives the primaries' data together, and the fullest of them. One that doesn't answer counts with what it last said.
+    pub async fn memory(&self) -> Result<MemoryUse, Fault> {
         let (primaries, deadline) = (self.topology.primaries()?, self.deadline());
-        join_all(primaries.iter().map(|node| node.info(deadline))).await;
-        Ok(primaries.iter().map(|node| node.used_bytes()).sum())
+        join_all(primaries.iter().map(|node| node.status(deadline))).await;
+        let each = || primaries.iter().map(|node| node.cache.memory());
+        let share = |memory: &ServerMemory| (u128::from(memory.used) << 32) / u128::from(memory.limit.max(1));
+        Ok(MemoryUse {
+            dataset: each().map(|memory| memory.dataset).fold(0, u64::saturating_add),
+            limited: each().filter_map(|memory| memory.limited).max_by_key(share),
+        })
     }
 
     /// Asks each primary to write its files anew. Hosted servers allow none of this, so a refusal is no failure.
     pub async fn rewrite_files(&self) -> Result<(), Fault> {
-        let deadline = self.deadline();
-        let primaries = self.topology.primaries()?;
-        let rewrites = primaries.iter().map(|node| async move {
-            let info = node.info(deadline).await?;
-            let save =
-                node.query::<(String, String)>(redis::cmd("CONFIG").arg(&["GET", "save"]).clone(), deadline).await;
-            let mut commands = redis::pipe();
-            commands.cmd("MEMORY").arg("PURGE");
-            if info.get("aof_enabled") == "1" {
-                commands.cmd("BGREWRITEAOF");
-            }
-            if save.is_ok_and(|(_, points)| !points.is_empty()) {
-                commands.cmd("BGSAVE").arg("SCHEDULE");
-            }
-            node.send(&commands, deadline).await.map(drop)
-        });
-        join_all(rewrites).await.into_iter().collect()
+        let (primaries, deadline) = (self.topology.primaries()?, self.deadline());
+        join_all(primaries.iter().map(|node| rewrite_files(node, deadline))).await.into_iter().collect()
     }
 
     pub async fn keep_discovering(self: Arc<Self>) {
@@ -101,4 +93,27 @@ impl ValkeyClient {
             tokio::time::sleep(PROBE_PAUSE).await;
         }
     }
+}
+
+async fn rewrite_files(node: &ServerConnection, deadline: Instant) -> Result<(), Fault> {
+    let has_aof = node.status(deadline).await?.has_aof;
+    let save = node.query::<(String, String)>(redis::cmd("CONFIG").arg(&["GET", "save"]).clone(), deadline).await;
+    let has_rdb = save.ok().map(|(_, points)| !points.is_empty());
+    let mut commands = redis::pipe();
+    commands.cmd("MEMORY").arg("PURGE");
+    if has_aof == Some(true) {
+        commands.cmd("BGREWRITEAOF");
+    }
+    if has_rdb == Some(true) {
+        commands.cmd("BGSAVE").arg("SCHEDULE");
+    }
+    let is_refused =
+        node.send(&commands, deadline).await?.iter().skip(1).any(|reply| matches!(reply, Value::ServerError(_)));
+    if is_refused || has_aof.is_none() || has_rdb.is_none() {
+        tracing::warn!(
+            "{} could not be made to rewrite its RDB and AOF files, which keep what was erased until it does",
+            node.address
+        );
+    }
+    Ok(())
 }

@@ -1,9 +1,7 @@
 //! The connection to one Valkey server, through which every command goes. While the server is down, calls fail at
 //! once; only a probe brings it back.
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
@@ -17,6 +15,7 @@ use tokio::time::{Instant, timeout_at};
 use tokio_rustls::TlsConnector;
 use url::Url;
 
+use super::status::StatusCache;
 use crate::store::backend::Fault;
 
 const UNPROBED: &str = "not connected yet";
@@ -73,27 +72,26 @@ impl Drop for OpenConnection {
     }
 }
 
-/// What `INFO` says.
-pub struct Info(HashMap<String, String>);
-
-impl Info {
-    pub fn get(&self, name: &str) -> &str {
-        self.0.get(name).map_or("", String::as_str)
-    }
-}
-
 /// One server.
 pub struct ServerConnection {
     pub address: ServerAddress,
     pub credentials: Arc<Credentials>,
     /// The open connection, or why there is none.
     link: Mutex<Result<Arc<OpenConnection>, String>>,
-    bytes: AtomicU64,
+    /// This is held while a connection is being opened.
+    connecting: tokio::sync::Mutex<()>,
+    pub cache: StatusCache,
 }
 
 impl ServerConnection {
     pub fn new(address: ServerAddress, credentials: Arc<Credentials>) -> Self {
-        Self { address, credentials, link: Mutex::new(Err(UNPROBED.to_owned())), bytes: AtomicU64::new(0) }
+        Self {
+            address,
+            credentials,
+            link: Mutex::new(Err(UNPROBED.to_owned())),
+            connecting: <_>::default(),
+            cache: StatusCache::default(),
+        }
     }
 
     pub fn is_up(&self) -> bool {
@@ -102,11 +100,6 @@ impl ServerConnection {
 
     pub fn was_probed(&self) -> bool {
         !self.link.lock().as_ref().is_err_and(|cause| cause == UNPROBED)
-    }
-
-    /// Gives the memory use that the server last reported.
-    pub fn used_bytes(&self) -> u64 {
-        self.bytes.load(Ordering::Relaxed)
     }
 
     fn fault(&self, cause: &str) -> Fault {
@@ -137,29 +130,19 @@ impl ServerConnection {
         Err(self.fault(&cause))
     }
 
-    pub async fn info(&self, deadline: Instant) -> Result<Info, Fault> {
-        let mut command = redis::cmd("INFO");
-        command.arg(&["memory", "persistence", "replication", "cluster"]);
-        let text: String = self.query(command, deadline).await?;
-        let pairs = text.lines().filter_map(|line| line.split_once(':'));
-        let info = Info(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect());
-        self.bytes.store(info.get("used_memory_dataset").parse().unwrap_or(0), Ordering::Relaxed);
-        Ok(info)
-    }
-
-    /// Asks the server for its `INFO`, after connecting if need be.
-    pub async fn probe(&self, deadline: Instant) -> Result<Info, Fault> {
+    /// Connects, unless the server is up. A failure is what the next `send` returns.
+    pub async fn connect(&self, deadline: Instant) {
+        let Ok(_connecting) = timeout_at(deadline, self.connecting.lock()).await else { return };
         if !self.is_up() {
-            let link = match timeout_at(deadline, self.connect()).await {
+            let link = match timeout_at(deadline, self.open()).await {
                 Ok(link) => link.map(Arc::new).map_err(|error| error.to_string()),
                 Err(_) => Err("no answer in time".to_owned()),
             };
             *self.link.lock() = link;
         }
-        self.info(deadline).await
     }
 
-    async fn connect(&self) -> RedisResult<OpenConnection> {
+    async fn open(&self) -> RedisResult<OpenConnection> {
         let stream = TcpStream::connect((self.address.host.as_str(), self.address.port)).await?;
         stream.set_nodelay(true)?;
         let Some(tls) = &self.credentials.tls else { return self.log_in(stream).await };

@@ -37,7 +37,7 @@ impl Call {
         for read in reads {
             match *read {
                 Read::Record => ["head", "notes", "next_fetch"].iter().for_each(|name| self.push(("field", name))),
-                Read::Varies => self.push(("varies", VARIES)),
+                Read::Varies => self.push_on(VARIES, ("varies", VARIES)),
                 Read::Contents => self.push(("field", "contents")),
                 Read::Validator(validator) => self.push(("field", fields::validator_field(validator))),
                 Read::ValidatorsUpTo(seq) => self.range("v", &format!("v{}~", sortable(seq)), usize::MAX),
@@ -77,7 +77,7 @@ impl Call {
     }
 
     /// `rows` are those that the writes were planned on. A full server refuses a script's first write only, and never a
-    /// deletion, so a new version begins with a write that it refuses, and an expiry with a deletion.
+    /// deletion, so a new version begins with a write that it refuses.
     fn write_all(&mut self, key: &Key, writes: &[Write], rows: &Rows) {
         let has_version = writes.iter().any(|write| matches!(write, Write::PutVersion { .. }));
         if has_version {
@@ -96,7 +96,7 @@ impl Call {
                 Write::PutState { state, next_fetch } => {
                     self.put(("notes", state, "next_fetch", fields::or_empty(next_fetch.map(|time| time.0))));
                 }
-                Write::PutVaries(names) => self.push(("write", "SET", VARIES, names)),
+                Write::PutVaries(names) => self.push_on(VARIES, ("write", "SET", VARIES, names)),
                 Write::AddValidator(validator, seq) => {
                     self.put((fields::validator_field(*validator), seq));
                     self.add_entries(validator_entries(*validator, *seq));
@@ -156,7 +156,7 @@ impl Call {
     }
 
     pub fn unlink(&mut self, keys: &[u32]) {
-        keys.iter().for_each(|key| self.push(("write", "UNLINK", key)));
+        keys.iter().for_each(|key| self.push_on(*key, ("write", "UNLINK", key)));
     }
 
     fn add_entries(&mut self, entries: Vec<String>) {

@@ -9,8 +9,8 @@ use async_trait::async_trait;
 use futures_util::future::join_all;
 use tokio::time::Instant;
 
-use super::client::{ValkeyClient, parse};
-use super::script::{Call, DUE, FEEDS, FORMAT, FORMAT_MARK, LEASE, LOG, NOTICES, ORDER, log_pattern, site_name};
+use super::client::ValkeyClient;
+use super::script::{Call, DUE, FEEDS, FORMAT, FORMAT_MARK, LEASE, LOG, NOTICES, ORDER, site_name};
 use super::{Valkey, fields};
 use crate::core::policy::key::{Key, SiteId};
 use crate::core::time::Time;
@@ -21,6 +21,8 @@ const REPAIR_BATCH: usize = 100;
 const REPAIR_PAUSE: Duration = Duration::from_secs(1);
 /// The length of a site's name. A member of the list of feeds is that name and a key.
 const SITE: usize = 16;
+/// This sorts before every site's name.
+const FIRST_SITE: &str = "0";
 /// Two more members say that a repair has begun, and that one has ended without the list being lost meanwhile.
 const BEGUN: &str = "!begun";
 const COMPLETE: &str = "!whole";
@@ -29,17 +31,18 @@ const COMPLETE: &str = "!whole";
 impl Catalog for Valkey {
     async fn take_due(&self, now: Time, again: Time, limit: usize) -> Result<Vec<Key>, StoreError> {
         let keys: Vec<String> =
-            self.call(Call::index("take_due").then(("rescore", DUE, now.0, again.0, limit))).await?;
+            self.call(Call::index("take_due").even_if_full().on(DUE, ("rescore", DUE, now.0, again.0, limit))).await?;
         Ok(keys.iter().map(|key| Key::from_stored(key)).collect())
     }
 
     async fn usage(&self, site: SiteId) -> Result<StoreUsage, StoreError> {
         let site = site_name(site);
-        let mut call = Call::index("census").then(("read", "ZLEXCOUNT", FEEDS, "[0", "+"));
-        call.push(("read", "ZLEXCOUNT", FEEDS, format!("[{site}"), format!("({site}~")));
-        let (counts, bytes) = tokio::join!(self.call(call), self.client.used_bytes());
+        let mut call = Call::index("census").on(FEEDS, ("read", "ZLEXCOUNT", FEEDS, "[0", "+"));
+        call.push_on(FEEDS, ("read", "ZLEXCOUNT", FEEDS, format!("[{site}"), format!("({site}~")));
+        let (counts, memory) = tokio::join!(self.call(call), self.client.memory());
         let (feeds, of_site) = counts?;
-        Ok(StoreUsage { feeds, of_site, bytes: bytes.map_err(|fault| self.error(fault))? })
+        let memory = memory.map_err(|fault| self.error(fault))?;
+        Ok(StoreUsage { feeds, of_site, bytes: memory.dataset, memory: memory.limited })
     }
 
     async fn keys(&self, site: Option<SiteId>, from: Option<String>, limit: usize) -> Result<KeyPage, StoreError> {
@@ -51,14 +54,14 @@ impl Catalog for Valkey {
 impl Leases for Valkey {
     async fn acquire(&self, lease: Lease<'_>, span: Duration) -> Result<bool, StoreError> {
         let millis = u32::try_from(span.as_millis()).unwrap_or(u32::MAX).max(1);
-        let call = Call::lease("claim", lease).then(("stop_if_held", LEASE, self.holder));
-        Ok(self.call::<(bool,)>(call.then(("read", "SET", LEASE, self.holder, "PX", millis))).await?.0)
+        let call = Call::lease("claim", lease).on(LEASE, ("stop_if_held", LEASE, self.holder));
+        Ok(self.call::<(bool,)>(call.on(LEASE, ("read", "SET", LEASE, self.holder, "PX", millis))).await?.0)
     }
 
     async fn release(&self, lease: Lease<'_>) {
-        let call = Call::lease("release", lease).then(("stop_if_held", LEASE, self.holder));
+        let call = Call::lease("release", lease).on(LEASE, ("stop_if_held", LEASE, self.holder));
         // If this fails, the lease runs out.
-        self.call::<()>(call.then(("write", "DEL", LEASE))).await.ok();
+        self.call::<()>(call.on(LEASE, ("write", "DEL", LEASE))).await.ok();
     }
 }
 
@@ -66,13 +69,18 @@ impl Leases for Valkey {
 impl Notices for Valkey {
     async fn announce(&self, notice: Notice) -> Result<(), StoreError> {
         let (kind, subject) = notice.event.numbers();
-        let call = Call::index("announce").then(("add_last", NOTICES, notice.stamp, format!("{kind},{subject}")));
-        self.call(call.then(("write", "ZREMRANGEBYSCORE", NOTICES, "-inf", format!("({}", notice.oldest_kept())))).await
+        let call = Call::index("announce")
+            .even_if_full()
+            .on(NOTICES, ("add_last", NOTICES, notice.stamp, format!("{kind},{subject}")));
+        self.call(
+            call.on(NOTICES, ("write", "ZREMRANGEBYSCORE", NOTICES, "-inf", format!("({}", notice.oldest_kept()))),
+        )
+        .await
     }
 
     async fn notices(&self, after: i64) -> Result<Vec<Notice>, StoreError> {
         let later = ("read", "ZRANGE", NOTICES, format!("({after}"), "+inf", "BYSCORE", "WITHSCORES");
-        let (notices,): (Vec<(String, f64)>,) = self.call(Call::index("notices").then(later)).await?;
+        let (notices,): (Vec<(String, f64)>,) = self.call(Call::index("notices").on(NOTICES, later)).await?;
         let read = |(event, stamp): (String, f64)| {
             let (kind, subject) = event.split_once(',')?;
             let event = NoticeKind::from_numbers(kind.parse().ok()?, subject.parse().ok()?)?;
@@ -88,36 +96,44 @@ fn member(key: &Key) -> String {
 
 impl Call {
     pub fn list(key: &Key, next_fetch: Option<Time>) -> Self {
-        let call = Self::index("list").then(("write", "ZADD", FEEDS, 0, member(key)));
+        let call = Self::index("list").even_if_full().on(FEEDS, ("write", "ZADD", FEEDS, 0, member(key)));
         match next_fetch {
-            Some(due) => call.then(("write", "ZADD", DUE, due.0, key.as_str())),
-            None => call.then(("write", "ZREM", DUE, key.as_str())),
+            Some(due) => call.on(DUE, ("write", "ZADD", DUE, due.0, key.as_str())),
+            None => call.on(DUE, ("write", "ZREM", DUE, key.as_str())),
         }
     }
 
     pub fn unlist(key: &Key) -> Self {
-        Self::index("unlist").then(("write", "ZREM", FEEDS, member(key))).then(("write", "ZREM", DUE, key.as_str()))
+        Self::index("unlist")
+            .on(FEEDS, ("write", "ZREM", FEEDS, member(key)))
+            .on(DUE, ("write", "ZREM", DUE, key.as_str()))
     }
 }
 
 impl ValkeyClient {
     pub(super) async fn is_list_complete(&self, deadline: Instant) -> Result<bool, Fault> {
-        let call = Call::index("is_whole").then(("read", "ZSCORE", FEEDS, COMPLETE));
+        let call = Call::index("is_whole").on(FEEDS, ("read", "ZSCORE", FEEDS, COMPLETE));
         Ok(self.run::<(Option<String>,)>(call, deadline).await?.0.is_some())
     }
 
-    /// A site's feeds come from the list if that is complete. Otherwise the servers' keys are scanned.
+    /// A site's feeds come from the list if that is complete. Otherwise the servers' keys are scanned, with a cursor
+    /// that begins with a space, the `slot_layout` at the start, and a colon.
     async fn keys(&self, site: Option<SiteId>, from: Option<String>, limit: usize) -> Result<KeyPage, Fault> {
-        let deadline = self.deadline();
-        let is_listed = match &from {
-            Some(from) => !from.starts_with(' '),
-            None => site.is_some() && self.is_list_complete(deadline).await?,
+        let (layout, cursor) = match from.as_deref().map(|from| from.strip_prefix(' ')?.split_once(':')) {
+            Some(Some((layout, cursor))) => (layout.parse().ok(), Some(cursor)),
+            None if site.is_none() || !self.is_list_complete(self.deadline()).await? => {
+                (self.slot_layout().await?, None)
+            }
+            _ => return self.listed(site, from, limit, self.deadline()).await,
         };
-        if is_listed {
-            self.listed(site, from, limit, deadline).await
-        } else {
-            self.scan(site, from, limit, deadline).await
-        }
+        let KeyPage { keys, next } = self.scan(site, cursor, limit, self.deadline()).await?;
+        let next = match next {
+            Some(cursor) => Some(format!(" {}:{cursor}", fields::or_empty(layout))),
+            None if layout.is_some() && layout == self.slot_layout().await? => None,
+            // The list has the feeds that the scan may have missed.
+            None => Some(site.map_or_else(|| FIRST_SITE.to_owned(), site_name)),
+        };
+        Ok(KeyPage { keys, next })
     }
 
     async fn listed(
@@ -128,9 +144,9 @@ impl ValkeyClient {
         deadline: Instant,
     ) -> Result<KeyPage, Fault> {
         let prefix = site.map(site_name);
-        let after = from.as_deref().or(prefix.as_deref()).unwrap_or("0");
+        let after = from.as_deref().or(prefix.as_deref()).unwrap_or(FIRST_SITE);
         let (low, high) = (format!("({after}"), format!("({}~", prefix.as_deref().unwrap_or_default()));
-        let call = Call::index("members").then(("read", "ZRANGE", FEEDS, low, high, "BYLEX", "LIMIT", 0, limit));
+        let call = Call::index("members").on(FEEDS, ("read", "ZRANGE", FEEDS, low, high, "BYLEX", "LIMIT", 0, limit));
         let (members,): (Vec<String>,) = self.run(call, deadline).await?;
         Ok(KeyPage {
             keys: members.iter().filter_map(|member| member.get(SITE..)).map(Key::from_stored).collect(),
@@ -138,54 +154,19 @@ impl ValkeyClient {
         })
     }
 
-    /// Scans the servers' keys. `from` has, each after a space, a primary's place, its address, and its cursor.
-    async fn scan(
-        &self,
-        site: Option<SiteId>,
-        from: Option<String>,
-        limit: usize,
-        deadline: Instant,
-    ) -> Result<KeyPage, Fault> {
-        let primaries = self.topology.primaries()?;
-        let mut parts = from.as_deref().unwrap_or_default().split_whitespace();
-        let position: usize = parts.next().and_then(|position| position.parse().ok()).unwrap_or(0);
-        let Some(node) = primaries.get(position) else { return Ok(KeyPage::default()) };
-        // After a failover the cursor means nothing, and this primary's keys are gone through again.
-        let cursor = parts.next().filter(|address| *address == node.address.to_string()).and(parts.next());
-        let mut scan = redis::cmd("SCAN");
-        // A feed has two keys.
-        let count = limit.clamp(1, 1000) * 2;
-        scan.arg(cursor.unwrap_or("0")).arg("MATCH").arg(log_pattern(site)).arg("COUNT").arg(count);
-        let (cursor, logs): (u64, Vec<Vec<u8>>) = node.query(scan, deadline).await?;
-
-        let mut keys = Vec::new();
-        if !logs.is_empty() {
-            let mut commands = redis::pipe();
-            for log in logs {
-                commands.cmd("HGET").arg(log).arg("key");
-            }
-            for reply in node.send(&commands, deadline).await? {
-                keys.extend(parse::<Option<String>>(reply)?.as_deref().map(Key::from_stored));
-            }
-        }
-        let next = match cursor {
-            0 => (position + 1 < primaries.len()).then(|| format!(" {}", position + 1)),
-            cursor => Some(format!(" {position} {} {cursor}", node.address)),
-        };
-        Ok(KeyPage { keys, next })
-    }
-
     /// Makes the lists say of these keys what their feeds say.
     async fn repair_batch(&self, keys: &[Key]) -> Result<(), Fault> {
         let read = |key| Call::feed("next_fetch", key, Expect::Any).then("exists").then(("field", "next_fetch"));
         let replies = join_all(keys.iter().map(|key| self.call(read(key)))).await;
-        let mut list = Call::index("list");
+        let mut list = Call::index("list").even_if_full();
         for (key, reply) in keys.iter().zip(replies) {
             let rows = fields::read_rows(reply?)?;
             if rows.exists {
-                list.push(("write", "ZADD", FEEDS, 0, member(key)));
+                list.push_on(FEEDS, ("write", "ZADD", FEEDS, 0, member(key)));
                 // A time that is listed stands, because it may be newer than the one that was read.
-                rows.next_fetch.iter().for_each(|due| list.push(("write", "ZADD", DUE, "NX", due.0, key.as_str())));
+                rows.next_fetch
+                    .iter()
+                    .for_each(|due| list.push_on(DUE, ("write", "ZADD", DUE, "NX", due.0, key.as_str())));
                 continue;
             }
             // What is left of the feed goes too, unless it has just been stored again.
@@ -200,13 +181,14 @@ impl ValkeyClient {
 
     /// Lists the feeds that are missing, then unlists those that are gone. It hurries while the list is incomplete.
     pub(super) async fn repair(&self, pause: Duration) -> Result<(), Fault> {
-        let begin = Call::index("begin_repair").then(("write", "SET", FORMAT_MARK, FORMAT, "NX"));
-        self.call::<()>(begin.then(("write", "ZADD", FEEDS, 0, BEGUN))).await?;
+        let begin =
+            Call::index("begin_repair").even_if_full().on(FORMAT_MARK, ("write", "SET", FORMAT_MARK, FORMAT, "NX"));
+        self.call::<()>(begin.on(FEEDS, ("write", "ZADD", FEEDS, 0, BEGUN))).await?;
         for is_scan in [true, false] {
-            let mut from = None;
+            let mut from: Option<String> = None;
             loop {
                 let KeyPage { keys, next } = if is_scan {
-                    self.scan(None, from, REPAIR_BATCH, self.deadline()).await?
+                    self.scan(None, from.as_deref(), REPAIR_BATCH, self.deadline()).await?
                 } else {
                     self.listed(None, from, REPAIR_BATCH, self.deadline()).await?
                 };
@@ -220,8 +202,8 @@ impl ValkeyClient {
                 }
             }
         }
-        let end = Call::index("end_repair").then(("stop_unless", "ZSCORE", FEEDS, BEGUN));
-        self.call(end.then(("write", "ZADD", FEEDS, 0, COMPLETE))).await
+        let end = Call::index("end_repair").even_if_full().on(FEEDS, ("stop_unless", "ZSCORE", FEEDS, BEGUN));
+        self.call(end.on(FEEDS, ("write", "ZADD", FEEDS, 0, COMPLETE))).await
     }
 
     pub(super) async fn keep_repairing(self: Arc<Self>) {

@@ -6,11 +6,14 @@ mod connection;
 mod feed;
 mod fields;
 mod global;
+mod routing;
+mod scan;
 mod script;
+mod status;
 mod topology;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -19,8 +22,8 @@ use redis::FromRedisValue;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsConnector;
 
-use super::backend::{Backend, Fault, Rows, StoreWorkers, Transaction, Write};
-use super::{Maintenance, StoreError};
+use super::backend::{Backend, Expect, Fault, Rows, StoreWorkers, Transaction, Write};
+use super::{Exemption, Maintenance, StoreError};
 use crate::config::ServerUrl;
 use crate::core::policy::key::Key;
 use crate::net::tls::trust;
@@ -36,6 +39,8 @@ pub struct Valkey {
     name: String,
     /// Marks the leases of this process.
     holder: u64,
+    /// The feeds that may grow on a full server, each for as long as its `Exemption` lives.
+    exempt: Mutex<Vec<(Key, Weak<()>)>>,
     tasks: Mutex<JoinSet<()>>,
     workers: StoreWorkers,
 }
@@ -57,8 +62,15 @@ impl Valkey {
             seeds.push((ServerAddress::of(url.with_password()), Credentials::new(url.with_password(), tls)));
         }
         let holder = getrandom::u64().map_err(|error| refuse(error.to_string()))?;
-        let client = Arc::new(ValkeyClient::new(Topology::new(seeds.into_iter()), limit));
-        Ok(Self { client, name, holder, tasks: Mutex::default(), workers: StoreWorkers::for_this_machine() })
+        let client = Arc::new(ValkeyClient::new(Topology::new(seeds.into_iter(), limit)));
+        Ok(Self {
+            client,
+            name,
+            holder,
+            exempt: Mutex::default(),
+            tasks: Mutex::default(),
+            workers: StoreWorkers::for_this_machine(),
+        })
     }
 
     /// Connects, and goes on trying if that fails. It writes nothing.
@@ -81,6 +93,14 @@ impl Valkey {
         self.client.repair(Duration::ZERO).await.map_err(|fault| self.error(fault))
     }
 
+    /// A full server refuses only new history. Whatever keeps the nodes in step or makes room goes on.
+    fn call_for(&self, key: &Key, transaction: &Transaction) -> Call {
+        let (call, writes) = (Call::transaction(key, transaction), &transaction.writes);
+        let adds_history = writes.iter().any(|write| matches!(write, Write::PutVersion { .. } | Write::AddItem(_)));
+        let is_exempt = || self.exempt.lock().iter().any(|(feed, until)| feed == key && until.strong_count() > 0);
+        if !writes.is_empty() && (!adds_history || is_exempt()) { call.even_if_full() } else { call }
+    }
+
     async fn call<T: FromRedisValue>(&self, call: Call) -> Result<T, StoreError> {
         self.client.call(call).await.map_err(|fault| self.error(fault))
     }
@@ -92,9 +112,15 @@ impl Backend for Valkey {
         &self.workers
     }
 
-    async fn execute(&self, key: &Key, transaction: Transaction) -> Result<Rows, Fault> {
-        let (call, deadline) = (Call::transaction(key, &transaction), self.client.deadline());
-        let reply = self.client.run(call, deadline).await?;
+    async fn execute(&self, key: &Key, mut transaction: Transaction) -> Result<Rows, Fault> {
+        let reply = match self.client.call(self.call_for(key, &transaction)).await {
+            // In a slot that is moving, the script gets as far as deleting the old history.
+            Err(Fault::RowsChanged) if transaction.writes.first() == Some(&Write::Clear) => {
+                transaction.expect = Expect::Version(None);
+                self.client.call(self.call_for(key, &transaction)).await?
+            }
+            reply => reply?,
+        };
         for write in &transaction.writes {
             let listing = match write {
                 Write::PutState { next_fetch, .. } => Call::list(key, *next_fetch),
@@ -102,7 +128,7 @@ impl Backend for Valkey {
                 _ => continue,
             };
             // If only this fails, the repair of the lists makes up for it.
-            self.client.run::<()>(listing, deadline).await.ok();
+            self.client.call::<()>(listing).await.ok();
         }
         Ok(fields::read_rows(reply)?)
     }
@@ -116,6 +142,13 @@ impl Backend for Valkey {
 impl Maintenance for Valkey {
     fn is_shared(&self) -> bool {
         true
+    }
+
+    fn exempt_from_size_limit(&self, key: &Key) -> Exemption {
+        let (exemption, mut exempt) = (Exemption::default(), self.exempt.lock());
+        exempt.retain(|(_, until)| until.strong_count() > 0);
+        exempt.push((key.clone(), Arc::downgrade(&exemption.0)));
+        exemption
     }
 
     async fn scrub(&self) -> Result<(), StoreError> {

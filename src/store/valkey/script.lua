@@ -1,8 +1,10 @@
 -- Runs a list of steps atomically: preconditions, writes and reads. It knows nothing of what to keep or prune.
--- ARGV has the format, a name for the slow log, and then each step as its number of words and those words.
--- A step names a key by its place in KEYS. A step that returns a value ends the call with it.
+-- ARGV has the format, a name for the slow log, four keys, and then each step as its number of words and those words.
+-- A step names a key by its place among the four. KEYS has those that are used, and serves only to route the call.
+-- A step that returns a value ends the call with it.
 
-local FORMAT, LOG, ORDER = tonumber(ARGV[1]), KEYS[1], KEYS[2]
+local NAMES = { unpack(ARGV, 3, 6) }
+local FORMAT, LOG, ORDER = tonumber(ARGV[1]), NAMES[1], NAMES[2]
 local steps, reply, current = {}, {}, ''
 
 local function add(value) reply[#reply + 1] = value end
@@ -15,8 +17,9 @@ local function refuse_newer(format)
   if format and tonumber(format) > FORMAT then return redis.error_reply('NEWERFORMAT ' .. format) end
 end
 
--- The first step is one of these two. An `expected` of '' stands for no feed, and '*' for any version or none.
-function steps.index() return refuse_newer(redis.call('GET', KEYS[1])) end
+-- A call on a feed or on the lists begins with one of these two.
+-- An `expected` of '' stands for no feed, and '*' for any version or none.
+function steps.index() return refuse_newer(redis.call('GET', NAMES[1])) end
 
 function steps.feed(expected)
   local format, at = unpack(redis.call('HMGET', LOG, 'format', 'at'))
@@ -35,13 +38,13 @@ function steps.unchanged(expected)
   reply = {}
 end
 
-function steps.write(command, key, ...) redis.call(command, KEYS[tonumber(key)], ...) end
-function steps.read(command, key, ...) add(redis.call(command, KEYS[tonumber(key)], ...)) end
-function steps.stop_unless(command, key, ...) return not redis.call(command, KEYS[tonumber(key)], ...) and reply end
+function steps.write(command, key, ...) redis.call(command, NAMES[tonumber(key)], ...) end
+function steps.read(command, key, ...) add(redis.call(command, NAMES[tonumber(key)], ...)) end
+function steps.stop_unless(command, key, ...) return not redis.call(command, NAMES[tonumber(key)], ...) and reply end
 
 -- These reads of a feed add pairs of a name and a value to the reply.
 function steps.exists() add_field('exists', current) end
-function steps.varies(key) add_field('varies', redis.call('GET', KEYS[tonumber(key)])) end
+function steps.varies(key) add_field('varies', redis.call('GET', NAMES[tonumber(key)])) end
 function steps.field(name) add_field(name, redis.call('HGET', LOG, name)) end
 function steps.size(name) add_field('size:' .. name, tostring(redis.call('HSTRLEN', LOG, name))) end
 
@@ -60,22 +63,22 @@ function steps.range(...)
 end
 
 -- These writes are conditional by nature. Every node makes them on the same keys, so retrying could starve one.
-function steps.stop_if_held(key, holder) return (redis.call('GET', KEYS[tonumber(key)]) or holder) ~= holder and { 0 } end
+function steps.stop_if_held(key, holder) return (redis.call('GET', NAMES[tonumber(key)]) or holder) ~= holder and { 0 } end
 
 function steps.rescore(key, up_to, score, limit)
-  for _, member in ipairs(redis.call('ZRANGE', KEYS[tonumber(key)], '-inf', up_to, 'BYSCORE', 'LIMIT', 0, limit)) do
+  for _, member in ipairs(redis.call('ZRANGE', NAMES[tonumber(key)], '-inf', up_to, 'BYSCORE', 'LIMIT', 0, limit)) do
     steps.write('ZADD', key, score, member)
     add(member)
   end
 end
 
 function steps.add_last(key, min_score, member)
-  local last = redis.call('ZRANGE', KEYS[tonumber(key)], -1, -1, 'WITHSCORES')[2] or 0
+  local last = redis.call('ZRANGE', NAMES[tonumber(key)], -1, -1, 'WITHSCORES')[2] or 0
   -- Lua's own conversion to text rounds to 14 digits.
   steps.write('ZADD', key, string.format('%.0f', math.max(tonumber(min_score), last + 1)), member)
 end
 
-local at = 3
+local at = 7
 while ARGV[at] do
   local last = at + tonumber(ARGV[at])
   local ending = steps[ARGV[at + 1]](unpack(ARGV, at + 2, last))

@@ -17,13 +17,12 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::client::parse;
-use super::connection::{Credentials, Info, ServerAddress, ServerConnection};
-use super::script::Call;
+use super::connection::{Credentials, ServerAddress, ServerConnection};
+use super::status::ServerStatus;
 use crate::store::backend::Fault;
 
 const SLOTS: u16 = 16384;
 const PROBE_LIMIT: Duration = Duration::from_secs(1);
-const MAX_TRIES: usize = 5;
 
 type Owners = Vec<(RangeInclusive<u16>, Arc<ServerConnection>)>;
 
@@ -44,11 +43,13 @@ pub struct Topology {
     priority: Mutex<(bool, u64)>,
     /// A call has failed in a way that another look at the servers may mend.
     pub needs_discovery: Notify,
-    warned_of_eviction: AtomicBool,
+    is_cluster: AtomicBool,
+    /// How long a server may take to answer a call.
+    pub call_limit: Duration,
 }
 
 impl Topology {
-    pub fn new(seeds: impl Iterator<Item = (ServerAddress, Credentials)>) -> Self {
+    pub fn new(seeds: impl Iterator<Item = (ServerAddress, Credentials)>, call_limit: Duration) -> Self {
         Self {
             seeds: seeds
                 .map(|(address, credentials)| Arc::new(ServerConnection::new(address, Arc::new(credentials))))
@@ -57,7 +58,8 @@ impl Topology {
             owners: Mutex::new(Err("not connected yet".to_owned())),
             priority: Mutex::default(),
             needs_discovery: Notify::new(),
-            warned_of_eviction: AtomicBool::new(false),
+            is_cluster: AtomicBool::new(false),
+            call_limit,
         }
     }
 
@@ -76,7 +78,11 @@ impl Topology {
         self.primaries().is_ok_and(|primaries| primaries.iter().all(|node| node.is_up()))
     }
 
-    fn owner(&self, slot: u16) -> Result<Arc<ServerConnection>, Fault> {
+    pub fn is_cluster(&self) -> bool {
+        self.is_cluster.load(Ordering::Relaxed)
+    }
+
+    pub fn owner(&self, slot: u16) -> Result<Arc<ServerConnection>, Fault> {
         let owners = self.owners.lock();
         let owners = owners.as_ref().map_err(|cause| Fault::Unavailable(cause.clone()))?;
         let owner = owners.get(owners.partition_point(|(slots, _)| *slots.end() < slot));
@@ -85,7 +91,7 @@ impl Topology {
     }
 
     /// Finds the node that `source` has named. A name without a host means the source's own host.
-    fn named(&self, host: &str, port: u16, source: &ServerConnection) -> Arc<ServerConnection> {
+    pub fn named(&self, host: &str, port: u16, source: &ServerConnection) -> Arc<ServerConnection> {
         let host = if ["", "?"].contains(&host) { &source.address.host } else { host };
         let address = ServerAddress { host: host.to_owned(), port };
         if let Some(seed) = self.seeds.iter().find(|seed| seed.address == address) {
@@ -93,40 +99,6 @@ impl Topology {
         }
         let new = || Arc::new(ServerConnection::new(address.clone(), Arc::clone(&source.credentials)));
         Arc::clone(self.discovered.lock().entry(address.clone()).or_insert_with(new))
-    }
-
-    pub async fn run(&self, call: &Call, deadline: Instant) -> Result<Value, Fault> {
-        let mut node = self.owner(call.slot)?;
-        let (mut is_asking, mut with_source) = (false, false);
-        for _ in 0..MAX_TRIES {
-            let mut commands = redis::pipe();
-            if is_asking {
-                commands.cmd("ASKING");
-            }
-            let replies = node.send(commands.add_command(call.command(with_source)), deadline).await;
-            let error = match replies.inspect_err(|_| self.needs_discovery.notify_one())?.pop() {
-                Some(Value::ServerError(error)) => error,
-                reply => return Ok(reply.unwrap_or(Value::Nil)),
-            };
-            let details = error.details().unwrap_or_default();
-            match error.code() {
-                "NOSCRIPT" => with_source = true,
-                "TRYAGAIN" => tokio::time::sleep_until(deadline.min(Instant::now() + Duration::from_millis(20))).await,
-                code @ ("MOVED" | "ASK") => {
-                    let target = details.split_once(' ').and_then(|(_, target)| target.rsplit_once(':'));
-                    let Some((host, Ok(port))) = target.map(|(host, port)| (host, port.parse())) else { break };
-                    (node, is_asking) = (self.named(host, port, &node), code == "ASK");
-                    self.needs_discovery.notify_one();
-                }
-                code => {
-                    if ["READONLY", "CLUSTERDOWN", "MASTERDOWN"].contains(&code) {
-                        self.needs_discovery.notify_one();
-                    }
-                    return parse(Value::ServerError(error));
-                }
-            }
-        }
-        Err(Fault::Unavailable("the cluster is moving these keys".to_owned()))
     }
 
     /// Probes every server, and finds out which has which slots.
@@ -167,23 +139,18 @@ impl Topology {
         }
     }
 
-    async fn probe(&self, node: &ServerConnection) -> Result<Info, Fault> {
-        let info = node.probe(Instant::now() + PROBE_LIMIT).await?;
-        let policy = info.get("maxmemory_policy");
-        if policy.starts_with("allkeys") && !self.warned_of_eviction.swap(true, Ordering::Relaxed) {
-            tracing::warn!(
-                "{} has maxmemory-policy {policy}, so it drops histories when it is full; set noeviction",
-                node.address
-            );
-        }
-        Ok(info)
+    async fn probe(&self, node: &ServerConnection) -> Result<ServerStatus, Fault> {
+        let deadline = Instant::now() + PROBE_LIMIT;
+        node.connect(deadline).await;
+        node.status(deadline).await
     }
 
     async fn view(&self, node: &Arc<ServerConnection>) -> Result<ClusterView, Fault> {
-        let info = self.probe(node).await?;
+        let status = self.probe(node).await?;
+        self.is_cluster.fetch_or(status.is_cluster, Ordering::Relaxed);
         let mut view = ClusterView::default();
-        if info.get("cluster_enabled") != "1" {
-            if info.get("role") != "master" {
+        if !status.is_cluster {
+            if !status.is_primary {
                 return Err(Fault::Unavailable(format!("{} is a replica", node.address)));
             }
             // Of several primaries, every proxy must choose the same: the first.

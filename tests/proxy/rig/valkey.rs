@@ -100,7 +100,10 @@ impl Server {
     pub async fn resume(&mut self) {
         let ports = if self.has_tls() { "port 0\ntls-port" } else { "port" };
         let common = "bind 127.0.0.1\nunixsocket control\nsave \"\"\nrepl-diskless-sync-delay 0";
-        fs::write(self.file("valkey.conf"), format!("{common}\n{ports} {}\n{}\n", self.port, self.settings)).unwrap();
+        // The test and the replicas have a user of their own, so that the default one can be restricted.
+        let user = "user rig on nopass ~* &* +@all\nmasteruser rig\nmasterauth any";
+        let settings = format!("{common}\n{user}\n{ports} {}\n{}\n", self.port, self.settings);
+        fs::write(self.file("valkey.conf"), settings).unwrap();
         let installed = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/conda/bin/valkey-server");
         let started = [Path::new("valkey-server"), &installed].into_iter().find_map(|program| {
             Command::new(program).arg("valkey.conf").current_dir(self.folder.path()).stdout(Stdio::null()).spawn().ok()
@@ -136,11 +139,8 @@ impl Server {
     }
 
     fn try_ask<T: FromRedisValue>(&self, words: &[&str]) -> redis::RedisResult<T> {
-        let mut connection =
-            redis::Client::open(format!("unix://{}", self.file("control").display()))?.get_connection()?;
-        if self.has_tls() {
-            redis::cmd("AUTH").arg(PASSWORD).exec(&mut connection)?;
-        }
+        let url = format!("unix://{}?user=rig&pass=any", self.file("control").display());
+        let mut connection = redis::Client::open(url)?.get_connection()?;
         redis::Cmd::new().arg(words).query(&mut connection)
     }
 
@@ -150,6 +150,12 @@ impl Server {
 
     pub fn tell(&self, words: &[&str]) {
         self.ask(words)
+    }
+
+    /// Leaves deltafeed only the keys and commands of these ACL rules.
+    pub fn restrict(&self, rules: &str) {
+        let start = ["ACL", "SETUSER", "default", "resetkeys", "resetchannels", "-@all"];
+        self.tell(&Vec::from_iter(start.into_iter().chain(rules.split_whitespace())));
     }
 
     pub fn keys(&self, pattern: &str) -> Vec<String> {
@@ -163,12 +169,30 @@ impl Drop for Server {
     }
 }
 
+async fn cluster_node(bus_port: &str) -> Server {
+    let settings = "cluster-enabled yes\ncluster-node-timeout 1000\ncluster-require-full-coverage no";
+    Server::with(&format!("{settings}\ncluster-port {bus_port}")).await
+}
+
+/// Adds a primary that has no slots.
+pub async fn join(cluster: &[Server]) -> Server {
+    let bus = free_port().to_string();
+    let new = cluster_node(&bus).await;
+    cluster[0].tell(&["CLUSTER", "MEET", "127.0.0.1", &new.port.to_string(), &bus]);
+    let knows_all = |server: &Server| {
+        let nodes: String = server.ask(&["CLUSTER", "NODES"]);
+        nodes.lines().filter(|node| !node.contains("handshake")).count() > cluster.len()
+            && server.ask::<String>(&["CLUSTER", "INFO"]).contains("cluster_state:ok")
+    };
+    eventually("the new primary to join", async || cluster.iter().chain([&new]).all(knows_all)).await;
+    new
+}
+
 /// Three primaries, then a replica of the first.
 pub async fn cluster() -> Vec<Server> {
     let (mut servers, bus) = (Vec::new(), [(); 4].map(|()| free_port().to_string()));
     for port in &bus {
-        let settings = "cluster-enabled yes\ncluster-node-timeout 1000\ncluster-require-full-coverage no";
-        servers.push(Server::with(&format!("{settings}\ncluster-port {port}")).await);
+        servers.push(cluster_node(port).await);
     }
     for (server, [first, last]) in servers.iter().zip([["0", "5460"], ["5461", "10922"], ["10923", "16383"]]) {
         server.tell(&["CLUSTER", "ADDSLOTSRANGE", first, last]);

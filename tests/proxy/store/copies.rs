@@ -8,10 +8,14 @@ use crate::rig::valkey::Server;
 use crate::rig::{Answer, Blog, FEED, Rig};
 
 /// The exit status, and all that it printed.
-fn store(folder: &Path, arguments: &[&str]) -> (i32, String) {
+pub fn deltafeed(folder: &Path, arguments: &[&str]) -> (i32, String) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_deltafeed"));
-    let output = command.arg("store").args(arguments).current_dir(folder).output().unwrap();
+    let output = command.args(arguments).current_dir(folder).output().unwrap();
     (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+fn store(folder: &Path, arguments: &[&str]) -> (i32, String) {
+    deltafeed(folder, &[&["store"], arguments].concat())
 }
 
 /// Six versions, from which posts have scrolled off. The store's folder has a `proxy.toml`.

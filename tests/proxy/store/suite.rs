@@ -119,7 +119,7 @@ async fn notices_have_rising_stamps(store: &dyn Store) {
     assert_eq!(store.notices(0).await.unwrap().len(), 1);
 }
 
-async fn passes(store: &dyn Store) {
+pub async fn passes(store: &dyn Store) {
     let sample = Sample::new().await;
     a_commit_needs_the_current_version(store, &sample).await;
     versions_and_items_are_found_until_they_expire(store, &sample).await;
