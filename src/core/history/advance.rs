@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::additions::{self, Additions, Polling};
 use super::compare::{compare, withdraw_departed};
+use super::pins::Pins;
 use super::rhythm::PostingHistory;
 use super::{
     ChangeSummary, Commit, Contents, Defect, DepartedRecord, HOLD_BACK, Live, LogHead, Renames, Seq, StoredDocument,
@@ -132,6 +133,7 @@ pub fn advance(
         // Nothing is known of the items now, so they wait for a document that tells.
         commit.contents.anchor = previous.anchor.map(StoredDocument::from);
         commit.contents.live = previous.live.to_vec();
+        commit.head.pins = previous.head.pins.clone();
         commit.head.empty_since =
             (is_empty && !previous.live.is_empty()).then(|| previous.head.empty_since.unwrap_or(now));
         if let Ok(parsed) = &document.parsed {
@@ -191,6 +193,7 @@ fn begin(earlier: Option<&LogHead>, document: &Document, fingerprints: Fingerpri
         holds_back: false,
         shuffles: false,
         churning: 0,
+        pins: Pins::default(),
     };
     Commit {
         follows: earlier.map(LogHead::version_id),
@@ -200,6 +203,7 @@ fn begin(earlier: Option<&LogHead>, document: &Document, fingerprints: Fingerpri
         contents: Contents { document: document.into(), anchor: None, journal: None, live: Vec::new() },
         departed: Vec::new(),
         returned: Vec::new(),
+        retractions: Vec::new(),
         resend_from: None,
         summary: ChangeSummary {
             items: document.items().len(),

@@ -1,10 +1,11 @@
 //! Item by item: what arrived, what changed and what left.
 
-use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use super::advance::{Previous, Rules};
 use super::departure::Windows;
+use super::retraction::{STATED_RANK, retractions};
+use super::withdrawals::{Order, Withdrawals};
 use super::{ChangeRecord, Commit, Departed, DepartedRecord, Groups, Live, LogHead, Removal, Renames, by_id};
 use crate::core::feed::{DetachedItem, Document, Item, ItemId, ParsedFeed};
 use crate::core::time::Time;
@@ -30,6 +31,13 @@ impl Tombstones {
         self.extend(new_deletions(parsed, None));
     }
 
+    /// The tombstones that are new since `anchor`, for items that `parsed` lacks.
+    pub(super) fn since(parsed: &ParsedFeed, anchor: Option<&Document>) -> Self {
+        let mut tombstones = Self::default();
+        tombstones.extend(new_deletions(parsed, anchor));
+        tombstones
+    }
+
     fn extend<'a>(&mut self, deletions: impl Iterator<Item = (ItemId, &'a str, Option<Time>)>) {
         for (id, _, when) in deletions {
             let when = when.unwrap_or(Time(i64::MAX));
@@ -38,7 +46,7 @@ impl Tombstones {
     }
 
     /// Whether an item is deleted. One that is newer than its tombstone was published again (RFC 6721 §3).
-    fn covers(&self, item: &Item) -> bool {
+    pub(super) fn covers(&self, item: &Item) -> bool {
         self.0.get(&item.id).is_some_and(|&when| Some(when) >= item.published.max(item.updated))
     }
 }
@@ -63,7 +71,7 @@ pub fn withdraw_departed(commit: &mut Commit, previous: &Previous<'_>, parsed: &
         previous.former.iter().filter(|former| !former.withdrawn).map(|former| (former.id, former)).collect();
     for (id, name, _) in new_deletions(parsed, previous.anchor) {
         if let Some(former) = kept.remove(&id) {
-            let change = next_trail(Some(&former.change), &commit.head, 1);
+            let change = next_trail(Some(&former.change), &commit.head, STATED_RANK);
             commit.departed.push(Departed::new(id, change, Removal::Withdrawn(Some(name.into()))));
             commit.summary.withdrawn += 1;
         }
@@ -85,13 +93,32 @@ pub fn compare(
     let known = by_id(previous.map_or(&[], |previous| previous.live));
     let former: HashMap<ItemId, &DepartedRecord> =
         previous.iter().flat_map(|previous| previous.former).map(|each| (each.id, each)).collect();
+    // A post under a new id has stayed, and so shows what became of its neighbours.
+    let as_before = |item: &Item| {
+        let (former, mut copy) = (renames.former(item.id)?, item.clone());
+        copy.id = former;
+        Some((item.id, copy))
+    };
+    let renamed: HashMap<ItemId, Item> = after.list.iter().filter_map(|group| as_before(group.first)).collect();
+    let staying = after.list.iter().map(|group| renamed.get(&group.first.id).unwrap_or(group.first)).collect();
+    let rising = earlier.map_or(0, |(_, earlier)| earlier.rising_dates()) + parsed.rising_dates();
+    let windows = Windows::new(before.firsts(), staying, rising);
+    let order = Order::find(&windows, previous, rules);
     // This comes first, since it may close the archive page on which new items would go.
-    if let Some((previous, earlier)) = previous.zip(earlier) {
-        note_departures(commit, previous, earlier, (&before, &after), parsed, renames, rules);
+    if let Some((previous, earlier)) = previous.zip(earlier)
+        && before.list.iter().any(|group| after.get(group.first.id).is_none())
+    {
+        let gone = Withdrawals::find(&windows, &order, previous, parsed, renames, rules, commit.at);
+        note_departures(commit, previous, earlier, (&before, &after), &windows, &gone);
     }
     if let Some(previous) = previous {
+        let tombstoned = new_deletions(parsed, None).map(|(id, ..)| id);
+        commit.retractions =
+            retractions(&order.pins.others(&windows.after), !order.shuffles, previous.former, tombstoned);
         withdraw_departed(commit, previous, parsed);
     }
+    commit.head.pins = order.pins;
+    renamed.iter().for_each(|(&new, item)| commit.head.pins.rename(item.id, new));
 
     let releasing = previous.is_none_or(|previous| previous.head.is_release_due(commit.at));
     let all_changed = commit.resend_from.is_some()
@@ -133,39 +160,17 @@ fn note_departures(
     previous: &Previous<'_>,
     (anchor, earlier): (&Document, &ParsedFeed),
     (before, after): (&Groups<'_>, &Groups<'_>),
-    parsed: &ParsedFeed,
-    renames: &Renames,
-    rules: &Rules,
+    windows: &Windows<'_>,
+    gone: &Withdrawals<'_>,
 ) {
-    if before.list.iter().all(|group| after.get(group.first.id).is_some()) {
-        return;
-    }
     let known = by_id(previous.live);
-    // A post under a new id has stayed, and so shows what became of its neighbours.
-    let mut staying: Vec<Cow<'_, Item>> = after.firsts().into_iter().map(Cow::Borrowed).collect();
-    for item in &mut staying {
-        if let Some(id) = renames.former(item.id) {
-            item.to_mut().id = id;
-        }
-    }
-    let rising = earlier.rising_dates() + parsed.rising_dates();
-    let windows = Windows::new(before.firsts(), staying.iter().map(AsRef::as_ref).collect(), rising);
-    let gone = withdrawn_items(&windows, previous, parsed, rules, commit.at);
     let mut closes_page = false;
-    for group in
-        windows.before.iter().filter(|item| after.get(item.id).is_none()).filter_map(|item| before.get(item.id))
-    {
-        let id = group.first.id;
-        let change = known.get(&id).map(|entry| entry.change);
-        // A former id is withdrawn, so that its tombstone takes the older copy from a reader that acts on those.
-        let is_renamed = renames.replaced().contains(&id);
-        commit.departed.push(if is_renamed || gone.contains(&id) {
-            commit.summary.withdrawn += usize::from(!is_renamed);
-            Departed::new(
-                id,
-                next_trail(change.as_ref(), &commit.head, 1),
-                Removal::Withdrawn(group.first.name.clone()),
-            )
+    for (at, item) in windows.before.iter().enumerate().filter(|(_, item)| after.get(item.id).is_none()) {
+        let Some(group) = before.get(item.id) else { continue };
+        let (id, change) = (item.id, known.get(&item.id).map(|entry| entry.change));
+        commit.departed.push(if let Some(rank) = gone.rank(id, windows.before.len() - at) {
+            commit.summary.withdrawn += usize::from(!gone.renamed.contains(&id));
+            Departed::new(id, next_trail(change.as_ref(), &commit.head, rank), Removal::Withdrawn(item.name.clone()))
         } else {
             commit.summary.scrolled_off += 1;
             let change = change.unwrap_or_else(|| next_trail(None, &commit.head, 1));
@@ -179,30 +184,6 @@ fn note_departures(
     }
     // Otherwise an item would be neither in the feed nor on a finished page.
     commit.head.open_page += i64::from(closes_page);
-}
-
-/// Of the items that left, those that count as withdrawn, so that their bytes are dropped.
-fn withdrawn_items(
-    windows: &Windows<'_>,
-    previous: &Previous<'_>,
-    parsed: &ParsedFeed,
-    rules: &Rules,
-    now: Time,
-) -> HashSet<ItemId> {
-    let emptied = parsed.items.is_empty() || previous.head.has_stayed_empty(rules, now);
-    if parsed.complete || (emptied && !rules.ranked) {
-        return windows.before.iter().map(|item| item.id).collect();
-    }
-    let mut gone = windows.superseded();
-    let mut tombstones = Tombstones::default();
-    tombstones.extend(new_deletions(parsed, previous.anchor));
-    gone.extend(windows.before.iter().filter(|item| tombstones.covers(item)).map(|item| item.id));
-    if !rules.ranked {
-        let returning = previous.former.iter().filter(|former| !former.withdrawn).map(|former| former.id);
-        let infer = if previous.head.shuffles { Windows::withdrawn_in_any_order } else { Windows::withdrawn };
-        gone.extend(infer(windows, &returning.collect()));
-    }
-    gone
 }
 
 /// The items of one of the origin's own older pages, as those of archive page `page`. They count as

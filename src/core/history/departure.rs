@@ -3,12 +3,16 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
+use super::pins::{Pins, is_older_in_every_way};
 use crate::core::feed::{Item, ItemId};
+
+/// Fewer items than this are too often in order by chance.
+const MIN_TO_SHOW_ORDER: usize = 4;
 
 /// The items of two successive versions of a feed, one for each id, newest first.
 pub struct Windows<'a> {
     pub before: Vec<&'a Item>,
-    after: Vec<&'a Item>,
+    pub after: Vec<&'a Item>,
 }
 
 impl<'a> Windows<'a> {
@@ -21,13 +25,36 @@ impl<'a> Windows<'a> {
         Self { before, after }
     }
 
-    /// The items that left for another reason than scrolling off. `returning` holds those that had scrolled off before.
-    pub fn withdrawn(&self, returning: &HashSet<ItemId>) -> HashSet<ItemId> {
+    /// Whether both versions are in strict date order below their top third, where posts may have been pinned. Pinning
+    /// changes the order of a feed, but not as shuffling does.
+    pub fn is_in_date_order(&self, pins: &Pins) -> bool {
+        [&self.before, &self.after].into_iter().all(|items| {
+            let others = pins.others(items);
+            let lower = &others[(items.len() / 3).saturating_sub(items.len() - others.len())..];
+            lower.len() >= MIN_TO_SHOW_ORDER && lower.windows(2).all(|pair| is_older(pair[1], pair[0]))
+        })
+    }
+
+    /// Of the items that left, those that did so for another reason than scrolling off. `pins` are those of each version,
+    /// and `returning` holds the items that had scrolled off before.
+    pub fn withdrawn(&self, pins: [&Pins; 2], returning: &HashSet<ItemId>, shuffles: bool) -> HashSet<ItemId> {
+        let others = Self { before: pins[0].others(&self.before), after: pins[1].others(&self.after) };
+        let mut gone =
+            if shuffles { others.withdrawn_in_any_order(returning) } else { others.withdrawn_by_place(returning) };
+        // A post that is only unpinned falls back among the others, unless they are all newer. A pin at the old end may
+        // have given way to an older one.
+        let above_old_end = self.before.iter().rev().skip_while(|item| pins[0].contains(item));
+        let would_show = |pin: &Item| others.after.iter().any(|item| is_older_in_every_way(item, pin));
+        gone.extend(above_old_end.filter(|item| pins[0].contains(item) && would_show(item)).map(|item| item.id));
+        gone
+    }
+
+    fn withdrawn_by_place(&self, returning: &HashSet<ItemId>) -> HashSet<ItemId> {
         let by_place = self.withdrawn_by_order(returning);
         if !is_shuffled(&self.before) {
             return by_place;
         }
-        // With a pinned post, or in no order at all, the old end by place and by date differ.
+        // In a feed that is not in date order, the old end by place and by date differ.
         // An item at either one has scrolled off, provided that something newer pushed it.
         let (by_date, was_pushed) = (self.withdrawn_by_date(returning), self.was_pushed());
         let is_withdrawn = |item: &Item| match (by_place.contains(&item.id), by_date.contains(&item.id)) {
@@ -38,7 +65,7 @@ impl<'a> Windows<'a> {
     }
 
     /// The same for a feed that shuffles its items, so that their places say nothing.
-    pub fn withdrawn_in_any_order(&self, returning: &HashSet<ItemId>) -> HashSet<ItemId> {
+    fn withdrawn_in_any_order(&self, returning: &HashSet<ItemId>) -> HashSet<ItemId> {
         let is_dated = self.before.iter().all(|item| item.date().is_some());
         let (by_date, was_pushed) = (self.withdrawn_by_date(returning), self.was_pushed());
         let is_withdrawn = |item: &Item| !was_pushed(item) && (!is_dated || by_date.contains(&item.id));
@@ -65,8 +92,12 @@ impl<'a> Windows<'a> {
         let places: HashMap<ItemId, usize> = self.before.iter().enumerate().map(|(at, item)| (item.id, at)).collect();
         let oldest_in_place = self.oldest_in_place(&places);
         let filler = self.after.last().filter(|item| !places.contains_key(&item.id));
-        let fills_gap_of =
-            |item: &Item| filler.is_some_and(|filler| returning.contains(&filler.id) || is_older(filler, item));
+        // A filler that is newer than the item takes the place of a pin at the old end.
+        let fills_gap_of = |item: &Item| {
+            filler.is_some_and(|filler| {
+                is_older(filler, item) || (returning.contains(&filler.id) && !is_older_in_every_way(item, filler))
+            })
+        };
         let staying = ids(&self.after);
         let left = self.before.iter().enumerate().filter(|(_, item)| !staying.contains(&item.id));
         left.filter(|&(at, item)| oldest_in_place > Some(at) || fills_gap_of(item)).map(|(_, item)| item.id).collect()

@@ -14,7 +14,7 @@ pub struct ChangeRecord {
     pub changed_on: Time,
     /// How often that has happened.
     pub updates: u32,
-    /// Its distance from the feed's old end in that version, from 1.
+    /// Its distance from the feed's old end in that version, from 1. For a withdrawn item, see `retraction`.
     pub rank: u32,
     /// The archive page that was open when it first appeared.
     pub page: i64,

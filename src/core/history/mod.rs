@@ -13,8 +13,11 @@ mod difference;
 mod excerpt;
 mod item;
 mod journal;
+mod pins;
 mod renames;
+mod retraction;
 mod rhythm;
+mod withdrawals;
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -29,6 +32,7 @@ pub use difference::{Difference, Part};
 pub use item::{ChangePosition, ChangeRecord, Departed, DepartedRecord, Live, Removal};
 pub use journal::{Event, Journal};
 pub use renames::Renames;
+pub use retraction::Retraction;
 
 use crate::core::digest::Digest;
 use crate::core::feed::{Document, Fingerprints, Flaw, Format, Item, ItemId, Opaque, PublisherHints, Span, Unusable};
@@ -154,6 +158,9 @@ pub struct LogHead {
     /// How many versions in a row, up to this one, [look like churn](ChangeSummary::looks_like_churn).
     #[serde(rename = "churning", default)]
     churning: u64,
+    /// The pinned posts of the last document that had items.
+    #[serde(rename = "pins", default)]
+    pins: pins::Pins,
 }
 
 /// A document as it is stored.
@@ -194,6 +201,8 @@ pub struct Commit {
     pub departed: Vec<Departed>,
     /// Ids that had departed, and are live again.
     pub returned: Vec<ItemId>,
+    /// The earlier withdrawals that the return of those items puts in doubt.
+    pub retractions: Vec<Retraction>,
     /// Readers whose base is this version or a later one get again what has scrolled off since.
     pub resend_from: Option<Seq>,
     pub summary: ChangeSummary,

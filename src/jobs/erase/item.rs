@@ -179,6 +179,7 @@ impl ItemEraser {
             },
             departed: erased.iter().map(|live| Departed::new(id, live.change, Removal::Withdrawn(None))).collect(),
             returned: Vec::new(),
+            retractions: Vec::new(),
             resend_from: None,
             summary: ChangeSummary { withdrawn: 1, ..ChangeSummary::default() },
         };

@@ -10,7 +10,7 @@ use std::io;
 use super::backend::{ItemRange, Read, Rows, Write};
 use super::{BaseDocument, DepartedRow, Export, PatchChain, REVISIONS, Revision, StateUpdate, encoding};
 use crate::core::feed::ItemId;
-use crate::core::history::{Commit, Seq, Validator};
+use crate::core::history::{ChangePosition, Commit, Retraction, Seq, Validator};
 use crate::core::policy::key::Key;
 use crate::core::time::Time;
 
@@ -74,6 +74,7 @@ pub struct Append {
     /// The newest comes first.
     departed: Vec<DepartedRow>,
     returned: Vec<ItemId>,
+    retractions: Vec<Retraction>,
     resend_from: Option<Seq>,
     chain: PatchChain,
 }
@@ -81,7 +82,8 @@ pub struct Append {
 impl Append {
     /// Compresses the document and the items, which may take a while.
     pub fn new(key: &Key, commit: Commit, chain: PatchChain, update: &StateUpdate) -> io::Result<Self> {
-        let Commit { follows, starts_over, at, head, contents, departed, returned, resend_from, summary } = commit;
+        let Commit { follows, starts_over, at, head, contents, departed, returned, retractions, resend_from, summary } =
+            commit;
         let contents = encoding::write_contents(&contents)?.into();
         let mut record = vec![
             Write::PutVersion { id: head.version_id(), head: serde_json::to_string(&head)?, contents },
@@ -92,7 +94,7 @@ impl Append {
         }
         let revision = Revision { seq: head.seq, date: head.date, tag: head.tag, summary };
         let (clears, departed) = (starts_over || follows.is_none(), DepartedRow::all(&departed, head.seq, at)?);
-        Ok(Self { record, clears, revision, at, departed, returned, resend_from, chain })
+        Ok(Self { record, clears, revision, at, departed, returned, retractions, resend_from, chain })
     }
 
     fn validators(&self) -> [Validator; 2] {
@@ -117,7 +119,9 @@ impl Append {
         reads.extend(self.validators().map(Read::Validator));
         reads.extend((1..self.revision.seq).rev().take(self.chain.max_patches).map(Read::PatchSize));
         reads.extend(self.superseded().map(Read::Item));
-        reads.extend(self.resend_from.map(|_| Read::Items(ItemRange::All, usize::MAX)));
+        let retracted = self.retractions.iter().map(|retraction| ChangePosition::before(retraction.version)).min();
+        let range = self.resend_from.map(|_| ItemRange::All).or(retracted.map(ItemRange::After));
+        reads.extend(range.map(|range| Read::Items(range, usize::MAX)));
         reads
     }
 
@@ -150,6 +154,11 @@ impl Append {
         for item in &rows.items {
             if superseded.contains(&item.former.id) {
                 writes.push(Write::DeleteItem(item.clone()));
+            } else if self.retractions.iter().any(|retraction| retraction.covers(&item.former)) {
+                // It is left as a scrolled-off item is after `retention`: known, but in no delta or view.
+                let mut item = item.clone();
+                item.former.withdrawn = false;
+                writes.push(Write::DropText(item));
             } else if let Some(new) = self.resent(item) {
                 writes.push(Write::UpdateItem { old: item.clone(), new });
             }

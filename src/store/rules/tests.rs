@@ -22,8 +22,8 @@ fn append(max_patches: usize, max_bytes: usize) -> Append {
     let chain =
         PatchChain { sha256: Sha256([0; 32]), patch: Some(vec![0; 4]), max_patches, max_bytes, max_versions: 5 };
     let revision = Revision { seq: 60, date: Time(60), tag: Tag(60), summary: ChangeSummary::default() };
-    let (record, departed, returned) = Default::default();
-    Append { record, clears: false, revision, at: Time(60), departed, returned, resend_from: None, chain }
+    let (record, departed, returned, retractions) = Default::default();
+    Append { record, clears: false, revision, at: Time(60), departed, returned, retractions, resend_from: None, chain }
 }
 
 #[test]
@@ -51,6 +51,23 @@ fn a_returned_item_is_deleted_and_a_resend_covers_what_has_left_since() {
     append.move_items(&Rows { items: vec![item(6), item(7), item(9)], ..Rows::default() }, &mut writes);
     let new = DepartedRow { owed_until: 60, resent_from: Some(8), ..item(7) };
     assert_eq!(writes, [Write::UpdateItem { old: item(7), new }, Write::DeleteItem(item(9))]);
+}
+
+#[test]
+fn a_retraction_drops_only_the_inferred_tombstones_of_its_version_and_ranks() {
+    let withdrawn = |n, changed, rank| {
+        let mut item = item(n);
+        (item.former.withdrawn, item.former.change.changed, item.former.change.rank) = (true, changed, rank);
+        item
+    };
+    let (mut append, mut writes) = (append(0, 0), Vec::new());
+    append.retractions = vec![Retraction { version: 7, ranks: 0..=4, except: [item(5).former.id].into() }];
+    let items =
+        vec![withdrawn(1, 7, 1), withdrawn(2, 7, 3), withdrawn(3, 7, 5), withdrawn(4, 8, 3), withdrawn(5, 7, 2)];
+    append.move_items(&Rows { items, ..Rows::default() }, &mut writes);
+    let mut expected = withdrawn(2, 7, 3);
+    expected.former.withdrawn = false;
+    assert_eq!(writes, [Write::DropText(expected)]);
 }
 
 #[test]

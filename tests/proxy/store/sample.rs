@@ -70,6 +70,7 @@ impl Sample {
             contents: self.contents.clone(),
             departed: Vec::new(),
             returned: Vec::new(),
+            retractions: Vec::new(),
             resend_from: None,
             summary: ChangeSummary::default(),
         }

@@ -5,8 +5,10 @@ mod fill;
 mod lists;
 mod oddities;
 mod paging;
+mod pins;
 mod real;
 mod since;
+mod stale;
 mod sync;
 
 use crate::pull_others::rss;
