@@ -3,6 +3,7 @@
 //! | Job | Runs | Does |
 //! |---|---|---|
 //! | [`Poller`] | at a tick | fetches feeds between their readers' polls |
+//! | [`Refetcher`] | at a tick | fetches a purged site's feeds for the sake of their hub |
 //! | [`Sweeper`] | at a tick | expires old history, and holds the store to `max_size` |
 //! | [`NoticeWatcher`] | at a tick | applies the purges and erasures that processes announce through the store |
 //! | [`Backfill`] | after a fetch | fills the archive from the origin's older pages |
@@ -13,6 +14,7 @@ pub mod backfill;
 pub mod erase;
 pub mod notices;
 pub mod poller;
+pub mod refetcher;
 pub mod sweeper;
 pub mod websub;
 
@@ -22,6 +24,7 @@ use backfill::Backfill;
 use erase::Eraser;
 use notices::{ErasableStatistics, NoticeWatcher};
 use poller::Poller;
+use refetcher::Refetcher;
 use sweeper::Sweeper;
 use websub::WebSub;
 
@@ -33,6 +36,7 @@ pub struct Jobs {
     pub eraser: Arc<Eraser>,
     notices: Arc<NoticeWatcher>,
     poller: Arc<Poller>,
+    refetcher: Arc<Refetcher>,
     sweeper: tokio::sync::Mutex<Sweeper>,
     websub: Arc<WebSub>,
 }
@@ -45,10 +49,11 @@ impl Jobs {
         let notices = Arc::new(NoticeWatcher::new(engine, backfill.clone(), statistics));
         notices.tick().await;
         // Purges from before the start are old news, and would have every site fetched at once.
-        engine.cache.purges.take_recent();
+        engine.cache.purges.take_recent(usize::MAX);
         Self {
             eraser: Arc::new(Eraser::new(engine, backfill.clone(), notices.clone())),
             poller: Arc::new(Poller::new(engine)),
+            refetcher: Arc::new(Refetcher::new(engine, websub.clone())),
             sweeper: Sweeper::new(engine).into(),
             backfill,
             notices,
@@ -59,6 +64,7 @@ impl Jobs {
     /// Is called once a second, and returns when the fetches that it began are done. Ticks may overlap.
     pub async fn tick(&self) {
         self.notices.tick().await;
+        let refetches = self.refetcher.start_due();
         let mut fetches = self.poller.start_due().await;
         if let Ok(mut sweeper) = self.sweeper.try_lock() {
             sweeper.tick().await;
@@ -66,6 +72,9 @@ impl Jobs {
         while let Some(ended) = fetches.join_next().await {
             // The conversion logs a panic.
             ended.map_err(TaskError::from).ok();
+        }
+        for mut refetch in refetches {
+            refetch.wait().await;
         }
     }
 
@@ -77,6 +86,7 @@ impl Jobs {
 
     pub fn abort(&self) {
         self.backfill.abort();
+        self.refetcher.abort();
         self.websub.abort();
     }
 }

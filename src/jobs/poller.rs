@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use tokio::task::JoinSet;
 
-use crate::core::policy::key::SiteId;
 use crate::core::policy::status::Demand;
 use crate::core::time::SECOND;
 use crate::engine::{Coordinator, Engine, FeedCache, RefreshReason, Refresher, Target, Upstreams};
@@ -44,24 +43,10 @@ impl Poller {
         // A store that is down is reported by each fetch that it fails.
         let due = self.catalog.take_due(now, now + RETRY_AFTER, FEEDS_PER_TICK).await.unwrap_or_default();
         let mut fetches = JoinSet::new();
-        for site in self.cache.purges.take_recent() {
-            fetches.spawn(Arc::clone(self).poll_purged(site));
-        }
         for key in due.into_iter().filter(|key| !self.refresher.is_refreshing(key)) {
             fetches.spawn(Arc::clone(self).poll(self.upstreams.target(key)));
         }
         fetches
-    }
-
-    /// A hub should hear of a new post at once, and not when some reader happens to ask.
-    async fn poll_purged(self: Arc<Self>, site: SiteId) {
-        let keys = self.catalog.keys(Some(site), None, FEEDS_PER_TICK).await.unwrap_or_default().keys;
-        for target in keys.into_iter().map(|key| self.upstreams.target(key)) {
-            if target.settings.hub.is_some() && target.settings.is_kept() {
-                let _permit = target.origin.background_fetches.acquire().await;
-                self.refresher.refresh(&target, RefreshReason::Stale(Demand::Background)).wait().await;
-            }
-        }
     }
 
     async fn poll(self: Arc<Self>, target: Target) {

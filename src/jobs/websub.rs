@@ -24,6 +24,8 @@ use crate::runtime::clock::Clock;
 use crate::runtime::task::TaskError;
 
 const MAX_WAITING: usize = 10_000;
+/// Work that can wait does so from here on, which leaves room for the pings that readers' polls cause.
+const CROWDED: usize = MAX_WAITING / 2;
 const MAX_CONCURRENT_PINGS: usize = 8;
 const TIMEOUT: Duration = Duration::from_secs(20);
 const SECONDS_BEFORE_RETRIES: [u64; 5] = [10, 60, 300, 1800, 3600];
@@ -43,6 +45,8 @@ struct Hub {
     permits: Semaphore,
     /// The topics that have a ping under way, and whether each has had a new version since its last attempt.
     waiting: Mutex<HashMap<String, bool>>,
+    /// It is notified when a topic leaves `waiting`.
+    ping_ended: Notify,
 }
 
 struct PingFailed {
@@ -61,7 +65,25 @@ impl WebSub {
         self.busy.closed().await;
     }
 
+    /// Returns when this hub's queue has room for more pings.
+    pub async fn wait_for_room(&self, url: &Url) {
+        let Some(hub) = self.hubs.lock().get(url).cloned() else { return };
+        loop {
+            let ping_ended = hub.ping_ended.notified();
+            if hub.waiting.lock().len() < CROWDED {
+                return;
+            }
+            ping_ended.await;
+        }
+    }
+
     pub fn abort(&self) {
+        for hub in self.hubs.lock().values() {
+            let pings = hub.waiting.lock().len();
+            if pings > 0 {
+                tracing::warn!(hub = hub.url.host_str(), pings, "stopping with pings that the hub has not taken");
+            }
+        }
         self.abort.notify_waiters();
     }
 
@@ -71,8 +93,8 @@ impl WebSub {
             return Ok(Arc::clone(hub));
         }
         let client = Client::for_url(url, self.clock.clone()).map_err(|error| error.to_string())?;
-        let hub =
-            Hub { url: url.clone(), client, permits: Semaphore::new(MAX_CONCURRENT_PINGS), waiting: Mutex::default() };
+        let (permits, waiting, ping_ended) = (Semaphore::new(MAX_CONCURRENT_PINGS), Mutex::default(), Notify::new());
+        let hub = Hub { url: url.clone(), client, permits, waiting, ping_ended };
         Ok(Arc::clone(hubs.entry(url.clone()).or_insert(Arc::new(hub))))
     }
 
@@ -125,6 +147,7 @@ impl Hub {
             // The hub may have fetched the feed before the version that came meanwhile.
             if waiting.get(&topic) != Some(&true) {
                 waiting.remove(&topic);
+                self.ping_ended.notify_waiters();
                 return;
             }
             waits = SECONDS_BEFORE_RETRIES.iter();
@@ -175,5 +198,33 @@ impl FeedListener for WebSub {
         {
             give_up(&target.key, url, &cause);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpListener;
+
+    use super::*;
+    use crate::core::time::Time;
+    use crate::runtime::clock::ManualClock;
+
+    #[tokio::test]
+    async fn a_crowded_hub_has_room_again_when_a_ping_ends() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url: Url = format!("http://{}/", listener.local_addr().unwrap()).parse().unwrap();
+        let websub = WebSub::new(Clock::Manual(ManualClock::new(Time(0))));
+        websub.hub(&url).unwrap().waiting.lock().extend((1..CROWDED).map(|topic| (topic.to_string(), false)));
+        websub.ping(&url, "last", &Key::new("http", "blog.example", "/feed", None, None)).unwrap();
+        let mut room = pin!(websub.wait_for_room(&url));
+        assert!(room.as_mut().now_or_never().is_none());
+
+        let mut socket = listener.accept().await.unwrap().0;
+        socket.read_u8().await.unwrap();
+        socket.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").await.unwrap();
+        room.await;
     }
 }

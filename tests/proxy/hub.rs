@@ -1,5 +1,7 @@
 //! Advertising a WebSub hub, and pinging it.
 
+mod purges;
+
 use std::sync::Arc;
 
 use http_body_util::BodyExt;

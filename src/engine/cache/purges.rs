@@ -18,7 +18,8 @@ use crate::store::{Notice, NoticeKind, Notices, StoreError};
 
 /// Sites that share a slot share their purges, which costs a fetch and no more.
 const SLOTS: usize = 1 << 16;
-const MAX_PENDING: usize = 1000;
+/// Made-up hosts must not fill the memory, so no list of waiting sites grows past this.
+const MAX_PENDING: usize = 100_000;
 /// A site's feeds go stale this many times in a row, and after that once in each `INTERVAL`.
 const BURST: u32 = 10;
 const INTERVAL: Duration = Duration::from_secs(10);
@@ -28,10 +29,12 @@ const WAS_READ: u64 = 1;
 /// The stamp of each site's latest purge. Reading one takes no lock, and no number of purges makes the table grow.
 pub struct Purges {
     stamps: Box<[AtomicU64]>,
-    /// Sites that were purged since the last `take_recent`.
+    /// Purged sites that `take_recent` has yet to give out.
     recent: Mutex<HashSet<SiteId>>,
-    /// Sites whose latest purge is not yet in the store.
-    unannounced: Mutex<HashSet<SiteId>>,
+    /// How many sites found `recent` full since the last tick.
+    overflowed: AtomicU64,
+    /// For each slot whose latest purge is not yet in the store, a site that was purged. One stands for all of a slot.
+    unannounced: Mutex<HashMap<usize, SiteId>>,
     budgets: Mutex<Budgets>,
     notices: Arc<dyn Notices>,
     clock: Clock,
@@ -40,8 +43,8 @@ pub struct Purges {
 struct Budgets {
     /// By slot, so that made-up hosts earn no more.
     refetches: TokenBuckets<usize>,
-    /// For each slot that is over that budget, a site whose purge is held back.
-    held_back: HashMap<usize, SiteId>,
+    /// The sites that were purged while their slots were over that budget.
+    held_back: HashSet<SiteId>,
     /// Each write makes the other nodes refetch.
     writes: TokenBuckets<SiteId>,
     /// This keeps a plugin's burst from using up `writes` before its last purge.
@@ -64,12 +67,13 @@ impl Purges {
         let stamps = (0..SLOTS).map(|_| AtomicU64::new(0)).collect();
         let budgets = Mutex::new(Budgets {
             refetches: TokenBuckets::new(BURST, INTERVAL),
-            held_back: HashMap::new(),
+            held_back: HashSet::new(),
             writes: TokenBuckets::new(BURST, INTERVAL),
             write_spacing: TokenBuckets::new(2, SECOND),
             all_writes: TokenBuckets::new(200, SECOND / 50),
         });
-        Self { stamps, recent: Mutex::default(), unannounced: Mutex::default(), budgets, notices, clock }
+        let (recent, overflowed, unannounced) = Default::default();
+        Self { stamps, recent, overflowed, unannounced, budgets, notices, clock }
     }
 
     pub fn latest(&self, site: SiteId) -> i64 {
@@ -90,8 +94,8 @@ impl Purges {
             let (mut budgets, now) = (self.budgets.lock(), self.clock.now());
             // If nothing has been fetched since the last purge, one more costs the origin nothing.
             let is_free = self.slot(site).load(Ordering::Acquire) & WAS_READ == 0;
-            if !is_free && !budgets.refetches.take(index(site), now) {
-                budgets.held_back.insert(index(site), site);
+            // A purge that finds no room to wait takes effect at once.
+            if !is_free && !budgets.refetches.take(index(site), now) && remember(&mut budgets.held_back, site) {
                 return;
             }
             self.raise_stamp(site);
@@ -100,23 +104,35 @@ impl Purges {
         if may_write {
             self.announce(site).await.inspect_err(log_failure).ok();
         } else {
-            remember(&self.unannounced, site);
+            self.announce_later(site);
         }
     }
 
     /// Applies a purge that was announced through the store.
     pub fn apply(&self, site: SiteId, stamp: i64) {
         if self.slot(site).fetch_max(pack(stamp), Ordering::AcqRel) < pack(stamp) {
-            remember(&self.recent, site);
+            self.note_recent(site);
         }
     }
 
-    pub fn take_recent(&self) -> HashSet<SiteId> {
-        std::mem::take(&mut self.recent.lock())
+    /// Gives out up to `limit` of the sites that were purged. The rest wait for the next call.
+    pub fn take_recent(&self, limit: usize) -> Vec<SiteId> {
+        self.recent.lock().extract_if(|_| true).take(limit).collect()
+    }
+
+    /// Has `take_recent` give out this site, or give it out again.
+    pub fn note_recent(&self, site: SiteId) {
+        if !remember(&mut self.recent.lock(), site) {
+            self.overflowed.fetch_add(1, Ordering::Relaxed);
+        }
     }
 
     /// Carries out what was held back, or what the store did not take, as far as the budgets now allow.
     pub async fn tick(&self) {
+        let sites = self.overflowed.swap(0, Ordering::Relaxed);
+        if sites > 0 {
+            tracing::warn!(sites, "{MAX_PENDING} purged sites are waiting; a hub hears of these at their next fetch");
+        }
         self.release(false).await;
     }
 
@@ -128,11 +144,12 @@ impl Purges {
     async fn release(&self, all: bool) {
         let due: Vec<SiteId> = {
             let (budgets, now) = (&mut *self.budgets.lock(), self.clock.now());
-            for (_, site) in budgets.held_back.extract_if(|slot, _| all || budgets.refetches.take(*slot, now)) {
+            for site in budgets.held_back.extract_if(|site| all || budgets.refetches.take(index(*site), now)) {
                 self.raise_stamp(site);
-                remember(&self.unannounced, site);
+                self.announce_later(site);
             }
-            self.unannounced.lock().extract_if(|site| all || budgets.take_write(*site, now)).collect()
+            let mut unannounced = self.unannounced.lock();
+            unannounced.extract_if(|_, site| all || budgets.take_write(*site, now)).map(|(_, site)| site).collect()
         };
         let mut due = due.into_iter();
         for site in &mut due {
@@ -141,21 +158,25 @@ impl Purges {
                 break;
             }
         }
-        due.for_each(|site| remember(&self.unannounced, site));
+        due.for_each(|site| self.announce_later(site));
+    }
+
+    fn announce_later(&self, site: SiteId) {
+        self.unannounced.lock().insert(index(site), site);
     }
 
     fn raise_stamp(&self, site: SiteId) {
         let now = self.clock.now().0;
         let later = |held: u64| Some(pack(now.max(unpack(held).saturating_add(1))));
         self.slot(site).fetch_update(Ordering::AcqRel, Ordering::Acquire, later).ok();
-        remember(&self.recent, site);
+        self.note_recent(site);
     }
 
     async fn announce(&self, site: SiteId) -> Result<(), StoreError> {
         let stamp = unpack(self.slot(site).load(Ordering::Acquire));
         let announced = self.notices.announce(Notice { stamp, event: NoticeKind::Purged(site) }).await;
         announced.inspect_err(|_| {
-            remember(&self.unannounced, site);
+            self.announce_later(site);
             // A write that failed made no node refetch, and mustn't delay the news once the store is back.
             let mut budgets = self.budgets.lock();
             budgets.writes.refill(&site);
@@ -184,11 +205,12 @@ fn log_failure(error: &StoreError) {
     tracing::error!("{error}; other nodes hear of a purge when it is back");
 }
 
-fn remember(pending: &Mutex<HashSet<SiteId>>, site: SiteId) {
-    let mut pending = pending.lock();
+/// Returns false if there is no room.
+fn remember(pending: &mut HashSet<SiteId>, site: SiteId) -> bool {
     if pending.len() < MAX_PENDING {
         pending.insert(site);
     }
+    pending.contains(&site)
 }
 
 #[cfg(test)]
@@ -229,5 +251,36 @@ mod tests {
         purges.purge_coalesced(site).await;
         purges.flush().await;
         assert!(store.0.lock()[3] > latest);
+    }
+
+    #[tokio::test]
+    async fn each_of_thousands_of_sites_is_announced_and_given_out() {
+        let (store, clock) = (Arc::new(Written::default()), ManualClock::new(Time(1_000_000)));
+        let purges = Purges::new(store.clone(), Clock::Manual(clock.clone()));
+        for site in 0..3000 {
+            purges.purge_coalesced(SiteId(site)).await;
+        }
+        assert!(store.0.lock().len() < 3000);
+        for _ in 0..60 {
+            clock.advance(SECOND);
+            purges.tick().await;
+        }
+        assert_eq!(store.0.lock().len(), 3000);
+        assert_eq!([2000; 3].map(|limit| purges.take_recent(limit).len()), [2000, 1000, 0]);
+    }
+
+    #[tokio::test]
+    async fn sites_that_share_a_slot_are_each_held_back() {
+        let clock = ManualClock::new(Time(1_000_000));
+        let purges = Purges::new(Arc::new(Written::default()), Clock::Manual(clock.clone()));
+        let sites = [SiteId(7), SiteId(7 + SLOTS as u64)];
+        for site in sites.repeat(BURST as usize) {
+            purges.latest(site);
+            purges.purge_coalesced(site).await;
+        }
+        purges.take_recent(usize::MAX);
+        clock.advance(2 * INTERVAL);
+        purges.tick().await;
+        assert_eq!(purges.take_recent(usize::MAX).len(), 2);
     }
 }
