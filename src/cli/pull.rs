@@ -14,7 +14,7 @@ use crate::core::feed::markup::date;
 use crate::core::time::SECOND;
 use crate::runtime::clock::Clock;
 use crate::tools::client::{inert_json, printable, web_address};
-use crate::tools::pull::{Error, Options, Pull, Report, Via};
+use crate::tools::pull::{Error, Options, Pull, Report, Stop, Via};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -53,17 +53,22 @@ fn pace(text: &str) -> Result<Duration, String> {
 
 pub fn run(args: &Args) -> Result<(), CommandError> {
     super::block_on(async {
-        let mut signals = StopSignals::catch()?;
+        let signals = StopSignals::catch()?;
         let Args { via, allow_private, max_requests, every, .. } = *args;
         let options = Options { via, allow_private, max_requests, every };
         let mut pull = Pull::open(&args.url, &args.dir, options, Clock::System).map_err(|error| failure(&error))?;
-        tokio::select! {
-            outcome = poll(&mut pull, args) => outcome,
-            () = signals.next() => {
-                if args.watch { Ok(()) } else { Err(CommandError::work("interrupted; the copy is as it was")) }
-            }
-        }
+        // Writing the copy blocks this thread, so the signals are awaited on another.
+        tokio::spawn(stop_at_signal(signals, pull.stop()));
+        poll(&mut pull, args).await
     })
+}
+
+/// The first signal ends the poll, which then saves what it has. A second does not wait for that.
+async fn stop_at_signal(mut signals: StopSignals, stop: Stop) {
+    signals.next().await;
+    stop.request();
+    signals.next().await;
+    std::process::exit(1);
 }
 
 async fn poll(pull: &mut Pull, args: &Args) -> Result<(), CommandError> {
@@ -73,9 +78,10 @@ async fn poll(pull: &mut Pull, args: &Args) -> Result<(), CommandError> {
         if args.json {
             say(as_json(&report))?
         } else {
-            print(&report, args.watch)?
+            print(&report, args.watch && !matches!(report.error, Some(Error::Interrupted)))?
         }
         match &report.error {
+            Some(Error::Interrupted) if args.watch => return Ok(()),
             Some(error) if !args.watch || report.next.is_none() || matches!(error, Error::NotOffered(_)) => {
                 return Err(failure(error));
             }

@@ -2,9 +2,11 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::process::Stdio;
+use std::sync::mpsc;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use super::{Folder, Process};
@@ -78,4 +80,51 @@ fn a_watcher_holds_its_folder_until_it_is_killed() {
     folder.run(&format!("pull {url} a")).assert_fails(1, "another pull is working in a");
     drop(watcher);
     assert!(folder.run(&format!("pull {url} a")).stdout.starts_with("0 new, 0 changed, 0 deleted; 1 in the copy"));
+}
+
+/// Serves posts 3 and 2, and post 1 on a second page. The first request for that is reported, and never answered.
+fn serve_stalling() -> (String, mpsc::Receiver<TcpStream>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (url, (stall, stalled)) = (format!("http://{}/feed", listener.local_addr().unwrap()), mpsc::channel());
+    std::thread::spawn(move || {
+        let mut stall = Some(stall);
+        for mut socket in listener.incoming().flatten() {
+            let head: Vec<_> =
+                BufReader::new(&socket).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            let is_older = head[0].contains("/older");
+            if let Some(stall) = stall.take_if(|_| is_older) {
+                stall.send(socket).unwrap();
+                continue;
+            }
+            let rest = match is_older {
+                true => r#""items": [{"id": "1"}]"#,
+                false => r#""next_url": "/older", "items": [{"id": "3"}, {"id": "2"}]"#,
+            };
+            let body = format!(r#"{{"version": "https://jsonfeed.org/version/1.1", {rest}}}"#);
+            let _ =
+                write!(socket, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{body}", body.len());
+        }
+    });
+    (url, stalled)
+}
+
+#[test]
+fn a_signal_ends_a_pull_which_reports_and_keeps_what_it_got() {
+    for (signal, options, status, words) in [
+        (Signal::TERM, "", 1, "2 new, 0 changed, 0 deleted; 2 in the copy"),
+        (Signal::INT, "--json", 1, r#""error":"interrupted"#),
+        (Signal::INT, "--watch", 0, "2 new, 0 changed, 0 deleted; 2 in the copy"),
+        (Signal::TERM, "--watch --json", 0, r#""items":2"#),
+    ] {
+        let (folder, (url, stalled)) = (Folder::new(), serve_stalling());
+        let mut command = folder.command(&format!("pull {url} a {options}"));
+        let mut pull = Process(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+        let _open = stalled.recv().unwrap();
+        kill_process(Pid::from_child(&pull.0), signal).unwrap();
+        let output = std::io::read_to_string(pull.0.stdout.take().unwrap()).unwrap();
+        assert_eq!(pull.0.wait().unwrap().code(), Some(status), "{options}");
+        assert!(output.contains(words) && !output.contains("next poll"), "{output}");
+        assert_eq!(fs::read_dir(folder.0.path().join("a/items")).unwrap().count(), 2);
+        assert!(folder.run(&format!("pull {url} a")).stdout.contains("1 new, 0 changed, 0 deleted; 3 in the copy"));
+    }
 }

@@ -36,6 +36,7 @@ mod property;
 mod pull;
 mod pull_folder;
 mod pull_others;
+mod pull_stop;
 mod purge;
 mod relayed;
 mod reload;

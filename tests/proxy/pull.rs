@@ -8,6 +8,7 @@ use deltafeed::internals::runtime::clock::Clock;
 use deltafeed::internals::tools::pull::{Error, Options, Pull, Report, Via};
 use tempfile::TempDir;
 
+use crate::pull_stop::pull_with_stops;
 use crate::rig::*;
 
 const VIEWS: &str = "views = true\ntombstones = true\npage_items = 100\nretention = \"forever\"";
@@ -192,6 +193,21 @@ async fn a_walk_that_is_cut_short_goes_on_at_the_next_pull() {
         assert!(mirror.failure().await.contains("the next pull goes on"));
         site.step().await;
         mirror.pull().await;
+        site.assert_copied(&mirror, &site.living);
+    }
+}
+
+#[tokio::test]
+async fn by_every_means_a_pull_that_is_stopped_again_and_again_gets_each_item_once() {
+    let mut site = Site::start(Format::Atom, VIEWS).await;
+    while site.published < 250 {
+        site.step().await;
+    }
+    for via in [Via::Auto, Via::Since, Via::Sync, Via::Archive] {
+        let mirror = site.mirror(via);
+        let (reported, stops) = pull_with_stops(&mirror, 60).await;
+        assert!(stops >= 2, "{via:?}");
+        assert_eq!(reported.len(), site.living.len(), "{via:?}");
         site.assert_copied(&mirror, &site.living);
     }
 }

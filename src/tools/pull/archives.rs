@@ -69,22 +69,31 @@ impl Poll<'_> {
         Ok(())
     }
 
-    /// Follows `next` links until they reach what the copy had, and then goes on with an unfinished walk.
-    pub async fn by_pages(&mut self, answer: &Answer, page: &FeedPage) -> Result<(), Error> {
+    /// Goes on with an unfinished walk, and then follows `next` links to fill a gap. If the earlier pages were all in the
+    /// copy before this poll (`was_paged`), that ends where it reaches them.
+    pub async fn by_pages(&mut self, answer: &Answer, page: &FeedPage, was_paged: bool) -> Result<(), Error> {
         let unfinished = self.progress().older.clone().and_then(|url| url.parse().ok());
-        let has_gap = !self.copy.overlaps(page) || !self.progress().paged;
-        let first = linked(answer, page, "next")?.filter(|_| has_gap);
+        let first = linked(answer, page, "next")?.filter(|_| !self.progress().paged);
         let mut visited = HashSet::from([answer.url.clone()]);
-        for (mut next, stops_at_known) in [(unfinished, false), (first, self.progress().paged)] {
-            while let Some(url) = next.filter(|url| self.is_first_visit(&mut visited, url)) {
-                (self.progress().older, self.progress().paged) = (Some(url.to_string()), true);
-                let answer = self.get(&url, &HeaderMap::new()).await?;
-                let Some(page) = self.read_older(&answer, "pages")? else { break };
-                let is_last = page.parsed.items.is_empty() || (stops_at_known && self.copy.overlaps(&page));
-                next = linked(&answer, &page, "next")?.filter(|_| !is_last);
-            }
-            self.progress().older = None;
+        self.walk_pages(unfinished, false, &mut visited).await?;
+        self.progress().paged |= first.is_some();
+        self.walk_pages(first, was_paged, &mut visited).await
+    }
+
+    async fn walk_pages(
+        &mut self,
+        mut next: Option<Url>,
+        stops_at_known: bool,
+        visited: &mut HashSet<Url>,
+    ) -> Result<(), Error> {
+        while let Some(url) = next.filter(|url| self.is_first_visit(visited, url)) {
+            self.progress().older = Some(url.to_string());
+            let answer = self.get(&url, &HeaderMap::new()).await?;
+            let Some(page) = self.read_older(&answer, "pages")? else { break };
+            let is_last = page.parsed.items.is_empty() || (stops_at_known && self.copy.overlaps(&page));
+            next = linked(&answer, &page, "next")?.filter(|_| !is_last);
         }
+        self.progress().older = None;
         Ok(())
     }
 

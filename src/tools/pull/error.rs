@@ -30,6 +30,8 @@ pub enum Error {
     NotOffered(&'static str),
     #[error("stopped after {0}; the next pull goes on from there")]
     Limit(String),
+    #[error("interrupted; what arrived is kept, and the next pull goes on from there")]
+    Interrupted,
     #[error("the feed is gone for good; the copy is kept, and --force asks again")]
     Gone,
 }

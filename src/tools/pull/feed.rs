@@ -29,6 +29,11 @@ impl Poll<'_> {
             let is_whole = answer.status == StatusCode::OK || rebuilt.is_some();
             self.note_means(rebuilt.unwrap_or(if is_whole { "get" } else { "delta" }));
             let document = self.copy.frame(page)?;
+            let was_paged = self.progress().paged;
+            // Once this page is in the copy, nothing else would show the next poll that there is a gap behind it.
+            if is_whole && !self.copy.overlaps(page) {
+                self.progress().paged = false;
+            }
             if page.metadata.index.is_empty() || matches!(via, Via::Get | Via::Delta) {
                 if is_whole {
                     self.drop_former_ids(page);
@@ -41,7 +46,7 @@ impl Poll<'_> {
                 self.by_index(answer, page, via).await?;
             }
             if is_whole {
-                self.catch_up(&fetched, via).await?;
+                self.catch_up(&fetched, via, was_paged).await?;
             }
 
             // The validators are saved last, so that an interrupted poll is repeated and not answered with a 304.
@@ -97,7 +102,7 @@ impl Poll<'_> {
     }
 
     /// Fetches the items that scrolled off between two polls, which a whole feed lacks.
-    async fn catch_up(&mut self, fetched: &Fetched, via: Via) -> Result<(), Abort> {
+    async fn catch_up(&mut self, fetched: &Fetched, via: Via, was_paged: bool) -> Result<(), Abort> {
         let Fetched { answer, page, rebuilt } = fetched;
         if matches!(via, Via::Get | Via::Delta) || page.parsed.complete {
             return Ok(());
@@ -132,7 +137,7 @@ impl Poll<'_> {
             Some(first) if via == Via::Archive || (via == Via::Auto && !(has_views && is_view_link(&first))) => {
                 self.by_archive(first).await?;
             }
-            _ if via == Via::Auto => self.by_pages(answer, page).await?,
+            _ if via == Via::Auto => self.by_pages(answer, page, was_paged).await?,
             _ => {}
         }
         Ok(())

@@ -15,6 +15,7 @@ use url::Url;
 
 use super::error::Error;
 use super::page::FeedPage;
+use super::staging::Staging;
 use super::state::{ItemKey, Progress, State, VERSION, extension};
 use crate::core::feed::compose;
 
@@ -26,6 +27,7 @@ pub const UNSPLIT: &str = "unsplit";
 
 pub struct Folder {
     root: PathBuf,
+    staging: Staging,
     /// The system releases it however the process ends.
     _lock: File,
 }
@@ -46,7 +48,7 @@ impl Folder {
             TryLockError::WouldBlock => Error::Locked(shown.to_string()),
             TryLockError::Error(cause) => Error::disk(&path)(cause),
         })?;
-        let folder = Self { root: root.to_owned(), _lock: lock };
+        let folder = Self { root: root.to_owned(), staging: Staging::default(), _lock: lock };
         folder.read_state(url)?;
         Ok(folder)
     }
@@ -78,6 +80,10 @@ impl Folder {
     /// The committed state. What has been removed from the folder is forgotten, and so fetched again.
     pub fn load(&self, url: &Url) -> Result<State, Error> {
         let mut state = self.read_state(url)?;
+        if !state.unpublished {
+            // What a killed run staged may be incomplete, and must not be taken for an item's bytes.
+            self.sweep_store(&state)?;
+        }
         let (visible, stored) = (names(&self.root.join(ITEMS))?, names(&self.root.join(STORE))?);
         let count = state.items.len();
         state
@@ -96,7 +102,8 @@ impl Folder {
     }
 
     pub fn stage_item(&self, key: &ItemKey, content: &ItemKey, bytes: &[u8]) -> Result<(), Error> {
-        self.replace(&self.root.join(STORE).join(staged(key, content)), bytes)
+        let path = self.root.join(STORE).join(staged(key, content));
+        self.staging.write(&path, bytes).map_err(Error::disk(&path))
     }
 
     pub fn store(&self, bytes: &[u8]) -> Result<ItemKey, Error> {
@@ -123,7 +130,9 @@ impl Folder {
 
     /// Returns how many items the merged feed had to leave out, if it was written.
     pub fn commit(&self, state: &mut State) -> Result<usize, Error> {
-        sync_folder(&self.root.join(STORE))?;
+        let store = self.root.join(STORE);
+        self.staging.sync().map_err(Error::disk(&store))?;
+        sync_folder(&store)?;
         self.save(state)?;
         let mut left_out = 0;
         if state.unpublished {
@@ -132,9 +141,14 @@ impl Folder {
             state.unpublished = false;
             self.save(state)?;
         }
-        let needed = [state.frame.as_ref().map(|frame| &frame.content), state.progress.base.as_ref()];
-        sweep(&self.root.join(STORE), |name| needed.iter().flatten().all(|key| key.as_str() != name))?;
+        self.sweep_store(state)?;
         Ok(left_out)
+    }
+
+    /// Removes all that a published state does not need.
+    fn sweep_store(&self, state: &State) -> Result<(), Error> {
+        let needed = [state.frame.as_ref().map(|frame| &frame.content), state.progress.base.as_ref()];
+        sweep(&self.root.join(STORE), |name| needed.iter().flatten().all(|key| key.as_str() != name))
     }
 
     fn save(&self, state: &State) -> Result<(), Error> {

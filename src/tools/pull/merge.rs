@@ -6,7 +6,7 @@ use super::error::Error;
 use super::folder::{Folder, ITEMS};
 use super::page::FeedPage;
 use super::state::{Entry, Frame, ItemKey, State};
-use super::{Change, Report};
+use super::{Change, Report, Stop};
 use crate::core::feed::{DetachedItem, ItemId};
 
 /// Whether a page is newer or older than those read before it in this poll.
@@ -21,6 +21,7 @@ pub enum Age {
 pub struct Merge<'a> {
     pub folder: &'a Folder,
     pub state: &'a mut State,
+    pub stop: &'a Stop,
     /// The items that a page has listed or deleted in this poll.
     pub settled: HashSet<ItemKey>,
     /// Each touched item as it was before this poll.
@@ -31,12 +32,13 @@ pub struct Merge<'a> {
 }
 
 impl<'a> Merge<'a> {
-    pub fn new(folder: &'a Folder, state: &'a mut State) -> Self {
+    pub fn new(folder: &'a Folder, state: &'a mut State, stop: &'a Stop) -> Self {
         let by_sync_id =
             state.items.iter().filter_map(|(key, entry)| Some((entry.sync.clone()?.0, key.clone()))).collect();
         let ranks = || state.items.values().map(|entry| entry.rank);
         let (lowest_rank, highest_rank) = (ranks().min().unwrap_or(0), ranks().max().unwrap_or(0));
-        Self { folder, state, settled: HashSet::new(), before: BTreeMap::new(), by_sync_id, lowest_rank, highest_rank }
+        let (settled, before) = Default::default();
+        Self { folder, state, stop, settled, before, by_sync_id, lowest_rank, highest_rank }
     }
 
     /// Whether the copy had one of the page's items before this poll.
@@ -53,7 +55,8 @@ impl<'a> Merge<'a> {
         Ok(content)
     }
 
-    /// `rising` is for pages that are oldest first whatever their dates say.
+    /// `rising` is for pages that are oldest first whatever their dates say. A stop leaves the page half taken, so the
+    /// caller notes its progress only afterwards.
     pub fn take(&mut self, page: &FeedPage, age: Age, rising: bool) -> Result<(), Error> {
         let mut groups: Vec<(ItemKey, Vec<usize>)> = Vec::new();
         let mut places = HashMap::new();
@@ -81,8 +84,11 @@ impl<'a> Merge<'a> {
         if (rising || page.parsed.is_oldest_first()) != (age == Age::Newer) {
             groups.reverse();
         }
-        let mut living = groups.iter().filter(|(key, _)| !dead.contains(key));
-        living.try_for_each(|(key, members)| self.take_item(page, key, members, age))
+        for (key, members) in groups.iter().filter(|(key, _)| !dead.contains(key)) {
+            self.take_item(page, key, members, age)?;
+            self.stop.check()?;
+        }
+        Ok(())
     }
 
     fn settle(&mut self, key: &ItemKey, age: Age) -> bool {
@@ -174,4 +180,27 @@ impl<'a> Merge<'a> {
 
 pub fn keys(page: &FeedPage) -> impl Iterator<Item = ItemKey> {
     page.parsed.items.iter().map(|item| item.id.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::core::http::media::MediaType;
+
+    #[test]
+    fn a_stop_ends_a_page_between_two_items_and_the_rest_follow_in_order() {
+        let (root, url) = (tempfile::tempdir().unwrap(), "http://blog.example/".parse().unwrap());
+        let folder = Folder::open(root.path(), &url).unwrap();
+        let items = ["c", "b", "a"].map(|id| format!("<item><guid>{id}</guid></item>")).concat();
+        let text = format!("<rss><channel>{items}</channel></rss>");
+        let page = FeedPage::read(text.into(), MediaType::parse("text/xml")).unwrap();
+        let (mut state, stop) = (folder.load(&url).unwrap(), Stop::default());
+        stop.request();
+        for (stop, expected) in [(stop, &["a"][..]), (Stop::default(), &["b", "c"])] {
+            let (mut merge, mut report) = (Merge::new(&folder, &mut state, &stop), Report::default());
+            assert_eq!(merge.take(&page, Age::Newer, false).is_err(), expected.len() == 1);
+            merge.report(&mut report);
+            assert_eq!(report.new.iter().filter_map(|new| new.id.as_deref()).collect::<Vec<_>>(), expected);
+        }
+    }
 }

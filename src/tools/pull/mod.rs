@@ -13,7 +13,9 @@ mod metadata;
 mod page;
 mod poll;
 mod schedule;
+mod staging;
 mod state;
+mod stop;
 mod views;
 
 use std::path::Path;
@@ -23,6 +25,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 pub use error::Error;
+pub use stop::Stop;
 
 use crate::core::time::Time;
 use crate::runtime::clock::Clock;
@@ -102,16 +105,23 @@ pub struct Pull {
     client: Client,
     clock: Clock,
     options: Options,
+    stop: Stop,
 }
 
 impl Pull {
     /// The folder is locked until this is dropped.
     pub fn open(url: &Url, folder: &Path, options: Options, clock: Clock) -> Result<Self, Error> {
         let client = Client::new(AddressGuard::new([url], options.allow_private), RateLimit::ONE_FEED, clock.clone())?;
-        Ok(Self { url: url.clone(), folder: Folder::open(folder, url)?, client, clock, options })
+        Ok(Self { url: url.clone(), folder: Folder::open(folder, url)?, client, clock, options, stop: Stop::default() })
     }
 
-    /// Polls once, if the feed's hints allow that or `force` is set. The future may be dropped at any point.
+    /// Gives the handle by which another task ends a poll or a wait early.
+    pub fn stop(&self) -> Stop {
+        self.stop.clone()
+    }
+
+    /// Polls once, if the feed's hints allow that or `force` is set. The future may be dropped at any point, but
+    /// only after a [`Stop`] is the work so far kept.
     pub async fn poll(&mut self, force: bool) -> Result<Report, Error> {
         let (mut state, mut report, now) = (self.folder.load(&self.url)?, Report::default(), self.clock.now());
         if !force && state.gone {
@@ -134,7 +144,7 @@ impl Pull {
     async fn update(&self, state: &mut State, report: &mut Report) -> Result<(), Error> {
         let (started, (requests, bytes)) = (self.clock.now(), self.client.used());
         let url = state.location.as_ref().and_then(|url| url.parse().ok()).unwrap_or_else(|| self.url.clone());
-        let (copy, max_requests) = (Merge::new(&self.folder, state), self.options.max_requests);
+        let (copy, max_requests) = (Merge::new(&self.folder, state, &self.stop), self.options.max_requests);
         let mut poll = Poll { client: &self.client, copy, report, url, max_requests, requests: 0, decoded: 0 };
         let outcome = poll.run(self.options.via).await;
         poll.copy.report(poll.report);
@@ -173,13 +183,16 @@ impl Pull {
         state.hints.defer(due, state.last_poll, state.retry_at).map_or(due, |(until, _)| until)
     }
 
-    /// Sleeps until the next poll is due. Returns false at once if the feed has ended.
+    /// Sleeps until the next poll is due. Returns false at once if the feed has ended, or at a [`Stop`].
     pub async fn wait(&self, after: &Report) -> bool {
         let Some(due) = after.next else { return false };
         // The sleep is in steps, since a timer stands still while the machine is suspended.
         while self.clock.now() < due {
-            self.clock.sleep(due.since(self.clock.now()).min(crate::core::time::MINUTE)).await;
+            let step = self.clock.sleep(due.since(self.clock.now()).min(crate::core::time::MINUTE));
+            if self.stop.unless_requested(step).await.is_err() {
+                return false;
+            }
         }
-        true
+        self.stop.check().is_ok()
     }
 }

@@ -67,7 +67,7 @@ impl Poll<'_> {
                 }
                 Err(Abort::Page(page, why)) => {
                     let finder = Finder { client: self.client, headers: HeaderMap::new(), progress: &|_| () };
-                    let found = finder.named_by(&page, why).await?;
+                    let found = self.copy.stop.unless_requested(finder.named_by(&page, why)).await??;
                     self.report.notes.extend(found.notes);
                     self.report.notes.push(format!("the page names the feed {}", found.url));
                     self.url = named.insert(found.url).clone();
@@ -113,7 +113,7 @@ impl Poll<'_> {
             return Err(Error::Limit(format!("{} MiB", MAX_BYTES >> 20)));
         }
         self.requests += 1;
-        Ok(self.client.get(url, headers).await?)
+        Ok(self.copy.stop.unless_requested(self.client.get(url, headers)).await??)
     }
 
     /// Acts on a permanent redirect of the feed, or of one of its views.

@@ -156,7 +156,7 @@ pub struct Progress {
     /// The page at which a walk through a paged feed was cut short.
     #[serde(rename = "older")]
     pub older: Option<String>,
-    /// Whether such a walk has ever been started.
+    /// Whether the pages before `older` are all in the copy. It is false until the first walk, and while a gap awaits one.
     #[serde(rename = "paged")]
     pub paged: bool,
     /// FeedSync's `until`, once we have had the complete feed.

@@ -105,10 +105,10 @@ impl Poll<'_> {
         let mut visited = HashSet::from([url.clone()]);
         loop {
             let page = self.read(&answer)?;
-            self.copy.take(&page, Age::Newer, true)?;
             if is_view_only {
                 self.copy.frame(&page)?;
             }
+            self.copy.take(&page, Age::Newer, true)?;
             let Some(next) = linked(&answer, &page, "next")? else { break };
             if !self.is_first_visit(&mut visited, &next) {
                 return Ok(());
