@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::advance::{Previous, Rules};
 use super::departure::Windows;
-use super::retraction::{STATED_RANK, retractions};
+use super::retraction::{FINAL_RANK, retractions};
 use super::withdrawals::{Order, Withdrawals};
 use super::{ChangeRecord, Commit, Departed, DepartedRecord, Groups, Live, LogHead, Removal, Renames, by_id};
 use crate::core::feed::{DetachedItem, Document, Item, ItemId, ParsedFeed};
@@ -71,7 +71,7 @@ pub fn withdraw_departed(commit: &mut Commit, previous: &Previous<'_>, parsed: &
         previous.former.iter().filter(|former| !former.withdrawn).map(|former| (former.id, former)).collect();
     for (id, name, _) in new_deletions(parsed, previous.anchor) {
         if let Some(former) = kept.remove(&id) {
-            let change = next_trail(Some(&former.change), &commit.head, STATED_RANK);
+            let change = next_trail(Some(&former.change), &commit.head, FINAL_RANK);
             commit.departed.push(Departed::new(id, change, Removal::Withdrawn(Some(name.into()))));
             commit.summary.withdrawn += 1;
         }

@@ -10,12 +10,13 @@ use std::ops::RangeInclusive;
 use super::{DepartedRecord, Seq};
 use crate::core::feed::{Item, ItemId};
 
-/// The `rank` of a withdrawal that the origin stated, as by a tombstone or a new id. It is never retracted.
-pub(super) const STATED_RANK: usize = 1;
+/// The `rank` of a withdrawal that is never retracted: one that the origin stated, as by a tombstone or a new id, or the
+/// only one that its version inferred.
+pub(super) const FINAL_RANK: usize = 1;
 
-/// The `rank` of an inferred withdrawal, by the item's last distance from the feed's old end, from 1.
+/// The `rank` of one of several inferred withdrawals, by the item's last distance from the feed's old end, from 1.
 pub(super) fn inferred_rank(distance: usize) -> usize {
-    STATED_RANK + distance
+    FINAL_RANK + distance
 }
 
 /// Some of the items that were withdrawn in one version, and now count as scrolled off without their text.
@@ -37,7 +38,7 @@ impl Retraction {
 }
 
 fn is_inferred(item: &DepartedRecord) -> bool {
-    item.withdrawn && item.change.rank as usize > STATED_RANK
+    item.withdrawn && item.change.rank as usize > FINAL_RANK
 }
 
 /// Finds what a document's returned items retract. `window` has its items, newest first and without the pins, and

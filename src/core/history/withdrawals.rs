@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::departure::Windows;
 use super::pins::Pins;
-use super::retraction::{STATED_RANK, inferred_rank};
+use super::retraction::{FINAL_RANK, inferred_rank};
 use super::{DepartedRecord, Previous, Renames, Rules, Tombstones};
 use crate::core::feed::{Item, ItemId, ParsedFeed};
 use crate::core::time::Time;
@@ -46,7 +46,7 @@ fn scrolled_off(former: &[DepartedRecord]) -> HashSet<ItemId> {
 pub struct Withdrawals<'a> {
     /// A former id is withdrawn, so that its tombstone takes the older copy from a reader that acts on those.
     pub renamed: &'a HashSet<ItemId>,
-    stated: HashSet<ItemId>,
+    settled: HashSet<ItemId>,
     /// These rest on the items' absence alone, which a stale answer explains too.
     inferred: HashSet<ItemId>,
 }
@@ -61,24 +61,28 @@ impl<'a> Withdrawals<'a> {
         rules: &Rules,
         now: Time,
     ) -> Self {
-        let mut stated = windows.superseded();
+        let mut settled = windows.superseded();
         let tombstones = Tombstones::since(parsed, previous.anchor);
         let is_stated = |item: &Item| parsed.complete || tombstones.covers(item);
-        stated.extend(windows.before.iter().filter(|item| is_stated(item)).map(|item| item.id));
-        let inferred = if rules.ranked || parsed.complete {
+        settled.extend(windows.before.iter().filter(|item| is_stated(item)).map(|item| item.id));
+        let mut inferred = if rules.ranked || parsed.complete {
             HashSet::new()
         } else if parsed.items.is_empty() || previous.head.has_stayed_empty(rules, now) {
             windows.before.iter().map(|item| item.id).collect()
         } else {
             windows.withdrawn([&order.earlier_pins, &order.pins], &scrolled_off(previous.former), order.shuffles)
         };
-        Self { renamed: renames.replaced(), stated, inferred }
+        // A lone withdrawal has no others whose return could retract it.
+        if inferred.len() == 1 {
+            settled.extend(inferred.drain());
+        }
+        Self { renamed: renames.replaced(), settled, inferred }
     }
 
     /// The rank of an item's withdrawal, unless it has scrolled off. It stood at that `distance` from the old end.
     pub fn rank(&self, id: ItemId, distance: usize) -> Option<usize> {
-        if self.renamed.contains(&id) || self.stated.contains(&id) {
-            return Some(STATED_RANK);
+        if self.renamed.contains(&id) || self.settled.contains(&id) {
+            return Some(FINAL_RANK);
         }
         self.inferred.contains(&id).then(|| inferred_rank(distance))
     }
