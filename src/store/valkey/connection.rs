@@ -16,6 +16,7 @@ use tokio_rustls::TlsConnector;
 use url::Url;
 
 use super::status::StatusCache;
+use super::traffic::{CountedStream, Traffic};
 use crate::store::backend::Fault;
 
 const UNPROBED: &str = "not connected yet";
@@ -64,6 +65,7 @@ impl Credentials {
 struct OpenConnection {
     connection: MultiplexedConnection,
     driver: AbortHandle,
+    traffic: Traffic,
 }
 
 impl Drop for OpenConnection {
@@ -118,10 +120,14 @@ impl ServerConnection {
             return Err(Fault::Unavailable("the call ran out of time".to_owned()));
         }
         let mut connection = link.connection.clone();
-        let cause = match timeout_at(deadline, connection.send_packed_commands(commands, 0, commands.len())).await {
-            Ok(Ok(replies)) => return Ok(replies),
-            Ok(Err(error)) => error.to_string(),
-            Err(_) => "no answer in time".to_owned(),
+        let cause = match link
+            .traffic
+            .await_reply(connection.send_packed_commands(commands, 0, commands.len()), deadline)
+            .await
+        {
+            Some(Ok(replies)) => return Ok(replies),
+            Some(Err(error)) => error.to_string(),
+            None => "no answer in time".to_owned(),
         };
         let mut current = self.link.lock();
         if current.as_ref().is_ok_and(|current| Arc::ptr_eq(current, &link)) {
@@ -155,9 +161,11 @@ impl ServerConnection {
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     ) -> RedisResult<OpenConnection> {
         let config = AsyncConnectionConfig::new().set_response_timeout(None);
+        let traffic = Traffic::default();
+        let stream = CountedStream(stream, traffic.clone());
         let (connection, driver) =
             MultiplexedConnection::new_with_config(&self.credentials.login, stream, config).await?;
-        let mut link = OpenConnection { connection, driver: tokio::spawn(driver).abort_handle() };
+        let mut link = OpenConnection { connection, driver: tokio::spawn(driver).abort_handle(), traffic };
         // A server that hangs still accepts connections.
         redis::cmd("PING").exec_async(&mut link.connection).await?;
         Ok(link)

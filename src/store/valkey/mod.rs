@@ -11,6 +11,7 @@ mod scan;
 mod script;
 mod status;
 mod topology;
+mod traffic;
 
 use std::path::Path;
 use std::sync::{Arc, Weak};
