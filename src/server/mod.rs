@@ -7,6 +7,7 @@ mod admin;
 mod background;
 mod connection;
 mod exchange;
+mod fair_share;
 mod http1;
 mod http2;
 mod idle;

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Sleep, sleep};
 
+use super::fair_share::FairShare;
 use super::tcp::LazyStream;
 use crate::proxy::{MinRate, Tunnel};
 
@@ -40,12 +41,13 @@ pub struct ClientSocket {
     stream: LazyStream,
     current: Arc<RequestState>,
     min_rate: MinRate,
+    share: FairShare,
     linger: Option<Pin<Box<Sleep>>>,
 }
 
 impl ClientSocket {
     pub fn new(stream: LazyStream, current: Arc<RequestState>, send_timeout: Duration) -> Self {
-        Self { stream, current, min_rate: MinRate::new(send_timeout), linger: None }
+        Self { stream, current, min_rate: MinRate::new(send_timeout), share: FairShare::default(), linger: None }
     }
 
     fn watch_write(&mut self, cx: &mut Context<'_>, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
@@ -53,7 +55,10 @@ impl ClientSocket {
             ready!(self.min_rate.poll_expired(cx));
             return Poll::Ready(Err(io::Error::new(io::ErrorKind::TimedOut, "the client reads too slowly")));
         };
-        Poll::Ready(written.inspect(|length| self.min_rate.moved(*length)))
+        let length = written?;
+        self.min_rate.moved(length);
+        self.share.count(length);
+        Poll::Ready(Ok(length))
     }
 
     /// Closing on unread bytes resets the connection, which can destroy an early 413 (RFC 9112 §9.6).
@@ -85,6 +90,8 @@ impl AsyncWrite for ClientSocket {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        let request = self.current.requests.load(Relaxed);
+        ready!(self.share.poll_ready(cx, request));
         let ends_soon = self.current.ends_soon.load(Relaxed);
         let written = self.stream.poll_send(cx, slices, ends_soon);
         self.watch_write(cx, written)
