@@ -15,10 +15,10 @@ use super::threads;
 
 /// How the work tells its waiters how far it has come, and learns whether there are any.
 #[derive(Clone, Default)]
-pub struct Finishing(Weak<Progress>);
+pub struct Progress(Weak<ProgressState>);
 
 #[derive(Default)]
-struct Progress {
+struct ProgressState {
     is_finishing: AtomicBool,
     stage: Mutex<Stage>,
 }
@@ -35,9 +35,9 @@ pub enum Stage {
     Local,
 }
 
-impl Finishing {
+impl Progress {
     /// Says that the work has begun its last step.
-    pub fn set(&self) {
+    pub fn begin_last_step(&self) {
         if let Some(progress) = self.0.upgrade() {
             progress.is_finishing.store(true, Ordering::Release);
         }
@@ -59,7 +59,7 @@ impl Finishing {
 #[derive(Clone)]
 pub struct Flight<V> {
     result: watch::Receiver<Option<Result<V, TaskError>>>,
-    progress: Arc<Progress>,
+    progress: Arc<ProgressState>,
     /// Whether this caller of `join` started the work.
     pub is_leader: bool,
 }
@@ -109,7 +109,7 @@ impl<K: Eq + Hash, V> Drop for KeyGuard<K, V> {
 
 impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + Sync + 'static> SingleFlight<K, V> {
     /// The work is a task of its own, so it goes on when the request that started it is dropped.
-    pub fn join<F>(&self, key: &K, work: impl FnOnce(Finishing) -> F) -> Flight<V>
+    pub fn join<F>(&self, key: &K, work: impl FnOnce(Progress) -> F) -> Flight<V>
     where
         F: Future<Output = V> + Send + 'static,
     {
@@ -124,7 +124,7 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + Sync + 'static> Si
 
         let guard = KeyGuard(Arc::clone(&self.in_flight), key.clone());
         let (work, aborted) =
-            (work(Finishing(Arc::downgrade(&flight.progress))), Arc::clone(&self.abort).notified_owned());
+            (work(Progress(Arc::downgrade(&flight.progress))), Arc::clone(&self.abort).notified_owned());
         threads::spawn_shared(async move {
             let result = tokio::select! {
                 result = AssertUnwindSafe(work).catch_unwind() => result.map_err(TaskError::from_panic),

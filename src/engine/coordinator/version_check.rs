@@ -16,7 +16,7 @@ use crate::engine::cache::{BaseIndex, RefreshResult, stored_validator};
 use crate::engine::feed::CachedFeed;
 use crate::runtime::cache::weighted_lru;
 use crate::runtime::clock::Clock;
-use crate::runtime::single_flight::{Finishing, SingleFlight};
+use crate::runtime::single_flight::{Progress, SingleFlight};
 use crate::store::FeedLog;
 
 /// So many validators take about 6 MB.
@@ -104,11 +104,11 @@ impl VersionChecker {
     async fn ask_store(
         self: Arc<Self>,
         feed: Arc<CachedFeed>,
-        asked: Finishing,
+        asked: Progress,
         resync: impl Future<Output = Option<RefreshResult>>,
     ) -> CheckResult {
         self.clock.sleep((feed.last_check() + SECOND).since(self.clock.now()).min(SECOND)).await;
-        asked.set();
+        asked.begin_last_step();
         feed.mark_checked(self.clock.now());
         if let Some(at) = feed.version.id()
             && let Ok(known) = self.log.validators(&feed.key, at).await

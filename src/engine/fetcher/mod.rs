@@ -24,7 +24,7 @@ use crate::core::policy::validation::Validators;
 use crate::net::body::Body;
 use crate::net::upstream::Failure;
 use crate::runtime::clock::Clock;
-use crate::runtime::single_flight::{Finishing, Stage};
+use crate::runtime::single_flight::{Progress, Stage};
 
 pub enum FetchResult {
     Feed(Box<FetchedFeed>),
@@ -84,13 +84,8 @@ impl Fetcher {
     }
 
     /// Fetches a document that no reader is waiting for.
-    pub async fn fetch(
-        &self,
-        target: &Target,
-        validators: Option<&Validators>,
-        cached: Option<&CachedFeed>,
-    ) -> FetchResult {
-        self.refetch(target, validators, cached, &Finishing::default()).await
+    pub async fn fetch(&self, target: &Target) -> FetchResult {
+        self.refetch(target, None, None, &Progress::default()).await
     }
 
     /// A body that is the same as the `cached` feed's is not parsed again.
@@ -99,7 +94,7 @@ impl Fetcher {
         target: &Target,
         validators: Option<&Validators>,
         cached: Option<&CachedFeed>,
-        progress: &Finishing,
+        progress: &Progress,
     ) -> FetchResult {
         let settings = &target.settings;
         progress.enter(Stage::Queued);

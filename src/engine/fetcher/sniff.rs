@@ -20,7 +20,7 @@ use crate::engine::memory::{BufferedBody, IncomingBodies, OutOfMemory};
 use crate::net::body::Body;
 use crate::net::upstream::Failure;
 use crate::runtime::clock::Clock;
-use crate::runtime::single_flight::{Finishing, Stage};
+use crate::runtime::single_flight::{Progress, Stage};
 use crate::runtime::task::TaskError;
 
 /// How long a client waits for more bytes of a page that neither looks nor is labelled like a feed.
@@ -96,7 +96,7 @@ pub enum Requester<'a> {
     /// A client's own request, whose response may wait this long for memory.
     Client(Duration),
     /// Our own fetch, which is to replace `cached`. It tells the readers who wait how far it has come.
-    Fetcher { cached: Option<&'a CachedFeed>, progress: &'a Finishing },
+    Fetcher { cached: Option<&'a CachedFeed>, progress: &'a Progress },
 }
 
 impl Requester<'_> {

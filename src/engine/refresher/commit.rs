@@ -18,7 +18,7 @@ use crate::engine::feed::{CachedFeed, Version};
 use crate::engine::fetcher::FetchedFeed;
 use crate::engine::target::Target;
 use crate::runtime::clock::Clock;
-use crate::runtime::single_flight::Finishing;
+use crate::runtime::single_flight::Progress;
 use crate::runtime::workers::Workers;
 use crate::store::{FeedLog, FetchState, PatchChain, StateUpdate, StoreError, Stored};
 
@@ -91,7 +91,7 @@ impl Committer {
         mut state: FetchState,
         fetched: &FetchedFeed,
         notes: FetchNotes,
-        finishing: &Finishing,
+        progress: &Progress,
     ) -> CommitResult {
         let cached = before.map(|feed| &feed.version);
         let differs = |other: &Fingerprints| other.without_stamps != fetched.fingerprints.without_stamps;
@@ -109,7 +109,7 @@ impl Committer {
         };
 
         let mut committed = match cached.and_then(Version::head) {
-            Some(head) => self.append(target, &new, Some(head), &mut state, finishing).await,
+            Some(head) => self.append(target, &new, Some(head), &mut state, progress).await,
             None => Err(EngineError::CONFLICT),
         };
         if committed.as_ref().is_err_and(EngineError::is_conflict) {
@@ -120,8 +120,8 @@ impl Committer {
                 {
                     return CommitResult::Feed(Box::new(CachedFeed::from_record(target, *record)));
                 }
-                Ok(Stored::Feed(record)) => self.append(target, &new, Some(record.head), &mut state, finishing).await,
-                Ok(_) => self.append(target, &new, None, &mut state, finishing).await,
+                Ok(Stored::Feed(record)) => self.append(target, &new, Some(record.head), &mut state, progress).await,
+                Ok(_) => self.append(target, &new, None, &mut state, progress).await,
                 Err(error) => Err(error.into()),
             };
         }
@@ -151,7 +151,7 @@ impl Committer {
         new: &NewDocument,
         head: Option<LogHead>,
         state: &mut FetchState,
-        finishing: &Finishing,
+        progress: &Progress,
     ) -> Result<Option<LogHead>, EngineError> {
         let (key, rules, now) = (&target.key, target.rules(state), self.clock.now());
         let earlier = match head {
@@ -184,7 +184,7 @@ impl Committer {
         let early_by = commit.head.date.since(self.clock.now());
         if !early_by.is_zero() && early_by <= SECOND {
             let next_second = self.clock.sleep(early_by);
-            finishing.set();
+            progress.begin_last_step();
             next_second.await;
         }
         let (status, items) = (&mut state.status, new.document.as_deref().map_or(&[][..], Document::items));

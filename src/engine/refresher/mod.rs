@@ -22,7 +22,7 @@ use crate::core::policy::key::Key;
 use crate::core::policy::status::Demand;
 use crate::core::time::{SECOND, Time};
 use crate::runtime::clock::Clock;
-use crate::runtime::single_flight::{Finishing, Flight, SingleFlight, Stage};
+use crate::runtime::single_flight::{Flight, Progress, SingleFlight, Stage};
 use crate::runtime::task::TaskError;
 use crate::runtime::threads;
 use crate::store::{StateUpdate, StoreError};
@@ -69,10 +69,10 @@ impl Refresher {
 
     /// Starts a refresh, or joins the one in flight, whose reason then counts instead.
     pub fn refresh(self: &Arc<Self>, target: &Target, reason: RefreshReason) -> Flight<RefreshResult> {
-        self.refreshes.join(&target.key, |finishing| Arc::clone(self).run(target.clone(), reason, finishing))
+        self.refreshes.join(&target.key, |progress| Arc::clone(self).run(target.clone(), reason, progress))
     }
 
-    async fn run(self: Arc<Self>, target: Target, reason: RefreshReason, finishing: Finishing) -> RefreshResult {
+    async fn run(self: Arc<Self>, target: Target, reason: RefreshReason, progress: Progress) -> RefreshResult {
         // If the store fails here, it fails again at the commit, and that is logged.
         let cached = match self.cache.load(&target).await.ok().flatten() {
             Some(CacheEntry::Varies(_)) => return RefreshResult::Superseded,
@@ -87,7 +87,7 @@ impl Refresher {
             RefreshReason::Stale(_) => is_fresh(stored),
             RefreshReason::Miss | RefreshReason::MissWithFeed { .. } => !stored.is_suspended() && is_fresh(stored),
         };
-        let is_awaited = || finishing.is_awaited();
+        let is_awaited = || progress.is_awaited();
         match self.coordinator.await_turn(&target, cached, suffices, is_awaited).await {
             FetchTurn::Abandon => RefreshResult::Superseded,
             FetchTurn::Skip(feed) => {
@@ -95,7 +95,7 @@ impl Refresher {
                 RefreshResult::Feed(self.cache.put(feed))
             }
             FetchTurn::Fetch { cached, is_in_doubt, has_lease } => {
-                let fetch = Box::pin(self.revalidator.revalidate(&target, cached, reason, is_in_doubt, &finishing));
+                let fetch = Box::pin(self.revalidator.revalidate(&target, cached, reason, is_in_doubt, &progress));
                 self.coordinator.take_turn(&target.key, has_lease, fetch, is_awaited).await
             }
         }

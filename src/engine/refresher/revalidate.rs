@@ -17,7 +17,7 @@ use crate::engine::fetcher::{FetchResult, FetchedFeed, Fetcher, Rejection};
 use crate::engine::memory::LARGE_BODY;
 use crate::engine::target::Target;
 use crate::runtime::clock::Clock;
-use crate::runtime::single_flight::{Finishing, Stage};
+use crate::runtime::single_flight::{Progress, Stage};
 use crate::store::{FetchState, StateUpdate};
 
 /// A title is cut to this many characters for the listeners.
@@ -80,7 +80,7 @@ impl Revalidator {
         cached: Option<Arc<CachedFeed>>,
         reason: RefreshReason,
         is_in_doubt: bool,
-        finishing: &Finishing,
+        progress: &Progress,
     ) -> RefreshResult {
         let (before, now) = (cached.as_deref(), self.clock.now());
         let mut state = before.map_or_else(FetchState::default, CachedFeed::fetch_state);
@@ -107,7 +107,7 @@ impl Revalidator {
         let mut fetched = match (reason.into_feed(before.is_none().then_some(latest_purge)), &cached) {
             (Some(feed), _) => {
                 if feed.baseline.plain >= LARGE_BODY as u64 {
-                    finishing.enter(Stage::Local);
+                    progress.enter(Stage::Local);
                 }
                 FetchResult::Feed(feed)
             }
@@ -117,15 +117,15 @@ impl Revalidator {
             {
                 return RefreshResult::Feed(Arc::clone(feed));
             }
-            _ => self.fetcher.refetch(target, validators.as_ref(), before, finishing).await,
+            _ => self.fetcher.refetch(target, validators.as_ref(), before, progress).await,
         };
         let (result, title) = loop {
             let (title, was_conditional) = (title_of(&fetched), validators.take().is_some());
-            if let Some(result) = self.apply(target, before, state.clone(), fetched, was_conditional, finishing).await {
+            if let Some(result) = self.apply(target, before, state.clone(), fetched, was_conditional, progress).await {
                 break (result, title);
             }
-            finishing.set();
-            fetched = self.fetcher.refetch(target, None, before, finishing).await;
+            progress.begin_last_step();
+            fetched = self.fetcher.refetch(target, None, before, progress).await;
         };
         if let RefreshResult::Feed(after) = &result {
             after.mark_read(before.map_or(now, CachedFeed::last_read).max(after.last_read()));
@@ -142,7 +142,7 @@ impl Revalidator {
         mut state: FetchState,
         fetched: FetchResult,
         was_conditional: bool,
-        finishing: &Finishing,
+        progress: &Progress,
     ) -> Option<RefreshResult> {
         let (settings, now) = (&target.settings, self.clock.now());
         let since_last_fetch = now.since(state.status.tried);
@@ -163,7 +163,7 @@ impl Revalidator {
                 status.baseline = fetched.baseline;
                 state.headers = headers::shared_headers(fetched.headers.clone(), settings);
                 let notes = FetchNotes { since_last_fetch, is_unconfirmed: was_conditional && !is_same, was_hidden };
-                return match self.committer.commit(target, before, state, &fetched, notes, finishing).await {
+                return match self.committer.commit(target, before, state, &fetched, notes, progress).await {
                     CommitResult::Feed(feed) => {
                         log_health_change(before, &feed);
                         Some(RefreshResult::Feed(self.cache.put(*feed)))

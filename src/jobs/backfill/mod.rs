@@ -13,7 +13,7 @@ use crate::core::history::{self, Tombstones};
 use crate::core::policy::key::{Key, SiteId};
 use crate::core::time::{DAY, HOUR, Time};
 use crate::engine::{
-    CachedFeed, Engine, FeedCache, FeedEvent, FeedListener, Fetcher, RefreshReason, Refresher, Target,
+    CachedFeed, Engine, FeedCache, FeedEvent, FeedListener, Fetcher, RefreshReason, Refresher, Target, WorkQueue,
 };
 use crate::runtime::clock::Clock;
 use crate::runtime::single_flight::{Flight, SingleFlight};
@@ -43,6 +43,7 @@ pub struct Backfill {
     log: Arc<dyn FeedLog>,
     cache: Arc<FeedCache>,
     fetcher: Arc<Fetcher>,
+    work: WorkQueue,
     refresher: Arc<Refresher>,
     clock: Clock,
 }
@@ -66,6 +67,7 @@ impl Backfill {
             log: engine.store.clone(),
             cache: engine.cache.clone(),
             fetcher: engine.fetcher.clone(),
+            work: engine.work.clone(),
             refresher: engine.refresher.clone(),
             clock: engine.clock.clone(),
         }
@@ -147,7 +149,7 @@ impl Backfill {
             let _turn = site_lock.lock().await;
             let _permit = target.origin.background_fetches.acquire().await;
             let page = Target { key: crawl.key(&target.key), ..target.clone() };
-            let Some(fetched) = crawl.accept(self.fetcher.fetch(&page, None, None).await)? else {
+            let Some(fetched) = crawl.accept(self.fetcher.fetch(&page).await)? else {
                 return Ok(End::NotFound);
             };
             let document = fetched.document.as_deref().ok_or_else(|| PageFailed::because("it was not parsed"))?;
@@ -183,8 +185,10 @@ impl Backfill {
         tombstones: &Tombstones,
         page: i64,
     ) -> Result<(), PageFailed> {
-        let head = self.cache.load_feed(target).await.and_then(|feed| feed.version.head());
-        let head = head.ok_or_else(|| PageFailed::because("the store lacks the feed's current version"))?;
+        let stored = self.cache.load_feed(target).await.and_then(|feed| Some((feed.version.head()?, feed)));
+        let (head, feed) = stored.ok_or_else(|| PageFailed::because("the store lacks the feed's current version"))?;
+        // The page has its turn already, so the feed's document is only counted.
+        let _counted = self.work.charge(2 * feed.status.document_size().bytes as usize);
         let live = self.log.contents(&target.key, head.version_id()).await.map_err(PageFailed::because)?.live;
         let departed = history::older_page(document, parsed, &live, tombstones, page, head.first_date);
         self.log.fill(&target.key, head.version_id(), departed, self.clock.now()).await.map_err(PageFailed::because)

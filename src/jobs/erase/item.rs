@@ -12,7 +12,9 @@ use crate::core::history::{
 };
 use crate::core::policy::key::Key;
 use crate::core::policy::status::Demand;
-use crate::engine::{Engine, FeedCache, MAX_ATTEMPTS, RefreshReason, RefreshResult, Refresher, Target, Upstreams};
+use crate::engine::{
+    Engine, FeedCache, MAX_ATTEMPTS, MAX_WAIT, RefreshReason, RefreshResult, Refresher, Target, Upstreams, WorkQueue,
+};
 use crate::jobs::backfill::Backfill;
 use crate::runtime::clock::Clock;
 use crate::store::{FeedLog, FeedRecord, Maintenance, Notice, NoticeKind, Notices, PatchChain, StoreError, Stored};
@@ -25,6 +27,7 @@ pub struct ItemEraser {
     refresher: Arc<Refresher>,
     upstreams: Arc<Upstreams>,
     backfill: Arc<Backfill>,
+    work: WorkQueue,
     clock: Clock,
 }
 
@@ -38,6 +41,7 @@ impl ItemEraser {
             refresher: engine.refresher.clone(),
             upstreams: engine.upstreams.clone(),
             backfill,
+            work: engine.work.clone(),
             clock: engine.clock.clone(),
         }
     }
@@ -70,7 +74,7 @@ impl ItemEraser {
         let key = &target.key;
         // The search runs before the fetch too, because that may drop the only text that ties a link to an id.
         if let (None, Stored::Feed(record)) = (*found, self.log.load(key).await?) {
-            *found = find_item(&*self.log, target, &record.head, name).await?;
+            *found = self.find(target, &record, name).await?;
         }
         let is_fetched = target.settings.is_kept() && self.upstreams.config().route(key.url().1).is_some();
         let is_retired = is_fetched && matches!(self.refetch(target).await, Some(RefreshResult::Superseded));
@@ -85,7 +89,7 @@ impl ItemEraser {
             }
         };
         if found.is_none() {
-            *found = find_item(&*self.log, target, &record.head, name).await?;
+            *found = self.find(target, &record, name).await?;
         }
         let Some(id) = *found else { return self.keep_out_of_archive(target, &record, name).await.map(|()| false) };
 
@@ -110,6 +114,13 @@ impl ItemEraser {
         let was_there = self.refresher.exclusively(key, erase).await?;
         self.announce(key).await?;
         Ok(was_there)
+    }
+
+    async fn find(&self, target: &Target, record: &FeedRecord, name: &str) -> Result<Option<ItemId>, EraseError> {
+        let size = record.state.status.document_size();
+        // A takedown must not fail because the proxy is busy, so after the longest wait it goes ahead without a turn.
+        let _reservation = self.work.reserve(size, MAX_WAIT).await;
+        find_item(&*self.log, target, &record.head, name).await
     }
 
     async fn announce(&self, key: &Key) -> Result<(), StoreError> {
