@@ -35,7 +35,7 @@ pub use feed::CachedFeed;
 use fetcher::Parser;
 pub use fetcher::{FetchResult, FetchedFeed, Fetcher, Rejection, Requester, SniffError, SniffedFeed, Sniffer};
 use memory::{IncomingBodies, MemoryBudget};
-pub use memory::{MAX_WAIT, OutOfMemory, OutgoingBodies, Reservation, WorkQueue};
+pub use memory::{MAX_WAIT, OutgoingBodies, WorkQueue};
 pub use origin::Origin;
 use refresher::{Committer, Revalidator};
 pub use refresher::{Delay, RefreshReason, Refresher, Revalidation};

@@ -21,23 +21,26 @@ pub struct FairShare {
     request: u64,
     sent: usize,
     turn: Option<oneshot::Receiver<()>>,
+    /// A turn lasts until a write succeeds, or a stalled client would queue again and again.
+    has_turn: bool,
 }
 
 impl FairShare {
-    /// Is ready when the connection may write. Each new `request` starts with a share of its own.
-    pub fn poll_ready(&mut self, cx: &mut Context<'_>, request: u64) -> Poll<()> {
-        if request == self.request && self.sent >= SHARE {
+    /// Is ready when the connection may write `length` bytes. Each new `request` starts with a share of its own.
+    pub fn poll_ready(&mut self, cx: &mut Context<'_>, request: u64, length: usize) -> Poll<()> {
+        if request != self.request {
+            (self.request, self.sent) = (request, 0);
+        }
+        if !self.has_turn && self.sent + length > SHARE {
             // Should the queue's task have ended, the write goes ahead all the same.
             ready!(Pin::new(self.turn.get_or_insert_with(join_queue)).poll(cx)).ok();
-        } else if request == self.request {
-            return Poll::Ready(());
+            (self.sent, self.turn, self.has_turn) = (0, None, true);
         }
-        *self = Self { request, sent: 0, turn: None };
         Poll::Ready(())
     }
 
     pub fn count(&mut self, bytes: usize) {
-        self.sent += bytes;
+        (self.sent, self.has_turn) = (self.sent + bytes, false);
     }
 }
 
@@ -77,8 +80,10 @@ mod tests {
         let download = |writes: Arc<AtomicUsize>| async move {
             let mut share = FairShare::default();
             for _ in 0..3 {
+                poll_fn(|cx| share.poll_ready(cx, 0, SHARE + 1)).await;
+                // A write that would block is tried again without queueing.
+                assert!(poll_fn(|cx| Poll::Ready(share.poll_ready(cx, 0, SHARE + 1))).await.is_ready());
                 share.count(SHARE);
-                poll_fn(|cx| share.poll_ready(cx, 0)).await;
                 writes.fetch_add(1, Relaxed);
             }
         };
@@ -91,7 +96,7 @@ mod tests {
             seen.load(Relaxed)
         });
         assert!(page.await.unwrap() < 20);
-        futures_util::future::join_all(crowd).await;
+        futures_util::future::try_join_all(crowd).await.unwrap();
         assert_eq!(writes.load(Relaxed), 1500);
     }
 }

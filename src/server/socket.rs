@@ -91,7 +91,7 @@ impl AsyncWrite for ClientSocket {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let request = self.current.requests.load(Relaxed);
-        ready!(self.share.poll_ready(cx, request));
+        ready!(self.share.poll_ready(cx, request, slices.iter().map(|slice| slice.len()).sum()));
         let ends_soon = self.current.ends_soon.load(Relaxed);
         let written = self.stream.poll_send(cx, slices, ends_soon);
         self.watch_write(cx, written)
