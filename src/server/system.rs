@@ -8,18 +8,24 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::net::open_files::FileShares;
 
+const MAX_PREALLOCATED_FILES: usize = 65_535;
+
 /// Takes the sockets of sd_listen_fds(3). This changes the environment, so call it before there are threads.
 pub fn inherited_sockets() -> io::Result<Vec<TcpListener>> {
     let mut inherited = ListenFd::from_env();
     (0..inherited.len()).filter_map(|index| inherited.take_tcp_listener(index).transpose()).collect()
 }
 
-/// Raises the soft limit on open files to the hard one, and warns if that is too low for `connections`.
+/// Raises the soft limit on open files to the hard one, and warns if that is too low for `connections`. Call it before
+/// there are threads.
 pub fn raise_file_limit(connections: usize) {
     let maximum = getrlimit(Resource::Nofile).maximum;
     // If this fails, the warning below says so.
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
     let FileShares { connections: capacity, upstream, .. } = FileShares::of_this_process();
+    // Once there are threads, Linux stalls a caller for 10 ms or more each time it enlarges the table of descriptors.
+    let highest = (capacity.min(connections) + upstream).min(MAX_PREALLOCATED_FILES);
+    let _ = rustix::io::fcntl_dupfd_cloexec(io::stderr(), highest as i32);
     if capacity < connections {
         tracing::warn!(
             "the limit on open files leaves room for {capacity} connections, not the {connections} of [limits], \
