@@ -8,7 +8,7 @@ mod work;
 pub use incoming::{BufferedBody, IncomingBodies};
 pub use outgoing::OutgoingBodies;
 pub use pool::Reservation;
-pub use work::{MAX_WAIT, OutOfMemory, WorkQueue};
+pub use work::{Counted, MAX_WAIT, OutOfMemory, WorkQueue};
 
 /// Smaller bodies are not counted while they arrive or leave: the limit on connections bounds them.
 pub const LARGE_BODY: usize = 256 << 10;

@@ -41,6 +41,13 @@ fn cost(size: DocumentSize) -> usize {
     cost.clamp(MIN_COST, (usize::MAX / 4) as u64) as usize
 }
 
+/// The result of shared work. It counts until each reader's task has picked it up, however busy their threads are.
+#[derive(Clone)]
+pub struct Counted<T> {
+    pub value: T,
+    _reservation: Arc<Reservation>,
+}
+
 impl WorkQueue {
     pub fn new(budget: &MemoryBudget, clock: Clock) -> Self {
         let (small, large) = (MemoryPool::new(budget.small_work), MemoryPool::new(budget.large_work));
@@ -67,6 +74,11 @@ impl WorkQueue {
     /// Counts bytes that are in memory already, so that no more work starts in their place.
     pub fn charge(&self, bytes: usize) -> Reservation {
         self.pool(bytes).charge(bytes)
+    }
+
+    /// Counts a result of `bytes` against the queue for documents of that `size`.
+    pub fn count<T>(&self, value: T, bytes: usize, size: DocumentSize) -> Counted<T> {
+        Counted { value, _reservation: Arc::new(self.pool(cost(size)).charge(bytes)) }
     }
 
     /// The most items that a document of this length may have and still be split.

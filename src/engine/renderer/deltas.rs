@@ -19,6 +19,7 @@ use crate::core::view::FeedUrl;
 use crate::engine::cache::{BaseIndex, EncodedBody, Epoch, page_cursor};
 use crate::engine::error::EngineError;
 use crate::engine::feed::CachedFeed;
+use crate::engine::memory::Counted;
 use crate::runtime::cache::weighted_lru;
 use crate::runtime::single_flight::SingleFlight;
 use crate::store::{DepartedFilter, DepartedQuery, StoreError};
@@ -68,7 +69,7 @@ type BuiltDelta = Option<(DeltaEntry, EncodedBody)>;
 
 pub struct ItemDeltas {
     entries: Cache<DeltaKey, DeltaEntry>,
-    in_flight: SingleFlight<(DeltaKey, Offer), Result<BuiltDelta, EngineError>>,
+    in_flight: SingleFlight<(DeltaKey, Offer), Result<Counted<BuiltDelta>, EngineError>>,
     bases: Arc<BaseIndex>,
     sources: Arc<Sources>,
     documents: Arc<Documents>,
@@ -113,9 +114,16 @@ impl ItemDeltas {
             (Some(DeltaEntry { digest: None, .. }), _) => None,
             (Some(entry), Some(body)) => Some((entry, body)),
             (entry, _) => {
-                let (feed, settings) = (Arc::clone(feed), Arc::clone(settings));
-                let build = |_| Box::pin(Arc::clone(self).build(feed, key, entry, settings, codings));
-                self.in_flight.join(&(key, codings), build).result().await??
+                let (this, feed, settings) = (Arc::clone(self), Arc::clone(feed), Arc::clone(settings));
+                let build = |_| {
+                    Box::pin(async move {
+                        let size = feed.status.document_size();
+                        let built = this.build(feed, key, entry, settings, codings).await?;
+                        let bytes = built.as_ref().map_or(0, |(_, body)| body.bytes.len());
+                        Ok(this.documents.work.count(built, bytes, size))
+                    })
+                };
+                self.in_flight.join(&(key, codings), build).result().await??.value
             }
         };
         let why_whole = keeps_all.then_some(NoDelta::ViaCache);
@@ -135,7 +143,7 @@ impl ItemDeltas {
 
     /// `known` is the entry of a delta that has been made before, but not in these codings.
     async fn build(
-        self: Arc<Self>,
+        &self,
         feed: Arc<CachedFeed>,
         key @ DeltaKey { epoch, base, keeps_all, .. }: DeltaKey,
         known: Option<DeltaEntry>,

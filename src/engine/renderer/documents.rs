@@ -12,11 +12,13 @@ use crate::core::http::tag::Variant;
 use crate::engine::cache::{BodyCache, EncodedBody, Epoch};
 use crate::engine::error::EngineError;
 use crate::engine::feed::{CachedFeed, Version};
-use crate::engine::memory::{MAX_WAIT, WorkQueue};
+use crate::engine::memory::{Counted, MAX_WAIT, WorkQueue};
 use crate::runtime::clock::Clock;
 use crate::runtime::single_flight::SingleFlight;
 use crate::runtime::workers::Workers;
 use crate::store::{FeedLog, StoreError};
+
+type EncodingKey = (Digest, Epoch, Offer);
 
 pub struct Documents {
     pub(super) log: Arc<dyn FeedLog>,
@@ -27,7 +29,7 @@ pub struct Documents {
     pub(super) clock: Clock,
     /// These go by the feed's digest, since feeds with the same document may fare differently in the store.
     loads: SingleFlight<(Digest, Epoch), Result<Bytes, StoreError>>,
-    encodings: SingleFlight<(Digest, Epoch, Offer), Result<EncodedBody, EngineError>>,
+    encodings: SingleFlight<EncodingKey, Result<Counted<EncodedBody>, EngineError>>,
 }
 
 impl Documents {
@@ -66,11 +68,17 @@ impl Documents {
         if let (Version::Uncommitted(uncommitted), Offer::IDENTITY) = (&feed.version, codings) {
             return Ok(EncodedBody::plain(uncommitted.document.clone()));
         }
-        let encode = |_| Box::pin(Arc::clone(self).encode(Arc::clone(feed), codings));
-        self.encodings.join(&(feed.digest, self.bodies.epoch(), codings), encode).result().await?
+        let (this, shared) = (Arc::clone(self), Arc::clone(feed));
+        let encode = |_| {
+            Box::pin(async move {
+                let body = this.encode(&shared, codings).await?;
+                Ok(this.work.count(body.clone(), body.bytes.len(), shared.status.document_size()))
+            })
+        };
+        Ok(self.encodings.join(&(feed.digest, self.bodies.epoch(), codings), encode).result().await??.value)
     }
 
-    async fn encode(self: Arc<Self>, feed: Arc<CachedFeed>, codings: Offer) -> Result<EncodedBody, EngineError> {
+    async fn encode(&self, feed: &CachedFeed, codings: Offer) -> Result<EncodedBody, EngineError> {
         let (digest, epoch, size) = (feed.version.body(), self.bodies.epoch(), feed.status.document_size());
         let _reservation = match self.bodies.get((digest, codings)) {
             // It is here to be compressed better, which is not worth a wait.
@@ -93,6 +101,6 @@ impl Documents {
             self.bodies.put(epoch, (digest, codings), body.clone(), true);
             return Ok(body);
         }
-        Ok(self.compressor.compress(digest, self.plain(&feed).await?, codings).await)
+        Ok(self.compressor.compress(digest, self.plain(feed).await?, codings).await)
     }
 }

@@ -17,6 +17,7 @@ use crate::core::view::{self, Absent, FeedUrl, PAGE_SIZE, Source, View};
 use crate::engine::cache::{EncodedBody, Epoch};
 use crate::engine::error::EngineError;
 use crate::engine::feed::CachedFeed;
+use crate::engine::memory::Counted;
 use crate::runtime::cache::weighted_lru;
 use crate::runtime::single_flight::SingleFlight;
 use crate::runtime::task::TaskError;
@@ -70,7 +71,7 @@ type PlainView = (SourceGuard, ViewEntry, Bytes);
 
 pub struct Views {
     entries: Cache<ViewKey, Arc<ViewEntry>>,
-    in_flight: SingleFlight<(ViewKey, Offer), Result<RenderedView, ViewError>>,
+    in_flight: SingleFlight<(ViewKey, Offer), Result<Counted<RenderedView>, ViewError>>,
     sources: Arc<Sources>,
 }
 
@@ -99,13 +100,18 @@ impl Views {
         {
             return Ok(RenderedView { entry, body });
         }
-        let render = |_| Arc::clone(self).render(Arc::clone(feed), key, known, Arc::clone(settings), codings);
-        self.in_flight.join(&(key, codings), render).result().await?
+        let (this, feed, settings) = (Arc::clone(self), Arc::clone(feed), Arc::clone(settings));
+        let render = |_| async move {
+            let size = feed.status.document_size();
+            let rendered = this.render(feed, key, known, settings, codings).await?;
+            Ok(this.sources.documents.work.count(rendered.clone(), rendered.body.bytes.len(), size))
+        };
+        Ok(self.in_flight.join(&(key, codings), render).result().await??.value)
     }
 
     /// `known` is the entry of a view that has been made before, but not in these codings.
     async fn render(
-        self: Arc<Self>,
+        &self,
         feed: Arc<CachedFeed>,
         key @ (_, epoch, view): ViewKey,
         known: Option<Arc<ViewEntry>>,
