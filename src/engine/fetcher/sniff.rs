@@ -218,9 +218,9 @@ impl Sniffer {
             if raw.length() > settings.max_feed_size {
                 break Rejection::TooLarge;
             }
-            if verdict == Sniff::Likely && raw.needs_room() {
+            let left = body.size_hint().exact().map_or(0, |left| left as usize);
+            if verdict == Sniff::Likely && raw.needs_room(left) {
                 let (asked, patience) = (self.clock.now(), requester.max_wait(settings).saturating_sub(waited));
-                let left = body.size_hint().exact().map_or(0, |left| left as usize);
                 requester.enter(Stage::Local);
                 if self.clock.within(patience, raw.make_room(left)).await.is_none() {
                     break Rejection::OutOfMemory(OutOfMemory);

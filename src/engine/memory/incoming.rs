@@ -13,6 +13,9 @@ use crate::engine::upstreams::Upstreams;
 use crate::net::body::Body;
 use crate::net::spool::{Spool, SpooledFile};
 
+/// Less than this is not worth a write to the spool.
+const MIN_WRITE: usize = 16 << 10;
+
 pub struct IncomingBodies {
     pool: Arc<MemoryPool>,
     spool: Arc<Spool>,
@@ -55,11 +58,12 @@ impl Buffer {
         &self.tail
     }
 
-    pub fn needs_room(&self) -> bool {
-        self.tail.len() >= LARGE_BODY.max(self.reservation.bytes())
+    /// `left` is what is known to follow. A crowd of bodies that are known to be large is so counted from its start.
+    pub fn needs_room(&self, left: usize) -> bool {
+        self.length().saturating_add(left) >= LARGE_BODY && self.tail.len() >= MIN_WRITE.max(self.reservation.bytes())
     }
 
-    /// Finds room for the tail: in memory, else in the spool, and else by waiting. `left` is what is known to follow.
+    /// Finds room for the tail: in memory, else in the spool, and else by waiting.
     pub async fn make_room(&mut self, left: usize) {
         let wanted = self.tail.len() + LARGE_BODY;
         if self.file.length() == 0 && self.reservation.try_grow(wanted) {

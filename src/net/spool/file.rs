@@ -13,8 +13,8 @@ use hyper::body::{Body as HttpBody, Frame, SizeHint};
 use super::{Backlog, PIECE, Spool};
 use crate::net::body::{Body, BoxError, Polled};
 
-/// One write takes so much, which is copied for it.
-const WRITE_SIZE: usize = 1 << 20;
+/// One write takes so much, which is copied for it. Each of a crowd holds such a copy while it waits for the disk.
+const WRITE_SIZE: usize = 128 << 10;
 
 /// Its room is given back when its last reader is done.
 pub struct SpooledFile {
