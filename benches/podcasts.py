@@ -78,6 +78,7 @@ CASES: dict[str, tuple[str, Callable[[Host, int], Result]]] = {
     "crowd": ("Cold start, one 25 MB feed", cases.cold_crowd),
     "deltas": (f"Cold start, {cases.TAGS} different tags", cases.cold_deltas),
     "disk": (f"The disk hangs for {HANG_SECONDS} s", hung_disk),
+    "new": ("New 1 MB feeds arrive together", cases.first_sight),
     "changes": ("5 MB feeds change together", cases.changing_together),
     "stalls": ("Stalled downloads", cases.stalled_downloads),
     "tiny": ("500,000 tiny items in 16 MB", tiny_items.measure),

@@ -14,6 +14,7 @@ mod compression;
 mod context;
 mod error;
 mod hit;
+mod lookup;
 mod min_rate;
 mod miss;
 mod not_found;
@@ -27,14 +28,12 @@ mod tunnel;
 mod variants;
 mod view;
 
-use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 pub use context::{Peer, RequestContext, Route};
 pub use error::bad_request;
-use futures_util::future::{FusedFuture, FutureExt};
 use hit::HitHandler;
+use lookup::StoreLookup;
 pub use min_rate::MinRate;
 use miss::MissHandler;
 pub use outcome::{Answer, Outcome};
@@ -49,19 +48,16 @@ use variants::VariantHandler;
 use crate::core::http::invalidate;
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::degradation::Degradation;
-use crate::core::policy::key::Key;
-use crate::engine::{CachedFeed, Engine, FeedCache, MAX_ATTEMPTS, Upstreams};
+use crate::engine::{Engine, FeedCache, MAX_ATTEMPTS, Upstreams};
 use crate::jobs::backfill::Backfill;
 use crate::net::body::Body;
 use crate::runtime::clock::Clock;
-
-/// No page waits longer than this for the store.
-const STORE_WAIT: Duration = Duration::from_millis(25);
 
 pub struct Proxy {
     hits: Arc<HitHandler>,
     variants: Arc<VariantHandler>,
     misses: MissHandler,
+    store: StoreLookup,
     private: Arc<PrivateHandler>,
     purges: Arc<PurgeHandler>,
     downloads: Downloads,
@@ -76,6 +72,7 @@ impl Proxy {
         let variants = Arc::new(VariantHandler::new(engine, hits.clone(), private.clone()));
         Self {
             misses: MissHandler::new(engine, hits.clone(), private.clone(), variants.clone()),
+            store: StoreLookup::new(engine),
             variants,
             hits,
             private,
@@ -119,7 +116,7 @@ impl Proxy {
         let mut answer = loop {
             let resolved = match self.cache.resolve_in_memory(&unvaried, &context.request.headers) {
                 Some(resolved) => Ok(resolved),
-                None => Box::pin(self.ask_store(context, &unvaried, &mut may_coalesce)).await,
+                None => Box::pin(self.store.resolve(context, &unvaried, &self.misses, &mut may_coalesce)).await,
             };
             if let Ok((_, Some(feed))) = &resolved {
                 subject = Some((feed.id, feed.status.baseline));
@@ -156,39 +153,5 @@ impl Proxy {
             outcome.cache = CacheStatus::Miss;
         }
         answer
-    }
-
-    /// Looks a URL up in the store. Most such URLs are pages, so if the store is slow the request is forwarded meanwhile,
-    /// and the error is the result of that.
-    async fn ask_store(
-        &self,
-        context: &RequestContext,
-        unvaried: &Key,
-        may_coalesce: &mut bool,
-    ) -> Result<(Key, Option<Arc<CachedFeed>>), Box<Attempt>> {
-        let mut lookup = pin!(self.cache.resolve(unvaried, &context.request.headers, |key| context.target(key)));
-        // These are for a feed, and the origin's answer would cost them their tag.
-        if context.conditions.wants_delta || !context.conditions.tags.is_empty() || context.view().is_some() {
-            return Ok(lookup.await);
-        }
-        if let Some(resolved) = self.clock.within(STORE_WAIT, &mut lookup).await {
-            return Ok(resolved);
-        }
-        let mut lookup = lookup.fuse();
-        let attempt = tokio::select! {
-            biased;
-            resolved @ (_, Some(_)) = &mut lookup => return Ok(resolved),
-            attempt = self.misses.on_miss(context, unvaried.clone(), None, may_coalesce) => attempt,
-        };
-        let has_failed = matches!(&attempt, Attempt::Answered(answer) if answer.response.status().is_server_error());
-        // A stored feed is served while its origin fails.
-        if has_failed
-            && miss::looks_like_poll(context, unvaried)
-            && !lookup.is_terminated()
-            && let resolved @ (_, Some(_)) = lookup.await
-        {
-            return Ok(resolved);
-        }
-        Err(Box::new(attempt))
     }
 }

@@ -7,8 +7,8 @@ use http::header::{CACHE_CONTROL, CONTENT_TYPE, LOCATION};
 use http::uri::Scheme;
 use http::{HeaderValue, Response, StatusCode};
 
-use super::STORE_WAIT;
 use super::context::RequestContext;
+use super::lookup::STORE_WAIT;
 use super::outcome::Answer;
 use crate::config::{Address, RedirectForm, bare_host};
 use crate::core::feed::redirect::Relocation;

@@ -22,6 +22,7 @@ from faults.hung_disk import HungDisk
 from faults.origin import FAULTS
 from faults.podcasts import cases, pages
 from faults.podcasts.checker import LoadChecker
+from faults.podcasts.feed import Size
 from faults.podcasts.node import Node, hosting
 from faults.reader import HOST, PATIENCE
 from faults.world import SEED, SETTINGS, World, running, wait_for
@@ -263,6 +264,7 @@ def test_podcasts_in_crowds_lose_nothing_within_twice_the_memory(tmp_path: Path,
             for case in (
                 cases.cold_crowd,
                 cases.cold_deltas,
+                cases.first_sight,
                 cases.changing_together,
                 cases.stalled_downloads,
                 cases.stalls_past_the_spool,
@@ -299,4 +301,25 @@ def test_podcasts_wait_for_a_hung_disk_and_pages_do_not(tmp_path: Path) -> None:
             assert not polling.done()
         polling.result()
         assert reader.lost() == 0
+    assert not checker.violations
+
+
+def test_a_crowd_of_polls_waits_for_a_slow_store_and_spares_the_origin(tmp_path: Path) -> None:
+    checker = LoadChecker()
+    with hosting(tmp_path, checker) as host, ThreadPoolExecutor(1) as pool:
+        node, podcasts = host.cache, [host.podcast(str(number), Size(5, 10_000)) for number in range(40)]
+        assert isinstance(node, Node)
+        for podcast in podcasts:
+            host.subscriber(podcast)
+        disk = HungDisk(node.store)
+        node.proxy.wrapper = disk.wrapper
+        host.restart()
+        before = host.origin.feed_requests()
+        with disk.hanging():
+            polling = pool.submit(host.poll, [host.reader(podcast, delta=False) for podcast in podcasts])
+            wait_for("polls to be forwarded", lambda: host.origin.feed_requests() >= before + 16)
+            assert pages.ask(HOST, node.port, "/page/plain")[2] == ""
+            assert pages.ask(HOST, node.port, "/page/rss", accept="text/html,*/*;q=0.8")[2] == ""
+            assert host.origin.feed_requests() == before + 16
+        polling.result()
     assert not checker.violations

@@ -14,8 +14,9 @@ use http_body_util::{BodyExt, Limited};
 use parking_lot::Mutex;
 
 use super::context::RequestContext;
+use super::lookup::STORE_WAIT;
 use super::outcome::Answer;
-use super::{STORE_WAIT, error, pass};
+use super::{error, pass};
 use crate::config::Settings;
 use crate::core::digest::Digest;
 use crate::core::http::hops::X_FORWARDED_FOR;

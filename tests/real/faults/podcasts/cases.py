@@ -17,6 +17,7 @@ SHORT = Size(episodes=5, bytes=1_000_000)
 CROWD = 100
 DELTA_READERS = 60
 TAGS = 60
+NEW = 60
 CHANGING = 20
 # Together they are larger than `memory`.
 STALLED = 54
@@ -51,6 +52,15 @@ def cold_deltas(host: Host, scale: int) -> Result:
             podcast.publish()
         host.cache.await_expiry()
         host.poll([leader])
+    host.restart()
+    with host.crowd(readers) as result:
+        result.seconds = host.poll(readers)
+    return result
+
+
+def first_sight(host: Host, scale: int) -> Result:
+    """Many feeds that the cache has never seen are asked for at once, so that all arrive side by side."""
+    readers = [host.reader(host.podcast(f"new-{number}", SHORT)) for number in range(NEW * scale)]
     host.restart()
     with host.crowd(readers) as result:
         result.seconds = host.poll(readers)

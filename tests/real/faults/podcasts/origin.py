@@ -18,6 +18,9 @@ class Origin:
     port: int
     pid: int
 
+    def feed_requests(self) -> int:
+        return (self.root / "feeds.log").read_text().count("\n")
+
     @contextmanager
     def paused(self) -> Iterator[None]:
         os.kill(self.pid, signal.SIGSTOP)
@@ -40,7 +43,7 @@ def serving(folder: Path) -> Iterator[Origin]:
           map $cookie_visitor $visitor {{ "" public; default $cookie_visitor; }}
           server {{
             listen 127.0.0.1:{port} backlog=4096;
-            location /feed/ {{ root {folder}/$visitor; default_type application/rss+xml; }}
+            location /feed/ {{ root {folder}/$visitor; default_type application/rss+xml; access_log feeds.log; }}
             location /page/ {{ default_type text/html; return 200 "{PAGE.format("$uri")}"; }}
           }}
         }}""")

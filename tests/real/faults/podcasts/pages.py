@@ -41,12 +41,12 @@ def probing(host: str, port: int) -> Iterator[Pages]:
             pages.wrong += [mistake] if mistake else []
 
 
-def ask(host: str, port: int, path: str) -> tuple[float, float, str]:
+def ask(host: str, port: int, path: str, accept: str = "*/*") -> tuple[float, float, str]:
     """Returns when the page was asked for, the time that it took, and what was wrong with it."""
     began = time.monotonic()
     with closing(HTTPConnection("127.0.0.1", port, timeout=PATIENCE)) as connection:
         try:
-            connection.request("GET", path, headers={"Host": host})
+            connection.request("GET", path, headers={"Host": host, "Accept": accept})
             response = connection.getresponse()
             got = (response.status, response.read())
             mistake = "" if got == (200, PAGE.format(path).encode()) else f"{path}: {got!r:.200}"
