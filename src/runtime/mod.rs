@@ -1,5 +1,6 @@
 //! What knows nothing of feeds: the clock, threads, worker pools, request coalescing, an LRU cache and file reading.
 
+pub mod blocking_queue;
 pub mod cache;
 pub mod clock;
 pub mod file;

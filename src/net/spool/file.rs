@@ -89,11 +89,8 @@ impl HttpBody for FileBody {
             return Poll::Ready(None);
         }
         let Self { file, position, reading } = self.get_mut();
-        // A task of its own ends the read, and frees its permit, even if a stalled client's body is not polled again.
-        let start = || {
-            let task = tokio::spawn(Arc::clone(file).read(*position, PIECE.min(file.length - *position) as usize, 0));
-            Box::pin(async { task.await.map_err(io::Error::other)? }) as BoxFuture<'_, _>
-        };
+        let length = PIECE.min(file.length - *position) as usize;
+        let start = || Box::pin(Arc::clone(file).read(*position, length, 0)) as BoxFuture<'_, _>;
         let piece = ready!(reading.get_or_insert_with(start).as_mut().poll(cx));
         *reading = None;
         let piece = piece?;

@@ -21,14 +21,14 @@ pub use file::SpooledFile;
 use http_body_util::BodyExt;
 use hyper::body::{Body as HttpBody, Frame, SizeHint};
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::mpsc;
 
 use super::body::{Body, BoxError, Polled};
 use super::open_files::FilePermit;
 use crate::core::http::rate::TokenBuckets;
 use crate::core::time::MINUTE;
+use crate::runtime::blocking_queue::BlockingQueue;
 use crate::runtime::clock::Clock;
-use crate::runtime::threads::spawn_shared_blocking;
 
 /// In each `PERIOD` at least `PACE` bytes are taken from the origin. Only what the client leaves of them goes to disk.
 const PACE: usize = 1 << 20;
@@ -45,7 +45,7 @@ type Item = Result<Frame<Bytes>, BoxError>;
 pub struct Spool {
     folder: PathBuf,
     used: AtomicU64,
-    io_permits: Semaphore,
+    io: BlockingQueue,
     warnings: Mutex<TokenBuckets<()>>,
     clock: Clock,
 }
@@ -53,7 +53,7 @@ pub struct Spool {
 impl Spool {
     pub fn new(folder: PathBuf, clock: Clock) -> Self {
         let warnings = Mutex::new(TokenBuckets::new(1, MINUTE));
-        Self { folder, used: 0.into(), io_permits: Semaphore::new(CONCURRENT_IO), warnings, clock }
+        Self { folder, used: 0.into(), io: BlockingQueue::new(CONCURRENT_IO), warnings, clock }
     }
 
     /// `capacity` is the most that all files together may hold.
@@ -67,8 +67,7 @@ impl Spool {
     }
 
     async fn run_io<T: Send + 'static>(&self, work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
-        let _permit = self.io_permits.acquire().await.map_err(io::Error::other)?;
-        spawn_shared_blocking(work).await.map_err(io::Error::other)?
+        self.io.run(work).await.map_err(io::Error::other)?
     }
 
     fn warn(&self, cause: &str) {
