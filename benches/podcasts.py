@@ -17,11 +17,10 @@ from statistics import median
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "real"))
 
-from faults.hung_disk import HungDisk
 from faults.podcasts import cases
 from faults.podcasts.checker import LoadChecker
 from faults.podcasts.host import Host, Result
-from faults.podcasts.node import Node, hosting
+from faults.podcasts.node import hosting, restart_on_hung_disk
 from faults.podcasts.origin import Origin
 from load import servers, tiny_items
 
@@ -57,14 +56,10 @@ class Nginx:
 
 def hung_disk(host: Host, scale: int) -> Result:
     """After a restart, new readers ask for stored feeds, and the store's reads hang for a while."""
-    node, podcasts = host.cache, cases.usual(host, 2 * scale)
-    assert isinstance(node, Node)
+    podcasts = cases.usual(host, 2 * scale)
     for podcast in podcasts:
         host.subscriber(podcast)
-    disk = HungDisk(node.store)
-    node.proxy.wrapper = disk.wrapper
-    host.restart()
-    node.proxy.wrapper = []
+    disk = restart_on_hung_disk(host)
     readers = [host.reader(podcast, delta=False) for podcast in podcasts for _ in range(5)]
     with host.crowd(readers) as result, ThreadPoolExecutor(1) as pool:
         with disk.hanging():

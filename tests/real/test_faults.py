@@ -18,12 +18,11 @@ import pytest
 from faults import flood
 from faults.cluster import Cluster
 from faults.disk import Disk
-from faults.hung_disk import HungDisk
 from faults.origin import FAULTS
 from faults.podcasts import cases, pages
 from faults.podcasts.checker import LoadChecker
 from faults.podcasts.feed import Size
-from faults.podcasts.node import Node, hosting
+from faults.podcasts.node import Node, hosting, restart_on_hung_disk
 from faults.reader import HOST, PATIENCE
 from faults.world import SEED, SETTINGS, World, running, wait_for
 from harness import Proxy
@@ -289,9 +288,7 @@ def test_podcasts_wait_for_a_hung_disk_and_pages_do_not(tmp_path: Path) -> None:
         for _ in range(2):
             podcast.publish(4)
             host.subscriber(podcast)
-        disk = HungDisk(node.store)
-        node.proxy.wrapper = disk.wrapper
-        host.restart()
+        disk = restart_on_hung_disk(host)
         with disk.hanging():
             polling = pool.submit(host.poll, [reader])
             wait_for("a read to hang", lambda: disk.flag.stat().st_size > 0)
@@ -311,9 +308,7 @@ def test_a_crowd_of_polls_waits_for_a_slow_store_and_spares_the_origin(tmp_path:
         assert isinstance(node, Node)
         for podcast in podcasts:
             host.subscriber(podcast)
-        disk = HungDisk(node.store)
-        node.proxy.wrapper = disk.wrapper
-        host.restart()
+        disk = restart_on_hung_disk(host)
         before = host.origin.feed_requests()
         with disk.hanging():
             polling = pool.submit(host.poll, [host.reader(podcast, delta=False) for podcast in podcasts])

@@ -10,6 +10,7 @@ from pathlib import Path
 from harness import Proxy
 
 from ..flood import peak_rss
+from ..hung_disk import HungDisk
 from ..world import free_port
 from .checker import LoadChecker, unreported
 from .host import Host
@@ -73,6 +74,17 @@ class Node:
         with closing(HTTPConnection("127.0.0.1", self.admin_port, timeout=90)) as connection:
             connection.request("GET", "/metrics")
             return sum(map(int, LATE_ANSWERS.findall(connection.getresponse().read().decode())))
+
+
+def restart_on_hung_disk(host: Host) -> HungDisk:
+    """Until the next restart, the store's reads hang whenever the result says so."""
+    node = host.cache
+    assert isinstance(node, Node)
+    disk = HungDisk(node.store)
+    node.proxy.wrapper = disk.wrapper
+    host.restart()
+    node.proxy.wrapper = []
+    return disk
 
 
 @contextmanager
