@@ -275,7 +275,7 @@ def test_podcasts_in_crowds_lose_nothing_within_twice_the_memory(tmp_path: Path,
                 )
     finally:
         report(f"podcasts (seed {SEED}, {time.monotonic() - began:.0f} s): {checker.summary()}")
-    assert not checker.violations
+    assert not checker.violations, checker.summary()
     assert checker.figures["refused"], "memory never ran out"
 
 
@@ -298,7 +298,7 @@ def test_podcasts_wait_for_a_hung_disk_and_pages_do_not(tmp_path: Path) -> None:
             assert not polling.done()
         polling.result()
         assert reader.lost() == 0
-    assert not checker.violations
+    assert not checker.violations, checker.summary()
 
 
 def test_a_crowd_of_polls_waits_for_a_slow_store_and_spares_the_origin(tmp_path: Path) -> None:
@@ -317,4 +317,4 @@ def test_a_crowd_of_polls_waits_for_a_slow_store_and_spares_the_origin(tmp_path:
             assert pages.ask(HOST, node.port, "/page/rss", accept="text/html,*/*;q=0.8")[2] == ""
             assert host.origin.feed_requests() == before + 16
         polling.result()
-    assert not checker.violations
+    assert not checker.violations, checker.summary()

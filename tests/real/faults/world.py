@@ -153,7 +153,7 @@ def running(name: str, folder: Path, report: Callable[[str], None]) -> Iterator[
             world.stop()
             checker.close(world.logged_errors())
             report(f"{name} (seed {SEED}, {time.monotonic() - began:.0f} s): {checker.summary()}")
-        assert not checker.violations
+        assert not checker.violations, checker.summary()
         for node in world.nodes:
             assert node.process.poll() is None
             assert "panicked" not in node.log.read_text()
