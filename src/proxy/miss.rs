@@ -257,7 +257,9 @@ impl MissHandler {
             Ok(RefreshResult::Feed(feed)) if !feed.is_suspended() => {
                 return Ok(self.hits.serve(context, feed, CacheStatus::Miss, self.clock.now()).await);
             }
-            Ok(RefreshResult::Superseded) => return Ok(Attempt::Retry { was_forwarded: true }),
+            Ok(RefreshResult::Reloaded(_) | RefreshResult::Superseded) => {
+                return Ok(Attempt::Retry { was_forwarded: true });
+            }
             Ok(RefreshResult::Feed(feed)) if feed.status.trouble.is_none() => {
                 NegativeEntry::Unshareable(feed.unshared.unwrap_or(Unshared::FetchFailed))
             }

@@ -33,6 +33,8 @@ pub enum CacheEntry {
 pub enum RefreshResult {
     /// The feed may be failing or suspended.
     Feed(Arc<CachedFeed>),
+    /// A resync took this from a shared store and didn't ask the origin, so it may be stale.
+    Reloaded(Arc<CachedFeed>),
     /// The request must be looked up again, as when the origin has begun to vary the feed by a header.
     Superseded,
     /// No feed is cached under this key, and the fetch brought none.

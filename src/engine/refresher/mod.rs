@@ -79,7 +79,7 @@ impl Refresher {
             Some(CacheEntry::Feed(feed)) => Some(feed),
             None => None,
         };
-        let demand = reason.demand();
+        let (demand, is_resync) = (reason.demand(), matches!(reason, RefreshReason::Resync));
         let is_fresh = |feed: &CachedFeed| self.cache.satisfies(feed, demand, &target.settings, self.clock.now());
         let suffices = |stored: &CachedFeed| match reason {
             RefreshReason::Backfilled { .. } => false,
@@ -92,7 +92,8 @@ impl Refresher {
             FetchTurn::Abandon => RefreshResult::Superseded,
             FetchTurn::Skip(feed) => {
                 self.listeners.emit(FeedEvent::Loaded { target: &target, feed: &feed });
-                RefreshResult::Feed(self.cache.put(feed))
+                let feed = self.cache.put(feed);
+                if is_resync { RefreshResult::Reloaded(feed) } else { RefreshResult::Feed(feed) }
             }
             FetchTurn::Fetch { cached, is_in_doubt, has_lease } => {
                 let fetch = Box::pin(self.revalidator.revalidate(&target, cached, reason, is_in_doubt, &progress));
@@ -128,8 +129,11 @@ impl Refresher {
                         (newest, is_extended) = (feed, false);
                         flight = self.refresh(target, RefreshReason::Stale(demand));
                     }
-                    Ok(RefreshResult::Feed(_) | RefreshResult::Superseded) => return Revalidation::Superseded,
+                    Ok(RefreshResult::Reloaded(feed)) if !feed.is_suspended() => {
+                        (newest, flight) = (feed, self.refresh(target, RefreshReason::Stale(demand)));
+                    }
                     Ok(RefreshResult::Uncacheable(_)) | Err(_) => return Revalidation::Unavailable,
+                    Ok(_) => return Revalidation::Superseded,
                 },
                 () = &mut timeout, if can_serve_stale => {
                     if self.is_worth_waiting(&flight, began) {
@@ -192,8 +196,8 @@ impl Refresher {
             {
                 Revalidation::Done(after)
             }
-            Some(RefreshResult::Feed(_) | RefreshResult::Superseded) => Revalidation::Superseded,
             Some(RefreshResult::Uncacheable(_)) => Revalidation::Unavailable,
+            Some(_) => Revalidation::Superseded,
         }
     }
 
@@ -206,14 +210,17 @@ impl Refresher {
         }
     }
 
-    /// Waits for a refresh that begins after this call.
+    /// Waits for a refresh that begins after this call. What the store has will do, and is returned as a `Feed`.
     pub async fn resync(self: Arc<Self>, target: Target) -> Option<RefreshResult> {
         let mut flight = self.refresh(&target, RefreshReason::Resync);
         if !flight.is_leader {
             flight.wait().await;
             flight = self.refresh(&target, RefreshReason::Resync);
         }
-        flight.result().await.ok()
+        match flight.result().await.ok()? {
+            RefreshResult::Reloaded(feed) => Some(RefreshResult::Feed(feed)),
+            result => Some(result),
+        }
     }
 
     /// Runs `work` while the feed has no refresh in flight, so that none writes back what it had read before.
