@@ -109,6 +109,7 @@ async fn a_locked_store_means_full_feeds_until_it_is_released() {
 
     drop(intruder);
     expect_recovery(&get, &origin, &mut blog, &first, &unstored).await;
+    program.logged(&["WARN", "a version that the store lacks", "all items are sent again"]).await;
 }
 
 #[tokio::test]

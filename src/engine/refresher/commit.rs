@@ -205,6 +205,9 @@ impl Committer {
         if let Some(why) = head.opaque {
             tracing::warn!(feed = %key, "readers get the whole feed, which cannot be cut safely: {why}");
         }
+        if new.was_bypassed && earlier_size.is_some() {
+            tracing::warn!(feed = %key, "readers were sent a version that the store lacks, so all items are sent again");
+        }
         if let Some(churn) = churn {
             tracing::warn!(feed = %key, "new posts don't explain the feed's changes; {churn}");
         }

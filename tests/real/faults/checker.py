@@ -5,16 +5,18 @@ import threading
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from .blog import Blog
 
 ITEM = re.compile(rb"<item><guid[^>]*>[^#<]*#(\d+)</guid><title>Revision (\d+)<.*?</item>", re.DOTALL)
 OWNER = re.compile(rb"<channel><title>([^<]*)<|<guid[^>]*>([^#<]*)#")
 EDITION = re.compile(rb"<description>Edition (\d+)<")
+TROUBLE = re.compile(r"(\S+Z) +(?:ERROR|WARN .*so all items are sent again feed=(\S+))")
 
 # `refresh` counts from the end of a fetch, whose length a reader cannot see. Where it is zero, nothing is allowed.
 FETCH_ALLOWANCE = 10.0
-# Between an error in the log and the version that makes up for it.
+# How far a line in the log may be from the poll that it explains.
 LOG_LAG = 3.0
 
 
@@ -152,10 +154,10 @@ class Checker:
         self.awaiting_excuse += [(span, promise, f"{blog.name}, after {base}: {detail}") for promise, detail in broken]
         return []
 
-    def close(self, store_errors: list[float]) -> None:
+    def close(self, errors: list[float]) -> None:
         """A whole feed in place of a delta needs an error of the store between the reader's version and its poll."""
         for (since, until), promise, detail in self.awaiting_excuse:
-            if any(since - LOG_LAG <= error <= until + LOG_LAG for error in store_errors):
+            if any(since - LOG_LAG <= error <= until + LOG_LAG for error in errors):
                 self.count("whole for the store")
             else:
                 self.blame(promise, detail)
@@ -174,6 +176,21 @@ class Checker:
         if following is None:
             return False
         return all(min(each.posts) <= post for each in blog.editions[last : following + 1] if each.sent)
+
+
+def store_errors(log: str) -> list[float]:
+    """When a node logged an error, or made up for one by sending a feed's items again, which it may do once."""
+    moments: list[float] = []
+    made_up_for: set[str] = set()
+    for stamp, feed in TROUBLE.findall(log):
+        if not feed:
+            made_up_for.clear()
+        elif moments and feed not in made_up_for:
+            made_up_for.add(feed)
+        else:
+            continue
+        moments.append(datetime.fromisoformat(stamp).timestamp())
+    return moments
 
 
 def _publishers_posts(blog: Blog, number: int, answer: Answer) -> dict[int, int] | None:

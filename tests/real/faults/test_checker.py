@@ -5,7 +5,7 @@ import time
 import pytest
 
 from .blog import WINDOW, Blog
-from .checker import Answer, Checker, Copy
+from .checker import Answer, Checker, Copy, store_errors
 
 
 class Story:
@@ -67,6 +67,13 @@ def test_only_an_error_of_the_store_excuses_a_whole_feed(story: Story, ago: floa
     story.answer(200, story.blog.send()[1])
     story.checker.close([time.monotonic() - ago])
     assert [promise for promise, _ in story.checker.violations] == broken
+
+
+def test_an_error_excuses_one_resending_of_each_feed() -> None:
+    resent = " WARN readers were sent a version that the store lacks, so all items are sent again feed="
+    lines = [f"{resent}a", "ERROR down", f"{resent}a", f"{resent}b", f"{resent}a", " WARN other", "ERROR", f"{resent}a"]
+    log = "".join(f"1970-01-01T00:00:0{second}.0Z {line}\n" for second, line in enumerate(lines))
+    assert store_errors(log) == [1, 2, 3, 6, 7]
 
 
 def test_a_stored_version_must_stay_a_base(story: Story) -> None:

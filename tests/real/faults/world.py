@@ -2,20 +2,18 @@
 
 import os
 import random
-import re
 import socket
 import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from datetime import datetime
 from pathlib import Path
 
 from harness import Proxy
 
 from .blog import Blog
-from .checker import Checker
+from .checker import Checker, store_errors
 from .origin import Origin
 from .reader import PRIVATE, PUBLIC, Reader
 
@@ -110,9 +108,8 @@ class World:
 
     def logged_errors(self) -> list[float]:
         """When, by the monotonic clock."""
-        logs = "".join(node.log.read_text() for node in self.nodes)
         shift = time.monotonic() - time.time()
-        return [datetime.fromisoformat(stamp).timestamp() + shift for stamp in re.findall(r"(\S+Z) ERROR", logs)]
+        return [moment + shift for node in self.nodes for moment in store_errors(node.log.read_text())]
 
     def _write(self) -> None:
         pace = random.Random(SEED)
