@@ -13,7 +13,10 @@ pub trait Leases: Send + Sync {
     /// Takes or extends a lease, for `span` by the store's own clock. The result is false if another process has it.
     async fn acquire(&self, lease: Lease<'_>, span: Duration) -> Result<bool, StoreError>;
 
-    /// Gives a lease up, if this process still has it.
+    /// As `acquire`, but if another process has the lease, this one joins the queue to which it is handed on.
+    async fn acquire_or_queue(&self, lease: Lease<'_>, span: Duration) -> Result<bool, StoreError>;
+
+    /// Gives up a lease, or a place in its queue. The next in the queue has it for the rest of its span.
     async fn release(&self, lease: Lease<'_>);
 }
 

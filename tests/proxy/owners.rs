@@ -1,5 +1,7 @@
 //! The engine's parts, the jobs and the proxy, each without the layers above it.
 
+mod fleet;
+
 use std::path::Path;
 use std::sync::Arc;
 
@@ -33,7 +35,7 @@ use crate::rig::{Blog, DAY, FEED, HOST, Origin, Page, REFRESH, RequestBuilder, S
 
 const MEMORY: u64 = 1 << 20;
 
-/// An engine on a SQLite file, with no proxy, job or listener.
+/// An engine, by default on a SQLite file, with no proxy, job or listener.
 struct Parts {
     engine: Engine,
     origin: Origin,
@@ -44,12 +46,20 @@ struct Parts {
 
 impl Parts {
     async fn new(blog: &Blog, settings: &str) -> Self {
+        Self::with_store(blog, settings, None).await
+    }
+
+    async fn with_store(blog: &Blog, settings: &str, store: Option<Arc<dyn Store>>) -> Self {
         let (origin, time, folder) = (Origin::start().await, ManualClock::new(START), tempfile::tempdir().unwrap());
         origin.serve(FEED, blog.page());
         let toml = format!("[[upstream]]\nurl = \"{}\"\n{settings}", origin.url());
         let config = Config::parse(toml.as_bytes(), &Path::join(folder.path(), "proxy.toml")).unwrap();
-        let (store, clock) = (store::open(&config.store).await.unwrap(), Clock::Manual(time.clone()));
-        let engine = Engine::new(Upstreams::new(config, &clock).unwrap(), store.into(), clock);
+        let store = match store {
+            Some(store) => store,
+            None => store::open(&config.store).await.unwrap().into(),
+        };
+        let clock = Clock::Manual(time.clone());
+        let engine = Engine::new(Upstreams::new(config, &clock).unwrap(), store, clock);
         let target = engine.upstreams.target(Key::new("http", HOST, FEED, None, None));
         Self { engine, origin, time, target, _folder: folder }
     }

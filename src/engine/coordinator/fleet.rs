@@ -11,7 +11,7 @@ use crate::engine::cache::BodyCache;
 use crate::engine::feed::{CachedFeed, Version};
 use crate::engine::target::Target;
 use crate::runtime::clock::Clock;
-use crate::store::{FeedLog, Lease, Leases, Stored};
+use crate::store::{FeedLog, Lease, Leases, StoreError, Stored};
 
 /// The lease is short, so that the others take over from a dead node within the default `stale_wait`.
 const FETCH_LEASE: Duration = Duration::from_millis(1200);
@@ -64,13 +64,16 @@ impl Fleet {
         is_awaited: impl Fn() -> bool,
     ) -> FetchTurn {
         let (lease, mut has_lease) = (Lease::Fetch(&target.key), false);
+        let (mut first_seen, mut is_queued) = (None, false);
         // The store is read once more with the lease in hand, because its last holder may just have committed.
         loop {
-            let reloaded = self.reload(target, cached).await;
+            let stored = self.load(target).await;
+            let last_fetch = stored.as_ref().ok().and_then(|stored| Some(stored.as_ref()?.status.tried));
+            let reloaded = self.reconcile(target, cached, stored);
             if let Reloaded::Confirmed(feed) = &reloaded
                 && suffices(feed)
             {
-                if has_lease {
+                if has_lease || is_queued {
                     self.leases.release(lease).await;
                 }
                 return FetchTurn::Skip(Arc::clone(feed));
@@ -80,9 +83,16 @@ impl Fleet {
             if has_lease {
                 return FetchTurn::Fetch { cached, is_in_doubt, has_lease };
             }
-            let last_fetch = cached.as_ref().map(|feed| feed.status.tried);
+            // Another node's fetch has ended and won't do. A busy node takes the lease again at once, so polls alone
+            // might never find it free.
+            is_queued |= *first_seen.get_or_insert(last_fetch) != last_fetch;
             for _ in 0..POLLS_PER_RELOAD {
-                match self.leases.acquire(lease, FETCH_LEASE).await {
+                let poll = if is_queued {
+                    self.leases.acquire_or_queue(lease, FETCH_LEASE)
+                } else {
+                    self.leases.acquire(lease, FETCH_LEASE)
+                };
+                match poll.await {
                     Ok(true) => {
                         self.backoffs.reset(&target.key);
                         has_lease = true;
@@ -133,11 +143,23 @@ impl Fleet {
     }
 
     pub(super) async fn reload(&self, target: &Target, cached: Option<Arc<CachedFeed>>) -> Reloaded {
-        let stored = match self.log.load(&target.key).await {
-            Ok(Stored::Feed(record)) => Some(Arc::new(CachedFeed::from_record(target, *record))),
-            Ok(Stored::Nothing | Stored::Varies(_)) => None,
-            Err(_) => return Reloaded::InDoubt(cached),
-        };
+        self.reconcile(target, cached, self.load(target).await)
+    }
+
+    async fn load(&self, target: &Target) -> Result<Option<Arc<CachedFeed>>, StoreError> {
+        Ok(match self.log.load(&target.key).await? {
+            Stored::Feed(record) => Some(Arc::new(CachedFeed::from_record(target, *record))),
+            Stored::Nothing | Stored::Varies(_) => None,
+        })
+    }
+
+    fn reconcile(
+        &self,
+        target: &Target,
+        cached: Option<Arc<CachedFeed>>,
+        stored: Result<Option<Arc<CachedFeed>>, StoreError>,
+    ) -> Reloaded {
+        let Ok(stored) = stored else { return Reloaded::InDoubt(cached) };
         let Some(cached) = cached else { return stored.map_or(Reloaded::InDoubt(None), Reloaded::Confirmed) };
         let Some(head) = cached.version.head() else { return Reloaded::InDoubt(Some(cached)) };
         match stored {

@@ -68,6 +68,10 @@ impl Leases for Sqlite {
         Ok(true)
     }
 
+    async fn acquire_or_queue(&self, _: Lease<'_>, _: Duration) -> Result<bool, StoreError> {
+        Ok(true)
+    }
+
     async fn release(&self, _: Lease<'_>) {}
 }
 

@@ -50,18 +50,27 @@ impl Catalog for Valkey {
     }
 }
 
+impl Valkey {
+    async fn claim(&self, lease: Lease<'_>, span: Duration, queues: bool) -> Result<bool, StoreError> {
+        let millis = u32::try_from(span.as_millis()).unwrap_or(u32::MAX).max(1);
+        let call = Call::lease("claim", lease).on(LEASE, ("claim", LEASE, self.holder, millis, queues));
+        Ok(self.call::<(bool,)>(call).await?.0)
+    }
+}
+
 #[async_trait]
 impl Leases for Valkey {
     async fn acquire(&self, lease: Lease<'_>, span: Duration) -> Result<bool, StoreError> {
-        let millis = u32::try_from(span.as_millis()).unwrap_or(u32::MAX).max(1);
-        let call = Call::lease("claim", lease).on(LEASE, ("stop_if_held", LEASE, self.holder));
-        Ok(self.call::<(bool,)>(call.on(LEASE, ("read", "SET", LEASE, self.holder, "PX", millis))).await?.0)
+        self.claim(lease, span, false).await
+    }
+
+    async fn acquire_or_queue(&self, lease: Lease<'_>, span: Duration) -> Result<bool, StoreError> {
+        self.claim(lease, span, true).await
     }
 
     async fn release(&self, lease: Lease<'_>) {
-        let call = Call::lease("release", lease).on(LEASE, ("stop_if_held", LEASE, self.holder));
         // If this fails, the lease runs out.
-        self.call::<()>(call.on(LEASE, ("write", "DEL", LEASE))).await.ok();
+        self.call::<()>(Call::lease("release", lease).on(LEASE, ("release", LEASE, self.holder))).await.ok();
     }
 }
 

@@ -62,8 +62,31 @@ function steps.range(...)
   end
 end
 
+-- A lease names its holder, and then the nodes that queue for it. This gives those other than `node`, and its place.
+local function read_lease(key, node)
+  local others, place = {}, nil
+  for each in (redis.call('GET', NAMES[tonumber(key)]) or ''):gmatch('%d+') do
+    if each == node then place = #others + 1 else others[#others + 1] = each end
+  end
+  return others, place
+end
+
 -- These writes are conditional by nature. Every node makes them on the same keys, so retrying could starve one.
-function steps.stop_if_held(key, holder) return (redis.call('GET', NAMES[tonumber(key)]) or holder) ~= holder and { 0 } end
+function steps.claim(key, node, millis, queues)
+  local others, place = read_lease(key, node)
+  if place == 1 or #others == 0 then
+    steps.write('SET', key, table.concat({ node, unpack(others) }, ' '), 'PX', millis)
+    return { 1 }
+  end
+  if queues == '1' and not place then steps.write('SET', key, table.concat(others, ' ') .. ' ' .. node, 'KEEPTTL') end
+  return { 0 }
+end
+
+function steps.release(key, node)
+  local others, place = read_lease(key, node)
+  if not place then return end
+  if #others == 0 then steps.write('DEL', key) else steps.write('SET', key, table.concat(others, ' '), 'KEEPTTL') end
+end
 
 function steps.rescore(key, up_to, score, limit)
   for _, member in ipairs(redis.call('ZRANGE', NAMES[tonumber(key)], '-inf', up_to, 'BYSCORE', 'LIMIT', 0, limit)) do
