@@ -326,6 +326,18 @@ async fn while_the_store_is_down_nodes_serve_full_feeds_with_a_tag_that_is_no_ba
 
 #[tokio::test]
 #[ignore = "needs valkey-server"]
+async fn while_the_store_is_down_a_node_with_a_fresh_copy_asks_the_origin_about_an_unknown_tag() {
+    let (mut blog, mut rig, _) = fleet().await;
+    rig.valkey_mut().kill();
+    rig.serve(blog.publish(1));
+    rig.advance(SECOND);
+    let unstored = rig.on(0).get(FEED).having("\"00000000000\"").await;
+    assert_eq!(unstored.full(), [4, 3, 2, 1]);
+    assert_eq!(rig.on(1).get(FEED).having(unstored.tag()).await.status, 304);
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server"]
 async fn a_node_starts_while_the_store_is_down() {
     let (mut blog, mut rig, _) = fleet().await;
     rig.valkey_mut().kill();

@@ -27,6 +27,7 @@ class Copy:
     blog: Blog
     edition: int = -1
     posts: dict[int, int] = field(default_factory=dict)
+    dated: bool = True  # As `Answer.dated`, of the answer that brought this edition.
 
 
 @dataclass
@@ -104,10 +105,9 @@ class Checker:
         broken = []
         base, edition = copy.edition, blog.editions[number]
         is_older = number < base or any(revision < copy.posts.get(post, 0) for post, revision in posts.items())
-        # A node cannot know that it is behind a reader who names nothing.
-        if is_older and (answer.named_version or not self.several_nodes):
+        if is_older and not self._cannot_know_it_is_behind(copy, answer):
             broken.append(("never backwards", f"edition {number} with {posts}"))
-        copy.edition = number
+        copy.edition, copy.dated = number, answer.dated
         copy.posts |= posts
         if lacking := [post for post, revision in edition.posts.items() if copy.posts.get(post, -1) < revision]:
             broken.append(("1", f"edition {number} leaves it without the newest form of {lacking}"))
@@ -124,6 +124,11 @@ class Checker:
         if not answer.dated and not blog.visitor:
             self.figures["undated"] += 1
         return broken
+
+    def _cannot_know_it_is_behind(self, copy: Copy, answer: Answer) -> bool:
+        """A node learns of another's version only from a reader who names it, and only if the store has it."""
+        is_unstored = not copy.blog.visitor and (not copy.dated or (copy.blog, copy.edition) in self.lost)
+        return self.several_nodes and (not answer.named_version or is_unstored)
 
     def _late(self, copy: Copy, answer: Answer) -> list[tuple[str, str]]:
         blog = copy.blog

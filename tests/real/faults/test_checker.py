@@ -118,3 +118,15 @@ def test_an_earlier_edition_is_wrong_even_while_the_origin_fails(story: Story) -
     story.blog.failed_until = float("inf")
     assert story.delta(12) == set()
     assert story.answer(200, story.blog.document(0)) == {"never backwards"}
+
+
+@pytest.mark.parametrize("several_nodes", [False, True])
+@pytest.mark.parametrize("stored", [False, True])
+def test_only_another_node_may_be_behind_a_version_that_was_never_stored(
+    story: Story, several_nodes: bool, stored: bool
+) -> None:
+    story.checker.several_nodes, story.blog.refresh = several_nodes, 60
+    story.blog.publish()
+    story.checker.judge(story.copy, Answer(200, story.blog.send()[1], time.monotonic(), dated=stored))
+    broken = set() if several_nodes and not stored else {"never backwards"}
+    assert story.answer(200, story.blog.document(0), asked=False) == broken
