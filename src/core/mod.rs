@@ -3,6 +3,7 @@
 //! Nothing here does I/O or reads a clock. Callers pass in the bytes and the time.
 
 pub mod codec;
+pub mod cost;
 pub mod digest;
 pub mod feed;
 pub mod history;

@@ -72,8 +72,7 @@ impl Certificates {
         let builder = ServerConfig::builder_with_provider(trust::provider()).with_safe_default_protocol_versions()?;
         let mut config = builder.with_no_client_auth().with_cert_resolver(Arc::<Self>::clone(self));
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into(), b"http/1.0".into(), CHALLENGE_PROTOCOL.into()];
-        #[allow(deprecated, reason = "ring is our provider")]
-        let ticketer = rustls::crypto::ring::Ticketer::new()?;
+        let ticketer = rustls::crypto::aws_lc_rs::Ticketer::new()?;
         config.ticketer = ticketer;
         // A poller makes one connection at a time, and each ticket costs it bytes.
         config.send_tls13_tickets = 1;

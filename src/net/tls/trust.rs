@@ -22,9 +22,8 @@ pub enum TlsError {
     Setup(#[from] rustls::Error),
 }
 
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is the provider that builds anywhere")]
 pub fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    Arc::new(rustls::crypto::aws_lc_rs::default_provider())
 }
 
 /// Trusts the authorities in the PEM file `ca` and no others; without one, the system's.

@@ -59,9 +59,8 @@ impl Site {
         })
     }
 
-    #[allow(deprecated, reason = "ring is the provider that the proxy is built with")]
     pub fn client(&self, protocol: &str) -> TlsConnector {
-        let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
+        let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
         let builder = builder.with_safe_default_protocol_versions().unwrap();
         let mut config = builder.with_root_certificates(self.roots.clone()).with_no_client_auth();
         config.alpn_protocols = vec![protocol.into()];

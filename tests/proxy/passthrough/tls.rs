@@ -18,12 +18,11 @@ async fn secure(origin: &Origin, name: &str) -> (String, String) {
     secure_as(origin, rcgen::CertificateParams::new([name.to_owned()]).unwrap()).await
 }
 
-#[allow(deprecated, reason = "ring is the provider that the proxy is built with")]
 async fn secure_as(origin: &Origin, params: rcgen::CertificateParams) -> (String, String) {
     let key = rcgen::KeyPair::generate().unwrap();
     let certificate = params.self_signed(&key).unwrap();
     let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
-    let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+    let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_no_client_auth()
