@@ -30,7 +30,7 @@ use toml::de::{DeTable, DeValue};
 pub use crate::core::history::Hints;
 pub use crate::core::http::host::bare_host;
 pub use crate::core::policy::purge::{Purge, Token};
-pub use crate::core::policy::settings::{RedirectForm, Settings, Throttle};
+pub use crate::core::policy::settings::{CatchUp, RedirectForm, Settings, Throttle};
 pub use error::ConfigError;
 pub use store::{ServerUrl, Storage};
 pub use tables::{Addresses, Admin, Limits, Log, LogFormat};

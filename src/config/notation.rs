@@ -17,7 +17,9 @@ use url::Url;
 
 use super::error::Invalid;
 use super::units::{self, choice};
-use super::{Address, Addresses, Hints, LogFormat, RedirectForm, ServerUrl, Throttle, Token, Upstream, tls, upstream};
+use super::{
+    Address, Addresses, CatchUp, Hints, LogFormat, RedirectForm, ServerUrl, Throttle, Token, Upstream, tls, upstream,
+};
 use crate::core::policy::patterns::{Agents, Names, Pattern};
 use crate::core::policy::settings::Destination;
 
@@ -71,6 +73,7 @@ notations! { input;
     PeriodOrForever(Duration) = quantity(input, |text| units::duration_or("forever", text));
     Timeout(Duration) = quantity(input, units::duration).and_then(above_zero);
     TimeoutOrNever(Duration) = quantity(input, |text| units::duration_or("never", text)).and_then(above_zero);
+    PeriodOrOff(Option<Duration>) = quantity(input, units::duration_or_off)?.map(above_zero).transpose();
     PollInterval(Duration) = text(input, units::poll_interval);
 
     Size(u64) = quantity(input, units::size);
@@ -100,6 +103,7 @@ notations! { input;
     AcmeHost(String) = text(input, tls::acme_host);
     AcmeDirectory(String) = text(input, units::optional_url).map(|url| url.map_or(tls::LETS_ENCRYPT.into(), Url::into));
 
+    CatchUpChoice(CatchUp) = catch_up(input);
     HintsChoice(Hints) = text(input, units::hints);
     ThrottleChoice(Throttle) = one_of(input, &[("off", Throttle::Off), ("on", Throttle::On), ("dry-run", Throttle::DryRun)]);
     RedirectChoice(RedirectForm) = one_of(input, &[("http", RedirectForm::Http), ("xml", RedirectForm::Xml)]);
@@ -133,6 +137,15 @@ fn text<'de, D: Deserializer<'de>, T>(input: D, parse: impl Fn(&str) -> Result<T
 
 fn one_of<'de, D: Deserializer<'de>, T: Copy>(input: D, choices: &[(&str, T)]) -> Result<T, D::Error> {
     text(input, |text| choice(text, choices))
+}
+
+fn catch_up<'de, D: Deserializer<'de>>(input: D) -> Result<CatchUp, D::Error> {
+    match toml::Value::deserialize(input)? {
+        toml::Value::Boolean(false) => Ok(CatchUp::Off),
+        toml::Value::Boolean(true) => Ok(CatchUp::Deltas),
+        toml::Value::String(text) if text.eq_ignore_ascii_case("all") => Ok(CatchUp::All),
+        _ => Err(must_be("true or false, without quotes, or \"all\"")),
+    }
 }
 
 /// Like `text`, but a bare number goes to `parse` too, which knows what units to suggest.

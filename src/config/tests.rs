@@ -171,7 +171,7 @@ fn all_matching_rules_apply_and_the_most_specific_has_the_last_word() {
     let top = at("/news/top.xml?x");
     assert_eq!((top.refresh, top.ranked, top.deltas), (Some(Duration::from_secs(5)), true, true));
     assert_eq!(at("/news/all.xml").refresh, Some(Duration::from_secs(60)));
-    assert!(!at("/?cat=1&feed=rss2").catch_up);
+    assert_eq!(at("/?cat=1&feed=rss2").catch_up, CatchUp::Off);
     assert_eq!(*at("/"), Settings::default());
 }
 

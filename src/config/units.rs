@@ -43,6 +43,11 @@ pub fn duration_or(unlimited: &str, text: &str) -> Result<Duration, Invalid> {
     if text.eq_ignore_ascii_case(unlimited) { Ok(Duration::MAX) } else { duration(text) }
 }
 
+/// A duration, or the word that undoes a wider rule's.
+pub fn duration_or_off(text: &str) -> Result<Option<Duration>, Invalid> {
+    if text.eq_ignore_ascii_case("off") { Ok(None) } else { duration(text).map(Some) }
+}
+
 /// `ttl` counts in minutes, and a reader that is told to stay away for longer than a month may never return.
 pub fn poll_interval(text: &str) -> Result<Duration, Invalid> {
     Some(duration(text)?).filter(|span| (MINUTE..=31 * time::DAY).contains(span)).ok_or_else(|| {

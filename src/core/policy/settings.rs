@@ -54,8 +54,12 @@ macro_rules! with_settings {
             deltas: bool = true, Flag;
             /// Whether deltas go also to requests that show signs of a cache in front of the proxy.
             deltas_via_caches: bool = false, Flag;
-            /// Whether deltas include the items that have scrolled off.
-            catch_up: bool = true, Flag;
+            /// Which readers get the items that came and went since their last poll.
+            catch_up: CatchUp = CatchUp::Deltas, CatchUpChoice;
+            /// If set, a 200 holds only the items that arrived within this time of the newest.
+            window: Option<Duration> = None, PeriodOrOff;
+            /// With `window`, a 200 holds this many items at least.
+            window_items: usize = 5, Count<1, 1_000_000>;
             /// Whether the feed is a ranking, such as a front page, where an item that leaves was not withdrawn.
             ranked: bool = false, Flag;
             /// Whether cookies are dropped from requests for feeds and from their answers.
@@ -165,6 +169,16 @@ const PRIVATE_PARAMS: &str = "*token* key *_key *-key apikey feedkey authkey pas
     *secret* pass passwd password pwd sig *signature jwt session* sid phpsessid jsessionid";
 const IGNORE_PARAMS: &str = "utm_* fbclid gclid msclkid mc_cid mc_eid _ nocache cachebust cachebuster";
 const NO_DELTA_AGENTS: [&str; 5] = ["Planet/", "planetplanet.org", "gPodder", "Rome Client", "ROME/"];
+
+/// Which readers get the items that have scrolled off the origin's feed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CatchUp {
+    Off,
+    /// Those that ask for a delta.
+    Deltas,
+    /// All that name a version. Those that ask for no delta get them in a 200, after the current items.
+    All,
+}
 
 /// Whether repeated full downloads are refused. A dry run only counts what it would refuse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,7 +8,7 @@ use moka::sync::Cache;
 use super::RenderRequest;
 use super::documents::Documents;
 use super::sources::{Purpose, Sources};
-use crate::config::Settings;
+use crate::config::{CatchUp, Settings};
 use crate::core::digest::Digest;
 use crate::core::history::{self, DeltaRange, Live, Seq, Validator, VersionId};
 use crate::core::http::coding::Offer;
@@ -159,7 +159,11 @@ impl ItemDeltas {
         let source = self.sources.lock(&feed, Purpose::Deltas, &settings).await?;
         let (at, contents) = (source.head.version_id(), &source.contents);
         let left_since = clock.now() - settings.retention;
-        let filter = DepartedFilter { left_since, scrolled_off: settings.catch_up, withdrawn: settings.tombstones };
+        let filter = DepartedFilter {
+            left_since,
+            scrolled_off: settings.catch_up != CatchUp::Off,
+            withdrawn: settings.tombstones,
+        };
         let page =
             if keeps_all { None } else { self.page_end(&feed, &contents.live, base, at, filter, &settings).await? };
         let (stop, page_end) = page.unzip();
