@@ -1,5 +1,7 @@
 //! `deltafeed bench`: what the proxy saves on a feed's history.
 
+mod log;
+
 use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -67,9 +69,14 @@ pub struct Args {
     /// Follow links and redirects to private, loopback and link-local addresses
     #[arg(long)]
     allow_private: bool,
+    #[command(flatten)]
+    log: log::Args,
 }
 
 pub fn run(args: &Args) -> Result<(), CommandError> {
+    if args.log.is_given() {
+        return log::run(&args.log, crate::core::cost::Transport::USUAL, args.json);
+    }
     // The proxy's warnings would be about the recorded origin's troubles.
     logging::start_log(LevelFilter::ERROR);
     args.html.iter().chain(&args.svg).try_for_each(|path| check_output_path(path))?;

@@ -25,6 +25,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::csv::{feeds_csv, readers_csv};
+pub use agent::{ReaderName, UserAgent};
 use aggregates::Aggregates;
 use file::{read, write};
 use flusher::{FEEDS_PER_FLUSH, Flusher};

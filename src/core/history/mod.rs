@@ -33,6 +33,7 @@ pub use item::{ChangePosition, ChangeRecord, Departed, DepartedRecord, Live, Rem
 pub use journal::{Event, Journal};
 pub use renames::Renames;
 pub use retraction::Retraction;
+pub use rhythm::PostingHistory;
 
 use crate::core::digest::Digest;
 use crate::core::feed::{Document, Fingerprints, Flaw, Format, Item, ItemId, Opaque, PublisherHints, Span, Unusable};

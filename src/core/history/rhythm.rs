@@ -60,7 +60,7 @@ impl PostingHistory {
         }
     }
 
-    fn add_posts(&mut self, dates: impl Iterator<Item = Time>, now: Time) {
+    pub fn add_posts(&mut self, dates: impl Iterator<Item = Time>, now: Time) {
         let mut posts: Vec<Time> = dates.map(|date| date.min(now)).chain(self.posts.iter().copied()).collect();
         posts.sort_unstable_by(|a, b| b.cmp(a));
         posts.dedup();
@@ -82,7 +82,7 @@ impl PostingHistory {
         (normal, longest.saturating_mul(2).clamp(4 * DAY, 180 * DAY))
     }
 
-    pub(super) fn interval(&self, silence: Duration, longest: Duration) -> Duration {
+    pub fn interval(&self, silence: Duration, longest: Duration) -> Duration {
         let (normal, usual_silence) = self.usual();
         in_minutes(normal + silence.saturating_sub(usual_silence) / BACKOFF_DIVISOR).min(longest)
     }

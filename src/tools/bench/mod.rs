@@ -5,6 +5,7 @@ mod counts;
 mod history;
 mod input;
 pub mod kind;
+pub mod log;
 pub mod origin;
 pub mod poller;
 mod reader;

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 pub use chart::summary as svg;
 pub use html::html;
-pub use tables::{Table, grouped};
+pub use tables::{Table, grouped, size};
 pub use text::{table, text};
 
 use super::Plan;
