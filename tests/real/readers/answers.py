@@ -24,11 +24,12 @@ class Answers:
         reader.poll()
         return self._next()
 
-    def look(self) -> None:
-        """Another subscriber's poll, which shows the proxy the current version."""
+    def look(self) -> bytes:
+        """A new subscriber's poll, which shows the proxy the current version."""
         with urlopen(self.proxy.url + PATH, timeout=30) as answer:
-            answer.read()
+            body: bytes = answer.read()
         assert self._next() == 200
+        return body
 
     def _next(self) -> int:
         # A line can trail its answer.

@@ -66,15 +66,16 @@ FORMATS: dict[str, tuple[str, Callable[[Posts], str]]] = {
 
 
 class Blog:
-    def __init__(self, origin: Origin, form: str = "rss") -> None:
+    def __init__(self, origin: Origin, form: str = "rss", length: int = WINDOW) -> None:
         self.origin = origin
+        self.length = length
         self.posts: dict[int, str] = {}
         media_type, self.render = FORMATS[form]
         origin.headers["Content-Type"] = f"{media_type}; charset=utf-8"
 
     @property
     def window(self) -> Posts:
-        return sorted(self.posts.items(), reverse=True)[:WINDOW]
+        return sorted(self.posts.items(), reverse=True)[: self.length]
 
     def publish(self, *posts: int) -> None:
         self.posts.update((post, text(post)) for post in posts)

@@ -28,6 +28,10 @@ class Reader(ABC):
         self.url = url
         self.subscribe()
 
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
     @abstractmethod
     def subscribe(self) -> None: ...
 
@@ -38,11 +42,16 @@ class Reader(ABC):
     @abstractmethod
     def items(self) -> Items: ...
 
+    def close(self) -> None:  # noqa: B027 - most readers hold nothing between polls
+        """Give up what it holds between polls."""
+
+    def environment(self) -> dict[str, str]:
+        """A bare one, which keeps the user's own settings and proxies out."""
+        return {"HOME": str(self.folder), "PATH": os.environ["PATH"], "LC_ALL": "C.UTF-8"}
+
     def run(self, *command: str, check: bool = True) -> str:
-        # A bare environment keeps the user's own settings and proxies out.
-        env = {"HOME": str(self.folder), "PATH": os.environ["PATH"], "LC_ALL": "C.UTF-8"}
         done = subprocess.run(
-            command, cwd=self.folder, env=env, capture_output=True, text=True, timeout=60, check=False
+            command, cwd=self.folder, env=self.environment(), capture_output=True, text=True, timeout=60, check=False
         )
         assert done.returncode == 0 or not check, done.stdout + done.stderr
         return done.stdout
@@ -151,3 +160,15 @@ class SimplePie(Reader):
 
     def items(self) -> Items:
         return self.shown
+
+
+class SimplePieWithStore(SimplePie):
+    """As under a program that keeps what SimplePie has shown it."""
+
+    keeps_absent_items = True
+
+    def poll(self) -> None:
+        kept = dict(self.shown)
+        super().poll()
+        assert len(dict(self.shown)) == len(self.shown), "an item came twice"
+        self.shown = sorted((kept | dict(self.shown)).items())
