@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 import sqlite3
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -36,7 +37,8 @@ Scenario = AbstractContextManager[World]
 def report(capsys: pytest.CaptureFixture[str]) -> Callable[[str], None]:
     def show(line: str) -> None:
         with capsys.disabled():
-            print(f"\n{line}", end=" ")
+            # pytest-xdist drops a worker's standard output.
+            print(f"\n{line}", end=" ", file=sys.stderr, flush=True)
 
     return show
 
@@ -209,6 +211,7 @@ def test_three_nodes_outlive_a_node_and_a_primary(scenario: Scenario) -> None:
         assert primary not in cluster.primaries()
 
 
+@pytest.mark.alone
 def test_floods_under_a_memory_cap_leave_real_feeds_their_deltas(scenario: Scenario) -> None:
     cap, feeds, store_size = 384 * MIB, 500, 32 * MIB
     connections = min(FLOOD // 2, 10_000)
@@ -255,6 +258,7 @@ def test_floods_under_a_memory_cap_leave_real_feeds_their_deltas(scenario: Scena
         assert flood.peak_rss(node) < cap
 
 
+@pytest.mark.alone
 def test_podcasts_in_crowds_lose_nothing_within_twice_the_memory(tmp_path: Path, report: Callable[[str], None]) -> None:
     began, checker = time.monotonic(), LoadChecker()
     try:
@@ -279,6 +283,7 @@ def test_podcasts_in_crowds_lose_nothing_within_twice_the_memory(tmp_path: Path,
     assert checker.figures["refused"], "memory never ran out"
 
 
+@pytest.mark.alone
 def test_podcasts_wait_for_a_hung_disk_and_pages_do_not(tmp_path: Path) -> None:
     checker = LoadChecker()
     with hosting(tmp_path, checker) as host, ThreadPoolExecutor(1) as pool:
@@ -301,6 +306,7 @@ def test_podcasts_wait_for_a_hung_disk_and_pages_do_not(tmp_path: Path) -> None:
     assert not checker.violations, checker.summary()
 
 
+@pytest.mark.alone
 def test_a_crowd_of_polls_waits_for_a_slow_store_and_spares_the_origin(tmp_path: Path) -> None:
     checker = LoadChecker()
     with hosting(tmp_path, checker) as host, ThreadPoolExecutor(1) as pool:
