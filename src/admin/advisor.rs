@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::advice::catch_up::Shortening;
 use super::advice::churn::Churn;
 use super::advice::context::{FeedContext, ReaderBehaviour, UpstreamRef};
 use super::advice::unstable::Instability;
@@ -10,6 +11,8 @@ use super::api::Api;
 use super::inspect::Inspection;
 use super::report::Advice;
 use crate::core::codec::{self, Effort};
+use crate::core::cost::Server;
+use crate::core::history::StoredDocument;
 use crate::core::http::coding::Coding;
 use crate::core::policy::key::{FeedId, Key};
 use crate::core::time::{DAY, SECOND, Time};
@@ -75,6 +78,8 @@ impl<'a> Api<'a> {
         let may_analyse = row.size <= MAX_ANALYSED && row.suspended.is_none();
         let compared = if row.suspended.is_none() { self.churn(inspection, row.size).await } else { None };
         let (churn, instability) = compared.unwrap_or_default();
+        let items = versions.first().map_or(0, |version| version.summary.items);
+        let may_shorten = may_analyse && row.whole_only.is_none() && Shortening::may_help(settings, items);
         Ok(Some(FeedContext {
             now: self.now,
             key,
@@ -83,12 +88,14 @@ impl<'a> Api<'a> {
             settings,
             readers,
             has_hint: inspection.hint().is_some(),
-            items: versions.first().map_or(0, |version| version.summary.items),
+            items,
             versions: versions_since(versions, Time::from_seconds(row.since), self.now),
             opaque: inspection.head().and_then(|head| head.opaque),
             churn,
             instability,
             compresses_to: if may_analyse && !settings.compress { self.compresses_to(inspection).await } else { None },
+            shortening: if may_shorten { self.shortening(inspection).await } else { None },
+            server: if self.config.tls.is_some() { Server::Deltafeed } else { Server::Nginx },
             shares_path: removed::is_removed(row)
                 && removed::shares_path(row, &self.stats.feeds(removed::pattern(row), 0, NEIGHBOURS, self.now).await?),
         }))
@@ -116,6 +123,15 @@ impl<'a> Api<'a> {
             )
         };
         inspection.with_documents(self.engine, steps, find).await
+    }
+
+    async fn shortening(self, inspection: &Inspection) -> Option<Shortening> {
+        let (head, settings, now) = (inspection.head()?, Arc::clone(&inspection.settings), self.now);
+        let measure = move |mut documents: Vec<bytes::Bytes>| {
+            let stored = StoredDocument { bytes: documents.pop()?, media: head.media.clone() };
+            Shortening::of(&head.split(stored, &settings.ignore).ok()?, &settings, now)
+        };
+        inspection.with_documents(self.engine, 0, measure).await?
     }
 
     async fn compresses_to(self, inspection: &Inspection) -> Option<f64> {

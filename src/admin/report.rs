@@ -51,7 +51,7 @@ pub struct Advice {
     pub remedy: String,
     /// Lines to paste into the configuration, where any would help.
     pub config: Option<String>,
-    /// The estimated bytes saved in 30 days.
+    /// The estimated bytes saved on the wire in 30 days.
     pub saving: u64,
     /// What that figure takes for granted.
     pub assumes: String,

@@ -35,7 +35,8 @@ impl AccessRecord {
             wants_delta: context.is_some_and(|context| context.conditions.wants_delta),
             codings: context.map_or(Offer::IDENTITY, |context| context.conditions.offer),
         };
-        let Outcome { cache, kind, no_delta, degradation, feed, hint, would_throttle, .. } = answer.outcome;
+        let Outcome { cache, kind, no_delta, degradation, feed, hint, would_throttle, missed_items, .. } =
+            answer.outcome;
         let sample = RequestSample {
             time,
             outcome: kind,
@@ -46,6 +47,7 @@ impl AccessRecord {
             baseline: context.and_then(|context| baseline_size(answer, context)),
             forwarded: cache.is_forwarded(),
             would_throttle,
+            missed_items,
             hint,
             client,
         };

@@ -86,6 +86,10 @@ struct Rule {
 }
 
 impl PathRules {
+    pub fn uniform(settings: Settings) -> Self {
+        Self { base: Arc::new(settings), rules: Vec::new() }
+    }
+
     pub fn read(upstream: Node<'_>) -> Result<Self, Invalid> {
         let base = Layer::read(upstream)?.over(Settings::default());
         let mut rules = Vec::new();

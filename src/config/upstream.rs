@@ -84,6 +84,11 @@ pub struct Upstream {
 }
 
 impl Upstream {
+    /// Gives every path these settings.
+    pub fn set_settings(&mut self, settings: Settings) {
+        self.paths = PathRules::uniform(settings);
+    }
+
     /// `path` and `query` are as the request has them, still percent-encoded.
     pub fn settings(&self, path: &str, query: Option<&str>) -> Arc<Settings> {
         self.paths.settings(path, query)

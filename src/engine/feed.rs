@@ -133,11 +133,13 @@ impl CachedFeed {
                 tag: head.tag,
                 date: Some(head.date),
                 whole_only: NoDelta::of_document(head.opaque.is_some(), head.complete, response.no_transform),
+                short_feed: head.short_feed(),
             },
             None => CurrentVersion {
                 tag: Tag(Hasher::default().digest(version.body()).field("unlogged").finish().short()),
                 date: None,
                 whole_only: Some(NoDelta::StoreDown),
+                short_feed: None,
             },
         };
         let mut digest = Hasher::default();

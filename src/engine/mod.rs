@@ -39,7 +39,7 @@ pub use memory::{MAX_WAIT, OutgoingBodies, WorkQueue};
 pub use origin::Origin;
 use refresher::{Committer, Revalidator};
 pub use refresher::{Delay, RefreshReason, Refresher, Revalidation};
-pub use renderer::{ItemDelta, RenderRequest, RenderedView, Renderer, Representation, ViewError, Views};
+pub use renderer::{ItemDelta, RenderRequest, RenderedView, Renderer, Representation, Superset, ViewError, Views};
 pub use target::Target;
 pub use unshared::{Evidence, UnsharedFeed, UnsharedFeeds};
 pub use upstreams::{Snapshot, Upstreams};

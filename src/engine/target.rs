@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::origin::Origin;
 use crate::config::Settings;
-use crate::core::history::{Polling, Rules};
+use crate::core::history::{Polling, Rules, WindowSize};
+use crate::core::http::caching;
 use crate::core::policy::hints;
 use crate::core::policy::key::Key;
 use crate::core::policy::settings::DEFAULT_VERIFY;
@@ -21,9 +22,10 @@ pub struct Target {
 
 impl Target {
     pub(super) fn rules(&self, state: &FetchState) -> Rules {
-        let Settings { ranked, verify, tombstones, views, .. } = *self.settings;
+        let Settings { ranked, verify, tombstones, views, window, window_items, .. } = *self.settings;
         let archive = views.then(|| FeedUrl::new(self.key.public_url()).with("df-archive="));
         let filled = state.status.filled.filter(|_| views);
+        let window = window.filter(|_| !caching::has(&state.headers, "no-transform"));
         Rules {
             ranked,
             verify: verify.unwrap_or(DEFAULT_VERIFY),
@@ -31,6 +33,7 @@ impl Target {
             archive,
             filled,
             polling: self.polling(state),
+            window: window.map(|span| WindowSize { span, items: window_items }),
         }
     }
 

@@ -15,11 +15,13 @@ use crate::config::{Config, Settings, Upstream};
 use crate::core::http::conditions::Conditions;
 use crate::core::http::hops::{self, X_FORWARDED_HOST};
 use crate::core::http::list;
+use crate::core::policy::answer::{self, CurrentVersion, Decision};
 use crate::core::policy::key::{Key, SiteId, keyed_query};
+use crate::core::policy::privacy;
 use crate::core::policy::unshared::Unshared;
-use crate::core::policy::{answer, privacy};
-use crate::core::view::{BadView, View, is_view_parameter};
-use crate::engine::{Origin, Snapshot, Target};
+use crate::core::time::Time;
+use crate::core::view::{BadView, View, asks_for_full, is_full_parameter, is_view_parameter};
+use crate::engine::{CachedFeed, Origin, Snapshot, Target};
 use crate::net::body::Body;
 use crate::net::upstream::PSEUDONYM;
 
@@ -160,7 +162,24 @@ impl RequestContext {
     }
 
     fn keyed_query(&self) -> Option<Cow<'_, str>> {
-        keyed_query(self.request.uri.query(), &self.settings, |name| self.settings.views && is_view_parameter(name))
+        let Settings { views, window, .. } = *self.settings;
+        let is_ours = |name: &str| (views && is_view_parameter(name)) || (window.is_some() && is_full_parameter(name));
+        keyed_query(self.request.uri.query(), &self.settings, is_ours)
+    }
+
+    /// Whether the request is for the origin's whole document, and not for the short window.
+    pub fn wants_full(&self) -> bool {
+        self.settings.window.is_some() && self.request.uri.query().is_some_and(asks_for_full)
+    }
+
+    /// The feed's version, as it is served to this request.
+    pub fn current(&self, feed: &CachedFeed) -> CurrentVersion {
+        CurrentVersion { short_feed: feed.current.short_feed.filter(|_| !self.wants_full()), ..feed.current }
+    }
+
+    /// Decides how the request is answered if `feed` is still current.
+    pub fn decide(&self, feed: &CachedFeed, now: Time) -> Decision {
+        answer::choose(&self.for_policy(), self.current(feed), &self.settings, now)
     }
 
     /// Returns `None` if the request is for the feed itself.
@@ -215,7 +234,7 @@ fn settings_for(site: &Upstream, uri: &Uri) -> Arc<Settings> {
             return folded;
         }
     }
-    let keyed = keyed_query(uri.query(), &as_asked, is_view_parameter);
+    let keyed = keyed_query(uri.query(), &as_asked, |name| is_view_parameter(name) || is_full_parameter(name));
     if as_asked.private || keyed.as_deref() == uri.query() {
         as_asked
     } else {

@@ -11,7 +11,7 @@ use super::reply::{Reply, Resource};
 use super::view::ViewHandler;
 use crate::config::Throttle;
 use crate::core::http::coding::Coding;
-use crate::core::policy::answer::{self, Decision};
+use crate::core::policy::answer::{self, Decision, NoDelta};
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::degradation::Degradation;
 use crate::core::policy::status::Demand;
@@ -34,6 +34,8 @@ pub struct HitHandler {
     views: ViewHandler,
     downloads: DownloadLimiter,
     outgoing: Arc<OutgoingBodies>,
+    /// There are statistics, in which to count the items that readers miss.
+    counts_missed: bool,
     clock: Clock,
 }
 
@@ -42,7 +44,7 @@ pub fn wants_body(context: &RequestContext, feed: &CachedFeed, now: Time) -> boo
     let gets_304 = match context.view() {
         // Only making a view shows whether it has changed, so one that is asked for conditionally is taken not to have.
         Some(_) => answer::bases(&context.conditions).next().is_some(),
-        None => answer::choose(&context.for_policy(), feed.current, &context.settings, now) == Decision::NotModified,
+        None => context.decide(feed, now) == Decision::NotModified,
     };
     context.request.method == Method::GET && !gets_304
 }
@@ -58,6 +60,7 @@ impl HitHandler {
             views: ViewHandler { views: engine.renderer.views.clone(), backfill, clock: engine.clock.clone() },
             downloads: DownloadLimiter::default(),
             outgoing: engine.outgoing.clone(),
+            counts_missed: engine.upstreams.config().statistics().is_some(),
             clock: engine.clock.clone(),
         }
     }
@@ -103,8 +106,7 @@ impl HitHandler {
             feed = self.cache.reconfigure(&feed, &context.target(feed.key.clone()));
         }
         if self.coordinator.may_be_behind(&feed, &context.conditions) {
-            let gets_304 =
-                answer::choose(&context.for_policy(), feed.current, &context.settings, now) == Decision::NotModified;
+            let gets_304 = context.decide(&feed, now) == Decision::NotModified;
             let target = context.target(feed.key.clone());
             feed = match Box::pin(self.refresher.catch_up(target, &feed, &context.conditions, gets_304)).await {
                 Revalidation::Done(feed) | Revalidation::TimedOut(feed) => feed,
@@ -177,7 +179,7 @@ impl HitHandler {
         now: Time,
     ) -> Result<Answer, EngineError> {
         let (settings, request, headers) = (&context.settings, &context.request, &feed.headers.response);
-        let reply = Reply { context, headers, current: feed.current, resource: Resource::Feed, now };
+        let reply = Reply { context, headers, current: context.current(feed), resource: Resource::Feed, now };
         if let Some(refusal) = reply.failed_precondition() {
             return Ok(refusal);
         }
@@ -191,29 +193,47 @@ impl HitHandler {
             }
             would_throttle = true;
         }
-        let (mut answer, is_226) = match answer::choose(&context.for_policy(), feed.current, settings, now) {
-            Decision::NotModified => (reply.not_modified(), false),
-            decision => {
-                let request = RenderRequest {
-                    conditions: &context.conditions,
-                    settings,
-                    no_delta: if let Decision::Whole(why) = decision { Some(why) } else { None },
-                    needs_mark: context.for_policy().needs_mark(settings),
-                    codings: reply.codings(),
-                    codings_for_whole: reply.codings_for_whole(),
-                    byte_offers: answer::byte_offers(&context.for_policy(), headers, settings),
-                    now,
-                };
-                match self.renderer.render(feed, &request).await? {
-                    Representation::Whole(body, why) => (reply.whole(body, why), false),
-                    Representation::Dictionary(form, bytes) => (reply.with_dictionary(form, bytes), false),
-                    Representation::Items(delta) => (reply.items(delta), true),
-                    Representation::Vcdiff(base, form, bytes) => (reply.vcdiff(base, form, bytes), true),
-                }
-            }
+        let mut answer = match context.decide(feed, now) {
+            Decision::NotModified => reply.not_modified(),
+            Decision::Delta => self.answer_with_body(&reply, feed, None).await?,
+            Decision::Whole(why) => self.answer_with_body(&reply, feed, Some(why)).await?,
         };
+        let is_226 = answer.response.status() == StatusCode::IM_USED;
         // A 226 has no `max-age`, and so carries no hint.
         (answer.outcome.hint, answer.outcome.would_throttle) = (feed.hint.filter(|_| !is_226), would_throttle);
+        Ok(answer)
+    }
+
+    async fn answer_with_body(
+        &self,
+        reply: &Reply<'_>,
+        feed: &Arc<CachedFeed>,
+        no_delta: Option<NoDelta>,
+    ) -> Result<Answer, EngineError> {
+        let &Reply { context, headers, current, now, .. } = reply;
+        let (settings, may_add_items) = (&context.settings, current.whole_only.is_none() && !context.wants_full());
+        let request = RenderRequest {
+            conditions: &context.conditions,
+            settings,
+            no_delta,
+            needs_mark: context.for_policy().needs_mark(settings),
+            short_feed: current.short_feed,
+            catches_up: may_add_items && answer::catches_up_all(settings),
+            codings: reply.codings(),
+            codings_for_whole: reply.codings_for_whole(),
+            byte_offers: answer::byte_offers(&context.for_policy(), current, headers, settings),
+            now,
+        };
+        let mut answer = match self.renderer.render(feed, &request).await? {
+            Representation::Items(delta) => return Ok(reply.items(delta)),
+            Representation::Whole(body, why) => reply.whole(body, why),
+            Representation::Superset(body, why, superset) => reply.superset(body, why, superset),
+            Representation::Dictionary(form, bytes) => reply.with_dictionary(form, bytes),
+            Representation::Vcdiff(base, form, bytes) => reply.vcdiff(base, form, bytes),
+        };
+        if self.counts_missed && may_add_items && !request.catches_up && context.request.method == Method::GET {
+            answer.outcome.missed_items = self.renderer.catch_ups.missed(feed, &request).await.unwrap_or(0) as u64;
+        }
         Ok(answer)
     }
 }

@@ -96,6 +96,8 @@ pub struct Outcome {
     pub hint: Option<Duration>,
     /// `throttle = "dry-run"` let the request through.
     pub would_throttle: bool,
+    /// The items that came and went since the reader's version, and that it was not sent.
+    pub missed_items: u64,
 }
 
 /// A response, and how it came about.
@@ -118,6 +120,7 @@ impl Answer {
             lost_304: false,
             hint: None,
             would_throttle: false,
+            missed_items: 0,
         };
         Self { response, outcome }
     }

@@ -160,7 +160,7 @@ impl PrivateHandler {
         let mut answer = match context.conditions.tags.first().filter(|_| relay.is_our_304(&response)) {
             Some(named) => {
                 let headers = &response_headers(context, response.into_parts().0.headers, named.variant.is_some());
-                let current = CurrentVersion { tag: named.tag, date: None, whole_only: None };
+                let current = CurrentVersion { tag: named.tag, date: None, whole_only: None, short_feed: None };
                 Reply { context, headers, current, resource: Resource::Private, now: self.clock.now() }.not_modified()
             }
             None => relay.finish(response),
@@ -245,7 +245,7 @@ impl PrivateHandler {
         }
         let complete = document.parsed.as_ref().is_ok_and(|parsed| parsed.complete);
         let whole_only = NoDelta::of_document(document.parsed.is_err(), complete, shared.no_transform);
-        let current = CurrentVersion { tag, date: None, whole_only };
+        let current = CurrentVersion { tag, date: None, whole_only, short_feed: None };
         let reply = Reply { context, headers: &shared, current, resource: Resource::Private, now };
 
         let decision = answer::choose(&context.for_policy(), current, settings, now);

@@ -23,7 +23,7 @@ use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::headers::{self, ResponseHeaders};
 use crate::core::policy::relay::RelaySign;
 use crate::core::time::Time;
-use crate::engine::{EncodedBody, ItemDelta};
+use crate::engine::{EncodedBody, ItemDelta, Superset};
 use crate::net::body::Body;
 
 fn response(status: StatusCode, headers: HeaderMap, body: Body) -> Response<Body> {
@@ -90,15 +90,20 @@ impl Reply<'_> {
     }
 
     fn tag(&self, variant: Option<Variant>) -> EntityTag {
-        EntityTag { tag: self.current.tag, variant, weak: self.is_weak(), marked: false }
+        let derived = self.current.short_feed.is_some();
+        EntityTag { tag: self.current.tag, variant, weak: self.is_weak(), marked: false, derived }
     }
 
     fn range(&self) -> Option<&str> {
         let range = text(self.request(), &RANGE).filter(|_| self.context.request.method == Method::GET)?;
         let Some(validator) = self.request().get(IF_RANGE) else { return Some(range) };
-        // `If-Range` needs a strong match (RFC 9110 §13.1.5), and a date doesn't say which coding the client holds.
+        // `If-Range` needs a strong match (RFC 9110 §13.1.5), and a date doesn't say which coding the client holds,
+        // nor whether more items followed the current ones.
+        let has_one_form = self.codings() == Offer::IDENTITY
+            && self.current.short_feed.is_none()
+            && !answer::catches_up_all(&self.context.settings);
         let is_same_plain = (!self.is_weak() && *validator == self.tag(None).header())
-            || (self.codings() == Offer::IDENTITY && Some(validator) == self.last_modified().as_ref());
+            || (has_one_form && Some(validator) == self.last_modified().as_ref());
         is_same_plain.then_some(range)
     }
 
@@ -111,7 +116,7 @@ impl Reply<'_> {
     fn offers_dictionary(&self) -> bool {
         self.resource == Resource::Feed
             && self.headers.compressible
-            && answer::has_byte_deltas(&self.context.settings, self.headers)
+            && answer::has_byte_deltas(self.current, &self.context.settings, self.headers)
             && dictionary::may_use_dictionary(self.request())
     }
 
@@ -145,11 +150,13 @@ impl Reply<'_> {
         let mut headers = self.headers.for_not_modified();
         // The tag tells a cache which of its copies is still good, so it is the one that was listed (RFC 9111 §4.3.4).
         // A cache copies that tag into what it stores, so one that lists its own beside the reader's gets no mark.
-        let listed = self.context.conditions.tags.iter().filter(|named| named.tag == self.current.tag);
+        let listed = self.context.conditions.tags.iter().filter(|named| self.current.has_same_200(named.tag));
         let named = listed.min_by_key(|named| named.marked);
         let likely = || self.codings().first().map(|coding| Variant { coding, quick: self.is_weak() });
-        let tag = self.tag(named.map_or_else(likely, |named| named.variant));
-        self.add_date_and_tag(&mut headers, EntityTag { marked: named.is_some_and(|named| named.marked), ..tag });
+        // Other servers weaken tags on the way, but of ours only a private one and a superset's are weak.
+        let as_issued =
+            |named: &EntityTag| EntityTag { weak: self.is_weak() || (named.weak && named.derived), ..*named };
+        self.add_date_and_tag(&mut headers, named.map_or_else(|| self.tag(likely()), as_issued));
         if self.offers_dictionary() {
             hops::extend(&mut headers, header::VARY, AVAILABLE_DICTIONARY.as_str());
             headers.extend(named.map(|named| (ETAG, named.header())));
@@ -158,17 +165,17 @@ impl Reply<'_> {
     }
 
     fn headers_for(&self, body: &EncodedBody) -> HeaderMap {
-        self.with_validators(self.headers.for_whole(), body, false)
+        self.with_validators(self.headers.for_whole(), self.tag(body.variant))
     }
 
-    fn with_validators(&self, mut headers: HeaderMap, body: &EncodedBody, marked: bool) -> HeaderMap {
-        self.add_date_and_tag(&mut headers, EntityTag { marked, ..self.tag(body.variant) });
+    fn with_validators(&self, mut headers: HeaderMap, tag: EntityTag) -> HeaderMap {
+        self.add_date_and_tag(&mut headers, tag);
         // libcurl drops a body whose date is not after the one it asked with, and its caller keeps the tag.
         let would_be_dropped = self.context.conditions.modified_since >= self.current.date;
         if let Some(last_modified) = self.last_modified().filter(|_| !would_be_dropped) {
             headers.insert(header::LAST_MODIFIED, last_modified);
         }
-        if let Some(variant) = body.variant {
+        if let Some(variant) = tag.variant {
             headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static(variant.coding.name()));
         }
         headers
@@ -196,9 +203,7 @@ impl Reply<'_> {
                     headers.insert(ACCEPT_RANGES, HeaderValue::from_static("bytes"));
                 }
                 self.announce_dictionary(&mut headers);
-                if self.context.conditions.wants_delta && probe::is_asked(self.request()) {
-                    self.explain_to_probe(&mut headers);
-                }
+                self.explain_to_probe(&mut headers);
                 self.send(StatusCode::OK, headers, body.bytes)
             }
             Selection::Part(part) => {
@@ -219,8 +224,24 @@ impl Reply<'_> {
         answer
     }
 
+    /// A 200 with more than the current items. Its bytes vary under one tag, so it is never a range or a dictionary.
+    pub fn superset(&self, body: EncodedBody, why: NoDelta, superset: Superset) -> Answer {
+        let tag = EntityTag { weak: true, derived: true, ..self.tag(body.variant) };
+        let mut headers = self.with_validators(self.headers.for_whole(), tag);
+        if superset == Superset::ForOneReader {
+            headers::make_private(&mut headers);
+        }
+        self.explain_to_probe(&mut headers);
+        let mut answer = self.answer(AnswerKind::Whole, self.send(StatusCode::OK, headers, body.bytes));
+        answer.outcome.no_delta = Some(why);
+        answer
+    }
+
     /// Tells `deltafeed probe` what this request would get if it named a known version. No cache may store that.
     fn explain_to_probe(&self, headers: &mut HeaderMap) {
+        if !self.context.conditions.wants_delta || !probe::is_asked(self.request()) {
+            return;
+        }
         let conditions = &Conditions::of(&probe::request());
         let request = answer::Request { conditions, ..self.context.for_policy() };
         let (settings, tag_lost) = (&self.context.settings, probe::has_lost_tag(self.request()));
@@ -275,7 +296,8 @@ impl Reply<'_> {
     fn im_used(&self, base: Validator, body: EncodedBody) -> Response<Body> {
         // Caches don't store a private answer either, so its tag needs no mark.
         let marked = self.resource == Resource::Feed && self.context.for_policy().needs_mark(&self.context.settings);
-        let mut headers = self.with_validators(self.headers.for_delta(), &body, marked);
+        let tag = EntityTag { marked, derived: false, ..self.tag(body.variant) };
+        let mut headers = self.with_validators(self.headers.for_delta(), tag);
         headers::make_delta(&mut headers, matches!(base, Validator::Date(_)));
         // A client that listed several tags must be told which is the base (RFC 3229 §10.5.1).
         let conditions = &self.context.conditions;

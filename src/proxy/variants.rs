@@ -75,7 +75,7 @@ impl VariantHandler {
         // A reader that has one of the shared feed's tags got it because its variant was the same.
         asks_cors
             || (feed.headers.response.may_vary_by_agent
-                && context.conditions.tags.iter().all(|named| named.weak)
+                && context.conditions.tags.iter().all(|named| named.weak && !named.derived)
                 && context.view().is_none()
                 && wants_body(context, feed, self.clock.now()))
     }

@@ -105,7 +105,7 @@ fn reply(
     let compression = Compressible::of(settings.compress, feed.status.baseline.is_compressed());
     let headers = &ResponseHeaders::new(&fields, &feed.key.varies_by(), settings, compression);
     let (tag, date) = (Tag(entry.digest.short()), entry.date.or(feed.current.date));
-    let current = CurrentVersion { tag, date, whole_only: Some(NoDelta::View) };
+    let current = CurrentVersion { tag, date, whole_only: Some(NoDelta::View), short_feed: None };
     let reply = Reply { context, headers, current, resource: Resource::View, now };
     if answer::choose(&context.for_policy(), current, settings, now) == Decision::NotModified {
         return Ok(reply.not_modified());

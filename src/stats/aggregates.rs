@@ -24,6 +24,7 @@ pub struct AnonymousSample {
     pub saved: i64,
     pub forwarded: bool,
     pub would_throttle: bool,
+    pub missed_items: u64,
     /// The polling interval or `Retry-After` in the response, in seconds, or 0.
     pub hint: u32,
     pub agent: UserAgent,
@@ -49,6 +50,7 @@ impl AnonymousSample {
             saved: baseline.and_then(|baseline| baseline.checked_signed_diff(request.sent)).unwrap_or(0),
             forwarded: request.forwarded,
             would_throttle: request.would_throttle,
+            missed_items: request.missed_items,
             hint: request.hint.map_or(0, |hint| hint.as_secs().try_into().unwrap_or(u32::MAX)),
             agent,
             subscription,

@@ -48,7 +48,7 @@ macro_rules! merge_fields {
 pub(super) use merge_fields;
 
 merge_fields!(Saved: not_modified, delta, compression, refusal);
-merge_fields!(Traffic: requests, sent, baseline, saved, would_throttle, would_throttle_sent);
+merge_fields!(Traffic: requests, sent, baseline, saved, would_throttle, would_throttle_sent, missed_items);
 
 impl Saved {
     fn by(&mut self, outcome: AnswerKind) -> &mut i64 {
@@ -69,6 +69,7 @@ impl Traffic {
         self.sent.merge_from(&sample.sent);
         self.baseline.merge_from(&sample.sent.saturating_add_signed(sample.saved));
         self.saved.by(sample.outcome).merge_from(&sample.saved);
+        self.missed_items.merge_from(&sample.missed_items);
         if sample.would_throttle {
             self.would_throttle += 1;
             self.would_throttle_sent.merge_from(&sample.sent);

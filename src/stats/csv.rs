@@ -9,7 +9,7 @@ const READERS: &str = "reader,requests,sent,validators,etag,date,a_im,gzip,br,zs
     obeys_429,monthly_cost";
 const FEEDS: &str = "id,address,title,since,requests,sent,alone,saved_not_modified,saved_delta,saved_compression,\
     saved_refusal,would_throttle,would_throttle_sent,unconditional,unconditional_sent,subscribers,size,version,\
-    last_post,whole_only,trouble,suspended";
+    last_post,whole_only,trouble,suspended,missed_items";
 
 pub fn readers_csv(rows: &[ReaderRow]) -> String {
     table(READERS, rows)

@@ -30,6 +30,8 @@ pub struct RequestSample {
     pub forwarded: bool,
     /// The request would have got a 429, but throttling is in dry-run mode.
     pub would_throttle: bool,
+    /// The items that came and went since the reader's version, and that it was not sent.
+    pub missed_items: u64,
     /// The interval that the answer told the reader to poll at; for a 429, its `Retry-After`.
     pub hint: Option<Duration>,
     pub client: ClientInfo,

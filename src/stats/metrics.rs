@@ -68,6 +68,7 @@ pub fn text(all_time: &SiteCounts, feeds: &FeedTable, is_saving: bool) -> Result
         ("origin_requests", "Requests for feeds that reached an origin, our own included", all_time.origin_requests()),
         ("would_throttle_requests", "Requests that a dry run would have refused", traffic.would_throttle),
         ("would_throttle_sent_bytes", "Bytes that a dry run would have refused", traffic.would_throttle_sent),
+        ("missed_items", "Items that scrolled off before a reader without deltas saw them", traffic.missed_items),
     ] {
         registry.register(name, help, ConstCounter::new(value));
     }

@@ -20,6 +20,9 @@ pub struct Traffic {
     pub would_throttle: u64,
     #[serde(rename = "would_throttle_sent")]
     pub would_throttle_sent: u64,
+    /// Items that scrolled off before a reader without deltas saw them, counted once for each such reader.
+    #[serde(rename = "missed_items")]
+    pub missed_items: u64,
 }
 
 /// Bytes saved, by the kind of response. A figure is negative if the proxy sent more than the origin would have.

@@ -10,7 +10,7 @@ use super::{FeedRecord, FetchState};
 use crate::core::codec::{self, Effort, Received, STRONG_LIMIT};
 use crate::core::digest::Digest;
 use crate::core::feed::{DetachedItem, ItemId};
-use crate::core::history::{ChangeRecord, Contents, Live, Removal, StoredDocument};
+use crate::core::history::{ChangeRecord, Contents, Live, Removal, StoredDocument, WindowEntry};
 use crate::core::http::coding::Coding;
 use crate::core::http::media::MediaType;
 use crate::core::policy::key::Key;
@@ -91,7 +91,24 @@ pub fn write_contents(contents: &Contents) -> io::Result<Vec<u8>> {
     let gzip = gzip.filter(|gzip| gzip.len() < plain.len()).unwrap_or_default();
     let others = documents().skip((!gzip.is_empty()).into()).map(|document| document.bytes.as_ref());
     let start = [&(gzip.len() as u64).to_le_bytes()[..], &Digest::of(&gzip).short().to_le_bytes(), &gzip].concat();
-    pack_after(start, &media, std::iter::once(live.as_slice()).chain(others))
+    // This comes last, where releases that know no window don't look.
+    let window = Some(write_window(&contents.window)).filter(|window| !window.is_empty());
+    pack_after(start, &media, std::iter::once(live.as_slice()).chain(others).chain(window.as_deref()))
+}
+
+fn write_window(entries: &[WindowEntry]) -> Vec<u8> {
+    let numbers = |&WindowEntry { id, arrival, changed, left }: &WindowEntry| {
+        [id, arrival.0.cast_unsigned(), changed, left.map_or(0, |left| left + 1)]
+    };
+    entries.iter().flat_map(numbers).flat_map(u64::to_le_bytes).collect()
+}
+
+fn read_window(stored: &[u8]) -> Vec<WindowEntry> {
+    let read_entry = |entry: &[[u8; 8]; 4]| {
+        let [id, arrival, changed, left] = entry.map(u64::from_le_bytes);
+        WindowEntry { id, arrival: Time(arrival.cast_signed()), changed, left: left.checked_sub(1) }
+    };
+    stored.as_chunks().0.as_chunks().0.iter().map(read_entry).collect()
 }
 
 /// Splits stored contents into the document as gzip, which may be empty, and the packed rest.
@@ -128,8 +145,8 @@ pub fn read_contents(stored: &[u8]) -> io::Result<Contents> {
         Live { id: ItemId(Digest(u128::from(high) << 64 | u128::from(low))), change, held_back: changed & 1 == 1 }
     };
     let document = document.map(|bytes| Bytes::from(bytes.into_boxed_slice()));
-    let mut documents =
-        document.into_iter().chain(parts).zip(media).map(|(bytes, media)| StoredDocument { bytes, media });
+    let mut parts = document.into_iter().chain(parts);
+    let mut documents = media.into_iter().zip(&mut parts).map(|(media, bytes)| StoredDocument { bytes, media });
     let (document, second) = (documents.next().ok_or_else(malformed)?, documents.next());
     // No feed parses as a journal, which has no member for items.
     let journal = second.as_ref().and_then(|second| serde_json::from_slice(&second.bytes).ok());
@@ -138,6 +155,7 @@ pub fn read_contents(stored: &[u8]) -> io::Result<Contents> {
         anchor: second.filter(|_| journal.is_none()),
         journal,
         live: live.as_chunks().0.as_chunks().0.iter().map(read_entry).collect(),
+        window: read_window(&parts.next().unwrap_or_default()),
     })
 }
 

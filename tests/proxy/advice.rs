@@ -4,6 +4,7 @@ mod unstable;
 
 use std::time::Duration;
 
+use deltafeed::internals::core::cost::{Server, Transport};
 use serde_json::Value;
 
 use crate::admin::first_feed;
@@ -97,7 +98,8 @@ async fn a_dormant_feed_saves_all_but_a_poll_a_week() {
     let feed = rig.api(&first_feed(&rig).await).await;
     assert_eq!(feed["advice"][0], given);
     // Ten polls in what counts as a day, of which a seventh of one is left.
-    let expected = feed["sent"].as_f64().unwrap() * 30.0 * (1.0 - 1.0 / 70.0);
+    let bodies = Transport::Http.poll(Server::Nginx, 0, feed["sent"].as_u64().unwrap()).bodies;
+    let expected = (10 * Transport::Http.connection(Server::Nginx) + bodies) as f64 * 30.0 * (1.0 - 1.0 / 70.0);
     assert!((given["saving"].as_f64().unwrap() - expected).abs() < 2.0, "{given} against {expected}");
     assert_pasting_ends(&mut rig, &given).await;
     assert_eq!(advice(&rig).await, [] as [Value; 0]);

@@ -147,6 +147,8 @@ async fn a_renderer_needs_only_the_log_to_make_a_delta() {
     let render = async |tag: String| {
         let headers = HeaderMap::from_iter([(http::header::IF_NONE_MATCH, tag.parse().unwrap())]);
         let request = RenderRequest {
+            short_feed: None,
+            catches_up: false,
             needs_mark: false,
             conditions: &Conditions::of(&headers),
             settings: &parts.target.settings,

@@ -1,4 +1,5 @@
-//! Promises 1 to 5, over random publishing, editing, deleting, restarts and polls.
+//! Promises 1 to 5, over random publishing, editing, deleting, restarts and polls: at the defaults, with catch-up
+//! for all, and with a short window.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -7,7 +8,25 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
-use crate::rig::{Answer, Blog, FEED, Format, Item, Mode, Reader, Rig, Validators, items};
+use crate::rig::{Answer, Blog, FEED, Format, HOUR, Item, Mode, Reader, Rig, Validators, items};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Setting {
+    Defaults,
+    CatchUpForAll,
+    Window,
+}
+
+impl Setting {
+    fn keys(self) -> &'static str {
+        match self {
+            Self::Defaults => "",
+            Self::CatchUpForAll => "catch_up = \"all\"",
+            // Each other step than a pause takes a minute, so no case fills this time without one.
+            Self::Window => "window = \"90m\"\nwindow_items = 2",
+        }
+    }
+}
 
 #[derive(Clone, Debug)]
 enum Step {
@@ -16,6 +35,8 @@ enum Step {
     Delete(Index),
     Rebuild,
     Restart,
+    /// More time passes than the window spans.
+    Pause,
     /// A request with a tag that was never issued.
     Stranger,
     Poll(Index),
@@ -29,6 +50,7 @@ fn step() -> impl Strategy<Value = Step> {
         3 => any::<Index>().prop_map(Step::Delete),
         1 => Just(Step::Rebuild),
         1 => Just(Step::Restart),
+        2 => Just(Step::Pause),
         4 => Just(Step::Stranger),
         8 => any::<Index>().prop_map(Step::Poll),
     ]
@@ -46,8 +68,17 @@ fn blog() -> impl Strategy<Value = Blog> {
 
 struct Subscriber {
     reader: Reader,
-    /// Every post shown since its first poll.
+    /// The posts of its first poll, and every one that has arrived since.
     owed: BTreeSet<u32>,
+    /// The posts of its last 200, and those that an earlier one had and a later one lacked.
+    present: Vec<u32>,
+    absent: BTreeSet<u32>,
+}
+
+impl Subscriber {
+    fn new(reader: Reader) -> Self {
+        Self { reader, owed: BTreeSet::new(), present: Vec::new(), absent: BTreeSet::new() }
+    }
 }
 
 /// How often the cases met what the promises are about.
@@ -56,10 +87,14 @@ struct Coverage {
     deltas: usize,
     caught_up: usize,
     withdrawn: usize,
+    /// 200s with a post that the origin no longer had, and 200s without one that it had.
+    supersets: usize,
+    subsets: usize,
 }
 
 struct World {
     rig: Rig,
+    setting: Setting,
     blog: Blog,
     validators: Validators,
     subscribers: Vec<Subscriber>,
@@ -70,23 +105,30 @@ struct World {
     deleted: BTreeSet<u32>,
     /// The deletions that it could tell from scrolling off.
     withdrawn: BTreeSet<u32>,
+    /// The posts that have arrived since the last pause.
+    recent: BTreeSet<u32>,
+    /// The posts that a deletion has brought back, to the origin's feed or to a window that would be empty.
+    refills: BTreeSet<u32>,
 }
 
 impl World {
-    async fn new(blog: Blog, validators: Validators, mode: Mode) -> Self {
+    async fn new(setting: Setting, blog: Blog, validators: Validators, mode: Mode) -> Self {
         let zipping = Reader::by_tag().header("accept-encoding", "gzip");
         let plain = [Reader::by_tag().without_a_im(), Reader::by_date().without_a_im()];
         let readers = [Reader::by_tag(), zipping, Reader::by_date()].into_iter().chain(plain);
         Self {
-            rig: Rig::setup().mode(mode).start().await,
+            rig: Rig::with(setting.keys()).mode(mode).start().await,
+            setting,
             blog,
             validators,
-            subscribers: readers.map(|reader| Subscriber { reader, owed: BTreeSet::new() }).collect(),
+            subscribers: readers.map(Subscriber::new).collect(),
             documents: BTreeSet::new(),
             shown: Vec::new(),
             forms: BTreeMap::new(),
             deleted: BTreeSet::new(),
             withdrawn: BTreeSet::new(),
+            recent: BTreeSet::new(),
+            refills: BTreeSet::new(),
         }
     }
 
@@ -103,10 +145,16 @@ impl World {
             }
             Step::Rebuild => _ = self.blog.rebuild(),
             Step::Restart => self.rig.restart().await,
+            Step::Pause => {
+                self.rig.advance(2 * HOUR);
+                // A background fetch would time out at the next step.
+                self.rig.run_until_idle().await;
+                self.recent.clear();
+            }
             Step::Stranger => {
                 self.reveal();
                 let answer = self.rig.get(FEED).a_im().having("\"0123456789A\"").await;
-                self.check_full(&answer);
+                self.check_plain(&answer).await;
             }
             Step::Poll(who) => self.poll(who.index(self.subscribers.len()), coverage).await,
         }
@@ -120,9 +168,15 @@ impl World {
         let left = self.shown.iter().filter(|post| !shown.contains(post));
         self.withdrawn.extend(left.filter(|&&post| shown.iter().any(|other| known_older(other, post))));
 
+        // A window owes nobody the posts from before it began, though the origin fills a gap with one.
+        let oldest = self.forms.keys().next();
+        let is_new = |post: &&u32| !self.forms.contains_key(post) && oldest.is_some_and(|oldest| *post > oldest);
+        let arrived: Vec<u32> = shown.iter().filter(is_new).copied().collect();
+        self.refills.extend(shown.iter().filter(|post| self.forms.contains_key(post) && !self.shown.contains(post)));
+        self.recent.extend(&arrived);
         self.forms.extend(items(document.as_bytes()).unwrap().into_iter().map(|item| (item.number(), item)));
         for subscriber in self.subscribers.iter_mut().filter(|subscriber| !subscriber.owed.is_empty()) {
-            subscriber.owed.extend(&shown);
+            subscriber.owed.extend(if self.setting == Setting::Window { &arrived } else { &shown });
         }
         self.documents.insert(document);
         self.shown = shown;
@@ -130,29 +184,74 @@ impl World {
 
     async fn poll(&mut self, who: usize, coverage: &mut Coverage) {
         self.reveal();
-        let subscriber = &mut self.subscribers[who];
-        let named_a_version = !subscriber.owed.is_empty();
-        subscriber.owed.extend(&self.shown);
-        let answer = subscriber.reader.poll(&self.rig).await;
+        let named_a_version = !self.subscribers[who].owed.is_empty();
+        let answer = self.subscribers[who].reader.poll(&self.rig).await;
+        let plain = self.rig.get(FEED).await;
+        let current = self.check_plain(&plain).await;
+        if !named_a_version {
+            self.subscribers[who].owed.extend(&current);
+        }
 
-        let Subscriber { reader, owed } = &self.subscribers[who];
+        let Subscriber { reader, owed, .. } = &self.subscribers[who];
         match answer.status {
             304 => assert!(named_a_version),
             226 => {
                 assert!(reader.wants_deltas() && named_a_version, "promise 5: an unasked delta");
-                self.check_delta(&answer).await;
+                self.check_assembled(&answer).await;
                 coverage.deltas += 1;
                 coverage.caught_up += answer.posts().iter().filter(|post| !self.shown.contains(post)).count();
                 coverage.withdrawn += owed.intersection(&self.withdrawn).count();
             }
-            _ => self.check_full(&answer),
+            _ if self.setting == Setting::Defaults || !named_a_version => assert_eq!(answer.text(), plain.text()),
+            _ => {
+                self.check_assembled(&answer).await;
+                let posts = answer.full();
+                assert!(posts.starts_with(&current), "{posts:?} doesn't begin with {current:?}");
+                coverage.supersets += usize::from(posts.iter().any(|post| !self.shown.contains(post)));
+                coverage.subsets += usize::from(self.shown.iter().any(|post| !posts.contains(post)));
+            }
         }
-        for post in &self.shown {
+        // Under a window, a delta brings no old post until it changes.
+        for post in current.iter().filter(|post| owed.contains(post) || !reader.wants_deltas()) {
             assert!(reader.has(&self.forms[post]), "promise 1: reader {who} lacks post {post} after {answer:?}");
         }
-        for post in owed.difference(&self.deleted).filter(|_| reader.wants_deltas()) {
-            assert!(reader.has(&self.forms[post]), "promise 2: reader {who} missed post {post} after {answer:?}");
+        for post in owed.difference(&self.deleted) {
+            let has_it = match (reader.wants_deltas(), self.setting) {
+                (false, Setting::Defaults) => continue,
+                // An edit outside the window reaches only delta readers.
+                (false, Setting::Window) => reader.posts().contains(post),
+                _ => reader.has(&self.forms[post]),
+            };
+            assert!(has_it, "promise 2: reader {who} missed post {post} after {answer:?}");
         }
+        if answer.status == 200 && !reader.wants_deltas() {
+            self.check_none_returns(who, answer.posts());
+        }
+    }
+
+    /// Readers take a post that was absent and is back for a new one.
+    fn check_none_returns(&mut self, who: usize, posts: Vec<u32>) {
+        let Subscriber { present, absent, .. } = &mut self.subscribers[who];
+        let returned: Vec<_> =
+            posts.iter().filter(|post| absent.contains(post) && !self.refills.contains(post)).collect();
+        assert!(returned.is_empty(), "reader {who} is sent {returned:?} again");
+        absent.extend(present.iter().filter(|post| !posts.contains(post)));
+        *present = posts;
+    }
+
+    /// Checks the answer to a request that names no version, and gives those of its posts that the origin has.
+    async fn check_plain(&mut self, answer: &Answer) -> Vec<u32> {
+        if self.setting != Setting::Window {
+            self.check_full(answer);
+            return answer.posts();
+        }
+        self.check_assembled(answer).await;
+        let current: Vec<u32> = answer.full().into_iter().filter(|post| self.shown.contains(post)).collect();
+        for post in self.shown.iter().filter(|post| self.recent.contains(post)) {
+            assert!(current.contains(post), "post {post} has left the window early: {answer:?}");
+        }
+        self.refills.extend(current.iter().filter(|_| current.len() == 1));
+        current
     }
 
     fn check_full(&self, answer: &Answer) {
@@ -160,17 +259,18 @@ impl World {
         assert!(self.documents.contains(answer.text()), "promise 4: not the origin's document: {answer:?}");
     }
 
-    async fn check_delta(&self, delta: &Answer) {
-        let mut posts = delta.posts();
+    /// Checks a document that has items left out or put in.
+    async fn check_assembled(&self, answer: &Answer) {
+        let mut posts = answer.posts();
         assert!(!posts.iter().any(|post| self.withdrawn.contains(post)), "promise 3: {posts:?} {:?}", self.withdrawn);
-        for item in delta.items() {
+        for item in answer.items() {
             assert_eq!(item, self.forms[&item.number()], "promise 4: not the origin's item");
         }
-        let full = self.rig.get(FEED).await;
+        let full = self.rig.get(if self.setting == Setting::Window { "/feed?df-full" } else { FEED }).await;
         self.check_full(&full);
-        assert_eq!(frame(delta), frame(&full), "promise 4: not the origin's frame");
+        assert_eq!(frame(answer), frame(&full), "promise 4: not the origin's frame");
 
-        assert!(!posts.is_empty(), "a delta with no item");
+        assert!(!posts.is_empty(), "a document with no item");
         posts.sort_unstable();
         assert!(posts.windows(2).all(|pair| pair[0] != pair[1]), "a post was sent twice: {posts:?}");
     }
@@ -187,7 +287,24 @@ fn frame(answer: &Answer) -> String {
 
 #[test]
 fn the_promises_hold_whatever_the_blog_and_its_readers_do() {
-    let config = Config { cases: 96, failure_persistence: None, max_shrink_time: 20_000, ..Config::default() };
+    let coverage = run(Setting::Defaults, 96);
+    assert!(coverage.deltas.min(coverage.caught_up).min(coverage.withdrawn) >= 50, "too tame: {coverage:?}");
+}
+
+#[test]
+fn with_catch_up_for_all_no_reader_misses_a_post_or_is_sent_one_again() {
+    let coverage = run(Setting::CatchUpForAll, 48);
+    assert!(coverage.supersets >= 20, "too tame: {coverage:?}");
+}
+
+#[test]
+fn with_a_short_window_no_reader_misses_a_post_or_is_sent_one_again() {
+    let coverage = run(Setting::Window, 96);
+    assert!(coverage.supersets.min(coverage.subsets) >= 20, "too tame: {coverage:?}");
+}
+
+fn run(setting: Setting, cases: u32) -> Coverage {
+    let config = Config { cases, failure_persistence: None, max_shrink_time: 20_000, ..Config::default() };
     let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
     let validators = select(vec![Validators::None, Validators::Honest]);
     let cases = (blog(), validators, any::<bool>(), prop::collection::vec(step(), 1..90));
@@ -196,7 +313,8 @@ fn the_promises_hold_whatever_the_blog_and_its_readers_do() {
     let outcome = runner.run(&cases, |(blog, validators, is_live, steps)| {
         let mut coverage = coverage.borrow_mut();
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-            let mut world = World::new(blog, validators, if is_live { Mode::Live } else { Mode::Stepped }).await;
+            let mut world =
+                World::new(setting, blog, validators, if is_live { Mode::Live } else { Mode::Stepped }).await;
             for step in steps {
                 world.take(step, &mut coverage).await;
             }
@@ -205,7 +323,5 @@ fn the_promises_hold_whatever_the_blog_and_its_readers_do() {
         Ok(())
     });
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
-
-    let coverage = coverage.into_inner();
-    assert!(coverage.deltas.min(coverage.caught_up).min(coverage.withdrawn) >= 50, "too tame: {coverage:?}");
+    coverage.into_inner()
 }

@@ -66,6 +66,7 @@ impl Fixture {
             baseline: None,
             forwarded: false,
             would_throttle: false,
+            missed_items: 0,
             hint: None,
             client: ClientInfo {
                 address: Ipv4Addr::from_bits(client).into(),

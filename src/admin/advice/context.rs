@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use super::catch_up::Shortening;
 use super::churn::Churn;
 use super::unstable::Instability;
 use crate::config::{Config, Settings, Upstream};
+use crate::core::cost::{Server, Transport};
 use crate::core::feed::Opaque;
 use crate::core::policy::answer::NoDelta;
 use crate::core::policy::key::Key;
@@ -71,6 +73,9 @@ pub struct FeedContext<'a> {
     pub instability: Option<Instability>,
     /// If compression is off, this is the share of the feed's size that gzip would leave.
     pub compresses_to: Option<f64>,
+    pub shortening: Option<Shortening>,
+    /// The server that holds readers' connections. Any in front is taken to be like nginx.
+    pub server: Server,
     /// The origin has removed the feed, and a rule for its path might match another feed too.
     pub shares_path: bool,
 }
@@ -82,6 +87,12 @@ impl FeedContext<'_> {
 
     pub fn monthly(&self, amount: f64) -> f64 {
         monthly(amount, self.observed())
+    }
+
+    /// Gives the wire's bytes for so many whole polls, each on its own connection, and so many bytes of HTTP.
+    pub fn on_wire(&self, polls: f64, bytes: f64) -> f64 {
+        let transport = if self.key.url().0 == "https" { Transport::USUAL } else { Transport::Http };
+        polls * transport.connection(self.server) as f64 + transport.poll(self.server, 0, bytes as u64).bodies as f64
     }
 
     /// Estimates how many clients poll the feed. A hosted reader counts once, whatever its subscribers.

@@ -1,5 +1,6 @@
 //! The rules that advise an operator what to change, and estimate the saving. Nothing here has I/O or a clock.
 
+pub mod catch_up;
 pub mod churn;
 pub mod context;
 mod deltas;
@@ -24,7 +25,7 @@ struct Finding {
     remedy: String,
     /// The keys for an `[[upstream.feed]]` table, one on each line. It is empty if no setting helps.
     keys: String,
-    /// The estimated bytes saved in 30 days.
+    /// The estimated bytes saved on the wire in 30 days.
     saving: f64,
     /// A clause to follow "Assumes that".
     assumes: String,
@@ -41,7 +42,9 @@ impl Finding {
 
 type Rule = fn(&FeedContext<'_>) -> Option<Finding>;
 
-const FOR_LIVE_FEEDS: [Rule; 7] = [
+const FOR_LIVE_FEEDS: [Rule; 9] = [
+    catch_up::missed_items,
+    catch_up::long_feed,
     polling::inactive,
     polling::wasteful,
     churn::advise,
@@ -58,7 +61,8 @@ fn findings(feed: &FeedContext<'_>) -> impl Iterator<Item = Finding> {
         None => &FOR_LIVE_FEEDS,
     };
     // A feed that changes at every fetch is reported even before that has cost a reader anything.
-    let is_due_anyway = |kind| feed.instability.is_some() && matches!(kind, "churn" | "changing_ids" | "unstable");
+    let is_unstable = |kind| feed.instability.is_some() && matches!(kind, "churn" | "changing_ids" | "unstable");
+    let is_due_anyway = move |kind| kind == "missed_items" || is_unstable(kind);
     rules.iter().filter_map(|rule| rule(feed)).filter(move |found| found.saving >= 1.0 || is_due_anyway(found.kind))
 }
 

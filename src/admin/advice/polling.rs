@@ -21,8 +21,8 @@ pub fn inactive(feed: &FeedContext<'_>) -> Option<Finding> {
     let (obeying, assumes) = words::obedience(feed.readers.obeys_hints, "obey hints");
     let saving = |interval| {
         let polls_left = feed.pollers() * feed.observed().div_duration_f64(interval);
-        let spared = 1.0 - polls_left / feed.row.traffic.requests.max(1) as f64;
-        feed.monthly(feed.row.traffic.sent as f64) * spared * obeying
+        let (polls, sent) = (feed.row.traffic.requests as f64, feed.row.traffic.sent as f64);
+        feed.monthly(feed.on_wire(polls, sent)) * (1.0 - polls_left / polls.max(1.0)) * obeying
     };
     if silence >= YEAR && settings.dormant_after == Duration::MAX {
         return Some(Finding {
@@ -77,10 +77,11 @@ pub fn wasteful(feed: &FeedContext<'_>) -> Option<Finding> {
     (refused >= 1.0).then(|| Finding {
         kind: "wasteful",
         finding,
-        remedy: "Answer 429 to clients that download the unchanged feed again and again. Some readers show that as an error."
+        remedy: "Answer 429 to clients that download the unchanged feed again and again. Some readers show that as an error, \
+            and Thunderbird stops polling the feed until it is restarted."
             .to_owned(),
         keys: THROTTLE.to_owned(),
-        saving: feed.monthly(bytes - refused * BODILESS_BYTES),
+        saving: feed.monthly(feed.on_wire(0.0, bytes - refused * BODILESS_BYTES)),
         assumes: assumes.to_owned(),
     })
 }

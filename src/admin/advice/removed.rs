@@ -30,12 +30,13 @@ pub(super) fn advise(feed: &FeedContext<'_>) -> Option<Finding> {
         remedy += " No rule is shown, since it might end other feeds at this path. Give this host an upstream of its \
             own, or have the origin answer 410.";
     }
+    let polls = feed.row.traffic.requests as f64;
     is_removed(feed.row).then(|| Finding {
         kind: "removed",
         finding: "The origin answers 404, but readers still ask for it".to_owned(),
         remedy,
         keys: if feed.shares_path { "" } else { "gone = true" }.to_owned(),
-        saving: feed.monthly(feed.row.traffic.requests as f64 * BODILESS_BYTES) * leaving,
-        assumes: format!("each 404 costs {BODILESS_BYTES} bytes, and that {assumes}"),
+        saving: feed.monthly(feed.on_wire(polls, polls * BODILESS_BYTES)) * leaving,
+        assumes: format!("each 404 costs {BODILESS_BYTES} bytes and a connection, and that {assumes}"),
     })
 }

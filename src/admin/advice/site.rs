@@ -78,7 +78,7 @@ pub fn via_cache(lately: &Summary, sign: Option<RelaySign>, feeds: &[FeedContext
             `trusted_proxies`. The lines below spare the one whole feed too, but behind a cache readers would miss items."
             .to_owned(),
         keys: keys.to_owned(),
-        saving,
+        saving: feeds.first().map_or(saving, |feed| feed.on_wire(0.0, saving)),
         assumes,
     };
     (!tables.is_empty()).then(|| found.into_advice(Some(tables.join("\n")), observed))

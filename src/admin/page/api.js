@@ -3,7 +3,7 @@
 /**
  * @typedef {{not_modified: number, delta: number, compression: number, refusal: number}} Saved
  * @typedef {{requests: number, sent: number, alone: number, saved: Saved, would_throttle: number,
- *   would_throttle_sent: number}} Traffic
+ *   would_throttle_sent: number, missed_items: number}} Traffic
  * @typedef {Traffic & {time: number}} Point
  * @typedef {{name: string, meaning: string, requests: number, sent: number}} Share
  * @typedef {{since: number, until: number, feeds: number, total: Traffic, origin_requests: number,

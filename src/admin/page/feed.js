@@ -3,7 +3,7 @@
 import { adviceView, prose } from "./advice.js";
 import { html } from "./dom.js";
 import { ago, bytes, count, day, moment, plural, span } from "./format.js";
-import { dryRun, empty, figures, note, savedShare, shareTable, size, table } from "./parts.js";
+import { dryRun, empty, figures, missedItems, note, savedShare, shareTable, size, table } from "./parts.js";
 import { LAYERS } from "./plot.js";
 
 /** @import { FeedDetail, Version } from "./api.js" */
@@ -80,6 +80,7 @@ export function feedView(feed) {
     ]),
     savings && note(savings),
     dryRun(feed),
+    missedItems(feed),
     section("Advice", adviceView(feed.advice, false)),
     html("div", { class: "columns" }, wholeFeeds(feed), subscribers(feed)),
     section(

@@ -135,3 +135,9 @@ export function dryRun({ would_throttle, would_throttle_sent }) {
   const refused = `${plural(would_throttle, "request")}, which got ${bytes(would_throttle_sent)}`;
   return would_throttle > 0 && note(`Dry run: throttling would have refused ${refused}.`);
 }
+
+/** @param {Traffic} traffic */
+export function missedItems({ missed_items }) {
+  const missed = plural(missed_items, "item");
+  return missed_items > 0 && note(`Readers without deltas missed ${missed} that scrolled off between their polls.`);
+}

@@ -3,7 +3,7 @@
 import { chart } from "./chart.js";
 import { html } from "./dom.js";
 import { bytes, count, plural } from "./format.js";
-import { dryRun, empty, figures, fold, savedShare, shareTable, size } from "./parts.js";
+import { dryRun, empty, figures, fold, missedItems, savedShare, shareTable, size } from "./parts.js";
 
 /** @import { Summary } from "./api.js" */
 
@@ -31,6 +31,7 @@ export function summaryView(summary, width) {
       ? chart(summary, Math.max(width - CARD_EDGES, 200))
       : empty("No feed was asked for in this period. Figures appear as soon as a reader polls through deltafeed."),
     dryRun(total),
+    missedItems(total),
     outcomes && fold("Answers, and why whole feeds went out", html("div", { class: "columns" }, outcomes, reasons)),
   );
 }

@@ -27,6 +27,11 @@ pub fn assemble_with(
     apply(document, preface_edit(parsed, preface).into_iter().chain(items).collect())
 }
 
+/// The frame, the items for which `keep` is true, and then `older`, whatever the feed's order.
+pub fn assemble_after(document: &Document, parsed: &ParsedFeed, keep: &[bool], older: &[FittedItem]) -> Vec<u8> {
+    apply(document, item_edits(document, parsed, keep, older, false))
+}
+
 /// Another document in this one's frame: `preface`, and `items` in their order. The frame loses its
 /// stamps and its paging, which were true only of the original.
 pub fn compose(document: &Document, parsed: &ParsedFeed, preface: &str, items: &[FittedItem]) -> Vec<u8> {

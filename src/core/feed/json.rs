@@ -8,13 +8,15 @@ use serde_json::value::RawValue;
 
 use super::byte_view::ByteView;
 use super::xml::prolog::is_space;
-use super::{Document, Fields, Flaw, Flaws, Format, Item, Link, Opaque, ParsedFeed, Span, SplitError, Unusable};
+use super::{
+    Document, Fields, Flaw, Flaws, Format, Item, Link, Opaque, ParsedFeed, Span, SplitError, Unusable, podcast,
+};
 use crate::core::http::media::MediaType;
 
 /// The members of a larger object are not read, because their index would be many times its size.
 const MAX_MEMBERS: usize = 10_000;
-/// A longer list of hubs is not read.
-const MAX_HUBS_LEN: usize = 64 << 10;
+/// A longer list of hubs or attachments is not read.
+const MAX_LIST_LEN: usize = 64 << 10;
 
 /// An object's members in order, each value still as it was written.
 struct Members<'a>(Vec<(String, &'a RawValue)>);
@@ -97,6 +99,7 @@ pub fn split(
         let member = member_start..range.end + if member_start == inside { comma() } else { 0 };
         member_start = range.end;
         parsed.own.hub_list |= name == "hubs";
+        parsed.is_podcast |= name == "_itunes";
         match name.as_str() {
             "items" if parsed.items_offset.is_some() => return Err(SplitError::Opaque(Opaque::Scattered)),
             "items" => {
@@ -120,8 +123,8 @@ pub fn split(
             }
             _ if names(ignore, &name) => parsed.ignored.push(text.span(range)),
             "feed_url" => parsed.own.push.note("self", scalar(text, value).trim()),
-            "hubs" if range.len() <= MAX_HUBS_LEN => {
-                let hubs: Vec<serde_json::Value> = serde_json::from_str(&text.decode(range)).unwrap_or_default();
+            "hubs" => {
+                let hubs = read_list(text, range).unwrap_or_default();
                 for url in hubs.iter().filter_map(|hub| hub["url"].as_str()) {
                     parsed.own.push.note("hub", url.trim());
                 }
@@ -164,6 +167,7 @@ fn scalar(text: &ByteView<'_>, value: &RawValue) -> String {
 fn read_item(text: &ByteView<'_>, raw: &RawValue, ignore: &[String], parsed: &mut ParsedFeed) -> Item {
     let mut fields = Fields::default();
     for (name, value) in serde_json::from_str(raw.get()).map_or_else(|_| Vec::new(), |Members(members)| members) {
+        parsed.is_podcast = parsed.is_podcast || (name == "attachments" && has_episode(text, value));
         match name.as_str() {
             _ if names(ignore, &name) => parsed.ignored.push(text.span(text.locate(value.get()))),
             "id" => fields.id = scalar(text, value),
@@ -182,6 +186,19 @@ fn read_item(text: &ByteView<'_>, raw: &RawValue, ignore: &[String], parsed: &mu
         item.flaws = text.encoding_flaws_in(item.span.clone());
     }
     item
+}
+
+fn has_episode(text: &ByteView<'_>, attachments: &RawValue) -> bool {
+    let is_episode = |each: &serde_json::Value| {
+        podcast::is_episode(each["mime_type"].as_str().unwrap_or_default(), each["url"].as_str().unwrap_or_default())
+    };
+    // A list that is too long to read may hold one.
+    read_list(text, text.locate(attachments.get())).is_none_or(|list| list.iter().any(is_episode))
+}
+
+/// Gives `None` for a list that is too long. Any other value than a list counts as an empty one.
+fn read_list(text: &ByteView<'_>, range: Span) -> Option<Vec<serde_json::Value>> {
+    (range.len() <= MAX_LIST_LEN).then(|| serde_json::from_str(&text.decode(range)).unwrap_or_default())
 }
 
 fn check_weight(parsed: &ParsedFeed, max_items: usize) -> Result<(), SplitError> {

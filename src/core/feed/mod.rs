@@ -12,6 +12,7 @@ mod json;
 mod list;
 pub mod markup;
 pub mod permalink;
+mod podcast;
 mod polling;
 pub mod redirect;
 mod size;
@@ -23,7 +24,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-pub use assemble::{assemble, assemble_with, compose, with_preface};
+pub use assemble::{assemble, assemble_after, assemble_with, compose, with_preface};
 pub use byte_view::{credible_label, encoding_of};
 pub use date::is_date;
 pub use detached::{DetachedItem, FittedItem, Scope};
@@ -216,6 +217,8 @@ pub struct ParsedFeed {
     pub flaws: Flaws,
     /// The feed has `fh:complete`, so an absent item is deleted (RFC 5005 §2).
     pub complete: bool,
+    /// The feed encloses audio or video, or has iTunes elements.
+    pub is_podcast: bool,
     pub links: Vec<Link>,
     pub deletions: Vec<Deletion>,
     pub own: PublisherHints,

@@ -6,6 +6,7 @@ use super::additions::{self, Additions, Polling};
 use super::compare::{compare, withdraw_departed};
 use super::pins::Pins;
 use super::rhythm::PostingHistory;
+use super::window::{self, WindowEntry, WindowSize};
 use super::{
     ChangeSummary, Commit, Contents, Defect, DepartedRecord, HOLD_BACK, Live, LogHead, Renames, Seq, StoredDocument,
     by_id,
@@ -27,12 +28,14 @@ pub struct Rules {
     pub filled: Option<bool>,
     /// It is `None` without `hints`, `dormant_after` and `hub`.
     pub polling: Option<Polling>,
+    pub window: Option<WindowSize>,
 }
 
 /// What the log holds, and what happened around it.
 pub struct Previous<'a> {
     pub head: &'a LogHead,
     pub live: &'a [Live],
+    pub window: &'a [WindowEntry],
     /// The document that `live` describes.
     pub anchor: Option<&'a Document>,
     /// The departed items that the new document has, or has a tombstone for.
@@ -70,6 +73,7 @@ impl LogHead {
             || (rules.ranked && self.is_reordered_by(fingerprints))
             || self.has_stayed_empty(rules, now)
             || self.is_outdated_by(rules, now)
+            || self.window.as_ref().map(|window| window.size) != rules.window
     }
 }
 
@@ -83,7 +87,7 @@ fn note_shuffling(previous: &Previous<'_>, served: &Document, now: Time) -> Comm
     let earlier = previous.head;
     let mut commit = begin(Some(earlier), served, earlier.fingerprints, now);
     commit.head = LogHead { seq: commit.head.seq, changes_items: false, shuffles: true, ..earlier.clone() };
-    commit.contents.live = previous.live.to_vec();
+    (commit.contents.live, commit.contents.window) = (previous.live.to_vec(), previous.window.to_vec());
     commit
 }
 
@@ -117,7 +121,7 @@ pub fn advance(
     let Some(previous) = previous else {
         commit.head.rhythm = PostingHistory::of_first_version(document.parsed.as_ref().ok(), now);
         compare(&mut commit, None, document, &Renames::default(), rules);
-        additions::add(&mut commit, document, rules);
+        shape(&mut commit, None, document, &Renames::default(), rules);
         return commit;
     };
     commit.head.rhythm = previous.head.rhythm.clone();
@@ -141,17 +145,17 @@ pub fn advance(
         }
     }
 
-    additions::add(&mut commit, document, rules);
+    shape(&mut commit, Some(&previous), document, &renames, rules);
 
     let (earlier, summary) = (previous.head, commit.summary);
     commit.head.changes_items = summary.arrived + summary.edited + summary.withdrawn > 0;
     if summary.looks_like_churn() && !fingerprints.has_content_of(&earlier.fingerprints) {
         commit.head.churning = earlier.churning + 1;
     }
-    if commit.head.body == earlier.body {
+    if commit.head.body == earlier.body && commit.head.window_fingerprint() == earlier.window_fingerprint() {
         if summary.edited > 0 || (rules.tombstones && summary.withdrawn > 0) {
             // Delta readers with this very tag still lack something.
-            commit.head.tag = Tag(Hasher::default().digest(earlier.body).number(seq).finish().short());
+            commit.head.set_tag(Tag(Hasher::default().digest(earlier.body).number(seq).finish().short()));
         } else if !previous.was_bypassed {
             // Nothing changed for readers, so the tag stays. The date stays too, unless a view shows the change.
             let changes_views = rules.archive.is_some() && (summary.withdrawn > 0 || earlier.filled != rules.filled);
@@ -162,6 +166,15 @@ pub fn advance(
         }
     }
     commit
+}
+
+/// Applies the settings that make the served document differ from the origin's.
+fn shape(commit: &mut Commit, previous: Option<&Previous<'_>>, document: &Document, renames: &Renames, rules: &Rules) {
+    // The window may close a page of the archive, to which the additions link.
+    window::advance(commit, previous, document, renames, rules);
+    additions::add(commit, document, rules);
+    window::describe(commit, previous.map(|previous| previous.head), document);
+    commit.head.set_tag(commit.head.tag);
 }
 
 fn begin(earlier: Option<&LogHead>, document: &Document, fingerprints: Fingerprints, now: Time) -> Commit {
@@ -194,13 +207,20 @@ fn begin(earlier: Option<&LogHead>, document: &Document, fingerprints: Fingerpri
         shuffles: false,
         churning: 0,
         pins: Pins::default(),
+        window: None,
     };
     Commit {
         follows: earlier.map(LogHead::version_id),
         starts_over: false,
         at: now,
         head,
-        contents: Contents { document: document.into(), anchor: None, journal: None, live: Vec::new() },
+        contents: Contents {
+            document: document.into(),
+            anchor: None,
+            journal: None,
+            live: Vec::new(),
+            window: Vec::new(),
+        },
         departed: Vec::new(),
         returned: Vec::new(),
         retractions: Vec::new(),

@@ -16,13 +16,21 @@ pub struct DeltaRange<'a> {
     pub max_size: usize,
 }
 
-/// The body of a 226.
+/// The body of a 226, or of a 200 that is not the version's own document.
 #[derive(Debug)]
 pub struct Delta {
     /// It is `None` if the delta would be the whole document.
     pub bytes: Option<Vec<u8>>,
     /// How many of the scrolled-off items are past the size limit, or don't fit the current frame.
     pub left_out: usize,
+    /// It says something that a plain 200 doesn't.
+    pub catches_up: bool,
+}
+
+impl Delta {
+    pub(super) fn of_opaque(departed: &[Departed]) -> Self {
+        Self { bytes: None, left_out: departed.len(), catches_up: false }
+    }
 }
 
 /// Where a delta is cut so that it has at most `cap` items, given the version of each change in it.
@@ -36,7 +44,7 @@ pub fn page_stop(mut changes: Vec<Seq>, cap: usize, current: Seq) -> Option<Seq>
 
 /// `departed` holds the items that left and lie within `extent`, newest first.
 pub fn delta(document: &Document, live: &[Live], extent: DeltaRange<'_>, departed: &[Departed]) -> Delta {
-    let Ok(parsed) = &document.parsed else { return Delta { bytes: None, left_out: departed.len() } };
+    let Ok(parsed) = &document.parsed else { return Delta::of_opaque(departed) };
     let known = by_id(live);
     let is_within = |seq| seq > extent.base && extent.stop.is_none_or(|stop| seq <= stop);
     let keep: Vec<bool> = parsed
@@ -47,21 +55,10 @@ pub fn delta(document: &Document, live: &[Live], extent: DeltaRange<'_>, departe
 
     let dropped: usize =
         parsed.items.iter().zip(&keep).filter(|(_, keep)| !**keep).map(|(item, _)| item.span.len()).sum();
-    let mut room = Some(extent.max_size.saturating_sub(document.bytes.len()) + dropped);
-    let present: HashSet<ItemId> = parsed.items.iter().map(|item| item.id).collect();
-    let (mut older, mut left_out, mut preface) = (Vec::new(), 0, String::new());
-    for each in departed.iter().filter(|each| !present.contains(&each.id)) {
-        let Removal::ScrolledOff(items) = &each.removal else {
-            preface.extend(each.removal.tombstone(&each.change, parsed));
-            continue;
-        };
-        let fitted = items.iter().map(|item| item.fit(parsed)).collect::<Option<Vec<_>>>();
-        room = room.and_then(|room| room.checked_sub(fitted.iter().flatten().map(|item| item.bytes.len()).sum()));
-        match fitted.filter(|_| room.is_some()) {
-            Some(fitted) => older.extend(fitted),
-            None => left_out += 1,
-        }
-    }
+    let room = extent.max_size.saturating_sub(document.bytes.len()) + dropped;
+    let (older, left_out) = fit_scrolled_off(parsed, departed.iter(), room);
+    let mut preface: String =
+        absent(parsed, departed.iter()).filter_map(|each| each.removal.tombstone(&each.change, parsed)).collect();
     // A `next` link of the origin's own is never replaced.
     let own = parsed.linked("next");
     let next = extent.next.filter(|_| own.is_none_or(str::is_empty));
@@ -71,7 +68,32 @@ pub fn delta(document: &Document, live: &[Live], extent: DeltaRange<'_>, departe
         document.drop_blank_next(bytes);
     }
     // A page that happens to be the whole document must still not get that document's tag.
-    Delta { bytes: bytes.or_else(|| extent.stop.map(|_| document.bytes.to_vec())), left_out }
+    let bytes = bytes.or_else(|| extent.stop.map(|_| document.bytes.to_vec()));
+    Delta { bytes, left_out, catches_up: extent.stop.is_some() || !departed.is_empty() }
+}
+
+fn absent<'a>(parsed: &ParsedFeed, departed: impl Iterator<Item = &'a Departed>) -> impl Iterator<Item = &'a Departed> {
+    let present: HashSet<ItemId> = parsed.items.iter().map(|item| item.id).collect();
+    departed.filter(move |each| !present.contains(&each.id))
+}
+
+/// Adapts scrolled-off items to the frame until they take `room` bytes, and counts those that are left out.
+pub(super) fn fit_scrolled_off<'a>(
+    parsed: &ParsedFeed,
+    departed: impl Iterator<Item = &'a Departed>,
+    room: usize,
+) -> (Vec<FittedItem>, usize) {
+    let (mut older, mut left_out, mut room) = (Vec::new(), 0, Some(room));
+    for each in absent(parsed, departed) {
+        let Removal::ScrolledOff(items) = &each.removal else { continue };
+        let fitted = items.iter().map(|item| item.fit(parsed)).collect::<Option<Vec<_>>>();
+        room = room.and_then(|room| room.checked_sub(fitted.iter().flatten().map(|item| item.bytes.len()).sum()));
+        match fitted.filter(|_| room.is_some()) {
+            Some(fitted) => older.extend(fitted),
+            None => left_out += 1,
+        }
+    }
+    (older, left_out)
 }
 
 /// The document with `preface`, only the items in `keep`, and `older`; `None` if that is the whole of it.

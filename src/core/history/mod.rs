@@ -6,6 +6,7 @@
 
 mod additions;
 mod advance;
+mod catch_up;
 mod compare;
 mod delta;
 mod departure;
@@ -17,6 +18,7 @@ mod pins;
 mod renames;
 mod retraction;
 mod rhythm;
+mod window;
 mod withdrawals;
 
 use std::collections::HashMap;
@@ -26,14 +28,16 @@ use serde::{Deserialize, Serialize};
 
 pub use additions::{Hints, Polling, Push};
 pub use advance::{Previous, Rules, advance, needs_commit};
+pub use catch_up::{Appended, catch_up};
 pub use compare::{Tombstones, older_page};
-pub use delta::{DeltaRange, delta, page_stop, subset};
+pub use delta::{Delta, DeltaRange, delta, page_stop, subset};
 pub use difference::{Difference, Part};
 pub use item::{ChangePosition, ChangeRecord, Departed, DepartedRecord, Live, Removal};
 pub use journal::{Event, Journal};
 pub use renames::Renames;
 pub use retraction::Retraction;
 pub use rhythm::PostingHistory;
+pub use window::{ShortFeed, WindowEntry, WindowIndex, WindowSize, first_window};
 
 use crate::core::digest::Digest;
 use crate::core::feed::{Document, Fingerprints, Flaw, Format, Item, ItemId, Opaque, PublisherHints, Span, Unusable};
@@ -162,6 +166,9 @@ pub struct LogHead {
     /// The pinned posts of the last document that had items.
     #[serde(rename = "pins", default)]
     pins: pins::Pins,
+    /// It is `None` without the `window` setting.
+    #[serde(rename = "window", default)]
+    window: Option<window::Window>,
 }
 
 /// A document as it is stored.
@@ -186,6 +193,8 @@ pub struct Contents {
     /// What has changed in an OPML list. It is `None` for a feed, and until a version of the list could be read.
     pub journal: Option<Journal>,
     pub live: Vec<Live>,
+    /// Under `window`, an entry for each live item in their order, and then for some that have departed.
+    pub window: Vec<WindowEntry>,
 }
 
 /// One atomic step of a log.

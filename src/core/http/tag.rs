@@ -11,6 +11,7 @@ use super::coding::Coding;
 const DIGITS: &[u8; 62] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
 const LENGTH: usize = 11;
 const MARK: &str = "m";
+const DERIVED: &str = "w";
 
 /// The number in an entity tag. It names a version of a feed, in whatever coding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -52,6 +53,8 @@ pub struct EntityTag {
     pub weak: bool,
     /// It came in a 226 through another server. Caches don't store a 226, so such a tag can only be a reader's own.
     pub marked: bool,
+    /// It came in a 200 with fewer or more items than the version's document, which is no base for a byte delta.
+    pub derived: bool,
 }
 
 impl EntityTag {
@@ -77,14 +80,16 @@ impl EntityTag {
         })?;
         let suffixes = [parts.next(), parts.next()];
         let variant = suffixes[0].and_then(Variant::with_suffix);
-        Some(Self { tag: Tag(number), variant, weak, marked: suffixes[usize::from(variant.is_some())] == Some(MARK) })
+        let last = suffixes[usize::from(variant.is_some())];
+        Some(Self { tag: Tag(number), variant, weak, marked: last == Some(MARK), derived: last == Some(DERIVED) })
     }
 
     pub fn header(self) -> HeaderValue {
         let mut text = Vec::with_capacity(LENGTH + 9);
         text.extend_from_slice(if self.weak { b"W/\"" } else { b"\"" });
         text.extend_from_slice(&self.tag.digits());
-        for suffix in self.variant.map(Variant::suffix).into_iter().chain(self.marked.then_some(MARK)) {
+        let last = if self.marked { Some(MARK) } else { self.derived.then_some(DERIVED) };
+        for suffix in self.variant.map(Variant::suffix).into_iter().chain(last) {
             text.push(b'-');
             text.extend_from_slice(suffix.as_bytes());
         }
@@ -119,9 +124,11 @@ mod tests {
     fn every_form_reads_back() {
         for number in [0, 61, 62, u64::MAX] {
             for variant in [None, Some(Variant { coding: Coding::Zstd, quick: true })] {
-                for (weak, marked) in [(false, false), (true, false), (false, true), (true, true)] {
-                    let written = EntityTag { tag: Tag(number), variant, weak, marked };
-                    assert_eq!(EntityTag::parse(written.header().to_str().unwrap()), Some(written));
+                for (marked, derived) in [(false, false), (true, false), (false, true)] {
+                    for weak in [false, true] {
+                        let written = EntityTag { tag: Tag(number), variant, weak, marked, derived };
+                        assert_eq!(EntityTag::parse(written.header().to_str().unwrap()), Some(written));
+                    }
                 }
             }
         }

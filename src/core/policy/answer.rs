@@ -8,8 +8,8 @@ use http::{HeaderMap, Method, Version};
 
 use super::headers::ResponseHeaders;
 use super::relay::RelaySign;
-use super::settings::Settings;
-use crate::core::history::Validator;
+use super::settings::{CatchUp, Settings};
+use crate::core::history::{ShortFeed, Validator};
 use crate::core::http::conditions::Conditions;
 use crate::core::http::dictionary::{self, DictionaryOffer, VcdiffOffer};
 use crate::core::http::tag::Tag;
@@ -89,6 +89,15 @@ pub struct CurrentVersion {
     pub date: Option<Time>,
     /// Why this version has no deltas.
     pub whole_only: Option<NoDelta>,
+    /// What a 200 holds in place of the origin's document, under `window`.
+    pub short_feed: Option<ShortFeed>,
+}
+
+impl CurrentVersion {
+    /// Whether a reader with this tag has what a 200 would bring.
+    pub fn has_same_200(&self, tag: Tag) -> bool {
+        tag == self.tag || self.short_feed.is_some_and(|short| short.is_named_by(tag))
+    }
 }
 
 /// The parts of a request that the decision depends on.
@@ -124,14 +133,29 @@ pub enum Decision {
 /// Decides how a request for a stored feed is answered.
 pub fn choose(request: &Request<'_>, current: CurrentVersion, settings: &Settings, now: Time) -> Decision {
     let conditions = request.conditions;
-    // RFC 9110 §13.1.2: `*` or any listed tag matches, by weak comparison.
-    let tag_matches = conditions.any || conditions.tags.iter().any(|named| named.tag == current.tag);
-    // RFC 9110 §13.1.3. A date in the future is not one that we gave out, and would hide every change until then.
-    let dates = conditions.deciding_date().zip(current.date);
-    if tag_matches || dates.is_some_and(|(named, date)| date <= named && named <= now.max(date)) {
+    let is_unchanged = |is_current: &dyn Fn(Tag) -> bool, since: Option<Time>| {
+        // RFC 9110 §13.1.2: `*` or any listed tag matches, by weak comparison.
+        let tag_matches = conditions.any || conditions.tags.iter().any(|named| is_current(named.tag));
+        // RFC 9110 §13.1.3. A date in the future is not one that we gave out, and would hide every change until then.
+        let dates = conditions.deciding_date().zip(since);
+        tag_matches || dates.is_some_and(|(named, since)| since <= named && Some(named) <= current.date.max(Some(now)))
+    };
+    if is_unchanged(&|tag| tag == current.tag, current.date) {
         return Decision::NotModified;
     }
-    why_no_delta(request, current, settings).map_or(Decision::Delta, Decision::Whole)
+    match (why_no_delta(request, current, settings), current.short_feed) {
+        (None, _) => Decision::Delta,
+        // Only a delta brings a change outside the window.
+        (Some(_), Some(short)) if is_unchanged(&|tag| short.is_named_by(tag), Some(short.date)) => {
+            Decision::NotModified
+        }
+        (Some(why), _) => Decision::Whole(why),
+    }
+}
+
+/// Whether the settings put scrolled-off items into the 200 for a reader that names an older version.
+pub fn catches_up_all(settings: &Settings) -> bool {
+    settings.catch_up == CatchUp::All || (settings.catch_up == CatchUp::Deltas && settings.window.is_some())
 }
 
 fn why_no_delta(request: &Request<'_>, current: CurrentVersion, settings: &Settings) -> Option<NoDelta> {
@@ -166,15 +190,21 @@ pub struct ByteOffers {
     pub dictionary: Option<DictionaryOffer>,
 }
 
-pub fn has_byte_deltas(settings: &Settings, shared: &ResponseHeaders) -> bool {
-    settings.deltas && settings.earlier_documents > 0 && !shared.no_transform
+/// The earlier documents that we keep are the origin's, and a reader of a short feed holds none of those.
+pub fn has_byte_deltas(current: CurrentVersion, settings: &Settings, shared: &ResponseHeaders) -> bool {
+    settings.deltas && settings.earlier_documents > 0 && !shared.no_transform && current.short_feed.is_none()
 }
 
 /// A byte delta rebuilds the exact document, so neither the feed's content nor `no_delta_agents` rules it out.
-pub fn byte_offers(request: &Request<'_>, shared: &ResponseHeaders, settings: &Settings) -> Option<ByteOffers> {
+pub fn byte_offers(
+    request: &Request<'_>,
+    current: CurrentVersion,
+    shared: &ResponseHeaders,
+    settings: &Settings,
+) -> Option<ByteOffers> {
     let headers = request.headers;
     // RFC 3229 §4.1 lets a range and a delta be combined. We serve the range alone.
-    if request.method != Method::GET || !has_byte_deltas(settings, shared) || headers.contains_key(RANGE) {
+    if request.method != Method::GET || !has_byte_deltas(current, settings, shared) || headers.contains_key(RANGE) {
         return None;
     }
     let vcdiff = VcdiffOffer::of(headers);

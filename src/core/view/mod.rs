@@ -8,7 +8,7 @@ mod sync;
 use std::collections::HashMap;
 
 pub use changes::{CHANGES_TYPE, changes};
-pub use request::{BadView, View, is_view_parameter};
+pub use request::{BadView, View, asks_for_full, is_full_parameter, is_view_parameter};
 
 use crate::core::feed::{Document, FittedItem, Format, Item, ItemId, ParsedFeed, compose, markup};
 use crate::core::history::{ChangePosition, ChangeRecord, Departed, Live, LogHead, Removal};

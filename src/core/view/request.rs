@@ -5,6 +5,7 @@ use std::fmt;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
 use percent_encoding::percent_decode_str;
+use url::form_urlencoded;
 
 use crate::core::digest::Digest;
 use crate::core::feed::ItemId;
@@ -44,6 +45,15 @@ pub enum BadView {
         "Ask for one view at a time: df-since, df-sync (alone or with df-since), df-archive, df-index, df-item or df-changes."
     )]
     Mixed,
+}
+
+/// Whether this is the parameter that asks for the origin's whole document, where there is a short window.
+pub fn is_full_parameter(name: &str) -> bool {
+    name.eq_ignore_ascii_case("df-full")
+}
+
+pub fn asks_for_full(query: &str) -> bool {
+    form_urlencoded::parse(query.as_bytes()).any(|(name, _)| is_full_parameter(&name))
 }
 
 pub fn is_view_parameter(name: &str) -> bool {

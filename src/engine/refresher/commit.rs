@@ -164,6 +164,7 @@ impl Committer {
             None => None,
         };
         let earlier_size = earlier.as_ref().map(|log| log.contents.document.bytes.len());
+        let earlier_limit = earlier.as_ref().and_then(|log| log.head.window_limit());
         let (input, compared_at) = (new.clone(), self.clock.now());
         let compared = self.workers.spawn(move || compare(input, earlier.as_ref(), &rules, compared_at)).await?;
         let (commit, patch_chain, churn) = compared.ok_or(EngineError::CONFLICT)?;
@@ -204,6 +205,9 @@ impl Committer {
         tracing::info!(feed = %key, tag = %head.tag, items, arrived, edited, scrolled_off, withdrawn, "version {}", head.seq);
         if let Some(why) = head.opaque {
             tracing::warn!(feed = %key, "readers get the whole feed, which cannot be cut safely: {why}");
+        }
+        if let Some(limit) = head.window_limit().filter(|&limit| Some(limit) != earlier_limit) {
+            tracing::warn!(feed = %key, "`window` is set, but {limit}");
         }
         if new.was_bypassed && earlier_size.is_some() {
             tracing::warn!(feed = %key, "readers were sent a version that the store lacks, so all items are sent again");
@@ -277,6 +281,7 @@ fn compare(
     let previous = earlier.map(|LogState { head, contents, former }| Previous {
         head,
         live: &contents.live,
+        window: &contents.window,
         anchor: anchor.as_ref(),
         former,
         was_suspended,

@@ -1,4 +1,4 @@
-//! Deltas of items: what a reader lacks since its base. Each is made once for all readers with that base.
+//! Documents with the items that a reader lacks since its base. Each is made once for all readers with that base.
 
 use std::sync::Arc;
 
@@ -10,7 +10,10 @@ use super::documents::Documents;
 use super::sources::{Purpose, Sources};
 use crate::config::{CatchUp, Settings};
 use crate::core::digest::Digest;
-use crate::core::history::{self, DeltaRange, Live, Seq, Validator, VersionId};
+use crate::core::feed::Document;
+use crate::core::history::{
+    self, Appended, Contents, Delta, DeltaRange, Departed, Live, Seq, Validator, VersionId, WindowIndex,
+};
 use crate::core::http::coding::Offer;
 use crate::core::http::tag::Tag;
 use crate::core::policy::answer::{self, NoDelta};
@@ -44,11 +47,26 @@ pub struct PageEnd {
     pub next: Option<Arc<str>>,
 }
 
+/// Which items a document has.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Extent {
+    /// Those that changed since the base.
+    Changes,
+    /// Those and all current ones, since the base may be a cache's and not the reader's.
+    ChangesAndFeed,
+    /// The same, where the reader is sent the window as the feed.
+    ChangesAndWindow,
+    /// Those of a 200, and then the others that arrived since the base.
+    CatchUp,
+    /// Those of the window, with the ones that have scrolled off since the base.
+    Burst,
+}
+
 #[derive(Clone)]
-struct DeltaEntry {
+pub(super) struct DeltaEntry {
     /// The delta's key in the `BodyCache`. It is `None` where the whole feed says the same.
     digest: Option<Digest>,
-    catches_up: bool,
+    pub catches_up: bool,
     page_end: Option<PageEnd>,
     /// When a scrolled-off item in the delta passes `retention`.
     expires: Time,
@@ -60,8 +78,7 @@ struct DeltaKey {
     feed: Digest,
     epoch: Epoch,
     base: Seq,
-    /// The base may be a cache's and not the reader's, so no current item is left out.
-    keeps_all: bool,
+    extent: Extent,
 }
 
 /// It is `None` where the whole feed says the same.
@@ -92,7 +109,7 @@ impl ItemDeltas {
         feed: &Arc<CachedFeed>,
         request: &RenderRequest<'_>,
     ) -> Result<Result<ItemDelta, NoDelta>, EngineError> {
-        let &RenderRequest { conditions, settings, needs_mark, codings, now, .. } = request;
+        let &RenderRequest { conditions, needs_mark, codings, short_feed, .. } = request;
         let Some(at) = feed.version.id() else { return Ok(Err(NoDelta::StoreDown)) };
         let mut own: Option<(Seq, Validator)> = None;
         let mut doubtful = own;
@@ -106,11 +123,40 @@ impl ItemDeltas {
         }
         let Some((seq, base)) = own.or(doubtful) else { return Ok(Err(NoDelta::UnknownBase)) };
 
-        let keeps_all = own.is_none();
-        let key = DeltaKey { feed: feed.digest, epoch: self.documents.bodies.epoch(), base: seq, keeps_all };
+        let extent = match (own, short_feed) {
+            (Some(_), _) => Extent::Changes,
+            (None, None) => Extent::ChangesAndFeed,
+            (None, Some(_)) => Extent::ChangesAndWindow,
+        };
+        let found = self.rendered(feed, request, extent, seq, codings).await?;
+        let why_whole = own.is_none().then_some(NoDelta::ViaCache);
+        Ok(match found {
+            Some((DeltaEntry { catches_up, page_end, .. }, body)) => {
+                Ok(ItemDelta { base, body, catches_up, page_end, why_whole })
+            }
+            // A 200 would leave the reader without a marked tag, or without the changes outside the window.
+            None if needs_mark || short_feed.is_some() => {
+                let (body, why_whole) =
+                    (self.documents.encoded(feed, codings).await?, why_whole.or(Some(NoDelta::AllNew)));
+                Ok(ItemDelta { base, body, catches_up: false, page_end: None, why_whole })
+            }
+            None => Err(NoDelta::AllNew),
+        })
+    }
+
+    /// Gives a document from the cache, or makes it.
+    pub(super) async fn rendered(
+        self: &Arc<Self>,
+        feed: &Arc<CachedFeed>,
+        &RenderRequest { settings, now, .. }: &RenderRequest<'_>,
+        extent: Extent,
+        base: Seq,
+        codings: Offer,
+    ) -> Result<BuiltDelta, EngineError> {
+        let key = DeltaKey { feed: feed.digest, epoch: self.documents.bodies.epoch(), base, extent };
         let entry = self.entries.get(&key).filter(|entry| now <= entry.expires);
         let body = entry.as_ref().and_then(|entry| self.documents.compressor.cached(entry.digest?, codings));
-        let found = match (entry, body) {
+        Ok(match (entry, body) {
             (Some(DeltaEntry { digest: None, .. }), _) => None,
             (Some(entry), Some(body)) => Some((entry, body)),
             (entry, _) => {
@@ -125,19 +171,6 @@ impl ItemDeltas {
                 };
                 self.in_flight.join(&(key, codings), build).result().await??.value
             }
-        };
-        let why_whole = keeps_all.then_some(NoDelta::ViaCache);
-        Ok(match found {
-            Some((DeltaEntry { catches_up, page_end, .. }, body)) => {
-                Ok(ItemDelta { base, body, catches_up, page_end, why_whole })
-            }
-            // A 200 would leave the reader without a marked tag.
-            None if needs_mark => {
-                let (body, why_whole) =
-                    (self.documents.encoded(feed, codings).await?, why_whole.or(Some(NoDelta::AllNew)));
-                Ok(ItemDelta { base, body, catches_up: false, page_end: None, why_whole })
-            }
-            None => Err(NoDelta::AllNew),
         })
     }
 
@@ -145,7 +178,7 @@ impl ItemDeltas {
     async fn build(
         &self,
         feed: Arc<CachedFeed>,
-        key @ DeltaKey { epoch, base, keeps_all, .. }: DeltaKey,
+        key @ DeltaKey { epoch, base, extent, .. }: DeltaKey,
         known: Option<DeltaEntry>,
         settings: Arc<Settings>,
         codings: Offer,
@@ -159,13 +192,12 @@ impl ItemDeltas {
         let source = self.sources.lock(&feed, Purpose::Deltas, &settings).await?;
         let (at, contents) = (source.head.version_id(), &source.contents);
         let left_since = clock.now() - settings.retention;
-        let filter = DepartedFilter {
-            left_since,
-            scrolled_off: settings.catch_up != CatchUp::Off,
-            withdrawn: settings.tombstones,
+        let withdrawn = settings.tombstones && !matches!(extent, Extent::CatchUp | Extent::Burst);
+        let filter = DepartedFilter { left_since, scrolled_off: settings.catch_up != CatchUp::Off, withdrawn };
+        let page = match extent {
+            Extent::Changes => self.page_end(&feed, &contents.live, base, at, filter, &settings).await?,
+            _ => None,
         };
-        let page =
-            if keeps_all { None } else { self.page_end(&feed, &contents.live, base, at, filter, &settings).await? };
         let (stop, page_end) = page.unzip();
         // No later page would bring what a page leaves out, and `page_items` bounds a page already.
         let limit = if settings.page_items.is_some() { settings.max_feed_size } else { contents.document.bytes.len() };
@@ -174,22 +206,18 @@ impl ItemDeltas {
         let owed = log.departed(&feed.key, at, filter, query).await?;
         let expires = owed.earliest.map_or(Time(i64::MAX), |left| left + settings.retention);
 
-        let catches_up = page_end.is_some() || !owed.departed.is_empty();
         let next = page_end.as_ref().and_then(|end| end.next.clone());
         let departed = self.sources.charge(&owed.departed);
         let assemble = move || {
-            let extent = DeltaRange { base, stop, next: next.as_deref(), max_size: max_bytes };
-            // An item without a record counts as changed.
-            let live = if keeps_all { &[][..] } else { &source.contents.live };
-            let delta = source.document.as_ref().map(|document| history::delta(document, live, extent, &owed.departed));
+            let range = DeltaRange { base, stop, next: next.as_deref(), max_size: max_bytes };
+            let delta =
+                source.document.as_ref().map(|each| assemble(each, &source.contents, extent, range, &owed.departed));
             let left_out = delta.as_ref().map_or(0, |delta| delta.left_out + owed.left_out);
-            (
-                source,
-                delta.and_then(|delta| delta.bytes).map(|bytes| (Digest::of(&bytes), Bytes::from(bytes))),
-                left_out,
-            )
+            let catches_up = delta.as_ref().is_some_and(|delta| delta.catches_up);
+            let bytes = delta.and_then(|delta| delta.bytes).map(|bytes| (Digest::of(&bytes), Bytes::from(bytes)));
+            (source, bytes, left_out, catches_up)
         };
-        let (source, delta, left_out) = workers.spawn(assemble).await?;
+        let (source, delta, left_out, catches_up) = workers.spawn(assemble).await?;
         drop(departed);
         if left_out > 0 {
             tracing::warn!(feed = %feed.key, base, left_out, "scrolled-off items are past max_delta_size, or don't fit the feed as it is now");
@@ -217,5 +245,26 @@ impl ItemDeltas {
         let Some(date) = log.date_of(&feed.key, at, stop).await? else { return Ok(None) };
         let next = settings.views.then(|| FeedUrl::new(feed.key.public_url()).since(date + SECOND).into());
         Ok(Some((stop, PageEnd { date, cursor: page_cursor(&feed.key, date), next })))
+    }
+}
+
+fn assemble(
+    document: &Document,
+    Contents { live, window, .. }: &Contents,
+    extent: Extent,
+    range: DeltaRange<'_>,
+    departed: &[Departed],
+) -> Delta {
+    match extent {
+        Extent::Changes => history::delta(document, live, range, departed),
+        // An item without a record counts as changed.
+        Extent::ChangesAndFeed => history::delta(document, &[], range, departed),
+        Extent::ChangesAndWindow => {
+            let window = WindowIndex::of(window);
+            let outside: Vec<Live> = live.iter().filter(|live| !window.holds(live.id)).copied().collect();
+            history::delta(document, &outside, range, departed)
+        }
+        Extent::CatchUp => history::catch_up(document, window, Appended::Since(range.base), departed, range.max_size),
+        Extent::Burst => history::catch_up(document, window, Appended::Burst, departed, range.max_size),
     }
 }

@@ -4,6 +4,7 @@
 //! bodies that it may have.
 
 mod byte_deltas;
+mod catch_up;
 mod compressor;
 mod deltas;
 mod documents;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 use byte_deltas::ByteDeltas;
 use bytes::Bytes;
+use catch_up::CatchUps;
 pub use deltas::ItemDelta;
 use deltas::ItemDeltas;
 pub use documents::Documents;
@@ -26,10 +28,11 @@ use super::error::EngineError;
 use super::feed::CachedFeed;
 use super::memory::{MemoryBudget, WorkQueue};
 use crate::config::Settings;
+use crate::core::history::ShortFeed;
 use crate::core::http::coding::Offer;
 use crate::core::http::conditions::Conditions;
 use crate::core::http::dictionary::Diff;
-use crate::core::http::tag::Tag;
+use crate::core::http::tag::{EntityTag, Tag};
 use crate::core::policy::answer::{ByteOffers, NoDelta};
 use crate::core::time::Time;
 use crate::runtime::clock::Clock;
@@ -48,6 +51,10 @@ pub struct RenderRequest<'a> {
     pub no_delta: Option<NoDelta>,
     /// Only a marked tag shows what this reader holds, and only a 226 can give it one.
     pub needs_mark: bool,
+    /// What a 200 holds for this reader in place of the origin's document.
+    pub short_feed: Option<ShortFeed>,
+    /// A 200 for this reader also has the items that scrolled off since its version.
+    pub catches_up: bool,
     pub codings: Offer,
     /// These differ from `codings` for a range request.
     pub codings_for_whole: Offer,
@@ -55,8 +62,18 @@ pub struct RenderRequest<'a> {
     pub now: Time,
 }
 
+/// Whether a 200 with more than the current items is the same for every reader that names no version.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Superset {
+    ForOneReader,
+    ForAll,
+}
+
 pub enum Representation {
+    /// The origin's document, or the short feed where there is one.
     Whole(EncodedBody, NoDelta),
+    /// The same, and then other items.
+    Superset(EncodedBody, NoDelta, Superset),
     /// Only the items that the reader lacks (RFC 3229, with the `feed` manipulation).
     Items(ItemDelta),
     /// A byte delta from the version with this tag (RFC 3229 and RFC 3284).
@@ -68,7 +85,7 @@ pub enum Representation {
 impl Representation {
     fn size(&self) -> usize {
         match self {
-            Self::Whole(body, _) | Self::Items(ItemDelta { body, .. }) => body.bytes.len(),
+            Self::Whole(body, _) | Self::Superset(body, ..) | Self::Items(ItemDelta { body, .. }) => body.bytes.len(),
             Self::Vcdiff(_, _, bytes) | Self::Dictionary(_, bytes) => bytes.len(),
         }
     }
@@ -77,6 +94,7 @@ impl Representation {
 pub struct Renderer {
     pub documents: Arc<Documents>,
     pub views: Arc<Views>,
+    pub catch_ups: Arc<CatchUps>,
     deltas: Arc<ItemDeltas>,
     byte_deltas: ByteDeltas,
 }
@@ -93,9 +111,12 @@ impl Renderer {
     ) -> Self {
         let documents = Arc::new(Documents::new(log, bodies, work, workers, clock));
         let sources = Arc::new(Sources::new(documents.clone()));
+        let for_counts = memory.deltas / 4;
+        let deltas = Arc::new(ItemDeltas::new(memory.deltas - for_counts, bases.clone(), sources.clone()));
         Self {
             views: Arc::new(Views::new(memory.views, sources.clone())),
-            deltas: Arc::new(ItemDeltas::new(memory.deltas, bases, sources)),
+            catch_ups: Arc::new(CatchUps::new(for_counts, bases, deltas.clone(), documents.clone())),
+            deltas,
             byte_deltas: ByteDeltas::new(documents.clone()),
             documents,
         }
@@ -110,13 +131,18 @@ impl Renderer {
             Some(why) => Err(why),
             None => match self.deltas.get(feed, request).await {
                 Ok(items) => items,
-                Err(error @ EngineError::Store(_)) if !error.is_conflict() => {
-                    tracing::error!(feed = %feed.key, "{error}; this reader gets the full feed");
-                    return self.whole(feed, request.codings_for_whole, NoDelta::StoreDown).await;
-                }
-                Err(error) => return Err(error),
+                Err(error) => return self.without_store(feed, request, error).await,
             },
         };
+        if let Err(why) = items
+            && (request.catches_up || request.short_feed.is_some())
+        {
+            match Box::pin(self.catch_ups.get(feed, request, why)).await {
+                Ok(Some(representation)) => return Ok(representation),
+                Ok(None) => {}
+                Err(error) => return self.without_store(feed, request, error).await,
+            }
+        }
         match (&request.byte_offers, items) {
             (Some(offers), items) => Box::pin(self.smallest(feed, request, items, offers)).await,
             (None, Ok(delta)) => Ok(Representation::Items(delta)),
@@ -127,7 +153,26 @@ impl Renderer {
     /// Drops the indexes of deltas and views, after an erasure.
     pub fn clear(&self) {
         self.deltas.clear();
+        self.catch_ups.clear();
         self.views.clear();
+    }
+
+    /// If the store has failed, what the reader lacks is unknown, so it gets all that the origin has.
+    async fn without_store(
+        &self,
+        feed: &Arc<CachedFeed>,
+        request: &RenderRequest<'_>,
+        error: EngineError,
+    ) -> Result<Representation, EngineError> {
+        if !matches!(error, EngineError::Store(_)) || error.is_conflict() {
+            return Err(error);
+        }
+        tracing::error!(feed = %feed.key, "{error}; this reader gets the full feed");
+        let body = self.documents.encoded(feed, request.codings_for_whole).await?;
+        Ok(match request.short_feed {
+            Some(_) => Representation::Superset(body, NoDelta::StoreDown, Superset::ForOneReader),
+            None => Representation::Whole(body, NoDelta::StoreDown),
+        })
     }
 
     async fn whole(&self, feed: &Arc<CachedFeed>, codings: Offer, why: NoDelta) -> Result<Representation, EngineError> {
@@ -145,7 +190,8 @@ impl Renderer {
         let why = items.as_ref().err().copied().unwrap_or(NoDelta::AllNew);
         let (mut items, mut candidates) = (items.ok(), Vec::new());
         if let Some(offer) = offers.vcdiff.as_ref().filter(|offer| offer.against_feed.is_ge() || items.is_none()) {
-            for listed in request.conditions.tags.iter().filter(|listed| listed.marked || !request.needs_mark) {
+            let is_base = |listed: &&EntityTag| !listed.derived && (listed.marked || !request.needs_mark);
+            for listed in request.conditions.tags.iter().filter(is_base) {
                 let found = self.byte_deltas.smallest(feed, DiffBase::Tag(listed.tag), &offer.forms).await?;
                 candidates.extend(found.map(|(form, bytes)| Representation::Vcdiff(listed.tag, form, bytes)));
             }

@@ -161,12 +161,13 @@ impl ItemEraser {
         &self,
         target: &Target,
         FeedRecord { mut head, state }: FeedRecord,
-        Contents { document, anchor, live, .. }: Contents,
+        Contents { document, anchor, live, mut window, .. }: Contents,
         id: ItemId,
     ) -> Result<LogHead, StoreError> {
         let (erased, live): (Vec<_>, Vec<_>) = live.into_iter().partition(|live| live.id == id);
         let anchor =
             anchor.filter(|_| !live.is_empty()).and_then(|anchor| without(anchor, id, &target.settings.ignore));
+        window.retain(|entry| entry.id != id.short());
         let follows = Some(head.version_id());
         head.seq += 1;
         head.changes_items = false;
@@ -187,6 +188,7 @@ impl ItemEraser {
                 live: if anchor.is_some() { live } else { Vec::new() },
                 anchor,
                 journal: None,
+                window,
             },
             departed: erased.iter().map(|live| Departed::new(id, live.change, Removal::Withdrawn(None))).collect(),
             returned: Vec::new(),

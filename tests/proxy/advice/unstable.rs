@@ -121,6 +121,7 @@ fn the_log_is_told_once_what_keeps_changing() {
         let bytes = blog.render().replace("a heron", &format!("heron {fetch}"));
         let document = Document::split(bytes.into(), MediaType::default(), &[]).unwrap();
         let previous = last.as_ref().map(|(Commit { head, contents, .. }, document)| Previous {
+            window: &contents.window,
             head,
             live: &contents.live,
             anchor: Some(document),

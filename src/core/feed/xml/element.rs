@@ -26,6 +26,7 @@ pub enum Namespace {
     History,
     Tombstones,
     Syndication,
+    Itunes,
     Other,
 }
 
@@ -43,6 +44,8 @@ impl Namespace {
             "http://purl.org/syndication/history/1.0" => Self::History,
             "http://purl.org/atompub/tombstones/1.0" => Self::Tombstones,
             "http://purl.org/rss/1.0/modules/syndication/" => Self::Syndication,
+            // Feeds write this one in either letter case.
+            uri if uri.eq_ignore_ascii_case("http://www.itunes.com/dtds/podcast-1.0.dtd") => Self::Itunes,
             _ => Self::Other,
         }
     }

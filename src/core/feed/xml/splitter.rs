@@ -11,6 +11,7 @@ use crate::core::digest::Digest;
 use crate::core::feed::byte_view::ByteView;
 use crate::core::feed::{
     Deletion, Fields, Flaw, Flaws, Format, Link, Opaque, ParsedFeed, RdfSeq, Scope, Span, SplitError, Unusable, date,
+    podcast,
 };
 
 const MAX_DEPTH: usize = 512;
@@ -158,9 +159,21 @@ impl<'a> Splitter<'a> {
             Role::Root | Role::Text | Role::HistoryMarker | Role::Listing | Role::Other => {}
         }
         self.parsed.complete |= self.item.is_none() && (name.namespace, name.local) == (Namespace::History, "complete");
+        self.parsed.is_podcast = self.parsed.is_podcast || self.shows_podcast(name);
         self.note(flaws);
         self.path.push(Open { role, name, start: range.start, content_start: range.end });
         Ok(())
+    }
+
+    fn shows_podcast(&self, name: Name<'a>) -> bool {
+        let attribute = |key| self.tags.attribute(key).unwrap_or_default();
+        let url = match name.local {
+            _ if name.namespace == Namespace::Itunes || name.written.starts_with("itunes:") => return true,
+            "enclosure" => self.tags.attribute("url").or(self.tags.rdf_attribute("resource")).unwrap_or_default(),
+            "link" if attribute("rel").trim().eq_ignore_ascii_case("enclosure") => attribute("href"),
+            _ => return false,
+        };
+        podcast::is_episode(&attribute("type"), &url)
     }
 
     fn note_hint(&mut self, name: Name<'a>, role: Role) {
