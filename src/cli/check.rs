@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use super::config_file;
 use super::failure::{CommandError, say};
-use crate::net::tls::{self, trust};
+use crate::core::cost::{NOT_MODIFIED_HEAD, Server, Transport};
+use crate::net::tls::{self, Chain, trust};
 use crate::runtime::clock::Clock;
+use crate::tools::bench::report::grouped;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,6 +31,24 @@ pub fn run(args: &Args) -> Result<(), CommandError> {
     for warning in of_certificates.chain(config.warnings()) {
         say(format_args!("  warning   {warning}"))?;
     }
+    let largest = certificates.and_then(|certificates| certificates.largest_chain());
+    if let Some(note) = largest.and_then(|(chain, names)| about_chain(&chain, &names)) {
+        say(format_args!("  note      {note}"))?;
+    }
     say(format_args!("  store     {}", config.store))?;
     config.upstreams.iter().try_for_each(|it| say(format_args!("  upstream  {}://{}", it.scheme, it.authority)))
+}
+
+/// Speaks up if the chain is most of a poll that finds nothing new, as nearly all polls do.
+fn about_chain(chain: &Chain, names: &[String]) -> Option<String> {
+    let poll = Transport::Https { chain: chain.bytes }.poll(Server::Deltafeed, NOT_MODIFIED_HEAD, 0).total();
+    if chain.bytes * 2 <= poll {
+        return None;
+    }
+    let (bytes, poll, root) = (grouped(chain.bytes), grouped(poll), &chain.root);
+    let advice =
+        chain.advice().unwrap_or_else(|| "It is already short, so only fewer polls save more: see `hints`.".into());
+    Some(format!(
+        "the chain from {names:?} to {root:?} is {bytes} of the {poll} bytes of a 304 on a new connection. {advice}"
+    ))
 }

@@ -18,15 +18,18 @@ pub struct Tls {
     #[serde(deserialize_with = "ListenAddress::read")]
     pub listen: SocketAddr,
     /// Whether requests that come over plain HTTP are redirected to HTTPS.
-    #[serde(default = "redirects_by_default")]
+    #[serde(default = "on_by_default")]
     pub redirect: bool,
+    /// Whether clients that offer X25519MLKEM768 get it.
+    #[serde(default = "on_by_default")]
+    pub post_quantum: bool,
     #[serde(default, rename = "certificate")]
     pub certificates: Vec<CertificateFiles>,
     #[serde(skip)]
     pub acme: Option<Acme>,
 }
 
-fn redirects_by_default() -> bool {
+fn on_by_default() -> bool {
     true
 }
 
@@ -52,6 +55,9 @@ pub struct Acme {
     /// The only authority whose certificate the directory may show.
     #[serde(rename = "acme_ca", deserialize_with = "FilePath::read")]
     pub ca: Option<PathBuf>,
+    /// The common name of the root that the chain should lead to, where the authority offers several.
+    #[serde(rename = "acme_root", deserialize_with = "Name::read")]
+    pub root: Option<String>,
     /// Where the account and its certificates are kept. By default it is `acme`, beside the store.
     #[serde(rename = "acme_folder", deserialize_with = "FilePath::read")]
     pub folder: PathBuf,
@@ -59,7 +65,14 @@ pub struct Acme {
 
 impl Default for Acme {
     fn default() -> Self {
-        Self { hosts: Vec::new(), email: None, directory: LETS_ENCRYPT.to_owned(), ca: None, folder: "acme".into() }
+        Self {
+            hosts: Vec::new(),
+            email: None,
+            directory: LETS_ENCRYPT.to_owned(),
+            ca: None,
+            root: None,
+            folder: "acme".into(),
+        }
     }
 }
 

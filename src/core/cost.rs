@@ -20,6 +20,9 @@ const RECORD: u64 = 16_384;
 /// The DER of a public ECDSA chain: a P-256 leaf with two SCTs, and a P-384 intermediate that is signed with RSA-4096.
 pub const USUAL_CHAIN: u64 = 2007;
 
+/// The head of a 304 from deltafeed, for a feed whose origin sets no header of its own.
+pub const NOT_MODIFIED_HEAD: u64 = 113;
+
 /// The server that holds the reader's connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Server {

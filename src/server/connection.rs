@@ -5,8 +5,10 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustls::server::Acceptor;
 use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
+use tokio_rustls::LazyConfigAcceptor;
 
 use super::limiter::Permit;
 use super::socket::{ClientSocket, RequestState};
@@ -68,7 +70,12 @@ pub async fn serve(mut stream: LazyStream, peer: Peer, state: Arc<ServerState>) 
 
 async fn serve_tls(socket: ClientSocket, current: &Arc<RequestState>, params: ConnParams, state: &Arc<ServerState>) {
     let Some(https) = &state.https else { return };
-    let stream = match with_timeout(Box::pin(https.acceptor.accept(socket)), params, state).await {
+    let handshake = async {
+        let start = LazyConfigAcceptor::new(Acceptor::default(), socket).await?;
+        let config = https.certificates.server_config(&start.client_hello());
+        start.into_stream(config).await
+    };
+    let stream = match with_timeout(Box::pin(handshake), params, state).await {
         Some(Ok(stream)) => Box::new(stream),
         Some(Err(error)) => return tracing::debug!("a TLS handshake failed: {error}"),
         None => return tracing::debug!("a TLS handshake took too long"),

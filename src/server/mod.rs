@@ -102,7 +102,7 @@ pub async fn start_as(
 ) -> Result<Running, StartError> {
     let sources = config.tls.as_ref().map(tls::check).transpose()?;
     let certificates = sources.map(|sources| Certificates::new(sources, clock.clone()));
-    let tls = certificates.as_ref().map(Certificates::server_config).transpose().map_err(SetupError::from)?;
+    let certificates = certificates.transpose().map_err(SetupError::from)?;
     let listen = config.listen;
     let count = if mode == Mode::Replay { 0 } else { config.threads.unwrap_or((threads::cores() - 1).max(1)) };
     let threads = ConnectionThreads::start(count).map_err(StartError::Threads)?;
@@ -117,11 +117,8 @@ pub async fn start_as(
     let address_of = |role| ports.iter().find(|port| port.role == role).map(|port| port.address);
     let (address, tls_address, admin_address) =
         (address_of(Role::Plain).unwrap_or(listen), address_of(Role::Secure), address_of(Role::Admin));
-    let https = certificates.zip(tls).zip(tls_address).map(|((certificates, tls), address)| Https {
-        acceptor: Arc::new(tls).into(),
-        certificates,
-        port: address.port(),
-    });
+    let https =
+        certificates.zip(tls_address).map(|(certificates, address)| Https { certificates, port: address.port() });
     let shares = FileShares::of_this_process();
     let client_sockets = Arc::new(Semaphore::new(shares.accepted));
     let state = Arc::new(ServerState { app, clock, limiter: <_>::default(), capacity: shares.connections, https });

@@ -6,7 +6,6 @@ use bytes::Bytes;
 use http::header::{CONTENT_TYPE, LOCATION};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
-use tokio_rustls::TlsAcceptor;
 
 use super::limiter::ConnectionLimiter;
 use crate::app::{AccessRecord, App};
@@ -28,7 +27,6 @@ pub struct ServerState {
 }
 
 pub struct Https {
-    pub acceptor: TlsAcceptor,
     pub certificates: Arc<Certificates>,
     pub port: u16,
 }

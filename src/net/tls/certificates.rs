@@ -1,26 +1,27 @@
 //! The certificates that we serve, kept current from files and from ACME.
 
-use std::fmt;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use rustls::ServerConfig;
-use rustls::server::{ClientHello, ResolvesServerCert};
-use rustls::sign::CertifiedKey;
+use rustls::crypto::aws_lc_rs::Ticketer;
+use rustls::server::{ClientHello, ProducesTickets};
 
-use super::acme::{AcmeClient, CHALLENGE_PROTOCOL, Challenges};
+use super::acme::{AcmeClient, Challenges};
+use super::chain::Chain;
 use super::files::WatchedFiles;
+use super::handshake::ServerConfigs;
 use super::identity::{CertificateError, Identity};
 use super::resolver::CertResolver;
-use super::trust::{self, TlsError};
+use super::trust::TlsError;
 use crate::config::Tls;
 use crate::core::time::{DAY, Time};
 use crate::runtime::clock::Clock;
 
 /// The certificate files and the ACME account that `[tls]` names, read and checked.
-#[derive(Default)]
 pub struct Sources {
+    configs: ServerConfigs,
     files: Vec<WatchedFiles>,
     acme: Option<Arc<AcmeClient>>,
     warned: Option<Time>,
@@ -29,6 +30,7 @@ pub struct Sources {
 /// Reads the files, and changes nothing.
 pub fn check(tls: &Tls) -> Result<Sources, CertificateError> {
     Ok(Sources {
+        configs: ServerConfigs::new(tls.post_quantum)?,
         files: tls.certificates.iter().map(WatchedFiles::open).collect::<Result<_, _>>()?,
         acme: tls.acme.as_ref().map(AcmeClient::open).transpose()?.map(Arc::new),
         warned: None,
@@ -42,7 +44,14 @@ impl Sources {
     }
 
     pub fn warnings(&self, now: Time) -> Vec<String> {
-        self.identities().iter().filter_map(|identity| identity.warning(now)).collect()
+        let of_roots = self.acme.iter().flat_map(|acme| acme.root_warnings());
+        self.identities().iter().filter_map(|identity| identity.warning(now)).chain(of_roots).collect()
+    }
+
+    /// Returns the largest chain, and the names that it is for.
+    pub fn largest_chain(&self) -> Option<(Chain, Vec<String>)> {
+        let largest = self.identities().into_iter().max_by_key(|identity| identity.chain.bytes)?;
+        Some((largest.chain.clone(), largest.names.clone()))
     }
 }
 
@@ -50,33 +59,31 @@ pub struct Certificates {
     clock: Clock,
     sources: Mutex<Sources>,
     resolver: ArcSwap<CertResolver>,
-    challenges: Challenges,
+    configs: ArcSwap<ServerConfigs>,
+    /// It outlasts a reload, so that clients can still resume.
+    ticketer: Arc<dyn ProducesTickets>,
+    challenges: Arc<Challenges>,
     /// This is held during an ACME order, so that there is one at a time.
     ordering: tokio::sync::Mutex<()>,
 }
 
 impl Certificates {
-    pub fn new(sources: Sources, clock: Clock) -> Arc<Self> {
+    pub fn new(sources: Sources, clock: Clock) -> Result<Arc<Self>, TlsError> {
         let certificates = Self {
             clock,
-            sources: Mutex::default(),
+            configs: ArcSwap::from_pointee(sources.configs.clone()),
+            sources: Mutex::new(sources),
             resolver: ArcSwap::default(),
-            challenges: Challenges::default(),
+            ticketer: Ticketer::new()?,
+            challenges: Arc::default(),
             ordering: tokio::sync::Mutex::default(),
         };
-        certificates.replace(sources);
-        Arc::new(certificates)
+        certificates.publish(&mut certificates.sources.lock());
+        Ok(Arc::new(certificates))
     }
 
-    pub fn server_config(self: &Arc<Self>) -> Result<ServerConfig, TlsError> {
-        let builder = ServerConfig::builder_with_provider(trust::provider()).with_safe_default_protocol_versions()?;
-        let mut config = builder.with_no_client_auth().with_cert_resolver(Arc::<Self>::clone(self));
-        config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into(), b"http/1.0".into(), CHALLENGE_PROTOCOL.into()];
-        let ticketer = rustls::crypto::aws_lc_rs::Ticketer::new()?;
-        config.ticketer = ticketer;
-        // A poller makes one connection at a time, and each ticket costs it bytes.
-        config.send_tls13_tickets = 1;
-        Ok(config)
+    pub fn server_config(&self, hello: &ClientHello<'_>) -> Arc<ServerConfig> {
+        self.configs.load().choose(hello)
     }
 
     pub fn replace(&self, mut new: Sources) {
@@ -132,7 +139,9 @@ impl Certificates {
     fn publish(&self, sources: &mut Sources) {
         let (mut identities, now) = (sources.identities(), self.clock.now());
         identities.sort_by_key(|identity| identity.not_after <= now);
-        self.resolver.store(Arc::new(CertResolver::new(identities.iter())));
+        let resolver = Arc::new(CertResolver::new(identities.iter(), &self.challenges));
+        self.configs.store(Arc::new(sources.configs.serving(&resolver, &self.ticketer)));
+        self.resolver.store(resolver);
         self.warn_daily(sources);
     }
 
@@ -144,21 +153,5 @@ impl Certificates {
                 sources.warned = Some(now);
             }
         }
-    }
-}
-
-impl ResolvesServerCert for Certificates {
-    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        // A CA that validates TLS-ALPN-01 gets the certificate of the challenge (RFC 8737 §3).
-        if hello.alpn().is_some_and(|mut offered| offered.any(|protocol| protocol == CHALLENGE_PROTOCOL)) {
-            return self.challenges.for_handshake(hello.server_name()?);
-        }
-        self.resolver.load().choose(hello.server_name(), hello.signature_schemes())
-    }
-}
-
-impl fmt::Debug for Certificates {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("Certificates")
     }
 }

@@ -11,6 +11,7 @@ use rustls::sign::CertifiedKey;
 use x509_parser::certificate::X509Certificate;
 use x509_parser::extensions::GeneralName;
 
+use super::chain::Chain;
 use super::trust::{self, TlsError};
 use crate::core::time::{DAY, Time};
 
@@ -32,6 +33,7 @@ impl CertificateError {
 
 pub struct Identity {
     pub key: Arc<CertifiedKey>,
+    pub chain: Chain,
     /// Its DNS names, in lower case and perhaps with a leading `*.`.
     pub names: Vec<String>,
     pub not_before: Time,
@@ -60,6 +62,7 @@ impl Identity {
         })?;
         Ok(Arc::new(Self {
             key: Arc::new(pair),
+            chain: Chain::of(&certificates).ok_or_else(|| bad_chain("a certificate is damaged".to_owned()))?,
             names: names(leaf),
             not_before: Time::from_seconds(leaf.validity().not_before.timestamp()),
             not_after: Time::from_seconds(leaf.validity().not_after.timestamp()),

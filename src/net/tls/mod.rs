@@ -2,7 +2,10 @@
 
 mod acme;
 mod certificates;
+mod chain;
+mod compression;
 mod files;
+mod handshake;
 mod identity;
 mod resolver;
 mod self_signed;
@@ -10,4 +13,5 @@ pub mod trust;
 
 pub use acme::{CHALLENGE_PATH, CHALLENGE_PROTOCOL};
 pub use certificates::{Certificates, check};
+pub use chain::Chain;
 pub use identity::CertificateError;

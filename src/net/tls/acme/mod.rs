@@ -1,5 +1,6 @@
 //! Certificates from an ACME authority (RFC 8555): one for each host, so that no host's trouble holds up another.
 
+mod alternates;
 mod challenge;
 mod order;
 mod storage;
@@ -91,6 +92,17 @@ impl AcmeClient {
     pub fn identities(&self) -> Vec<Arc<Identity>> {
         let hosts = self.hosts.lock();
         self.settings.hosts.iter().filter_map(|host| hosts.get(host)?.identity.clone()).collect()
+    }
+
+    /// Names the certificates that don't lead to `acme_root`.
+    pub fn root_warnings(&self) -> Vec<String> {
+        let Some(wanted) = &self.settings.root else { return Vec::new() };
+        let others = self.identities().into_iter().filter(|held| !held.chain.leads_to(wanted));
+        let warning = |held: Arc<Identity>| {
+            let (names, root) = (&held.names, &held.chain.root);
+            format!("the certificate for {names:?} leads to {root:?}; `acme_root` is asked for at its next renewal")
+        };
+        others.map(warning).collect()
     }
 
     /// Orders for the host that has waited longest, and returns whether there is a new certificate.

@@ -1,23 +1,25 @@
 //! Ordering one certificate (RFC 8555 §7.4).
 
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fs, io};
 
-use bytes::Bytes;
-use futures_util::future::BoxFuture;
-use http::Request;
 use instant_acme::{
-    Account, AuthorizationStatus, BodyWrapper, BytesResponse, ChallengeType, Error, HttpClient, Identifier, NewAccount,
-    NewOrder, Order, OrderStatus, RetryPolicy,
+    Account, AuthorizationStatus, ChallengeType, Error, Identifier, NewAccount, NewOrder, Order, OrderStatus,
+    RetryPolicy,
 };
+use tokio::time::timeout;
 
+use super::alternates::ChainRecorder;
 use super::{AcmeClient, Challenges};
 use crate::core::time::MINUTE;
-use crate::net::body::{Body, BoxError};
+use crate::net::body::BoxError;
 use crate::net::client::{Client, Options};
+use crate::net::tls::chain::Chain;
 use crate::net::tls::identity::{CertificateError, Identity};
 
 const POLLING: RetryPolicy = RetryPolicy::new().timeout(MINUTE);
+const ALTERNATES_TIMEOUT: Duration = Duration::from_secs(20);
 
 impl AcmeClient {
     pub(super) async fn obtain(
@@ -29,12 +31,17 @@ impl AcmeClient {
         // CAs limit issuance, so nothing is ordered unless it can be saved.
         self.storage.temp_file()?;
         let names = [Identifier::Dns(host.to_owned())];
-        let mut order = match self.account().await?.new_order(&NewOrder::new(&names)).await {
+        // ACME runs only over HTTPS (RFC 8555 §6.1).
+        let options = Options { tls: Some(Arc::clone(&self.trust)), https_only: true, ..Options::default() };
+        let client = ChainRecorder::new(Client::new(options));
+        let mut account = self.account(&client).await?;
+        let mut order = match account.new_order(&NewOrder::new(&names)).await {
             Err(Error::Api(problem))
                 if problem.r#type.as_ref().is_some_and(|it| it.ends_with(":accountDoesNotExist")) =>
             {
                 fs::rename(self.storage.account(), self.storage.account().with_extension("old"))?;
-                self.account().await?.new_order(&NewOrder::new(&names)).await?
+                account = self.account(&client).await?;
+                account.new_order(&NewOrder::new(&names)).await?
             }
             order => order?,
         };
@@ -52,20 +59,28 @@ impl AcmeClient {
             return Err(why_invalid(&mut order).await.unwrap_or_else(|| "the order was refused".to_owned()).into());
         }
         let key = order.finalize().await?;
-        let pem = format!("{key}\n{}", order.poll_certificate(&POLLING).await?);
         let file = self.storage.certificate(host);
-        let identity = Identity::parse([&file; 2], [pem.as_bytes(); 2])?;
+        let with_key = |chain: String| {
+            let pem = format!("{key}\n{chain}");
+            Identity::parse([&file; 2], [pem.as_bytes(); 2]).map(|identity| (identity, pem))
+        };
+        let mut offered = vec![with_key(order.poll_certificate(&POLLING).await?)?];
+        let mut chosen = 0;
+        if let Some(root) = &self.settings.root {
+            // The certificate is issued by now, and must not be lost to the order's time limit.
+            let alternates = timeout(ALTERNATES_TIMEOUT, client.alternates(&account)).await.unwrap_or_default();
+            offered.extend(alternates.into_iter().filter_map(|chain| with_key(chain).ok()));
+            chosen = choose(offered.iter().map(|(identity, _)| &identity.chain), root, host);
+        }
+        let (identity, pem) = offered.swap_remove(chosen);
         if let Err(error) = self.storage.save(file, pem).await {
             tracing::error!("{error}; the certificate for {host} will be lost at a restart");
         }
         Ok(identity)
     }
 
-    async fn account(&self) -> Result<Account, BoxError> {
-        // ACME runs only over HTTPS (RFC 8555 §6.1).
-        let client =
-            Client::new(Options { tls: Some(Arc::clone(&self.trust)), https_only: true, ..Options::default() });
-        let builder = Account::builder_with_http(Box::new(client));
+    async fn account(&self, client: &ChainRecorder) -> Result<Account, BoxError> {
+        let builder = Account::builder_with_http(Box::new(client.clone()));
         let address = self.settings.email.as_ref().map(|email| format!("mailto:{email}"));
         let (contact, file) = (address.as_deref(), self.storage.account());
         match fs::read(&file) {
@@ -94,11 +109,15 @@ impl AcmeClient {
     }
 }
 
-impl HttpClient for Client {
-    fn request(&self, request: Request<BodyWrapper<Bytes>>) -> BoxFuture<'static, Result<BytesResponse, Error>> {
-        let response = self.request(request.map(Body::stream));
-        Box::pin(async { response.await.map(BytesResponse::from).map_err(|error| Error::Other(error.into())) })
+/// Returns the place of the shortest chain to `root`, or else that of the first, which is the authority's default.
+fn choose<'a>(chains: impl Iterator<Item = &'a Chain> + Clone, root: &str, host: &str) -> usize {
+    let fitting = chains.clone().enumerate().filter(|(_, chain)| chain.leads_to(root));
+    if let Some((place, _)) = fitting.min_by_key(|(_, chain)| chain.bytes) {
+        return place;
     }
+    let offered: Vec<_> = chains.map(|chain| format!("{:?} ({} bytes)", chain.root, chain.bytes)).collect();
+    tracing::warn!("no chain for {host} leads to `acme_root`, so it has the first of: {}", offered.join(", "));
+    0
 }
 
 async fn why_invalid(order: &mut Order) -> Option<String> {
