@@ -10,6 +10,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
 use tokio_rustls::LazyConfigAcceptor;
 
+use super::coalesce::ClosingTogether;
 use super::limiter::Permit;
 use super::socket::{ClientSocket, RequestState};
 use super::tcp::LazyStream;
@@ -76,12 +77,12 @@ async fn serve_tls(socket: ClientSocket, current: &Arc<RequestState>, params: Co
         start.into_stream(config).await
     };
     let stream = match with_timeout(Box::pin(handshake), params, state).await {
-        Some(Ok(stream)) => Box::new(stream),
+        Some(Ok(stream)) => Box::new(ClosingTogether { stream, current: Arc::clone(current) }),
         Some(Err(error)) => return tracing::debug!("a TLS handshake failed: {error}"),
         None => return tracing::debug!("a TLS handshake took too long"),
     };
-    match stream.get_ref().1.alpn_protocol() {
-        Some(b"h2") => Box::pin(http2::serve(stream, params, state)).await,
+    match stream.stream.get_ref().1.alpn_protocol() {
+        Some(b"h2") => Box::pin(http2::serve(stream, current, params, state)).await,
         Some(CHALLENGE_PROTOCOL) => {}
         _ => http1::serve(stream, current, params, state).await,
     }

@@ -3,11 +3,13 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::connection::{ConnParams, GRACE, with_timeout};
+use super::socket::RequestState;
 use super::streams::{StreamCounters, StreamGuard, Timeout, Watchdog};
 use super::{ServerState, exchange, log_panic};
 
@@ -22,7 +24,7 @@ const UPLOAD_WINDOW: u32 = 512 << 10;
 /// An idle client has this long to take note of our GOAWAY (RFC 9113 §6.8).
 const GOAWAY_WAIT: Duration = Duration::from_millis(250);
 
-pub async fn serve<S>(stream: S, params: ConnParams, state: &Arc<ServerState>)
+pub async fn serve<S>(stream: S, current: &RequestState, params: ConnParams, state: &Arc<ServerState>)
 where
     S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {
@@ -47,6 +49,7 @@ where
             biased;
             accepted = connection.accept() => match accepted {
                 Some(Ok((request, respond))) => {
+                    current.requests.store(1, Relaxed);
                     let stream = StreamGuard::open(&counters, &state.app);
                     let exchange = exchange::run(request, respond, stream, params.peer, Arc::clone(state));
                     tokio::spawn(log_panic("an HTTP/2 stream", exchange));

@@ -5,6 +5,7 @@ mod abort;
 mod accept;
 mod admin;
 mod background;
+mod coalesce;
 mod connection;
 mod exchange;
 mod fair_share;

@@ -57,6 +57,11 @@ pub fn open(config: &Config, inherited: Vec<TcpListener>) -> Result<Vec<Port>, S
     for port in &ports {
         let _ = socket2::SockRef::from(&port.listener).set_tcp_notsent_lowat(MAX_UNSENT);
         let _ = socket2::SockRef::from(&port.listener).set_tcp_nodelay(true);
+        // Our answer to a ClientHello acknowledges it, which saves a packet. A client that writes twice before it reads
+        // could wait 40 ms for that, as one may with a plain request's head and body, or with a PROXY header.
+        if port.role == Role::Secure && config.proxy_protocol.is_empty() {
+            let _ = socket2::SockRef::from(&port.listener).set_tcp_quickack(false);
+        }
     }
     unmatched.next().map_or(Ok(ports), |(_, address)| Err(StartError::Unmatched(address)))
 }

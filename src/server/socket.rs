@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Sleep, sleep};
 
+use super::coalesce::HeldRecords;
 use super::fair_share::FairShare;
 use super::tcp::LazyStream;
 use crate::proxy::{MinRate, Tunnel};
@@ -27,8 +28,9 @@ pub struct RequestState {
     pub awaits_response: AtomicBool,
     /// Only the end of the connection marks the end of the response.
     pub ends_by_close: AtomicBool,
-    /// The whole response is in memory, and the connection closes after it.
+    /// All that is left to send is in memory, and the connection closes after it.
     pub ends_soon: AtomicBool,
+    /// How many requests have come. Over HTTP/2, it stays at one.
     pub requests: AtomicU64,
     /// hyper is waiting only for the head of the next request.
     pub awaits_head: AtomicBool,
@@ -42,12 +44,20 @@ pub struct ClientSocket {
     current: Arc<RequestState>,
     min_rate: MinRate,
     share: FairShare,
+    held: HeldRecords,
     linger: Option<Pin<Box<Sleep>>>,
 }
 
 impl ClientSocket {
     pub fn new(stream: LazyStream, current: Arc<RequestState>, send_timeout: Duration) -> Self {
-        Self { stream, current, min_rate: MinRate::new(send_timeout), share: FairShare::default(), linger: None }
+        Self {
+            stream,
+            current,
+            min_rate: MinRate::new(send_timeout),
+            share: FairShare::default(),
+            held: HeldRecords::default(),
+            linger: None,
+        }
     }
 
     fn watch_write(&mut self, cx: &mut Context<'_>, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
@@ -76,7 +86,11 @@ impl ClientSocket {
 
 impl AsyncRead for ClientSocket {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        self.stream.poll_read(cx, buffer)
+        let read = self.stream.poll_read(cx, buffer);
+        if read.is_pending() && self.held.poll_overdue(cx) {
+            self.stream.push()?;
+        }
+        read
     }
 }
 
@@ -92,8 +106,8 @@ impl AsyncWrite for ClientSocket {
     ) -> Poll<io::Result<usize>> {
         let request = self.current.requests.load(Relaxed);
         ready!(self.share.poll_ready(cx, request, slices.iter().map(|slice| slice.len()).sum()));
-        let ends_soon = self.current.ends_soon.load(Relaxed);
-        let written = self.stream.poll_send(cx, slices, ends_soon);
+        let has_more = self.held.holds(slices, request) || self.current.ends_soon.load(Relaxed);
+        let written = self.stream.poll_send(cx, slices, has_more);
         self.watch_write(cx, written)
     }
 

@@ -90,15 +90,15 @@ impl LazyStream {
         }
     }
 
-    /// With `ends_soon`, the last bytes wait for `shutdown` and share its packet. `writev` would go by way of the
-    /// kernel's file layer, which costs a twentieth of a 304.
+    /// With `has_more`, the last bytes wait to share a packet with the next, or with `shutdown`. `writev` would go by
+    /// way of the kernel's file layer, which costs a twentieth of a 304.
     pub fn poll_send(
         &mut self,
         cx: &mut Context<'_>,
         parts: &[IoSlice<'_>],
-        ends_soon: bool,
+        has_more: bool,
     ) -> Poll<io::Result<usize>> {
-        let flags = if ends_soon { MORE_TO_SEND } else { 0 };
+        let flags = if has_more { MORE_TO_SEND } else { 0 };
         let send = |socket: &Socket| match parts {
             [only] => socket.send_with_flags(only, flags),
             _ => socket.send_vectored_with_flags(parts, flags),
@@ -114,6 +114,11 @@ impl LazyStream {
                 return Poll::Ready(sent);
             }
         }
+    }
+
+    /// Sends the bytes that wait for more, as setting this option does (tcp(7)).
+    pub fn push(&mut self) -> io::Result<()> {
+        self.registered()?.set_nodelay(true)
     }
 
     pub fn shutdown(&self) -> io::Result<()> {
