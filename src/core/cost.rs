@@ -1,7 +1,8 @@
 //! What a poll costs on the wire: the one model behind `bench`, `probe` and the advice.
 //!
 //! It counts what the server sends, since that is what a host pays for: IP, TCP and TLS included, over IPv4 with an MTU
-//! of 1,500. Most readers open a connection for each poll, so each poll pays for one.
+//! of 1,500. Most readers open a connection for each poll, so each poll pays for one. The constants are fitted to the
+//! kernel's counters, for the polls in this file's tests.
 
 use std::iter::Sum;
 use std::ops::{Add, AddAssign, Mul};
@@ -16,6 +17,9 @@ const SEGMENT: u64 = 1500 - PACKET_HEADERS;
 const RECORD_OVERHEAD: u64 = 22;
 /// The payload of a full record.
 const RECORD: u64 = 16_384;
+
+/// The SYN-ACK, the ACK of the request, the response's first packet and the FIN.
+const TCP_CONNECTION: u64 = 60 + 3 * PACKET_HEADERS;
 
 /// The DER of a public ECDSA chain: a P-256 leaf with two SCTs, and a P-384 intermediate that is signed with RSA-4096.
 pub const USUAL_CHAIN: u64 = 2007;
@@ -45,13 +49,14 @@ impl Transport {
 
     /// Returns the bytes of opening and closing a connection, with the first packet's and record's share of a response.
     pub fn connection(self, server: Server) -> u64 {
-        let Self::Https { chain } = self else { return 216 };
-        // Measured: the rest of the handshake, the session tickets, `close_notify`, and the packets that carry them.
-        let rest = match server {
-            Server::Nginx => 1429,
-            Server::Deltafeed => 965,
+        let Self::Https { chain } = self else { return TCP_CONNECTION };
+        // The first is what the server's flight holds besides the chain. The second is TCP's share, session tickets,
+        // `close_notify`, and the packets that carry them. nginx sends two tickets, and more packets.
+        let (flight, rest) = match server {
+            Server::Nginx => (chain + 390, 951),
+            Server::Deltafeed => (chain + 310, 473),
         };
-        chain + rest + chain / SEGMENT * PACKET_HEADERS
+        flight + flight.div_ceil(SEGMENT) * PACKET_HEADERS + rest
     }
 
     /// Returns the cost of one response on a connection of its own. `head` includes the framing of any chunks.
@@ -108,5 +113,51 @@ impl Mul<u64> for WireBytes {
 impl Sum for WireBytes {
     fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
         parts.fold(Self::default(), Add::add)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each total is what a veth's counters showed, without Ethernet's headers and with offloads off. It is the mean of
+    /// polls by curl 7.88 and by Python 3.11, over HTTP/1.1, from nginx 1.22 or from deltafeed.
+    #[test]
+    fn the_model_is_within_one_percent_of_real_polls() {
+        let https = |chain| Transport::Https { chain };
+        for (server, transport, head, body, measured) in [
+            (Server::Deltafeed, Transport::Http, 110, 0, 326),
+            (Server::Deltafeed, Transport::Http, 205, 100_114, 104_123),
+            (Server::Deltafeed, https(895), 110, 0, 1836),
+            (Server::Deltafeed, https(2008), 110, 0, 3005),
+            (Server::Deltafeed, https(3417), 110, 0, 4472),
+            (Server::Deltafeed, https(5073), 110, 0, 6192),
+            (Server::Deltafeed, https(2008), 202, 614, 3714),
+            (Server::Deltafeed, https(2008), 203, 5114, 8371),
+            (Server::Deltafeed, https(2008), 204, 20_114, 23_963),
+            (Server::Deltafeed, https(2008), 205, 100_114, 106_950),
+            (Server::Deltafeed, https(2008), 206, 1_000_114, 1_041_685),
+            (Server::Nginx, Transport::Http, 173, 0, 389),
+            (Server::Nginx, Transport::Http, 244, 20_114, 21_302),
+            (Server::Nginx, https(895), 173, 0, 2452),
+            (Server::Nginx, https(2008), 173, 0, 3630),
+            (Server::Nginx, https(3417), 173, 0, 5085),
+            (Server::Nginx, https(5073), 173, 0, 6801),
+            (Server::Nginx, https(2008), 241, 614, 4300),
+            (Server::Nginx, https(2008), 243, 5114, 8971),
+            (Server::Nginx, https(2008), 244, 20_114, 24_560),
+            (Server::Nginx, https(2008), 246, 100_114, 107_590),
+            (Server::Nginx, https(2008), 247, 1_000_114, 1_042_894),
+        ] {
+            let modelled = transport.poll(server, head, body).total();
+            assert!(modelled.abs_diff(measured) * 100 <= measured, "{server:?} {transport:?} {body}: {modelled}");
+        }
+    }
+
+    #[test]
+    fn a_body_pays_for_each_packet_and_record_after_the_first() {
+        let framing = |transport: Transport, body| transport.poll(Server::Nginx, 100, body).bodies - body;
+        assert_eq!([0, 1348, 1349].map(|body| framing(Transport::Http, body)), [0, 0, 52]);
+        assert_eq!(framing(Transport::USUAL, 16_285) - framing(Transport::USUAL, 16_284), 22);
     }
 }

@@ -1,5 +1,6 @@
 //! HTTPS and HTTP/2 for readers. `tests/real/test_tls.py` has ACME.
 
+mod handshake;
 pub mod site;
 
 use std::future::poll_fn;

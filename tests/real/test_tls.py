@@ -4,19 +4,22 @@ import json
 import os
 import socket
 import ssl
+import struct
 import subprocess
 import threading
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import pytest
 from harness import BINARY, Origin, Proxy, serving
 
 HOST = "blog.example"
+# The offset of tcpi_data_segs_in in Linux's struct tcp_info.
+DATA_SEGS_IN = 152
 ACTIVATE = 'LISTEN_PID=$$ LISTEN_FDS=1 exec "$0" serve --listen 127.0.0.1:0 --upstream "$1" 3<&0 </dev/null'
 
 
@@ -52,10 +55,17 @@ def self_signed(key: Path, chain: Path) -> None:
     subprocess.run([*command.split(), *extensions, "-keyout", key, "-out", chain], check=True, capture_output=True)
 
 
-class Site:
-    """A proxy with `acme_hosts`, and Pebble, which can reach only the `reachable` ones of its ports."""
+def check(folder: Path) -> str:
+    return subprocess.run([BINARY, "check"], cwd=folder, check=True, capture_output=True, text=True).stdout
 
-    def __init__(self, folder: Path, stack: ExitStack, reachable: str, lifetime: int = 86400) -> None:
+
+class Site:
+    """A proxy with `acme_hosts`, and Pebble, which can reach only the `reachable` ones of its ports.
+
+    Pebble has three roots. Clients trust only the one numbered `root`, which `acme_root` names unless it is the default.
+    """
+
+    def __init__(self, folder: Path, stack: ExitStack, reachable: str, lifetime: int = 86400, root: int = 0) -> None:
         plain, self.secure, closed, acme, management, dns, dns_management = free_ports(7)
         self.root = folder / "root.pem"
         self_signed(folder / "pebble.key", folder / "pebble.pem")
@@ -72,7 +82,7 @@ class Site:
         off = ["-http01=", "-https01=", "-tlsalpn01=", "-defaultIPv6="]
         ports = [f"-dns01=127.0.0.1:{dns}", f"-management=127.0.0.1:{dns_management}"]
         stack.enter_context(running(["pebble-challtestsrv", *off, *ports]))
-        quick = {**os.environ, "PEBBLE_VA_NOSLEEP": "1", "PEBBLE_WFE_NONCEREJECT": "0"}
+        quick = {**os.environ, "PEBBLE_VA_NOSLEEP": "1", "PEBBLE_WFE_NONCEREJECT": "0", "PEBBLE_ALTERNATE_ROOTS": "2"}
         command = ["pebble", "-config", "pebble.json", "-dnsserver", f"127.0.0.1:{dns}"]
         self.pebble = stack.enter_context(running(command, cwd=folder, env=quick))
         until(lambda: all(map(accepts, [acme, management, dns_management])))
@@ -80,7 +90,9 @@ class Site:
         client = urllib.request.build_opener(
             urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust)
         )
-        self.root.write_bytes(client.open(f"https://127.0.0.1:{management}/roots/0").read())
+        self.root.write_bytes(client.open(f"https://127.0.0.1:{management}/roots/{root}").read())
+        [authority] = ssl.create_default_context(cafile=self.root).get_ca_certs()
+        self.root_name = dict(part for [part] in authority["subject"])["commonName"]
 
         origin = stack.enter_context(serving())
         origin.body = b"hello"
@@ -91,6 +103,7 @@ class Site:
             acme_directory = "https://127.0.0.1:{acme}/dir"
             acme_ca = "pebble.pem"
         """
+        tls += f'acme_root = "{self.root_name}"' if root else ""
         self.proxy = stack.enter_context(Proxy(folder, origin.url, top=tls, port=plain))
 
     def logged(self, words: str) -> None:
@@ -137,6 +150,23 @@ def test_a_certificate_is_renewed_before_it_ends(tmp_path: Path, stack: ExitStac
     until(lambda: site.serial() != first)
 
 
+def test_acme_root_chooses_among_the_chains_and_a_wrong_name_gets_the_default(tmp_path: Path, stack: ExitStack) -> None:
+    site = Site(tmp_path, stack, "http", root=2)
+    until(lambda: site.get() == "hello 2")
+    assert "acme_root" not in check(tmp_path)
+
+    site.proxy.kill()
+    site.proxy.rest = site.proxy.rest.replace(site.root_name, "No Such Root")
+    site.proxy.write_config()
+    assert f'leads to "{site.root_name}"; `acme_root` is asked for at its next renewal' in check(tmp_path)
+    next(tmp_path.glob(f"acme/*/{HOST}.pem")).unlink()
+    site.proxy.start()
+    until(lambda: site.proxy.log.read_text().count("got a certificate") == 2)
+    [warning] = [line for line in site.proxy.log.read_text().splitlines() if "no chain for" in line]
+    assert warning.count("Pebble Root CA") == 3 and site.root_name in warning
+    assert site.get() == " 0"
+
+
 def test_a_failure_names_its_cause_and_is_followed_by_a_pause(tmp_path: Path, stack: ExitStack) -> None:
     site = Site(tmp_path, stack, "neither")
     site.logged("trying again in 300s")
@@ -152,6 +182,44 @@ def test_check_reads_the_certificate_files(tmp_path: Path) -> None:
         done = subprocess.run([BINARY, "check"], cwd=tmp_path, check=False, capture_output=True, text=True)
         assert done.returncode == status
         assert words in done.stdout + done.stderr
+
+
+def test_a_poll_takes_two_packets_of_data_and_a_silent_client_still_gets_its_ticket(
+    tmp_path: Path, stack: ExitStack
+) -> None:
+    self_signed(tmp_path / "key.pem", tmp_path / "chain.pem")
+    [port], origin = free_ports(1), stack.enter_context(serving())
+    origin.body = b"<rss><channel><title>t</title><item><guid>1</guid></item></channel></rss>"
+    tls = f'[tls]\nlisten = "127.0.0.1:{port}"\n[[tls.certificate]]\nchain = "chain.pem"\nkey = "key.pem"'
+    stack.enter_context(Proxy(tmp_path, origin.url, "", tls))
+    trust = ssl.create_default_context(cafile=tmp_path / "chain.pem")
+
+    def data_packets(request: bytes) -> int:
+        """Sends the request in the packet that ends the handshake, and counts those that come until it is answered."""
+        incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        client = trust.wrap_bio(incoming, outgoing, server_hostname="127.0.0.1")
+        with socket.create_connection(("127.0.0.1", port), timeout=30) as plain:
+            while not client.version():
+                try:
+                    client.do_handshake()
+                except ssl.SSLWantReadError:
+                    plain.sendall(outgoing.read())
+                    incoming.write(plain.recv(1 << 16))
+            client.write(request)
+            plain.sendall(outgoing.read())
+            incoming.write(plain.recv(1 << 16))
+            if request:
+                plain.shutdown(socket.SHUT_WR)
+                incoming.write(plain.makefile("rb").read())
+            with suppress(ssl.SSLWantReadError):
+                client.read()
+            assert client.session.has_ticket
+            return struct.unpack_from("I", plain.getsockopt(socket.SOL_TCP, socket.TCP_INFO, 256), DATA_SEGS_IN)[0]
+
+    assert data_packets(b"") == 2
+    # The kernel holds the ticket for 200 ms at most, which a busy machine can take to answer.
+    poll = b"GET /feed HTTP/1.1\r\nhost: blog.example\r\nconnection: close\r\n\r\n"
+    assert min(data_packets(poll) for _ in range(5)) == 2
 
 
 def test_an_upgrade_on_a_handed_socket_fails_no_request(tmp_path: Path, stack: ExitStack) -> None:

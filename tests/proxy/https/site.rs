@@ -9,6 +9,7 @@ use http_body_util::Empty;
 use hyper::body::Incoming;
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use rustls::{ClientConfig, RootCertStore};
 use tempfile::TempDir;
@@ -53,16 +54,25 @@ impl Site {
     }
 
     pub fn setup(&self, top: &str, pairs: &[&str]) -> Setup {
-        pairs.iter().fold(Rig::setup().top(top).top("[tls]\nlisten = \"127.0.0.1:0\""), |setup, pair| {
+        self.setup_with(top, "", pairs)
+    }
+
+    /// `keys` are more of those of `[tls]`.
+    pub fn setup_with(&self, top: &str, keys: &str, pairs: &[&str]) -> Setup {
+        pairs.iter().fold(Rig::setup().top(top).top("[tls]\nlisten = \"127.0.0.1:0\"").top(keys), |setup, pair| {
             let stem = self.folder.path().join(pair).display().to_string();
             setup.top(&format!("[[tls.certificate]]\nchain = '{stem}.pem'\nkey = '{stem}.key'"))
         })
     }
 
+    pub fn client_config(&self, provider: CryptoProvider) -> ClientConfig {
+        let builder =
+            ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions().unwrap();
+        builder.with_root_certificates(self.roots.clone()).with_no_client_auth()
+    }
+
     pub fn client(&self, protocol: &str) -> TlsConnector {
-        let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
-        let builder = builder.with_safe_default_protocol_versions().unwrap();
-        let mut config = builder.with_root_certificates(self.roots.clone()).with_no_client_auth();
+        let mut config = self.client_config(rustls::crypto::aws_lc_rs::default_provider());
         config.alpn_protocols = vec![protocol.into()];
         Arc::new(config).into()
     }
