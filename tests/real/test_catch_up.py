@@ -23,18 +23,23 @@ DEFAULTS, CATCH_UP, WINDOW = "", 'catch_up = "all"', 'window = "7d"\nwindow_item
 Subscribe = Callable[[Path, str], Reader]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def offline() -> Iterator[None]:
+    with loopback_only():
+        yield
+
+
 @pytest.fixture(scope="module")
-def programs(tmp_path_factory: pytest.TempPathFactory) -> Iterator[list[Subscribe]]:
-    with (
-        loopback_only(),
-        miniflux.serving(tmp_path_factory.mktemp("miniflux")) as server,
-        thunderbird.started(tmp_path_factory.mktemp("thunderbird")) as marionette,
-    ):
-        yield [
-            *(Newsboat, Sfeed, SfeedConditional, Feedparser, PythonReader, SimplePieWithStore, Elfeed),
-            partial(miniflux.Miniflux, server=server),
-            partial(thunderbird.Thunderbird, marionette=marionette),
-        ]
+def in_thunderbird(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Subscribe]:
+    with thunderbird.started(tmp_path_factory.mktemp("thunderbird")) as marionette:
+        yield partial(thunderbird.Thunderbird, marionette=marionette)
+
+
+@pytest.fixture(scope="module")
+def programs(in_thunderbird: Subscribe, tmp_path_factory: pytest.TempPathFactory) -> Iterator[list[Subscribe]]:
+    with miniflux.serving(tmp_path_factory.mktemp("miniflux")) as server:
+        others = [Newsboat, Sfeed, SfeedConditional, Feedparser, PythonReader, SimplePieWithStore, Elfeed]
+        yield [*others, partial(miniflux.Miniflux, server=server), in_thunderbird]
 
 
 def follow(programs: list[Subscribe], folder: Path, settings: str, form: str) -> dict[str, list[int]]:
@@ -143,11 +148,41 @@ def test_at_the_defaults_only_delta_readers_are_caught_up(programs: list[Subscri
     assert follow(programs, tmp_path, DEFAULTS, "rss") == missed
 
 
-def test_thunderbird_stores_a_post_twice_if_it_returns_to_the_feed(programs: list[Subscribe], tmp_path: Path) -> None:
+def test_thunderbird_stores_a_post_twice_if_it_returns_to_the_feed(in_thunderbird: Subscribe, tmp_path: Path) -> None:
     """So the tests above would notice a proxy that sent one again."""
     with serving() as origin:
-        blog, reader = Blog(origin), programs[-1](tmp_path / "reader", origin.url + PATH)
+        blog, reader = Blog(origin), in_thunderbird(tmp_path / "reader", origin.url + PATH)
         for change in (lambda: blog.publish(1, 2, 3, 4, 5), lambda: blog.publish(6), lambda: blog.delete(6)):
             change()
             reader.poll()
     assert reader.items() == stored(1, 1, 2, 3, 4, 5, 6)
+
+
+# Without a window, a poll while the post is back gets it from the origin too.
+@pytest.mark.parametrize(
+    ("settings", "polls_meanwhile"),
+    [(CATCH_UP, False), (WINDOW, False), (WINDOW, True)],
+    ids=["catch-up", "window", "window, polled"],
+)
+def test_an_old_post_that_fills_the_gap_of_a_deletion_is_not_sent_again(
+    in_thunderbird: Subscribe, tmp_path: Path, settings: str, polls_meanwhile: bool
+) -> None:
+    with serving() as origin:
+        proxy = Proxy(tmp_path, origin.url, f'refresh = "0s"\n{settings}', ACCESS_LOG)
+        clock, blog, answers = Clock(proxy), Blog(origin, length=FEED_LENGTH), Answers(proxy)
+        with proxy:
+            reader = in_thunderbird(tmp_path / "reader", proxy.url + PATH)
+            for posts in ([1], range(2, 9), [9, 10]):
+                clock.advance(HOUR)
+                blog.publish(*posts)
+                answers.to(reader)
+            # Post 2 returns to the origin's feed, and leaves it again.
+            clock.advance(HOUR)
+            blog.delete(7)
+            answers.look()
+            if polls_meanwhile:
+                answers.to(reader)
+            clock.advance(HOUR)
+            blog.publish(11)
+            answers.to(reader)
+    assert reader.items() == stored(*range(1, 12))
