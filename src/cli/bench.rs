@@ -9,18 +9,39 @@ use std::path::{Path, PathBuf};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use tracing::level_filters::LevelFilter;
+use url::Url;
 
+use super::config_file;
 use super::failure::{CommandError, say};
 use super::signals::StopSignals;
+use crate::core::cost::{Server, Transport};
 use crate::logging;
 use crate::net::body::BoxError;
+use crate::tools::bench::audience::{Audience, USUAL_OBEYING};
 use crate::tools::bench::kind::{self, KINDS, MixShare, ReaderKind};
 use crate::tools::bench::report::{self, Report};
 use crate::tools::bench::scenario::{dead_feed, pause};
-use crate::tools::bench::{self, History, InputError, Plan, PollInterval, sample};
+use crate::tools::bench::setup::{self, OperatorConfig, REMEDIES, Remedy};
+use crate::tools::bench::{self, Connection, History, InputError, Plan, PollInterval, Subject, sample};
+use crate::tools::client::web_address;
 
-const REPLAY_ONLY: [&str; 10] =
-    ["inputs", "every", "subscribers", "readers", "all_readers", "mix", "ranked", "html", "svg", "allow_private"];
+const REPLAY_ONLY: [&str; 15] = [
+    "inputs",
+    "every",
+    "subscribers",
+    "readers",
+    "all_readers",
+    "mix",
+    "ranked",
+    "html",
+    "svg",
+    "allow_private",
+    "config",
+    "feed_url",
+    "plain_http",
+    "remedies",
+    "obeying",
+];
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Scenario {
@@ -38,7 +59,7 @@ pub struct Args {
     /// The time between a reader's polls, or "change" for a poll after every version
     #[arg(long, value_name = "SPAN", default_value = "1h")]
     every: PollInterval,
-    /// Subscribers to each feed, for the last table
+    /// Subscribers to each feed
     #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u64).range(1..))]
     subscribers: u64,
     /// Kinds of reader, with commas: always, conditional or feed, each alone or with -gzip, -zstd or -br; vcdiff,
@@ -48,9 +69,25 @@ pub struct Args {
     /// Every kind of reader
     #[arg(long, conflicts_with = "readers")]
     all_readers: bool,
-    /// An audience, as in conditional-gzip=80,feed-gzip=20 [default: an example, if its kinds are among the readers]
+    /// The audience, by its shares of polls [default: always-gzip=30,conditional-gzip=55,feed-gzip=15]
     #[arg(long, value_name = "SHARES", value_delimiter = ',', value_parser = kind::share)]
     mix: Vec<MixShare>,
+    /// The percentage of the readers with validators that obey hints [default: a third]
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    obeying: Option<f64>,
+    /// The remedies to compare with the defaults, with commas; "defaults" alone compares none
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = setup::remedy,
+        default_values = REMEDIES.each_ref().map(|remedy| remedy.name))]
+    remedies: Vec<&'static Remedy>,
+    /// Also replay with this configuration's feed settings, and count its certificate chain
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The feed's address, which chooses the upstream and the rules of --config [default: the input, if it is a URL]
+    #[arg(long, value_name = "URL", requires = "config", value_parser = feed_url)]
+    feed_url: Option<Url>,
+    /// Count connections without TLS
+    #[arg(long)]
+    plain_http: bool,
     /// Run the proxy with `ranked = true`
     #[arg(long)]
     ranked: bool,
@@ -71,6 +108,15 @@ pub struct Args {
     allow_private: bool,
     #[command(flatten)]
     log: log::Args,
+}
+
+fn percentage(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().trim_end_matches('%').trim().parse::<f64>().ok();
+    number.filter(|it| (0.0..=100.0).contains(it)).map(|it| it / 100.0).ok_or("write a number from 0 to 100")
+}
+
+fn feed_url(text: &str) -> Result<Url, String> {
+    web_address(text, None).map_err(|cause| cause.to_string())
 }
 
 pub fn run(args: &Args) -> Result<(), CommandError> {
@@ -126,21 +172,43 @@ async fn histories(inputs: &[PathBuf], allow_private: bool) -> Result<Vec<Histor
     Ok(histories)
 }
 
-async fn measure(args: &Args) -> Result<Report, CommandError> {
+fn plan(args: &Args, operator: Option<&OperatorConfig>) -> Result<Plan, CommandError> {
     let is_wanted = |kind: &&ReaderKind| {
         args.all_readers || args.readers.contains(kind) || args.mix.iter().any(|it| it.kind == *kind)
     };
     let kinds: Vec<_> = KINDS.iter().filter(is_wanted).collect();
-    let usual: Vec<_> = kind::USUAL_MIX.into_iter().flat_map(kind::share).collect();
-    let takes_usual = args.mix.is_empty() && usual.iter().all(|share| kinds.contains(&share.kind));
-    let mix = if takes_usual { usual } else { args.mix.clone() };
-    let plan = Plan { every: args.every, kinds, ranked: args.ranked, mix, subscribers: args.subscribers };
+    let usual = || kind::USUAL_MIX.into_iter().flat_map(kind::share).collect();
+    let mix: Vec<_> = if args.mix.is_empty() { usual() } else { args.mix.clone() };
+    let transport = match operator {
+        _ if args.plain_http => Transport::Http,
+        Some(operator) => operator.transport().map_err(CommandError::usage)?,
+        None => Transport::USUAL,
+    };
+    Ok(Plan {
+        every: args.every,
+        mix: if mix.iter().all(|share| kinds.contains(&share.kind)) { mix.clone() } else { Vec::new() },
+        kinds,
+        audience: Audience { mix, obeying: args.obeying.unwrap_or(USUAL_OBEYING) },
+        subscribers: args.subscribers,
+        connection: Connection { transport, server: operator.map_or(Server::Deltafeed, OperatorConfig::server) },
+        ranked: args.ranked,
+        remedies: REMEDIES.iter().filter(|remedy| args.remedies.contains(remedy)).collect(),
+    })
+}
 
-    let histories = histories(&args.inputs, args.allow_private).await?;
+async fn measure(args: &Args) -> Result<Report, CommandError> {
+    let config = args.config.as_deref().map(config_file::load).transpose()?;
+    let operator = config.map(|config| OperatorConfig { config, feed_url: args.feed_url.clone() });
+    let plan = plan(args, operator.as_ref())?;
+    let mut subjects = Vec::new();
+    for history in histories(&args.inputs, args.allow_private).await? {
+        let configured = operator.as_ref().map(|operator| operator.setup(&history.name));
+        subjects.push(Subject { configured: configured.transpose().map_err(CommandError::usage)?, history });
+    }
     let style =
         ProgressStyle::with_template("replaying {wide_bar} {percent}% {elapsed}").map_err(CommandError::work)?;
     let progress = ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear);
-    let report = bench::run(histories, plan, &progress).await;
+    let report = bench::run(subjects, plan, &progress).await;
     progress.finish_and_clear();
     report.map_err(CommandError::because("the replay failed"))
 }

@@ -1,5 +1,7 @@
 //! `deltafeed bench`, on histories whose figures can be worked out by hand.
 
+mod audience;
+
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
@@ -63,7 +65,7 @@ fn answers(report: &Value, reader: &str) -> [u64; 3] {
 #[test]
 fn the_samples_need_no_input_and_leave_nothing_behind() {
     let folder = Folder::new();
-    let outcome = folder.run("bench --readers feed-gzip");
+    let outcome = folder.run("bench --readers feed-gzip --remedies defaults");
     assert_eq!(outcome.status, Some(0), "{}", outcome.stderr);
     for words in ["sample-blog", "made up", "No reader was worse off"] {
         assert!(outcome.stdout.contains(words), "{}", outcome.stdout);
@@ -196,6 +198,10 @@ fn bad_input_is_explained() {
         ("--every 0s", "from 1m to 1y"),
         ("--readers fed", "the kinds are"),
         ("--mix feed=0", "a weight"),
+        ("--remedies windows", "the choices are"),
+        ("--obeying 101", "from 0 to 100"),
+        ("--config nowhere.toml", "cannot read nowhere.toml"),
+        ("--feed-url https://blog.example/feed", "--config"),
         ("--subscribers 0", "--subscribers"),
         ("--html nowhere/page.html", "cannot write"),
     ] {

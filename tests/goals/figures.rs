@@ -38,16 +38,25 @@ pub static FLOORS: LazyLock<Vec<Floors>> = LazyLock::new(|| {
 
 pub struct Run(Value);
 
-pub static AT_EVERY_CHANGE: LazyLock<Run> =
-    LazyLock::new(|| Run::new("change", "conditional-br,feed-gzip,feed-br,dcz,dcb"));
-pub static HOURLY: LazyLock<Run> = LazyLock::new(|| Run::new("1h", "feed-gzip,feed-br"));
+/// The smallest audience, for the runs that are about single kinds of reader.
+const NO_AUDIENCE: &str = "--remedies defaults --mix feed-gzip=1 --obeying 0";
+
+pub static AT_EVERY_CHANGE: LazyLock<Run> = LazyLock::new(|| {
+    Run::new(&format!("--every change --readers conditional-br,feed-gzip,feed-br,dcz,dcb {NO_AUDIENCE}"), |_| true)
+});
+pub static HOURLY: LazyLock<Run> =
+    LazyLock::new(|| Run::new(&format!("--readers feed-gzip,feed-br {NO_AUDIENCE}"), |_| true));
+/// Podcasts are left out, since a short window never cuts them.
+pub static AUDIENCE: LazyLock<Run> =
+    LazyLock::new(|| Run::new("--readers feed-gzip --remedies window,all", |name| !name.starts_with("podcast-")));
 
 impl Run {
     /// Fails if any reader was worse off.
-    fn new(every: &str, readers: &str) -> Self {
+    fn new(options: &str, takes: fn(&str) -> bool) -> Self {
+        let histories = FLOORS.iter().filter(|it| takes(&it.history));
         let mut bench = Command::new(env!("CARGO_BIN_EXE_deltafeed"));
-        bench.args(["bench", "--json", "--every", every, "--readers", readers]);
-        let output = bench.args(FLOORS.iter().map(|it| path("DELTAFEED_CORPUS").join(&it.history))).output().unwrap();
+        bench.args(["bench", "--json"]).args(options.split(' '));
+        let output = bench.args(histories.map(|it| path("DELTAFEED_CORPUS").join(&it.history))).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         Self(serde_json::from_slice(&output.stdout).unwrap())
     }
@@ -58,6 +67,18 @@ impl Run {
         let line = feed["readers"].as_array().unwrap().iter().find(|line| line["reader"] == reader).unwrap();
         line["counted"].pointer(figure).and_then(Value::as_u64).unwrap()
     }
+
+    /// Returns each history's name, and its audience's figures under a remedy.
+    pub fn bills(&self, remedy: &str) -> impl Iterator<Item = (&Value, &Value)> {
+        self.0["feeds"].as_array().unwrap().iter().map(move |feed| {
+            (&feed["name"], feed["remedies"].as_array().unwrap().iter().find(|bill| bill["remedy"] == remedy).unwrap())
+        })
+    }
+}
+
+/// Returns the part of an audience that is of one kind and ignores hints.
+pub fn group<'a>(bill: &'a Value, reader: &str) -> &'a Value {
+    bill["groups"].as_array().unwrap().iter().find(|it| it["reader"] == reader && it["hints"] == "ignored").unwrap()
 }
 
 pub fn median(values: impl Iterator<Item = f64>) -> f64 {

@@ -1,4 +1,4 @@
-//! The byte goals, on recorded histories of real feeds, with default settings.
+//! The byte goals, on recorded histories of real feeds. Settings are the defaults unless a test names a remedy.
 //!
 //! `DELTAFEED_CORPUS` names a folder of histories. `DELTAFEED_FLOORS` names a table of the body bytes that a model of
 //! the design sends on each, to a reader that polls after every change, its first download left out.
@@ -8,7 +8,7 @@
 
 mod figures;
 
-use figures::{AT_EVERY_CHANGE, FLOORS, Floors, HOURLY, median};
+use figures::{AT_EVERY_CHANGE, AUDIENCE, FLOORS, Floors, HOURLY, group, median};
 
 /// The history on which `feed` deltas miss their goals.
 ///
@@ -108,4 +108,30 @@ fn the_total_bytes_of_an_hourly_delta_reader_with_brotli() {
 fn regression_guard_for_the_total_bytes_of_an_hourly_delta_reader_with_gzip() {
     let share = hourly_share("feed-gzip");
     assert!(share <= 0.5, "{share} of nginx's");
+}
+
+#[test]
+#[ignore = "needs DELTAFEED_CORPUS and DELTAFEED_FLOORS"]
+fn the_wire_bytes_of_a_reader_without_validators_with_a_short_window() {
+    let readers = AUDIENCE.bills("window").map(|(_, bill)| group(bill, "always-gzip"));
+    let share = median(readers.map(|reader| reader["wire_share_of_nginx"].as_f64().unwrap()));
+    assert!(share <= 0.75, "{share} of nginx's");
+}
+
+#[test]
+#[ignore = "needs DELTAFEED_CORPUS and DELTAFEED_FLOORS"]
+fn the_wire_bytes_of_the_audience_with_all_remedies() {
+    let share = median(AUDIENCE.bills("all").map(|(_, bill)| bill["shares"]["wire_of_nginx"].as_f64().unwrap()));
+    assert!(share <= 0.5, "{share} of nginx's");
+}
+
+#[test]
+#[ignore = "needs DELTAFEED_CORPUS and DELTAFEED_FLOORS"]
+fn with_a_short_window_no_reader_misses_more_than_at_the_origin() {
+    for (history, bill) in AUDIENCE.bills("window") {
+        for reader in ["always-gzip", "conditional-gzip", "feed-gzip"].map(|name| group(bill, name)) {
+            let [missed, directly] = ["missed", "missed_directly"].map(|name| reader[name].as_u64().unwrap());
+            assert!(missed <= directly, "{history}: {reader}");
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! What a poll would cost without the proxy: a model of nginx serving a file, which `benches/nginx_baseline.py` checks.
+//! What a poll would cost without the proxy: a model of nginx serving a file, which `tests/real/bill.py` checks.
 
 use std::io::{self, Write};
 

@@ -63,8 +63,8 @@ pub static KINDS: [ReaderKind; 16] = [
 pub const USUAL: [&str; 7] =
     ["always-gzip", "conditional-gzip", "conditional-br", "feed-gzip", "feed-br", "vcdiff-gzip", "dcz"];
 
-/// These weights are an illustration, and come from no survey.
-pub const USUAL_MIX: [&str; 4] = ["always-gzip=10", "conditional-gzip=50", "conditional-br=25", "feed-gzip=15"];
+/// These weights are an assumption, and come from no survey.
+pub const USUAL_MIX: [&str; 3] = ["always-gzip=30", "conditional-gzip=55", "feed-gzip=15"];
 
 #[derive(Clone, Copy)]
 pub struct MixShare {

@@ -1,6 +1,8 @@
 //! A simulated reader. It decodes every answer and keeps the items, so that it can tell what it lacks.
 
+use std::collections::HashMap;
 use std::io::Read;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -11,30 +13,53 @@ use super::history::{Content, Items, Version};
 use super::kind::{ReaderKind, Strategy};
 use super::poller::{CountedResponse, SimulatedReader};
 use super::testbed::{HOST, PATH};
+use crate::config::{CatchUp, Hints, Settings, Throttle};
 use crate::core::codec::sha256;
+use crate::core::digest::Digest;
 use crate::core::feed::ItemId;
+use crate::core::time::Time;
 use crate::net::body::BoxError;
 
 pub struct Reader {
     pub kind: &'static ReaderKind,
     pub poller: SimulatedReader,
     /// The last whole document.
-    document: Bytes,
+    pub document: Bytes,
+    /// The body of the last 200. A reader without validators gets it over and over, and decodes it once.
+    coded: Option<Bytes>,
     items: Items,
+    /// When each item first came.
+    pub received: HashMap<ItemId, Time>,
+}
+
+/// What an answer is judged by.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    /// What the origin has served so far.
+    pub published: &'a [Version],
+    pub settings: &'a Settings,
+    pub now: Time,
 }
 
 impl Reader {
     pub fn new(kind: &'static ReaderKind) -> Self {
-        Self { kind, poller: SimulatedReader::new(kind, HOST, PATH), document: Bytes::new(), items: Items::new() }
+        let poller = SimulatedReader::new(kind, HOST, PATH);
+        Self { kind, poller, document: Bytes::new(), coded: None, items: Items::new(), received: HashMap::new() }
     }
 
-    /// `published` is what the origin has served so far. An error is a way in which the answer is wrong.
-    pub fn take(&mut self, answer: &CountedResponse, published: &[Version]) -> Result<(), BoxError> {
+    /// An error is a way in which the answer is wrong.
+    pub fn take(&mut self, answer: &CountedResponse, context: Context<'_>) -> Result<(), BoxError> {
+        let is_throttled = context.settings.throttle == Throttle::On;
         match (answer.status, answer.header("im"), self.kind.strategy) {
             (StatusCode::NOT_MODIFIED, ..) => return Ok(()),
-            (StatusCode::OK, ..) => self.store_whole(self.decode(answer)?, published)?,
+            (StatusCode::TOO_MANY_REQUESTS, _, Strategy::Always) if is_throttled => return Ok(()),
+            (StatusCode::OK, _, Strategy::Always) if self.coded.as_ref() == Some(&answer.body) => return Ok(()),
+            (StatusCode::OK, ..) => {
+                self.store_whole(self.decode(answer)?, context)?;
+                self.coded = Some(answer.body.clone());
+            }
             (StatusCode::IM_USED, Some("feed"), Strategy::Feed) => match Content::of(answer.decoded()?) {
-                Content::Items(items) => self.items.extend(items),
+                Content::Items(items) => self.store(&items, context.now),
                 _ => return Err("the delta is not a feed".into()),
             },
             (StatusCode::IM_USED, Some(form @ ("vcdiff" | "vcdiff, gzip")), Strategy::Vcdiff) => {
@@ -42,7 +67,7 @@ impl Reader {
                     "vcdiff" => answer.body.to_vec(),
                     _ => read_all(flate2::read::GzDecoder::new(&answer.body[..]))?,
                 };
-                self.store_whole(oxidelta::compress::decoder::decode_all(&self.document, &delta)?.into(), published)?;
+                self.store_whole(oxidelta::compress::decoder::decode_all(&self.document, &delta)?.into(), context)?;
             }
             (status, ..) => return Err(format!("an answer that it did not ask for, {status}").into()),
         }
@@ -73,21 +98,25 @@ impl Reader {
         Ok(plain?.into())
     }
 
-    fn store_whole(&mut self, document: Bytes, published: &[Version]) -> Result<(), BoxError> {
-        let version = published.iter().rfind(|version| version.body == document);
-        let version = version.ok_or("the whole feed is no document that the origin sent")?;
-        self.items.extend(version.content.items().map(|(id, forms)| (*id, forms.clone())));
+    fn store_whole(&mut self, document: Bytes, context: Context<'_>) -> Result<(), BoxError> {
+        match context.published.iter().rfind(|version| version.body == document) {
+            Some(Version { content: Content::Items(items), .. }) => self.store(items, context.now),
+            Some(_) => {}
+            None => self.store(&items_of_assembled(document.clone(), context)?, context.now),
+        }
         self.document = document;
         Ok(())
     }
 
-    /// Whether it has all that it would have got from the origin itself.
-    pub fn is_up_to_date_with(&self, version: &Version) -> bool {
-        match &version.content {
-            Content::Items(items) => items.iter().all(|(id, forms)| self.items.get(id) == Some(forms)),
-            Content::Unparsed => self.document == version.body,
-            Content::NoFeed => true,
+    fn store(&mut self, items: &Items, now: Time) {
+        for (&id, forms) in items {
+            self.items.insert(id, forms.clone());
+            self.received.entry(id).or_insert(now);
         }
+    }
+
+    pub fn forms(&self, item: &ItemId) -> Option<&Vec<Digest>> {
+        self.items.get(item)
     }
 
     pub fn has(&self, item: &ItemId) -> bool {
@@ -95,31 +124,35 @@ impl Reader {
     }
 }
 
+/// Checks a whole feed that the origin never sent. Some settings allow one, if it is made of the origin's items.
+fn items_of_assembled(document: Bytes, Context { published, settings, .. }: Context<'_>) -> Result<Items, BoxError> {
+    let adds_markup = settings.hints != Hints::Off || settings.dormant_after != Duration::MAX || settings.views;
+    let adds_items = settings.catch_up == CatchUp::All || settings.window.is_some();
+    if !adds_markup && !adds_items {
+        return Err("the whole feed is no document that the origin sent".into());
+    }
+    let Content::Items(items) = Content::of(document) else { return Err("the whole feed is not a feed".into()) };
+    let versions = || {
+        published.iter().rev().filter_map(|version| match &version.content {
+            Content::Items(items) => Some(items),
+            _ => None,
+        })
+    };
+    for (id, forms) in &items {
+        // An item that has scrolled off may have been given the namespaces of the document that it came from.
+        let is_refitted = adds_items && versions().next().is_some_and(|newest| !newest.contains_key(id));
+        let is_same = |theirs: &Vec<Digest>| theirs == forms || (is_refitted && theirs.len() >= forms.len());
+        if !versions().any(|version| version.get(id).is_some_and(is_same)) {
+            return Err("the whole feed has an item that the origin did not send, or has one twice".into());
+        }
+    }
+    if settings.window.is_none() && !versions().any(|version| version.keys().all(|id| items.contains_key(id))) {
+        return Err("the whole feed lacks some of the origin's items".into());
+    }
+    Ok(items)
+}
+
 fn read_all(mut stream: impl Read) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     stream.read_to_end(&mut bytes).map(|_| bytes)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::tools::bench::{kind, sample};
-
-    fn answer(status: u16, body: Bytes) -> CountedResponse {
-        CountedResponse { status: status.try_into().unwrap(), headers: Default::default(), body, sent: 0, received: 0 }
-    }
-
-    #[test]
-    fn wrong_answers_are_noticed() {
-        let versions = sample::histories().pop().unwrap().versions;
-        let mut reader = Reader::new(kind::named("conditional").unwrap());
-        reader.take(&answer(200, versions[0].body.clone()), &versions).unwrap();
-        assert!(reader.is_up_to_date_with(&versions[0]));
-
-        // The next version only edits its items.
-        reader.take(&answer(304, Bytes::new()), &versions).unwrap();
-        assert!(!reader.is_up_to_date_with(&versions[1]));
-        assert!(reader.take(&answer(200, versions[1].body.slice(1..)), &versions).is_err());
-        assert!(reader.take(&answer(226, versions[1].body.clone()), &versions).is_err());
-    }
 }

@@ -1,7 +1,6 @@
-//! When readers poll, and which polls must really be sent.
+//! When versions appear, and when readers can poll.
 
 use std::fmt;
-use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -9,10 +8,6 @@ use super::history::History;
 use crate::config;
 use crate::core::time::{DAY, MINUTE, SECOND, Time};
 
-/// The default of `refresh`: how old a version the proxy may serve.
-const REFRESH: Duration = MINUTE;
-/// Past the default of `stale_if_error`, the answers for a failing origin no longer change with time.
-const STALE_IF_ERROR_ENDS: Duration = DAY.saturating_mul(8);
 /// How many chances the proxy gets to fetch between two polls, at most.
 const TURNS: u32 = 240;
 
@@ -46,44 +41,47 @@ impl fmt::Display for PollInterval {
     }
 }
 
-/// One poll by every reader.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Round {
-    pub time: Time,
-    /// How many rounds this one counts for: itself, and the identical ones after it that are not sent.
-    pub weight: u64,
-}
-
+/// Readers poll in rounds, which are numbered from 0. One that is told to wait sits out whole rounds, as a real
+/// reader's scheduler makes it do.
 pub struct Schedule {
     /// When each version appears.
     pub times: Vec<Time>,
-    pub rounds: Vec<Round>,
+    /// The last round whose bytes count.
+    pub last: u64,
+    /// How many rounds are at the times of the first versions. Those after them are `step` apart.
+    at_versions: usize,
+    pub step: Duration,
 }
 
 impl Schedule {
-    pub fn new(history: &History, every: PollInterval) -> Self {
+    /// `refresh` is the longest that any of the proxies serves a version without asking the origin.
+    pub fn new(history: &History, every: PollInterval, refresh: Duration) -> Self {
         let mut times: Vec<_> = history.versions.iter().map(|version| version.time).collect();
-        let PollInterval::Span(span) = every else {
+        let PollInterval::Span(step) = every else {
             // Versions are moved apart, or the proxy would skip those that come while its copy is fresh.
+            let step = refresh.saturating_add(SECOND);
             for index in 1..times.len() {
-                times[index] = times[index].max(times[index - 1] + REFRESH + SECOND);
+                times[index] = times[index].max(times[index - 1] + step);
             }
-            return Self { rounds: times.iter().map(|&time| Round { time, weight: 1 }).collect(), times };
+            return Self { last: times.len() as u64 - 1, at_versions: times.len(), step, times };
         };
-        let mut schedule = Self { times, rounds: Vec::new() };
-        let mut time = schedule.times[0];
-        loop {
-            let current = schedule.version_at(time);
-            let (since, next) = (schedule.times[current], schedule.times.get(current + 1));
-            let unsettled = span + if history.versions[current].is_feed() { REFRESH } else { STALE_IF_ERROR_ENDS };
-            // The last poll before a change is sent too, so that the proxy's state is realistic at the change.
-            let before_next = next.map_or(0, |&next| (next - SECOND).since(time).as_secs() / span.as_secs());
-            let weight = if time.since(since) >= unsettled { before_next.max(1) } else { 1 };
-            schedule.rounds.push(Round { time, weight });
-            if next.is_none() && time.since(since) >= REFRESH && time > schedule.times[0] {
-                return schedule;
-            }
-            time = time + Duration::from_secs(span.as_secs() * weight);
+        let end = times[times.len() - 1] + refresh;
+        let mut schedule = Self { times, last: 0, at_versions: 1, step };
+        schedule.last = schedule.round_from(end).max(1);
+        schedule
+    }
+
+    pub fn time_of(&self, round: u64) -> Time {
+        let fixed = round.min(self.at_versions as u64 - 1);
+        self.times[fixed as usize] + Duration::from_secs(self.step.as_secs().saturating_mul(round - fixed))
+    }
+
+    /// Returns the first round at `time` or after it.
+    pub fn round_from(&self, time: Time) -> u64 {
+        let fixed = &self.times[..self.at_versions];
+        match time.since(fixed[fixed.len() - 1]) {
+            Duration::ZERO => fixed.partition_point(|&start| start < time) as u64,
+            beyond => fixed.len() as u64 - 1 + beyond.as_secs().div_ceil(self.step.as_secs()),
         }
     }
 
@@ -91,9 +89,9 @@ impl Schedule {
         self.times.partition_point(|&start| start <= time).saturating_sub(1)
     }
 
-    /// The versions that the proxy may serve at `time`.
-    pub fn fresh_at(&self, time: Time) -> RangeInclusive<usize> {
-        self.version_at(time - REFRESH)..=self.version_at(time)
+    /// Returns the last counted round at which the origin still serves this version.
+    pub fn last_round_of(&self, version: usize) -> u64 {
+        self.times.get(version + 1).map_or(self.last, |&next| self.round_from(next).saturating_sub(1))
     }
 
     /// When the proxy may fetch between two rounds. It matters only if a version comes and goes between them.

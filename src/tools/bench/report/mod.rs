@@ -1,21 +1,30 @@
 //! The figures that follow from the counts, and their renderings. The field names here are those of `--json`.
 
+mod bill;
 mod chart;
-mod html;
+pub mod html;
+mod kinds;
+pub mod numbers;
 mod tables;
 mod text;
+mod words;
 
 use serde::Serialize;
 
 pub use chart::summary as svg;
 pub use html::html;
-pub use tables::{Table, grouped, size};
+pub use numbers::{grouped, size};
+pub use tables::Table;
 pub use text::{table, text};
 
 use super::Plan;
-use super::counts::{Comparison, HistorySummary, PollCounts, ReplayResult, Savings};
-use super::kind::{MixShare, ReaderKind};
+use super::counts::{Comparison, HistorySummary, ReplayResult};
+use super::kind::MixShare;
+use super::setup::CONFIGURED;
+use crate::core::cost::{Server, Transport, WireBytes};
 use crate::core::time::DAY;
+use bill::{Bill, TotalBill};
+use kinds::{ReaderRow, Total};
 
 const MONTH: f64 = 30.0 * DAY.as_secs_f64();
 
@@ -25,115 +34,108 @@ pub struct Report {
     subscribers: u64,
     ranked: bool,
     mix: Vec<(&'static str, u32)>,
+    connections: Connections,
+    audience: AudienceSummary,
+    /// The audience of every feed, under each setup. The defaults come first.
+    remedies: Vec<TotalBill>,
     feeds: Vec<FeedReport>,
     /// The figures for one who subscribes to every feed.
     total: Vec<Total>,
 }
 
 #[derive(Serialize)]
-struct FeedReport {
-    #[serde(flatten)]
-    summary: HistorySummary,
-    readers: Vec<ReaderRow>,
-}
-
-#[derive(Clone, Serialize)]
-struct ReaderRow {
-    reader: &'static str,
-    byte_deltas: bool,
-    per_month: Comparison<f64>,
-    saved_per_month: Savings<f64>,
-    share_of_nginx: f64,
-    missed: f64,
-    missed_directly: f64,
-    /// A mix and a total have none.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    counted: Option<PollCounts>,
+struct Connections {
+    https: bool,
+    chain_bytes: Option<u64>,
+    /// Readers connect to a server in front of deltafeed, which is taken to be nginx.
+    behind_server: bool,
 }
 
 #[derive(Serialize)]
-struct Total {
-    #[serde(flatten)]
-    line: ReaderRow,
-    median_share_of_nginx: f64,
-    all_subscribers_per_month: Comparison<f64>,
+struct AudienceSummary {
+    mix: Vec<(&'static str, u32)>,
+    obeying: f64,
 }
 
-impl ReaderRow {
-    fn new(kind: &ReaderKind, counts: PollCounts, months: f64) -> Self {
-        Self {
-            reader: kind.name,
-            byte_deltas: kind.takes_byte_deltas(),
-            per_month: Comparison::from_parts(counts.bytes.parts().map(|bytes| bytes as f64 / months)),
-            saved_per_month: Savings::from_parts(counts.saved.parts().map(|bytes| bytes as f64 / months)),
-            share_of_nginx: counts.bytes.deltafeed as f64 / counts.bytes.nginx as f64,
-            missed: counts.missed as f64,
-            missed_directly: counts.missed_directly as f64,
-            counted: Some(counts),
-        }
-    }
-
-    fn weighted_sum(reader: &'static str, lines: &[(&Self, f64)]) -> Self {
-        let sum = |part: &dyn Fn(&Self) -> f64| lines.iter().map(|(line, weight)| part(line) * weight).sum::<f64>();
-        let per_month = Comparison::from_parts(std::array::from_fn(|at| sum(&|line| line.per_month.parts()[at])));
-        Self {
-            reader,
-            byte_deltas: lines.iter().any(|(line, _)| line.byte_deltas),
-            per_month,
-            saved_per_month: Savings::from_parts(std::array::from_fn(|at| sum(&|it| it.saved_per_month.parts()[at]))),
-            share_of_nginx: per_month.deltafeed / per_month.nginx,
-            missed: sum(&|line| line.missed),
-            missed_directly: sum(&|line| line.missed_directly),
-            counted: None,
-        }
-    }
+#[derive(Serialize)]
+struct FeedReport {
+    #[serde(flatten)]
+    summary: HistorySummary,
+    remedies: Vec<Bill>,
+    readers: Vec<ReaderRow>,
 }
 
 impl FeedReport {
-    fn new(ReplayResult { summary, readers }: ReplayResult, mix: &[MixShare]) -> Self {
-        let months = summary.seconds as f64 / MONTH;
-        let mut readers: Vec<_> =
-            readers.into_iter().map(|(kind, counts)| ReaderRow::new(kind, counts, months)).collect();
-        let whole: f64 = mix.iter().map(|share| f64::from(share.weight)).sum();
-        let part = |share: &MixShare| {
-            Some((readers.iter().find(|line| line.reader == share.kind.name)?, f64::from(share.weight) / whole))
-        };
-        let parts: Vec<_> = mix.iter().filter_map(part).collect();
-        if !parts.is_empty() {
-            readers.push(ReaderRow::weighted_sum("mix", &parts));
+    /// `results` are those of one history, the defaults first.
+    fn new(results: &[ReplayResult], plan: &Plan) -> Self {
+        let for_kinds = results.iter().find(|result| *result.setup.remedy == CONFIGURED).unwrap_or(&results[0]);
+        Self {
+            summary: for_kinds.summary.clone(),
+            remedies: results.iter().map(|result| Bill::new(result, plan)).collect(),
+            readers: ReaderRow::of_feed(for_kinds, plan),
         }
-        readers.sort_by_key(|line| line.byte_deltas);
-        Self { summary, readers }
     }
 }
 
 impl Report {
-    pub fn new(outcomes: impl Iterator<Item = ReplayResult>, plan: &Plan) -> Self {
-        let &Plan { every, ranked, ref mix, subscribers, .. } = plan;
-        let feeds: Vec<_> = outcomes.map(|outcome| FeedReport::new(outcome, mix)).collect();
-        let total = |(at, first): (usize, &ReaderRow)| {
-            let lines: Vec<_> = feeds.iter().map(|feed| (&feed.readers[at], 1.0)).collect();
-            let line = ReaderRow::weighted_sum(first.reader, &lines);
-            let median_share_of_nginx = median(lines.iter().map(|(line, _)| line.share_of_nginx).collect());
-            let for_all = line.per_month.parts().map(|bytes| bytes * subscribers as f64);
-            Total { line, median_share_of_nginx, all_subscribers_per_month: Comparison::from_parts(for_all) }
+    pub fn new(results: &[Vec<ReplayResult>], plan: &Plan) -> Self {
+        let &Plan { every, ranked, subscribers, connection, .. } = plan;
+        let feeds: Vec<_> = results.iter().map(|results| FeedReport::new(results, plan)).collect();
+        let (kinds, setups) = feeds.first().map_or((0, 0), |feed| (feed.readers.len(), feed.remedies.len()));
+        let total = |at| Total::new(&feeds.iter().map(|feed| &feed.readers[at]).collect::<Vec<_>>(), subscribers);
+        let bill = |at| TotalBill::new(&feeds.iter().map(|feed| &feed.remedies[at]).collect::<Vec<_>>());
+        let weights = |mix: &[MixShare]| mix.iter().map(|share| (share.kind.name, share.weight)).collect();
+        let chain_bytes = match connection.transport {
+            Transport::Http => None,
+            Transport::Https { chain } => Some(chain),
         };
-        let total = feeds.iter().take(1).flat_map(|feed| feed.readers.iter().enumerate()).map(total).collect();
-        let mix = mix.iter().map(|share| (share.kind.name, share.weight)).collect();
-        Self { every: every.to_string(), subscribers, ranked, mix, feeds, total }
+        let behind_server = connection.server != Server::Deltafeed;
+        Self {
+            every: every.to_string(),
+            subscribers,
+            ranked,
+            mix: weights(&plan.mix),
+            connections: Connections { https: chain_bytes.is_some(), chain_bytes, behind_server },
+            audience: AudienceSummary { mix: weights(&plan.audience.mix), obeying: plan.audience.obeying },
+            remedies: (0..setups).map(bill).collect(),
+            total: (0..kinds).map(total).collect(),
+            feeds,
+        }
     }
 
-    /// Describes, for each reader that was ever worse off than at the origin, the first time that it was.
+    /// Describes, for each reader that ever had less than it was promised, the first time that it did.
     pub fn faults(&self) -> Vec<String> {
-        let lines = self.feeds.iter().flat_map(|feed| feed.readers.iter().map(move |line| (&feed.summary.name, line)));
-        let fault = |(name, line): (&String, &ReaderRow)| {
-            Some(text::printable(&format!("{name}, {}, {}", line.reader, line.counted.as_ref()?.worse_off.first()?)))
-        };
-        lines.filter_map(fault).collect()
+        let mut faults = Vec::new();
+        for feed in &self.feeds {
+            let name = &feed.summary.name;
+            faults.extend(feed.remedies.iter().flat_map(|bill| &bill.faults).map(|it| format!("{name}, {it}")));
+        }
+        faults.iter().map(|fault| text::printable(fault)).collect()
     }
 }
 
-fn median(mut values: Vec<f64>) -> f64 {
+fn months(result: &ReplayResult) -> f64 {
+    result.summary.seconds as f64 / MONTH
+}
+
+/// Where the other side sends nothing, nothing is saved.
+fn share(ours: f64, theirs: f64) -> f64 {
+    if theirs > 0.0 { ours / theirs } else { 1.0 }
+}
+
+fn scaled(wire: WireBytes, factor: f64) -> WireBytes {
+    let scale = |bytes: u64| (bytes as f64 * factor).round() as u64;
+    WireBytes { connections: scale(wire.connections), heads: scale(wire.heads), bodies: scale(wire.bodies) }
+}
+
+impl Comparison<WireBytes> {
+    fn share_of_nginx(&self) -> f64 {
+        share(self.deltafeed.total() as f64, self.nginx.total() as f64)
+    }
+}
+
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.collect();
     values.sort_by(f64::total_cmp);
     (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
 }

@@ -1,6 +1,11 @@
-//! The report's words and tables, which the terminal and the page share.
+//! The report's tables, which the terminal and the page share.
 
-use super::{FeedReport, ReaderRow, Report};
+use super::bill::{Figures, Shares};
+use super::kinds::ReaderRow;
+use super::numbers::{average, grouped, percent, size, span};
+use super::{FeedReport, Report, share, words};
+use crate::core::cost::WireBytes;
+use crate::tools::bench::counts::Delays;
 
 pub const BYTE_DELTAS_HEADING: &str = "Byte deltas, which no feed reader asks for today:";
 
@@ -14,97 +19,117 @@ pub struct Table {
 }
 
 impl Table {
-    fn new<'a>(
-        title: &str,
-        note: String,
-        columns: &[&'static str],
-        rows: impl Iterator<Item = (&'a ReaderRow, Vec<String>)>,
-    ) -> Self {
-        let columns = [&["reader"], columns].concat();
-        let mut table = Self { title: title.to_owned(), note, columns, rows: Vec::new(), byte_delta_rows: Vec::new() };
-        for (line, cells) in rows {
-            let rows = if line.byte_deltas { &mut table.byte_delta_rows } else { &mut table.rows };
-            rows.push([vec![line.reader.to_owned()], cells].concat());
-        }
-        table
+    fn new(title: &str, note: String, columns: &[&'static str]) -> Self {
+        Self { title: title.to_owned(), note, columns: columns.into(), rows: Vec::new(), byte_delta_rows: Vec::new() }
+    }
+
+    fn push(&mut self, name: &str, cells: impl IntoIterator<Item = String>) {
+        self.rows.push([name.to_owned()].into_iter().chain(cells).collect());
+    }
+
+    fn push_reader(&mut self, row: &ReaderRow, cells: impl IntoIterator<Item = String>) {
+        let rows = if row.byte_deltas { &mut self.byte_delta_rows } else { &mut self.rows };
+        rows.push([row.reader.to_owned()].into_iter().chain(cells).collect());
     }
 }
 
-pub fn introduction(report: &Report) -> Vec<String> {
-    let mix: Vec<_> = report.mix.iter().map(|(name, weight)| format!("{name} {weight}")).collect();
-    let mut lines = vec![
-        format!("Bytes sent per subscriber in 30 days, heads included, polling every {}.", report.every),
-        "plain: no compression or validators. gzip: level 6. nginx: gzip and ETags. The three are modelled.".to_owned(),
-        "missed: items that never reached the reader, through deltafeed / without it.".to_owned(),
-    ];
-    lines.extend((!mix.is_empty()).then(|| format!("mix: an assumed audience of {}.", mix.join(", "))));
-    lines
+/// The tables about all feeds together, the most telling first.
+pub fn totals(report: &Report) -> Vec<Table> {
+    let mut tables = vec![bytes(report), price(report), shares(report)];
+    let note = format!("one subscriber to every feed, {}, ignoring hints", words::setup_of_kinds(report));
+    let rows = || report.total.iter().map(|total| &total.line);
+    tables.extend([kinds("Each kind of reader", note, rows()), causes(rows())]);
+    tables
 }
 
-pub fn verdict(report: &Report) -> String {
-    match report.faults().len() {
-        0 => "No reader was worse off than at the origin.".to_owned(),
-        count => format!("FAILED: {count} of the readers were worse off than at the origin."),
+fn bytes(report: &Report) -> Table {
+    let note = "bytes a month, for all subscribers".to_owned();
+    let mut table = Table::new("The bill", note, &["settings", "bytes", "of nginx", "connections", "heads", "bodies"]);
+    let Some(baselines) = report.remedies.first().map(|bill| bill.figures.wire_per_month) else { return table };
+    let for_all = |bytes: u64| size(bytes as f64 * report.subscribers as f64);
+    let ours = report.remedies.iter().map(|bill| (bill.remedy.name, bill.figures.wire_per_month.deltafeed));
+    for (name, wire) in [("plain", baselines.plain), ("nginx", baselines.nginx)].into_iter().chain(ours) {
+        let WireBytes { connections, heads, bodies } = wire;
+        let of_nginx = percent(share(wire.total() as f64, baselines.nginx.total() as f64));
+        table.push(name, [for_all(wire.total()), of_nginx, for_all(connections), for_all(heads), for_all(bodies)]);
     }
+    table
 }
 
-const COST_COLUMNS: [&str; 6] = ["plain", "gzip", "nginx", "deltafeed", "of nginx", "missed"];
-
-fn costs(line: &ReaderRow) -> Vec<String> {
-    let missed = format!("{:.0} / {:.0}", line.missed, line.missed_directly);
-    line.per_month.parts().map(size).into_iter().chain([percent(line.share_of_nginx), missed]).collect()
-}
-
-fn causes(line: &ReaderRow) -> [String; 4] {
-    line.saved_per_month.parts().map(|saved| percent(saved / line.per_month.nginx))
-}
-
-const CAUSES: [&str; 4] = ["stamps", "deltas", "coding", "heads"];
-pub const CAUSES_NOTE: &str = "The last four columns are the saving by cause, as shares of nginx's bytes.";
-
-pub fn feed(feed: &FeedReport) -> Table {
-    let summary = &feed.summary;
-    let (days, polls) = (summary.seconds as f64 / 86_400.0, grouped(summary.polls));
-    let mut note = format!("{} versions, {} items, {days:.1} days, {polls} polls", summary.versions, summary.items);
-    note.extend(summary.source.caveat().map(|caveat| format!("; {caveat}")));
-    let rows = feed.readers.iter().map(|line| (line, [costs(line), causes(line).into()].concat()));
-    Table::new(&summary.name, note, &[&COST_COLUMNS[..], &CAUSES].concat(), rows)
-}
-
-pub fn totals(report: &Report) -> [Table; 2] {
-    let sums =
-        report.total.iter().map(|total| (&total.line, [costs(&total.line), causes(&total.line).into()].concat()));
-    let audience = report.total.iter().map(|total| {
-        let costs = total.all_subscribers_per_month.parts().map(size);
-        (&total.line, costs.into_iter().chain([percent(total.median_share_of_nginx)]).collect())
-    });
-    [
-        Table::new("Total", "one subscriber to every feed".to_owned(), &[&COST_COLUMNS[..], &CAUSES].concat(), sums),
-        Table::new(
-            "All subscribers",
-            format!("{} to each feed", grouped(report.subscribers)),
-            &[&COST_COLUMNS[..4], &["median feed, of nginx"]].concat(),
-            audience,
-        ),
-    ]
-}
-
-pub fn size(bytes: f64) -> String {
-    let units = [(1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")];
-    match units.into_iter().find(|(scale, _)| bytes >= *scale) {
-        Some((scale, unit)) => format!("{:.1} {unit}", bytes / scale),
-        None => format!("{bytes:.0} B"),
+fn price(report: &Report) -> Table {
+    let note = "requests a month, and posts for an average subscriber".to_owned();
+    let columns = ["settings", "origin requests", "missed", "left out", "mean delay", "longest delay"];
+    let mut table = Table::new("The origin's work, and what readers get", note, &columns);
+    let mut push = |name, requests: f64, missed, left_out, late: Delays| {
+        let delay = |seconds| if late.posts > 0.0 { span(seconds) } else { "-".to_owned() };
+        let [mean, most] = [late.mean_seconds, late.most_seconds as f64].map(delay);
+        table.push(name, [grouped(requests.round() as u64), average(missed), average(left_out), mean, most]);
+    };
+    if let Some(Figures { polls_per_month_directly: polls, missed_directly, late_directly, .. }) =
+        report.remedies.first().map(|bill| bill.figures)
+    {
+        push("nginx", polls * report.subscribers as f64, missed_directly, 0.0, late_directly);
     }
-}
-
-pub fn percent(share: f64) -> String {
-    // Adding zero turns -0 into 0.
-    format!("{:.1}%", (share * 1000.0).round() / 10.0 + 0.0)
-}
-
-pub fn grouped(number: u64) -> String {
-    match number {
-        ..1000 => number.to_string(),
-        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    for bill in &report.remedies {
+        let Figures { origin_requests_per_month, missed, left_out, late, .. } = bill.figures;
+        push(bill.remedy.name, origin_requests_per_month, missed, left_out, late);
     }
+    table
+}
+
+fn shares(report: &Report) -> Table {
+    let note = match report.feeds.len() {
+        1 => "deltafeed's bytes, and its bodies alone".to_owned(),
+        count => format!("deltafeed's bytes, and its bodies alone, by the median of {count} feeds"),
+    };
+    let columns = ["settings", "of nginx", "of plain", "bodies, of nginx", "bodies, of plain"];
+    let mut table = Table::new("Against both baselines", note, &columns);
+    for bill in &report.remedies {
+        let Shares { wire_of_nginx, wire_of_plain, bodies_of_nginx, bodies_of_plain } = bill.median_shares;
+        table.push(bill.remedy.name, [wire_of_nginx, wire_of_plain, bodies_of_nginx, bodies_of_plain].map(percent));
+    }
+    table
+}
+
+fn kinds<'a>(title: &str, note: String, rows: impl Iterator<Item = &'a ReaderRow>) -> Table {
+    let columns = ["reader", "plain", "nginx", "deltafeed", "of nginx", "missed", "missed at nginx"];
+    let mut table = Table::new(title, note, &columns);
+    for row in rows {
+        let wire = row.wire_per_month;
+        let sizes = [wire.plain, wire.nginx, wire.deltafeed].map(|wire| size(wire.total() as f64));
+        let rest = [percent(row.wire_share_of_nginx), average(row.missed), average(row.missed_directly)];
+        table.push_reader(row, sizes.into_iter().chain(rest));
+    }
+    table
+}
+
+fn causes<'a>(rows: impl Iterator<Item = &'a ReaderRow>) -> Table {
+    let columns = ["reader", "connections", "304s", "deltas", "compression", "heads"];
+    let mut table = Table::new("Saved by", "as shares of nginx's bytes".to_owned(), &columns);
+    for row in rows {
+        let wire = row.wire_per_month;
+        let on_connections = wire.nginx.connections as f64 - wire.deltafeed.connections as f64;
+        let saved = [on_connections].into_iter().chain(row.wire_saved_per_month.parts());
+        table.push_reader(row, saved.map(|bytes| percent(bytes / wire.nginx.total() as f64)));
+    }
+    table
+}
+
+/// One row for each feed, and a column for each setup.
+pub fn feeds(report: &Report) -> Table {
+    let setups = report.remedies.iter().map(|bill| bill.remedy.name);
+    let columns: Vec<_> = ["feed", "nginx"].into_iter().chain(setups).collect();
+    let note = "nginx's bytes a month for all subscribers, and deltafeed's share of them".to_owned();
+    let mut table = Table::new("Each feed", note, &columns);
+    for feed in &report.feeds {
+        let nginx = feed.remedies.first().map_or(0, |bill| bill.figures.wire_per_month.nginx.total());
+        let shares = feed.remedies.iter().map(|bill| percent(bill.shares.wire_of_nginx));
+        table.push(&feed.summary.name, [size(nginx as f64 * report.subscribers as f64)].into_iter().chain(shares));
+    }
+    table
+}
+
+pub fn feed(report: &Report, feed: &FeedReport) -> Table {
+    let note = format!("one subscriber, {}, ignoring hints", words::setup_of_kinds(report));
+    kinds("Each kind of reader", note, feed.readers.iter())
 }

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use super::sample::{POSTS_IN_FEED, Posts};
-use super::testbed::Testbed;
+use super::testbed::{self, Testbed};
 use crate::core::time::{DAY, HOUR, Time};
 use crate::net::body::BoxError;
 
@@ -38,7 +38,7 @@ const DORMANT: Remedy = Remedy { name: "dormant", settings: "dormant_after = \"1
 
 /// Starts a proxy with the remedy, in front of the blog that has stopped posting.
 async fn silent_blog(remedy: Remedy, now: Time) -> Result<Testbed, BoxError> {
-    let testbed = Testbed::start(remedy.settings, now).await?;
+    let testbed = Testbed::start(testbed::settings(remedy.settings)?, now).await?;
     testbed.serve(MEDIA, silent_feed());
     Ok(testbed)
 }

@@ -11,6 +11,7 @@ use crate::core::http::date;
 use crate::core::time::DAY;
 use crate::net::body::BoxError;
 use crate::tools::bench::kind::Strategy;
+use crate::tools::bench::report::numbers::span;
 use crate::tools::bench::report::{Table, table};
 
 const SUBSCRIBERS: u32 = 20;
@@ -89,12 +90,9 @@ async fn comeback(remedy: Remedy, pause_days: u32) -> Result<Row, BoxError> {
 
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let span = |seconds: u64| match seconds as f64 / 3600.0 {
-            hours @ ..48.0 => format!("{hours:.1} h"),
-            hours => format!("{:.1} d", hours / 24.0),
-        };
         let cells = |row: &Row| {
-            let spans = [row.mean_late_seconds, row.most_late_seconds, row.then_every_seconds].map(span);
+            let spans = [row.mean_late_seconds, row.most_late_seconds, row.then_every_seconds];
+            let spans = spans.map(|seconds| span(seconds as f64));
             [row.remedy.name.to_owned(), format!("{} d", row.pause_days)].into_iter().chain(spans).collect()
         };
         let rendered = table(&Table {
