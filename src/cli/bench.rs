@@ -161,7 +161,7 @@ async fn histories(inputs: &[PathBuf], allow_private: bool) -> Result<Vec<Histor
     let mut histories = if inputs.is_empty() { sample::histories() } else { Vec::new() };
     for input in inputs {
         let loaded = match input.to_str().filter(|text| text.contains("://")) {
-            Some(url) => bench::download(url, allow_private).await.map(|history| vec![history]),
+            Some(url) => bench::download(url, allow_private).await.map(|(history, _)| vec![history]),
             None => bench::load(input).await,
         };
         histories.extend(loaded.map_err(|error| match error {

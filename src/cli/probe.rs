@@ -6,6 +6,7 @@ use indicatif::ProgressBar;
 use url::Url;
 
 use super::failure::{CommandError, say};
+use crate::net::tls::Chain;
 use crate::runtime::clock::Clock;
 use crate::tools::bench::report::grouped;
 use crate::tools::client::{AddressGuard, Client, RateLimit, inert_json, printable, web_address};
@@ -65,19 +66,37 @@ fn lines(report: &Report) -> Vec<String> {
     lines.extend([String::new(), "Assumed".to_owned()]);
     lines.extend(assumed(report));
 
-    let cost = |label: &str, now: &str, behind: &str| format!("{label:<32}{now:>12}{behind:>20}");
-    let (now, behind) = (&report.cost.now, &report.cost.behind_deltafeed);
+    lines.push(String::new());
+    lines.extend(month(report));
     lines.extend([
-        String::new(),
-        cost("A subscriber's month, estimated", "now", "behind deltafeed"),
-        cost("  An ordinary reader", &kilobytes(now.ordinary_reader), &kilobytes(behind.ordinary_reader)),
-        cost("  One that asks for deltas", &kilobytes(now.delta_reader), &kilobytes(behind.delta_reader)),
         String::new(),
         if report.fixes.is_empty() { "Nothing to fix was found" } else { "To fix, in this order" }.to_owned(),
     ]);
     for (number, fix) in (1..).zip(&report.fixes) {
         let saves = fix.saves.map(|saves| format!(" Saves {} a month.", kilobytes(saves))).unwrap_or_default();
         lines.push(format!("  {number}. {}{saves}", fix.advice));
+    }
+    lines
+}
+
+fn month(report: &Report) -> Vec<String> {
+    let line = |label: &str, now: &str, behind: &str| format!("{label:<44}{now:>12}{behind:>20}");
+    let cost = |label: &str, now: u64, behind: u64| line(label, &kilobytes(now), &kilobytes(behind));
+    let (now, behind) = (&report.wire.now, &report.wire.behind_deltafeed);
+    let mut lines = vec![line("A subscriber's month on the wire, estimated", "now", "behind deltafeed")];
+    for (reader, now, behind) in [
+        ("  An ordinary reader", now.ordinary_reader, behind.ordinary_reader),
+        ("  One that asks for deltas", now.delta_reader, behind.delta_reader),
+    ] {
+        lines.extend([
+            cost(reader, now.total(), behind.total()),
+            cost("    connections", now.connections, behind.connections),
+            cost("    heads", now.heads, behind.heads),
+            cost("    bodies", now.bodies, behind.bodies),
+        ]);
+    }
+    if let Some(share) = report.chain_share {
+        lines.push(format!("  The certificate chain is {:.0}% of what an ordinary reader costs now.", share * 100.0));
     }
     lines
 }
@@ -128,6 +147,9 @@ fn measured(measured: &Measured) -> Vec<String> {
     rows.extend(
         measured.difference.iter().map(|difference| row("Differs", format!("{}: {difference}", difference.part))),
     );
+    if let Some(Chain { certificates, bytes, root, .. }) = &measured.chain {
+        rows.push(row("Certificates", format!("{certificates}, of {} bytes, from \"{root}\"", grouped(*bytes))));
+    }
     if !deltas.cache_headers.is_empty() {
         rows.push(row("In front", deltas.cache_headers.join("; ")));
     }
@@ -163,7 +185,10 @@ fn assumed(report: &Report) -> [String; 3] {
     };
     let sizes = [assumed.whole_bytes, assumed.delta_bytes, assumed.not_modified_bytes].map(grouped);
     [
-        row("Polls", format!("{} a month, with validators, taking the smallest coding", assumed.polls)),
+        row(
+            "Polls",
+            format!("{} a month, each on a new connection, with validators, taking the smallest coding", assumed.polls),
+        ),
         row("Changes", format!("{} of them find one, {source}", assumed.changes)),
         row(
             "From deltafeed",

@@ -7,4 +7,5 @@ pub mod discovery;
 pub mod opml;
 pub mod probe;
 pub mod pull;
+mod releases;
 pub mod survey;

@@ -20,6 +20,7 @@ use super::{AddressFilter, Options};
 use crate::config::Address;
 use crate::net::body::BoxError;
 use crate::net::open_files::FilePermit;
+use crate::net::tls::Chain;
 
 #[derive(Clone)]
 pub struct Connector(pub Arc<Options>);
@@ -27,15 +28,15 @@ pub struct Connector(pub Arc<Options>);
 impl Connector {
     async fn connect(self, uri: Uri) -> Result<TokioIo<Socket>, BoxError> {
         let permit = if self.0.needs_file_permit { Some(FilePermit::acquire().await?) } else { None };
-        let (stream, address_index) = match &self.0.failover {
+        let ((stream, chain), address_index) = match &self.0.failover {
             Some(failover) => failover.connect(|address| self.open(&uri, Some(address))).await?,
             None => (self.open(&uri, None).await?, 0),
         };
-        Ok(TokioIo::new(Socket::new(stream, address_index, self.0.traffic.clone(), permit)))
+        Ok(TokioIo::new(Socket::new(stream, address_index, chain, self.0.traffic.clone(), permit)))
     }
 
     /// Connects to `address`, or without one to the host of `uri`.
-    async fn open(&self, uri: &Uri, address: Option<&Address>) -> Result<Box<dyn Stream>, BoxError> {
+    async fn open(&self, uri: &Uri, address: Option<&Address>) -> Result<(Box<dyn Stream>, Option<Chain>), BoxError> {
         let tls = match (uri.scheme(), &self.0.tls) {
             (Some(scheme), Some(tls)) if *scheme == Scheme::HTTPS => Some(TlsConnector::from(Arc::clone(tls))),
             (Some(scheme), _) if *scheme == Scheme::HTTP && !self.0.https_only => None,
@@ -48,9 +49,11 @@ impl Connector {
                 Box::new(UnixStream::connect(path).await.map_err(|error| format!("{address}: {error}"))?)
             }
         };
-        let Some(tls) = tls else { return Ok(stream) };
+        let Some(tls) = tls else { return Ok((stream, None)) };
         let name = uri.host().unwrap_or_default().trim_matches(['[', ']']);
-        Ok(Box::new(tls.connect(ServerName::try_from(name.to_owned())?, stream).await?))
+        let stream = tls.connect(ServerName::try_from(name.to_owned())?, stream).await?;
+        let chain = stream.get_ref().1.peer_certificates().filter(|_| self.0.notes_chain).and_then(Chain::of);
+        Ok((Box::new(stream), chain))
     }
 
     /// Races a name's IPv6 and IPv4 addresses (Happy Eyeballs, RFC 6555).

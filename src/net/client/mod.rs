@@ -40,6 +40,8 @@ pub struct Options {
     pub traffic: Option<Arc<Traffic>>,
     /// Each socket counts against the origins' share of the limit on open files.
     pub needs_file_permit: bool,
+    /// Each response's `ConnectionInfo` tells of the server's certificates.
+    pub notes_chain: bool,
 }
 
 /// What a client may hold on to between requests.

@@ -11,6 +11,7 @@ use hyper_util::client::legacy::connect::{Connected, Connection};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use crate::net::open_files::FilePermit;
+use crate::net::tls::Chain;
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -23,11 +24,12 @@ pub struct Traffic {
     pub received: AtomicUsize,
 }
 
-/// What a retry depends on, and hyper's pool doesn't tell. hyper attaches it to each response and error.
+/// What hyper's pool doesn't tell of a connection. hyper attaches it to each response and error.
 #[derive(Clone)]
 pub struct ConnectionInfo {
     /// Which of the `Failover`'s addresses the connection goes to.
     pub address_index: usize,
+    pub chain: Option<Arc<Chain>>,
     has_answered: Arc<AtomicBool>,
 }
 
@@ -61,10 +63,16 @@ impl Socket {
     pub fn new(
         stream: Box<dyn Stream>,
         address_index: usize,
+        chain: Option<Chain>,
         traffic: Option<Arc<Traffic>>,
         permit: Option<FilePermit>,
     ) -> Self {
-        Self { stream, info: ConnectionInfo { address_index, has_answered: Arc::default() }, traffic, permit }
+        Self {
+            stream,
+            info: ConnectionInfo { address_index, chain: chain.map(Arc::new), has_answered: Arc::default() },
+            traffic,
+            permit,
+        }
     }
 
     fn count_sent(&self, written: usize) -> usize {

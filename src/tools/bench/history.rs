@@ -1,7 +1,6 @@
 //! The successive versions of one feed.
 
-use std::collections::{BTreeSet, HashMap};
-use std::ops::Range;
+use std::collections::HashMap;
 
 use bytes::Bytes;
 use serde::Serialize;
@@ -10,11 +9,7 @@ use crate::core::digest::Digest;
 use crate::core::feed::{self, Document, ItemId};
 use crate::core::http::media::MediaType;
 use crate::core::time::Time;
-
-/// The times allowed: 1970 to 2200, which leaves room for any wait within what an HTTP date can say.
-pub const SECONDS: Range<i64> = 0..7_258_118_400;
-/// A simulated history has at most this many versions: each costs a compression of the whole feed.
-const RELEASES: usize = 60;
+use crate::tools::releases::Releases;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -31,7 +26,7 @@ impl Source {
         match self {
             Self::Recorded => None,
             Self::Untimed => Some("no times.tsv, so versions are taken to be a day apart"),
-            Self::Simulated => Some("simulated from one document, by releasing its items at their dates"),
+            Self::Simulated => Some("simulated from one document, by releasing its newest items at its present pace"),
             Self::Sample => Some("made up, from the demo's blog"),
         }
     }
@@ -49,19 +44,17 @@ impl History {
         self.versions.iter().map(|version| version.body.len() as u64).sum()
     }
 
-    pub fn simulate(name: String, body: Bytes) -> Result<Self, String> {
+    /// `now` is when the feed was fetched, if that is known.
+    pub fn simulate(name: String, body: Bytes, now: Option<Time>) -> Result<Self, String> {
         let document = split(body).map_err(|why| why.to_string())?;
         let parsed = document.parsed.as_ref().map_err(|why| format!("its items cannot be told apart: {why}"))?;
-        let date = |item: &feed::Item| item.date().map(Time::whole_second).filter(|it| SECONDS.contains(&it.seconds()));
-        let dates: BTreeSet<_> = parsed.items.iter().filter_map(date).collect();
-        if dates.len() < 2 {
-            return Err("a history can be simulated only from items with at least two different dates".to_owned());
-        }
-        let release = |(index, &time): (usize, &Time)| {
-            let keep: Vec<_> = parsed.items.iter().map(|item| date(item) <= Some(time)).collect();
-            Version::new(format!("release {}", index + 1), time, feed::assemble(&document, parsed, &keep, &[]).into())
+        let releases = Releases::of(&parsed.items, now)
+            .ok_or("a history can be simulated only from items with at least two different dates")?;
+        let version = |release: usize| {
+            let body = feed::assemble(&document, parsed, &releases.shown(release), &[]);
+            Version::new(format!("release {}", release + 1), releases.time(release), body.into())
         };
-        let versions = dates.iter().enumerate().skip(dates.len().saturating_sub(RELEASES)).map(release).collect();
+        let versions = (0..=releases.count()).map(version).collect();
         Ok(Self { name, source: Source::Simulated, versions })
     }
 }

@@ -8,13 +8,15 @@ use bytes::Bytes;
 use http::header::ACCEPT_ENCODING;
 use http::{HeaderMap, HeaderValue};
 
-use super::history::{History, SECONDS, Source, Version};
+use super::history::{History, Source, Version};
+use crate::core::cost::Transport;
 use crate::core::text;
 use crate::core::time::{DAY, Time};
 use crate::runtime::clock::Clock;
 use crate::runtime::file;
 use crate::tools::client::{AddressGuard, Client, RateLimit, SIZE_LIMIT, printable, web_address};
 use crate::tools::discovery::{self, Finder};
+use crate::tools::releases::SECONDS;
 
 const TIMES: &str = "times.tsv";
 /// When a history without times starts.
@@ -35,7 +37,7 @@ fn bad(path: &Path, cause: impl Display) -> InputError {
 /// `input` is a feed file, a folder of versions, or a folder of such folders.
 pub async fn load(input: &Path) -> Result<Vec<History>, InputError> {
     if !input.is_dir() {
-        return Ok(vec![History::simulate(name(input), read(input)?).map_err(|cause| bad(input, cause))?]);
+        return Ok(vec![History::simulate(name(input), read(input)?, None).map_err(|cause| bad(input, cause))?]);
     }
     let folders: Vec<_> = entries(input)?.into_iter().filter(|path| path.is_dir()).collect();
     if folders.is_empty() || input.join(TIMES).exists() {
@@ -44,8 +46,9 @@ pub async fn load(input: &Path) -> Result<Vec<History>, InputError> {
     folders.iter().map(|path| folder(path)).collect()
 }
 
-/// Simulates the history of the feed at a URL, which may also be that of a page that names the feed.
-pub async fn download(text: &str, allow_private: bool) -> Result<History, InputError> {
+/// Simulates the history of the feed at a URL, which may also be that of a page that names the feed. Also
+/// returns how the feed is served.
+pub async fn download(text: &str, allow_private: bool) -> Result<(History, Transport), InputError> {
     let url = web_address(text, None).map_err(|cause| InputError::Bad(format!("cannot use that URL: {cause}")))?;
     let failed = |error: discovery::Error| match error {
         discovery::Error::NoFeed(_) | discovery::Error::Unusable(..) => InputError::Bad(printable(&error.to_string())),
@@ -58,7 +61,8 @@ pub async fn download(text: &str, allow_private: bool) -> Result<History, InputE
     // A query may hold a token, and reports get passed around.
     let address = if found.page.is_some() { found.url.as_str() } else { text };
     let name = address.split(['?', '#']).next().unwrap_or(address);
-    History::simulate(name.to_owned(), found.document.bytes).map_err(|cause| bad(Path::new(name), cause))
+    let history = History::simulate(name.to_owned(), found.document.bytes, Some(Clock::System.now()));
+    Ok((history.map_err(|cause| bad(Path::new(name), cause))?, found.answer.transport()))
 }
 
 fn name(path: &Path) -> String {

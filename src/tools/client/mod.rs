@@ -9,4 +9,4 @@ mod web;
 pub use guard::{AddressGuard, web_address};
 pub use rate_limit::RateLimit;
 pub use text::{inert_json, printable};
-pub use web::{Answer, Client, SIZE_LIMIT, WebError};
+pub use web::{Answer, Client, SIZE_LIMIT, WebError, head_size};

@@ -13,10 +13,12 @@ use url::Url;
 use super::guard::{AddressGuard, PRIVATE, public_only, web_address};
 use super::rate_limit::{RateLimit, RateLimiter};
 use crate::core::codec::Received;
+use crate::core::cost::Transport;
 use crate::core::http::caching;
 use crate::core::time::{DAY, MINUTE, Time};
 use crate::net::body::{Body, BoxError};
-use crate::net::client::{self, AddressFilter, Options, causes};
+use crate::net::client::{self, AddressFilter, ConnectionInfo, Options, causes};
+use crate::net::tls::Chain;
 use crate::net::tls::trust::{self, TlsError};
 use crate::runtime::clock::Clock;
 
@@ -56,6 +58,8 @@ pub struct Answer {
     pub coded: Bytes,
     /// Whether the body was truncated at the size limit.
     pub is_cut: bool,
+    /// The server's certificates, if it came by HTTPS.
+    pub chain: Option<Arc<Chain>>,
 }
 
 impl Answer {
@@ -75,8 +79,15 @@ impl Answer {
 
     /// The bytes of its head and body, as they came.
     pub fn size(&self) -> usize {
-        let lines: usize = self.headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 4).sum();
-        format!("HTTP/1.1 {}\r\n\r\n", self.status).len() + lines + self.coded.len()
+        head_size(self.status, &self.headers) + self.coded.len()
+    }
+
+    pub fn transport(&self) -> Transport {
+        match &self.chain {
+            Some(chain) => Transport::Https { chain: chain.bytes },
+            None if self.url.scheme() == "https" => Transport::USUAL,
+            None => Transport::Http,
+        }
     }
 
     /// The pause that the server asks for (RFC 9110 §10.2.3), up to 30 days. A date is read by the server's own clock.
@@ -87,6 +98,12 @@ impl Answer {
         let asked = caching::retry_after(&self.headers, now);
         asked.or((self.status == StatusCode::TOO_MANY_REQUESTS).then_some(MINUTE)).map(|pause| pause.min(30 * DAY))
     }
+}
+
+/// The bytes of a response's head in HTTP/1.1.
+pub fn head_size(status: StatusCode, headers: &HeaderMap) -> usize {
+    let lines: usize = headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 4).sum();
+    format!("HTTP/1.1 {status}\r\n\r\n").len() + lines
 }
 
 pub struct Client {
@@ -111,7 +128,13 @@ impl Client {
         };
         let pool = |address_filter: Option<AddressFilter>| {
             let (tls, tcp_connect_timeout) = (tls.clone(), Some(CONNECT_TIMEOUT));
-            client::Client::new(Options { tls, address_filter, tcp_connect_timeout, ..Options::default() })
+            client::Client::new(Options {
+                tls,
+                address_filter,
+                tcp_connect_timeout,
+                notes_chain: true,
+                ..Options::default()
+            })
         };
         Ok(Self {
             trusting: pool(None),
@@ -207,6 +230,7 @@ impl Client {
             headers: head.headers,
             coded: coded.into(),
             is_cut,
+            chain: head.extensions.get::<ConnectionInfo>().and_then(|info| info.chain.clone()),
         };
         self.received.fetch_add(answer.size() as u64, Ordering::Relaxed);
         Ok(answer)

@@ -1,17 +1,18 @@
-//! What one subscriber downloads in a month: measured sizes, times assumed counts.
+//! What one subscriber downloads in a month: measured sizes, times assumed counts, by the model of `core::cost`.
 
-use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use serde::Serialize;
 
+use super::responses::{Message, OurResponses, compressed_size};
 use super::session::ProbedFeed;
 use super::{Churn, Measured, Support};
-use crate::core::codec::{self, Effort};
-use crate::core::feed::{self, Document, Item, ItemId};
-use crate::core::http::caching;
+use crate::core::cost::{Server, Transport, WireBytes};
+use crate::core::feed::{self, ItemId};
 use crate::core::http::coding::Coding;
-use crate::core::time::{DAY, HOUR, Time};
+use crate::core::time::Time;
+use crate::tools::client::head_size;
+use crate::tools::releases::Releases;
 
 /// A subscriber is taken to poll hourly for 30 days.
 const POLLS: u64 = 720;
@@ -31,115 +32,172 @@ pub struct Assumed {
     pub delta_bytes: u64,
 }
 
+/// `T` is a count of bytes: those of HTTP messages, or those on the wire.
 #[derive(Debug, Serialize)]
-pub struct Cost {
-    pub now: Monthly,
-    pub behind_deltafeed: Monthly,
+pub struct Cost<T> {
+    pub now: Monthly<T>,
+    pub behind_deltafeed: Monthly<T>,
 }
 
 /// One subscriber's bytes in a month.
 #[derive(Debug, PartialEq, Eq, Serialize)]
-pub struct Monthly {
-    pub ordinary_reader: u64,
-    pub delta_reader: u64,
+pub struct Monthly<T> {
+    pub ordinary_reader: T,
+    pub delta_reader: T,
+}
+
+/// What a server sends to one reader.
+#[derive(Clone, Copy)]
+struct Responses {
+    server: Server,
+    changed: Message,
+    unchanged: Message,
 }
 
 pub struct CostModel {
     pub assumed: Assumed,
-    /// The size of the smallest whole feed that the server sent.
-    pub whole_now: u64,
-    /// The same under gzip, which any server can do.
-    pub whole_gzipped: u64,
+    transport: Transport,
+    now: Monthly<Responses>,
+    behind: Monthly<Responses>,
+    /// The 304 that the server sends, or would.
+    not_modified: Message,
+    revalidates: bool,
+    /// The body under gzip, which any server can do.
+    gzipped: u64,
 }
 
 impl CostModel {
     pub fn new(smallest: &ProbedFeed, measured: &Measured, changed: &HashSet<ItemId>, now: Time) -> Self {
         let ProbedFeed { answer, document, .. } = smallest;
-        let head = (answer.size() - answer.coded.len()) as u64;
-        let no_transform = caching::has(&answer.headers, "no-transform");
-        let sent =
-            |plain: &[u8]| head + if no_transform { plain.len() as u64 } else { compressed_size(plain, &Coding::ALL) };
-
-        let posts = posts_per_month(document, now);
-        let (changes, changes_from) = match posts {
+        let ours = OurResponses::to(smallest);
+        let releases = Releases::of(document.items(), Some(now));
+        let mut news = releases.as_ref().map_or_else(|| vec![first_only(document.items().len())], Releases::news);
+        let (changes, changes_from) = match releases {
             _ if measured.churn == Churn::Content => (POLLS as f64, "churn"),
-            Some(posts) => (posts.min(POLLS as f64), "dates"),
+            Some(releases) => (POLLS as f64 * news.len() as f64 / f64::from(releases.hours), "dates"),
             None => (POSTS_IF_UNDATED, "guess"),
         };
-        let whole_bytes = if measured.deltas.deltafeed { answer.size() as u64 } else { sent(&document.bytes) };
-        let delta = document.parsed.as_ref().ok().filter(|parsed| !parsed.complete && !no_transform).map(|parsed| {
-            let count = (posts.unwrap_or_default() / POLLS as f64).ceil().max(1.0) as usize;
-            let mut keep = newest(&parsed.items, count);
-            if measured.churn == Churn::Content {
-                keep.iter_mut().zip(&parsed.items).for_each(|(keep, item)| *keep |= changed.contains(&item.id));
-            }
-            sent(&feed::assemble(document, parsed, &keep, &[]))
-        });
-        let assumed = Assumed {
-            polls: POLLS,
-            changes: (changes * 100.0).round() / 100.0,
-            changes_from,
-            not_modified_bytes: measured.not_modified_bytes.map_or(USUAL_304, |bytes| bytes as u64),
-            whole_bytes,
-            delta_bytes: delta.map_or(whole_bytes, |delta| delta.min(whole_bytes)),
-        };
-        Self {
-            assumed,
-            whole_now: answer.size() as u64,
-            whole_gzipped: head + compressed_size(&document.bytes, &[Coding::Gzip]),
+        if measured.churn == Churn::Content {
+            news.drain(..news.len() - 1);
+            news[0].iter_mut().zip(document.items()).for_each(|(is_new, item)| *is_new |= changed.contains(&item.id));
         }
-    }
 
-    /// Returns a month's bytes, if a poll that finds a change costs `news`. If `revalidates`, the others get a 304.
-    pub fn month(&self, news: u64, revalidates: bool) -> u64 {
-        let Assumed { polls, changes, not_modified_bytes, .. } = self.assumed;
-        let no_news = if revalidates { not_modified_bytes } else { news };
-        (changes * news as f64 + (polls as f64 - changes) * no_news as f64).round() as u64
-    }
+        let whole_now =
+            Message { head: head_size(answer.status, &answer.headers) as u64, body: answer.coded.len() as u64 };
+        let measured_304 = measured.not_modified_bytes.map(|bytes| Message { head: bytes as u64, body: 0 });
+        let is_ours = measured.deltas.deltafeed;
+        let whole = if is_ours { whole_now } else { ours.whole(&document.bytes) };
+        let unchanged = measured_304.filter(|_| is_ours).unwrap_or_else(|| ours.not_modified());
+        let parsed = document.parsed.as_ref().ok().filter(|parsed| !parsed.complete && ours.may_transform());
+        let delta =
+            parsed.map(|parsed| mean(news.iter().map(|new| ours.delta(&feed::assemble(document, parsed, new, &[])))));
+        let delta = delta.filter(|delta| delta.body < whole.body).unwrap_or(whole);
 
-    pub fn cost(&self, measured: &Measured) -> Cost {
         let revalidates = !measured.validators().deciding().fails();
-        let Assumed { whole_bytes, delta_bytes, .. } = self.assumed;
-        let has_deltas = measured.deltas.support == Support::Yes && revalidates;
-        let news = match (has_deltas, measured.codings.is_empty()) {
+        let delta_now = match (measured.deltas.support == Support::Yes && revalidates, measured.codings.is_empty()) {
             // A delta from a server that doesn't compress is larger in proportion.
-            (true, true) => delta_bytes * self.whole_now / whole_bytes.max(1),
-            (true, false) => delta_bytes,
-            (false, _) => self.whole_now,
+            (true, true) => Message { body: delta.body * whole_now.body / whole.body.max(1), ..delta },
+            (true, false) => delta,
+            (false, _) => whole_now,
         };
-        let monthly = |whole, delta, revalidates| Monthly {
-            ordinary_reader: self.month(whole, revalidates),
-            delta_reader: self.month(delta, revalidates),
+        // Any other server is taken to hold connections as nginx does, and one in front of deltafeed stays there.
+        let is_direct = measured.deltas.sign.is_none() && measured.deltas.cache.is_none();
+        let server_now = if is_ours && is_direct { Server::Deltafeed } else { Server::Nginx };
+        let server = if is_ours { server_now } else { Server::Deltafeed };
+        let not_modified = measured_304.unwrap_or(Message { head: USUAL_304, body: 0 });
+        let sent_now = |changed| Responses {
+            server: server_now,
+            changed,
+            unchanged: if revalidates { not_modified } else { changed },
         };
-        Cost {
-            now: monthly(self.whole_now, news, revalidates),
-            behind_deltafeed: monthly(whole_bytes, delta_bytes, true),
+        let sent_by_us = |changed| Responses { server, changed, unchanged };
+        Self {
+            assumed: Assumed {
+                polls: POLLS,
+                changes: (changes * 100.0).round() / 100.0,
+                changes_from,
+                not_modified_bytes: unchanged.total(),
+                whole_bytes: whole.total(),
+                delta_bytes: delta.total(),
+            },
+            transport: answer.transport(),
+            now: Monthly { ordinary_reader: sent_now(whole_now), delta_reader: sent_now(delta_now) },
+            behind: Monthly { ordinary_reader: sent_by_us(whole), delta_reader: sent_by_us(delta) },
+            not_modified,
+            revalidates,
+            gzipped: compressed_size(&document.bytes, &[Coding::Gzip]),
         }
+    }
+
+    /// The bytes of HTTP messages alone.
+    pub fn messages(&self) -> Cost<u64> {
+        self.cost(|sent| self.month(sent.changed.total(), sent.unchanged.total()))
+    }
+
+    pub fn wire(&self) -> Cost<WireBytes> {
+        self.cost(|sent| self.on_wire(sent))
+    }
+
+    /// This and the next two are the wire bytes that one fix saves in a month.
+    pub fn saved_by_validators(&self) -> u64 {
+        let now = self.now.ordinary_reader;
+        self.saved(now, Responses { unchanged: self.not_modified, ..now })
+    }
+
+    /// Returns `None` for a feed that is too small to gain a tenth.
+    pub fn saved_by_gzip(&self) -> Option<u64> {
+        let now = self.now.ordinary_reader;
+        let changed = Message { body: self.gzipped, ..now.changed };
+        let fixed = Responses { changed, unchanged: if self.revalidates { now.unchanged } else { changed }, ..now };
+        (changed.total() * 10 < now.changed.total() * 9).then(|| self.saved(now, fixed))
+    }
+
+    pub fn saved_by_deltas(&self) -> u64 {
+        self.saved(self.behind.ordinary_reader, self.behind.delta_reader)
+    }
+
+    /// The share of what an ordinary reader costs now that is the certificate chain.
+    pub fn chain_share(&self) -> Option<f64> {
+        let Transport::Https { chain } = self.transport else { return None };
+        Some((chain * POLLS) as f64 / self.on_wire(self.now.ordinary_reader).total() as f64)
+    }
+
+    fn saved(&self, before: Responses, after: Responses) -> u64 {
+        self.on_wire(before).total().saturating_sub(self.on_wire(after).total())
+    }
+
+    fn cost<T>(&self, count: impl Fn(Responses) -> T) -> Cost<T> {
+        let monthly = |sent: &Monthly<Responses>| Monthly {
+            ordinary_reader: count(sent.ordinary_reader),
+            delta_reader: count(sent.delta_reader),
+        };
+        Cost { now: monthly(&self.now), behind_deltafeed: monthly(&self.behind) }
+    }
+
+    fn on_wire(&self, sent: Responses) -> WireBytes {
+        let [changed, unchanged] =
+            [sent.changed, sent.unchanged].map(|it| self.transport.poll(sent.server, it.head, it.body));
+        WireBytes {
+            connections: self.month(changed.connections, unchanged.connections),
+            heads: self.month(changed.heads, unchanged.heads),
+            bodies: self.month(changed.bodies, unchanged.bodies),
+        }
+    }
+
+    /// Takes the bytes of a poll that finds a change, and of one that doesn't.
+    fn month(&self, changed: u64, unchanged: u64) -> u64 {
+        let changes = self.assumed.changes;
+        (changes * changed as f64 + (POLLS as f64 - changes) * unchanged as f64).round() as u64
     }
 }
 
-fn compressed_size(plain: &[u8], codings: &[Coding]) -> u64 {
-    let effort = if plain.len() <= codec::STRONG_LIMIT { Effort::Strong } else { Effort::Quick };
-    let sizes =
-        codings.iter().filter_map(|&coding| codec::compress(plain, coding, effort).ok()).map(|coded| coded.len());
-    sizes.fold(plain.len(), usize::min) as u64
+fn mean(messages: impl ExactSizeIterator<Item = Message>) -> Message {
+    let count = messages.len().max(1) as u64;
+    let (head, body) = messages.fold((0, 0), |(head, body), it| (head + it.head, body + it.body));
+    Message { head: head / count, body: body / count }
 }
 
-/// The rate is that of the latest 20 posts up to now, so that a feed that has gone quiet counts as quiet.
-fn posts_per_month(document: &Document, now: Time) -> Option<f64> {
-    let mut dates: Vec<Time> =
-        document.items().iter().filter_map(Item::date).filter(|date| *date <= now + DAY).collect();
-    dates.sort_unstable_by_key(|date| Reverse(*date));
-    dates.truncate(20);
-    // Posts of one instant tell no rate.
-    let oldest = dates.last().filter(|oldest| dates.first() != Some(oldest))?;
-    Some(dates.len() as f64 * (30 * DAY).div_duration_f64(now.since(*oldest).max(HOUR)))
-}
-
-fn newest(items: &[Item], count: usize) -> Vec<bool> {
-    let mut order: Vec<usize> = (0..items.len()).collect();
-    order.sort_by_key(|&at| Reverse(items[at].date()));
-    let mut keep = vec![false; items.len()];
-    order.into_iter().take(count).for_each(|at| keep[at] = true);
-    keep
+/// Without dates, the first item is taken for the newest.
+fn first_only(items: usize) -> Vec<bool> {
+    (0..items).map(|at| at == 0).collect()
 }

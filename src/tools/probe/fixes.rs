@@ -6,12 +6,13 @@ use serde::Serialize;
 
 use super::cost::CostModel;
 use super::{CacheEffect, Churn, Measured, Revalidation, Support, Validators};
+use crate::net::tls::Chain;
 
 #[derive(Debug, Serialize)]
 pub struct Fix {
     pub id: &'static str,
     pub advice: String,
-    /// The bytes saved for each subscriber and month, if only this is fixed.
+    /// The wire bytes saved for each subscriber and month, if only this is fixed.
     pub saves: Option<u64>,
 }
 
@@ -21,8 +22,6 @@ fn fix(id: &'static str, advice: impl Into<String>, saves: Option<u64>) -> Fix {
 
 pub fn ranked(measured: &Measured, model: &CostModel, is_redirected: bool) -> Vec<Fix> {
     let revalidates = !measured.validators().deciding().fails();
-    let saving =
-        |news, revalidating| model.month(model.whole_now, revalidates).saturating_sub(model.month(news, revalidating));
     let (deltas, mut fixes) = (&measured.deltas, Vec::new());
     fixes.extend(deltas.cache.map(|cache| fix("cache", about_cache(cache, deltas.sign.as_deref()), None)));
     fixes.extend(deltas.unshared.map(|cause| {
@@ -32,7 +31,7 @@ pub fn ranked(measured: &Measured, model: &CostModel, is_redirected: bool) -> Ve
     }));
     if !revalidates {
         let (id, advice) = about_validators(measured);
-        fixes.push(fix(id, advice, Some(saving(model.whole_now, true))));
+        fixes.push(fix(id, advice, Some(model.saved_by_validators())));
     } else if let Some(advice) = about_other_validators(measured) {
         fixes.push(fix("validators", advice, None));
     }
@@ -41,12 +40,11 @@ pub fn ranked(measured: &Measured, model: &CostModel, is_redirected: bool) -> Ve
             random tokens, or name it in deltafeed's `ignore`.";
         fixes.push(fix("churn", advice, None));
     }
-    // A tiny feed gains nothing.
-    if measured.codings.is_empty() && model.whole_gzipped * 10 < model.whole_now * 9 {
+    if let Some(saves) = model.saved_by_gzip().filter(|_| measured.codings.is_empty()) {
         let advice = "Compress the feed. In nginx, set `gzip on` and add the feed's type to `gzip_types`.";
-        fixes.push(fix("compression", advice, Some(saving(model.whole_gzipped, revalidates))));
+        fixes.push(fix("compression", advice, Some(saves)));
     }
-    let gain = model.month(model.assumed.whole_bytes, true) - model.month(model.assumed.delta_bytes, true);
+    let gain = model.saved_by_deltas();
     if let Some(why) = &measured.opaque {
         fixes.push(fix("markup", format!("The feed cannot be cut into items for deltas: {why}."), None));
     } else if measured.deltas.support != Support::Yes && !measured.deltas.deltafeed && gain > 0 {
@@ -55,6 +53,11 @@ pub fn ranked(measured: &Measured, model: &CostModel, is_redirected: bool) -> Ve
     }
     if is_redirected {
         fixes.push(fix("redirect", "Publish the feed's final URL: a redirect is one more request at each poll.", None));
+    }
+    if model.chain_share().is_some_and(|share| share > 0.5)
+        && let Some(cure) = measured.chain.as_ref().and_then(Chain::advice)
+    {
+        fixes.push(fix("chain", format!("The certificate chain is most of the bill. {cure}"), None));
     }
     let hints = &measured.hints;
     if hints.max_age.is_none_or(|seconds| seconds == 0) && !(hints.ttl || hints.update_period || hints.skips) {

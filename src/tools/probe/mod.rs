@@ -4,6 +4,7 @@ mod cost;
 mod deltas;
 mod fixes;
 mod report;
+mod responses;
 mod session;
 
 use http::HeaderMap;
@@ -76,6 +77,7 @@ pub async fn probe(client: &Client, url: &Url, now: Time, progress: &(dyn Fn(&st
             .or_else(|| linked("hub")),
         archive: linked("prev-archive"),
         next_page: linked("next"),
+        chain: smallest.answer.chain.as_deref().cloned(),
     };
     let model = cost::CostModel::new(smallest, &measured, &session.changed_items, now);
     let redirected_from = (asked != first.answer.url).then_some(asked);
@@ -84,7 +86,9 @@ pub async fn probe(client: &Client, url: &Url, now: Time, progress: &(dyn Fn(&st
         feed: first.answer.url.to_string(),
         page: page.map(String::from),
         redirected_from: redirected_from.map(String::from),
-        cost: model.cost(&measured),
+        cost: model.messages(),
+        wire: model.wire(),
+        chain_share: model.chain_share(),
         assumed: model.assumed,
         measured,
         fixes,

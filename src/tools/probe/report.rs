@@ -3,7 +3,9 @@
 use serde::Serialize;
 
 use super::{Assumed, Cost, Deltas, Fix};
+use crate::core::cost::WireBytes;
 use crate::core::history::Difference;
+use crate::net::tls::Chain;
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -12,7 +14,11 @@ pub struct Report {
     pub redirected_from: Option<String>,
     pub measured: Measured,
     pub assumed: Assumed,
-    pub cost: Cost,
+    /// The bytes of HTTP messages alone.
+    pub cost: Cost<u64>,
+    pub wire: Cost<WireBytes>,
+    /// The certificate chain's share of what an ordinary reader costs on the wire now.
+    pub chain_share: Option<f64>,
     /// The most pressing comes first.
     pub fixes: Vec<Fix>,
     /// What kept a test from being made.
@@ -46,6 +52,8 @@ pub struct Measured {
     pub hub: Option<String>,
     pub archive: Option<String>,
     pub next_page: Option<String>,
+    /// The certificates that the server sent, if the feed came by HTTPS.
+    pub chain: Option<Chain>,
 }
 
 impl Measured {
