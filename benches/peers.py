@@ -1,4 +1,4 @@
-"""deltafeed beside nginx, Varnish and bare hyper, and at scale. It needs Linux, wrk, nginx, varnishd and openssl.
+"""deltafeed beside nginx, Varnish and bare hyper, and at scale. It needs Linux, wrk, ab, nginx, varnishd and openssl.
 
 cargo build --release --bins --examples && python3 benches/peers.py
 """

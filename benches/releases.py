@@ -35,7 +35,7 @@ def requests(folder: Path, origin: Server, binaries: list[str], rounds: int) -> 
             costs: list[list[float]] = [[], []]
             for turn in range(rounds):
                 for side in (turn % 2, 1 - turn % 2):
-                    costs[side].append(wrk.run(pair[side], loads[side], 1).cpu_us)
+                    costs[side].append(cpu.run(pair[side], loads[side], 1).cpu_us)
             report(f"{case.name}, CPU µs", *costs)
 
 

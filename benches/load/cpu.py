@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
-from . import servers, wrk
+from . import ab, handshakes, servers, wrk
 from .servers import Server
 
 FEED = "/feed/100000/1"
@@ -24,13 +24,13 @@ class Case:
 
 
 CASES = [
+    Case("304, new TLS 1.3 connection with X25519", 304, closes=True, secure=True),
     Case("304", 304),
     Case("226", 226),
     Case("gzip 200", 200),
     Case("304, new connection", 304, closes=True),
     Case("226, new connection", 226, closes=True),
     Case("gzip 200, new connection", 200, closes=True),
-    Case("304, new TLS connection", 304, closes=True, secure=True),
     Case("20 KB page, passed through", 200, path="/page"),
 ]
 
@@ -52,9 +52,16 @@ def prepare(case: Case, server: Server, origin: Server, older: str) -> tuple[wrk
     return wrk.Load(case.path, headers, case.secure), len(answer.body)
 
 
+def run(server: Server, load: wrk.Load, seconds: int) -> wrk.Round:
+    return ab.run(server, load, seconds) if load.secure else wrk.run(server, load, seconds)
+
+
 def compare(case: Case, rivals: list[Server], origin: Server, older: str, rounds: int, seconds: int) -> None:
     able = [it for it in rivals if (it.tls_port or not case.secure) and (it.name != "floor" or case.status == 304)]
     loads = {server: prepare(case, server, origin, older) for server in able}
+    if case.secure:
+        for server in able:
+            handshakes.require_full_x25519(server, loads[server][0])
     if case.status == 226:
         able.append(itself := replace(rivals[0], name="own 304"))
         loads[itself] = prepare(replace(case, status=304), itself, origin, older)
@@ -62,7 +69,7 @@ def compare(case: Case, rivals: list[Server], origin: Server, older: str, rounds
     for turn in range(rounds):
         for server in able[turn % len(able) :] + able[: turn % len(able)]:
             load, body = loads[server]
-            result = wrk.run(server, load, seconds)
+            result = run(server, load, seconds)
             if not body < result.answer_bytes < body + 600:
                 raise SystemExit(f"under load, {server.name} answers {case.name} with {result.answer_bytes:.0f} bytes")
             results[server.name].append(result)

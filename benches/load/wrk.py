@@ -56,7 +56,7 @@ class Load:
 
 
 def run(server: Server, load: Load, seconds: int) -> Round:
-    url = f"https://127.0.0.1:{server.tls_port}" if load.secure else f"http://127.0.0.1:{server.port}"
+    url = f"http://127.0.0.1:{server.port}"
     headers = {"Host": HOST, "User-Agent": AGENT, "Accept": "*/*"} | load.headers
     with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
         script.write(REPORT + (IN_TURN if load.requests else ""))
