@@ -3,6 +3,7 @@
 //! `DELTAFEED_CORPUS` names a folder with a folder per history. Each has the versions' files, and a `times.tsv` of file
 //! name and Unix time.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -148,4 +149,54 @@ async fn no_reader_of_a_real_feed_ever_lacks_an_item() {
     }
     assert!(failed.is_empty(), "failed: {failed:?}");
     assert!(with_deltas * 2 > folders.len(), "only {with_deltas} of {} histories had a delta", folders.len());
+}
+
+fn ids(document: &[u8]) -> HashSet<String> {
+    items(document).into_iter().flatten().map(|item| item.id).collect()
+}
+
+/// Follows a history under a short window, with a delta reader and a plain one that poll together. Gives whether
+/// anything was cut.
+async fn replay_short(folder: &Path, pace: usize) -> bool {
+    let history = read_history(folder);
+    let mut rig = Rig::with("refresh = \"1s\"\nwindow = \"7d\"").at(history[0].time).start().await;
+    let (mut with_deltas, mut plain) = (Reader::by_tag(), Reader::by_date().without_a_im());
+    // What the origin has had from the start, or has dropped and brought back itself, is not the window's doing.
+    let (old, mut in_feed, mut dropped) = (ids(&history[0].body), HashSet::new(), HashSet::new());
+    let (mut ever_sent, mut last_sent, mut was_cut) = (HashSet::new(), HashSet::new(), false);
+    for (index, version) in history.iter().enumerate() {
+        rig.set_time(version.time);
+        rig.serve(version.page());
+        let now_in_feed = ids(&rig.get("/feed?df-full").await.body);
+        dropped.extend(in_feed.difference(&now_in_feed).cloned());
+        in_feed = now_in_feed;
+        if index % pace != 0 {
+            continue;
+        }
+        let (delta, answer) = (with_deltas.poll(&rig).await, plain.poll(&rig).await);
+        if answer.status == 200 {
+            let sent = ids(&answer.body);
+            let mut returned =
+                sent.difference(&last_sent).filter(|id| ever_sent.contains(*id) && !dropped.contains(*id));
+            assert_eq!(returned.next(), None, "{}: an item has come back", version.name);
+            was_cut |= !sent.is_superset(&in_feed);
+            ever_sent.extend(sent.clone());
+            last_sent = sent;
+        }
+        let missed: Vec<_> =
+            ids(&delta.body).into_iter().filter(|id| !old.contains(id) && !ever_sent.contains(id)).collect();
+        assert!(missed.is_empty(), "{}: the plain reader lacks {missed:?}", version.name);
+    }
+    rig.stop().await;
+    was_cut
+}
+
+#[tokio::test]
+#[ignore = "needs recorded feeds, in the folder that DELTAFEED_CORPUS names"]
+async fn under_a_short_window_a_plain_reader_of_a_real_feed_gets_every_new_item_once() {
+    let mut cut = 0;
+    for folder in histories() {
+        cut += usize::from(replay_short(&folder, 7).await);
+    }
+    assert!(cut > 0, "the window cut no feed");
 }

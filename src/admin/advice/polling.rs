@@ -77,8 +77,7 @@ pub fn wasteful(feed: &FeedContext<'_>) -> Option<Finding> {
     (refused >= 1.0).then(|| Finding {
         kind: "wasteful",
         finding,
-        remedy: "Answer 429 to clients that download the unchanged feed again and again. Some readers show that as an error, \
-            and Thunderbird stops polling the feed until it is restarted."
+        remedy: "Answer 429 to clients that download the unchanged feed again and again. Some readers show that as an error."
             .to_owned(),
         keys: THROTTLE.to_owned(),
         saving: feed.monthly(feed.on_wire(0.0, bytes - refused * BODILESS_BYTES)),
