@@ -51,6 +51,7 @@ fn bare_scan(bytes: &[u8]) -> usize {
 fn compare(first: &Commit, before: &Document, after: &Document) -> Commit {
     let previous = Previous {
         window: &[],
+        returns: &[],
         head: &first.head,
         live: &first.contents.live,
         anchor: Some(before),

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::keys::{SECTIONS, Section};
-use super::{Config, Settings};
+use super::{CatchUp, Config, Settings};
 
 const SAMPLE: &str = include_str!("../../proxy.toml");
 const UPSTREAM: &str = "[[upstream]]\nurl = \"http://127.0.0.1:9000\"\n";

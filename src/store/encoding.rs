@@ -10,7 +10,7 @@ use super::{FeedRecord, FetchState};
 use crate::core::codec::{self, Effort, Received, STRONG_LIMIT};
 use crate::core::digest::Digest;
 use crate::core::feed::{DetachedItem, ItemId};
-use crate::core::history::{ChangeRecord, Contents, Live, Removal, StoredDocument, WindowEntry};
+use crate::core::history::{ChangeRecord, Contents, Live, Removal, Return, StoredDocument, WindowEntry};
 use crate::core::http::coding::Coding;
 use crate::core::http::media::MediaType;
 use crate::core::policy::key::Key;
@@ -91,9 +91,20 @@ pub fn write_contents(contents: &Contents) -> io::Result<Vec<u8>> {
     let gzip = gzip.filter(|gzip| gzip.len() < plain.len()).unwrap_or_default();
     let others = documents().skip((!gzip.is_empty()).into()).map(|document| document.bytes.as_ref());
     let start = [&(gzip.len() as u64).to_le_bytes()[..], &Digest::of(&gzip).short().to_le_bytes(), &gzip].concat();
-    // This comes last, where releases that know no window don't look.
-    let window = Some(write_window(&contents.window)).filter(|window| !window.is_empty());
-    pack_after(start, &media, std::iter::once(live.as_slice()).chain(others).chain(window.as_deref()))
+    // These come last, where releases that don't know them don't look.
+    let (window, returns) = (write_window(&contents.window), write_returns(&contents.returns));
+    let last = [window.as_slice(), &returns].into_iter().filter(|_| !window.is_empty() || !returns.is_empty());
+    pack_after(start, &media, std::iter::once(live.as_slice()).chain(others).chain(last))
+}
+
+fn write_returns(returns: &[Return]) -> Vec<u8> {
+    returns.iter().flat_map(|each| [each.id, each.changed]).flat_map(u64::to_le_bytes).collect()
+}
+
+fn read_returns(stored: &[u8]) -> Vec<Return> {
+    let read_return =
+        |&[id, changed]: &[[u8; 8]; 2]| Return { id: u64::from_le_bytes(id), changed: u64::from_le_bytes(changed) };
+    stored.as_chunks().0.as_chunks().0.iter().map(read_return).collect()
 }
 
 fn write_window(entries: &[WindowEntry]) -> Vec<u8> {
@@ -156,6 +167,7 @@ pub fn read_contents(stored: &[u8]) -> io::Result<Contents> {
         journal,
         live: live.as_chunks().0.as_chunks().0.iter().map(read_entry).collect(),
         window: read_window(&parts.next().unwrap_or_default()),
+        returns: read_returns(&parts.next().unwrap_or_default()),
     })
 }
 

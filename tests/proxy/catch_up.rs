@@ -154,3 +154,16 @@ async fn missed_items_are_counted_and_the_advice_ends_that() {
     assert_eq!(rig.api("/api/feeds").await["feeds"][0]["missed_items"], 14);
     assert_eq!(missed(rig.api("/api/advice").await), None);
 }
+
+#[tokio::test]
+async fn a_post_that_filled_a_gap_for_a_while_goes_only_to_readers_that_never_had_it() {
+    let (rig, mut blog) = (Rig::with(ALL).start().await, Blog::rss().with_posts(5));
+    let first = after_burst(&rig, &mut blog).await;
+    let recent = rig.get(FEED).await;
+    for deleted in [11, 12] {
+        assert!(rig.show(blog.delete(deleted)).await.full().contains(&6));
+        rig.show(blog.publish(1)).await;
+    }
+    assert_eq!(rig.get(FEED).having(recent.tag()).await.text(), blog.render());
+    assert_eq!(rig.get(FEED).having(first.tag()).await.full(), [13, 10, 9, 8, 7, 6]);
+}

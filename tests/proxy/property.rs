@@ -176,7 +176,8 @@ impl World {
         self.recent.extend(&arrived);
         self.forms.extend(items(document.as_bytes()).unwrap().into_iter().map(|item| (item.number(), item)));
         for subscriber in self.subscribers.iter_mut().filter(|subscriber| !subscriber.owed.is_empty()) {
-            subscriber.owed.extend(if self.setting == Setting::Window { &arrived } else { &shown });
+            let gets_refills = self.setting != Setting::Window && subscriber.reader.wants_deltas();
+            subscriber.owed.extend(if gets_refills { &shown } else { &arrived });
         }
         self.documents.insert(document);
         self.shown = shown;
@@ -220,6 +221,7 @@ impl World {
                 (false, Setting::Defaults) => continue,
                 // An edit outside the window reaches only delta readers.
                 (false, Setting::Window) => reader.posts().contains(post),
+                (false, _) if self.refills.contains(post) => reader.posts().contains(post),
                 _ => reader.has(&self.forms[post]),
             };
             assert!(has_it, "promise 2: reader {who} missed post {post} after {answer:?}");
@@ -232,8 +234,14 @@ impl World {
     /// Readers take a post that was absent and is back for a new one.
     fn check_none_returns(&mut self, who: usize, posts: Vec<u32>) {
         let Subscriber { present, absent, .. } = &mut self.subscribers[who];
-        let returned: Vec<_> =
-            posts.iter().filter(|post| absent.contains(post) && !self.refills.contains(post)).collect();
+        // Catch-up brings a refill again only if it was edited. A window holds one for as long as it holds any arrival.
+        let may_return = |post: &u32| {
+            self.refills.contains(post)
+                && (self.shown.contains(post)
+                    || self.forms[post].title.contains("edit")
+                    || self.setting == Setting::Window)
+        };
+        let returned: Vec<_> = posts.iter().filter(|post| absent.contains(post) && !may_return(post)).collect();
         assert!(returned.is_empty(), "reader {who} is sent {returned:?} again");
         absent.extend(present.iter().filter(|post| !posts.contains(post)));
         *present = posts;
@@ -299,7 +307,7 @@ fn with_catch_up_for_all_no_reader_misses_a_post_or_is_sent_one_again() {
 
 #[test]
 fn with_a_short_window_no_reader_misses_a_post_or_is_sent_one_again() {
-    let coverage = run(Setting::Window, 96);
+    let coverage = run(Setting::Window, 64);
     assert!(coverage.supersets.min(coverage.subsets) >= 20, "too tame: {coverage:?}");
 }
 

@@ -293,7 +293,7 @@ async fn every_column_of_the_feeds_table_has_its_value() {
     let (id, start, reason) = (key("/feed").id(), START.seconds(), NoDelta::SwitchedOff);
     assert_eq!(
         row.iter().collect::<Vec<_>>().join("|"),
-        format!("{id}|blog/feed|Blog|{start}|1|1000|990|0|0|-10|0|0|0|1|1000|1|0|1|{start}|{reason}|a|b")
+        format!("{id}|blog/feed|Blog|{start}|1|1000|990|0|0|-10|0|0|0|1|1000|1|0|1|{start}|{reason}|a|b|0")
     );
 }
 

@@ -143,15 +143,14 @@ async fn a_burst_past_the_origins_feed_reaches_readers_without_validators() {
     let mut blog = long(Format::Rss);
     blog.window = 5;
     let rig = short().serving(&blog).await;
-    let mut reader = Reader::by_tag().without_a_im().subscribed(&rig).await;
-    for _ in 0..2 {
-        rig.show(blog.publish(4)).await;
-        assert!(reader.poll(&rig).await.full().len() <= 5, "a conditional reader is sent nothing twice over");
+    let first = rig.get(FEED).await;
+    rig.show(blog.publish(4)).await;
+    for answer in [rig.show(blog.publish(4)).await, rig.get(FEED).having(first.tag()).await] {
+        assert_eq!((answer.full(), answer.header("cache-control")), (vec![28, 27, 26, 25, 24, 23, 22, 21], None));
     }
-    let answer = rig.get(FEED).await;
-    assert_eq!((answer.full(), answer.header("cache-control")), (vec![28, 27, 26, 25, 24, 23, 22, 21], None));
-    daily(&rig, &mut blog, 1).await;
-    assert_eq!(rig.get(FEED).await.full(), [29, 28, 27]);
+    rig.advance(DAY);
+    assert_eq!(rig.get(FEED).await.full(), blog.shown(), "the feed stays longer than the origin's");
+    assert_eq!(rig.show(blog.delete(28)).await.full(), [27, 26, 25, 24], "23 is back at the origin");
 }
 
 #[tokio::test]

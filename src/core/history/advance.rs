@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::additions::{self, Additions, Polling};
 use super::compare::{compare, withdraw_departed};
 use super::pins::Pins;
+use super::returns::{self, Return};
 use super::rhythm::PostingHistory;
 use super::window::{self, WindowEntry, WindowSize};
 use super::{
@@ -36,6 +37,7 @@ pub struct Previous<'a> {
     pub head: &'a LogHead,
     pub live: &'a [Live],
     pub window: &'a [WindowEntry],
+    pub returns: &'a [Return],
     /// The document that `live` describes.
     pub anchor: Option<&'a Document>,
     /// The departed items that the new document has, or has a tombstone for.
@@ -88,6 +90,7 @@ fn note_shuffling(previous: &Previous<'_>, served: &Document, now: Time) -> Comm
     let mut commit = begin(Some(earlier), served, earlier.fingerprints, now);
     commit.head = LogHead { seq: commit.head.seq, changes_items: false, shuffles: true, ..earlier.clone() };
     (commit.contents.live, commit.contents.window) = (previous.live.to_vec(), previous.window.to_vec());
+    commit.contents.returns = previous.returns.to_vec();
     commit
 }
 
@@ -145,6 +148,7 @@ pub fn advance(
         }
     }
 
+    commit.contents.returns = returns::advance(&commit, &previous);
     shape(&mut commit, Some(&previous), document, &renames, rules);
 
     let (earlier, summary) = (previous.head, commit.summary);
@@ -220,6 +224,7 @@ fn begin(earlier: Option<&LogHead>, document: &Document, fingerprints: Fingerpri
             journal: None,
             live: Vec::new(),
             window: Vec::new(),
+            returns: Vec::new(),
         },
         departed: Vec::new(),
         returned: Vec::new(),

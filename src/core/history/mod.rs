@@ -17,6 +17,7 @@ mod journal;
 mod pins;
 mod renames;
 mod retraction;
+mod returns;
 mod rhythm;
 mod window;
 mod withdrawals;
@@ -28,7 +29,7 @@ use serde::{Deserialize, Serialize};
 
 pub use additions::{Hints, Polling, Push};
 pub use advance::{Previous, Rules, advance, needs_commit};
-pub use catch_up::{Appended, catch_up};
+pub use catch_up::{CatchUpRange, catch_up};
 pub use compare::{Tombstones, older_page};
 pub use delta::{Delta, DeltaRange, delta, page_stop, subset};
 pub use difference::{Difference, Part};
@@ -36,6 +37,7 @@ pub use item::{ChangePosition, ChangeRecord, Departed, DepartedRecord, Live, Rem
 pub use journal::{Event, Journal};
 pub use renames::Renames;
 pub use retraction::Retraction;
+pub use returns::Return;
 pub use rhythm::PostingHistory;
 pub use window::{ShortFeed, WindowEntry, WindowIndex, WindowSize, first_window};
 
@@ -195,6 +197,7 @@ pub struct Contents {
     pub live: Vec<Live>,
     /// Under `window`, an entry for each live item in their order, and then for some that have departed.
     pub window: Vec<WindowEntry>,
+    pub returns: Vec<Return>,
 }
 
 /// One atomic step of a log.

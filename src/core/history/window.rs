@@ -41,7 +41,7 @@ pub enum WindowLimit {
     #[error("no item stays in the feed that long, so readers without validators get none that has scrolled off")]
     #[serde(rename = "Busy")]
     Busy,
-    #[error("it holds items that have scrolled off, so readers without validators get more than the origin sends")]
+    #[error("it holds items that have scrolled off, so for a while readers get more than the origin sends")]
     #[serde(rename = "Burst")]
     Burst,
 }
@@ -73,12 +73,27 @@ pub struct ShortFeed {
     /// The date of the first such version.
     #[serde(rename = "date")]
     pub date: Time,
-    /// If the window holds items that have scrolled off, this is the last version that had none of them.
-    #[serde(rename = "before_burst")]
-    pub before_burst: Option<Seq>,
+    #[serde(rename = "burst")]
+    burst: Option<Burst>,
+}
+
+/// The items that have scrolled off the origin's feed, but not yet left the window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Burst {
+    /// The last version that had none of them.
+    #[serde(rename = "after")]
+    after: Seq,
+    /// By then every reader that polls once per window has them, so a feed that falls silent doesn't stay long.
+    #[serde(rename = "until")]
+    until: Time,
 }
 
 impl ShortFeed {
+    /// While the window holds items that have scrolled off, gives the last version that had none of them.
+    pub fn before_burst(&self, now: Time) -> Option<Seq> {
+        self.burst.filter(|burst| now <= burst.until).map(|burst| burst.after)
+    }
+
     /// Whether the tag is that of a version with this very window.
     pub fn is_named_by(&self, tag: Tag) -> bool {
         self.tag(tag) == tag
@@ -162,6 +177,14 @@ pub(super) fn advance(
         Ok(parsed) if parsed.complete => window.limit = Some(WindowLimit::Complete),
         Ok(parsed) if !parsed.items.is_empty() => {
             let mut known = WindowIndex::of(before).0;
+            // Readers have gone without the items of a burst that has lapsed, so those stay out if they return.
+            if earlier.and_then(|earlier| earlier.short).is_some_and(|short| short.before_burst(commit.at).is_none()) {
+                let departed = before.iter().skip(previous.map_or(0, |previous| previous.live.len()));
+                known.extend(
+                    departed
+                        .map(|entry| (entry.id, WindowEntry { left: entry.left.or(Some(commit.head.seq)), ..*entry })),
+                );
+            }
             let mut live = live_entries(commit, parsed, &mut known, renames, oldest);
             // Another size is the operator's wish to see it applied.
             if earlier.is_some_and(|earlier| earlier.size != size) {
@@ -294,9 +317,10 @@ pub(super) fn describe(commit: &mut Commit, earlier: Option<&LogHead>, document:
     let (Some(window), Ok(parsed)) = (&mut commit.head.window, &document.parsed) else { return };
     let entries = &commit.contents.window;
     let keep = WindowIndex::of(entries).keep(parsed);
-    let burst = entries.iter().skip(commit.contents.live.len()).filter(|entry| entry.left.is_none());
-    let before_burst = burst.map(|entry| entry.changed.saturating_sub(1)).min();
-    if keep.is_empty() || (!keep.contains(&false) && before_burst.is_none()) {
+    let in_burst = || entries.iter().skip(commit.contents.live.len()).filter(|entry| entry.left.is_none());
+    let bounds = in_burst().map(|entry| entry.changed).min().zip(in_burst().map(|entry| entry.arrival).max());
+    let burst = bounds.map(|(first, last)| Burst { after: first.saturating_sub(1), until: last + window.size.span });
+    if keep.is_empty() || (!keep.contains(&false) && burst.is_none()) {
         return;
     }
     let short = bytes::Bytes::from(assemble(document, parsed, &keep, &[]));
@@ -310,7 +334,7 @@ pub(super) fn describe(commit: &mut Commit, earlier: Option<&LogHead>, document:
     let fingerprint = hasher.finish().short() as u32;
     let unchanged = earlier.and_then(LogHead::short_feed).filter(|short| short.fingerprint == fingerprint);
     let date = unchanged.map_or(commit.head.date, |short| short.date);
-    window.short = Some(ShortFeed { fingerprint, date, before_burst });
+    window.short = Some(ShortFeed { fingerprint, date, burst });
 }
 
 /// Gives the short feed that a document makes at first sight, and its number of items, if the window cuts it.

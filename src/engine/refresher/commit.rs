@@ -282,6 +282,7 @@ fn compare(
         head,
         live: &contents.live,
         window: &contents.window,
+        returns: &contents.returns,
         anchor: anchor.as_ref(),
         former,
         was_suspended,

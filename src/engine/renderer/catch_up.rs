@@ -55,20 +55,20 @@ impl CatchUps {
     ) -> Result<Option<Representation>, EngineError> {
         let Some(at) = feed.version.id() else { return Ok(None) };
         let left_since = request.now - request.settings.retention;
-        let (extent, base, superset) = match (self.oldest_base(feed, at, request).await?, request.short_feed) {
+        let base = match (self.oldest_base(feed, at, request).await?, request.short_feed) {
             // Asking first spares the splitting of a large feed for each base.
             (Some((_, validator)), None) if self.owed(feed, at, validator, left_since).await? == 0 => return Ok(None),
-            (Some((base, _)), _) => (Extent::CatchUp, base, Superset::ForOneReader),
-            (None, Some(short)) => match short.before_burst {
-                Some(base) => (Extent::Burst, base, Superset::ForAll),
-                None => (Extent::CatchUp, at.seq, Superset::ForAll),
-            },
+            (Some((base, _)), _) => base,
+            (None, Some(_)) => at.seq,
             (None, None) => return Ok(None),
         };
+        let before_burst = request.short_feed.and_then(|short| short.before_burst(request.now));
+        let extent = Extent::CatchUp { before_burst };
         let rendered = self.deltas.rendered(feed, request, extent, base, request.codings_for_whole).await?;
-        Ok(rendered.map(|(entry, body)| match entry.catches_up {
-            true => Representation::Superset(body, why, superset),
-            false => Representation::Whole(body, why),
+        Ok(rendered.map(|(entry, body)| match (entry.catches_up, before_burst) {
+            (true, _) => Representation::Superset(body, why, Superset::ForOneReader),
+            (false, Some(_)) => Representation::Superset(body, why, Superset::ForAll),
+            (false, None) => Representation::Whole(body, why),
         }))
     }
 

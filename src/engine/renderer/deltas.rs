@@ -12,7 +12,7 @@ use crate::config::{CatchUp, Settings};
 use crate::core::digest::Digest;
 use crate::core::feed::Document;
 use crate::core::history::{
-    self, Appended, Contents, Delta, DeltaRange, Departed, Live, Seq, Validator, VersionId, WindowIndex,
+    self, CatchUpRange, Contents, Delta, DeltaRange, Departed, Live, Seq, Validator, VersionId, WindowIndex,
 };
 use crate::core::http::coding::Offer;
 use crate::core::http::tag::Tag;
@@ -56,10 +56,8 @@ pub(super) enum Extent {
     ChangesAndFeed,
     /// The same, where the reader is sent the window as the feed.
     ChangesAndWindow,
-    /// Those of a 200, and then the others that arrived since the base.
-    CatchUp,
-    /// Those of the window, with the ones that have scrolled off since the base.
-    Burst,
+    /// Those of a 200, and then the others that arrived since the base. See `ShortFeed::before_burst`.
+    CatchUp { before_burst: Option<Seq> },
 }
 
 #[derive(Clone)]
@@ -192,7 +190,7 @@ impl ItemDeltas {
         let source = self.sources.lock(&feed, Purpose::Deltas, &settings).await?;
         let (at, contents) = (source.head.version_id(), &source.contents);
         let left_since = clock.now() - settings.retention;
-        let withdrawn = settings.tombstones && !matches!(extent, Extent::CatchUp | Extent::Burst);
+        let withdrawn = settings.tombstones && !matches!(extent, Extent::CatchUp { .. });
         let filter = DepartedFilter { left_since, scrolled_off: settings.catch_up != CatchUp::Off, withdrawn };
         let page = match extent {
             Extent::Changes => self.page_end(&feed, &contents.live, base, at, filter, &settings).await?,
@@ -202,7 +200,8 @@ impl ItemDeltas {
         // No later page would bring what a page leaves out, and `page_items` bounds a page already.
         let limit = if settings.page_items.is_some() { settings.max_feed_size } else { contents.document.bytes.len() };
         let max_bytes = settings.max_delta_size.max(limit);
-        let query = DepartedQuery::Owed { base, up_to: stop.unwrap_or(at.seq), max_bytes };
+        let earliest = if let Extent::CatchUp { before_burst: Some(seq) } = extent { seq.min(base) } else { base };
+        let query = DepartedQuery::Owed { base: earliest, up_to: stop.unwrap_or(at.seq), max_bytes };
         let owed = log.departed(&feed.key, at, filter, query).await?;
         let expires = owed.earliest.map_or(Time(i64::MAX), |left| left + settings.retention);
 
@@ -250,7 +249,7 @@ impl ItemDeltas {
 
 fn assemble(
     document: &Document,
-    Contents { live, window, .. }: &Contents,
+    contents @ Contents { live, window, .. }: &Contents,
     extent: Extent,
     range: DeltaRange<'_>,
     departed: &[Departed],
@@ -264,7 +263,9 @@ fn assemble(
             let outside: Vec<Live> = live.iter().filter(|live| !window.holds(live.id)).copied().collect();
             history::delta(document, &outside, range, departed)
         }
-        Extent::CatchUp => history::catch_up(document, window, Appended::Since(range.base), departed, range.max_size),
-        Extent::Burst => history::catch_up(document, window, Appended::Burst, departed, range.max_size),
+        Extent::CatchUp { before_burst } => {
+            let range = CatchUpRange { base: range.base, with_burst: before_burst.is_some(), max_size: range.max_size };
+            history::catch_up(document, contents, range, departed)
+        }
     }
 }

@@ -62,7 +62,7 @@ pub struct RenderRequest<'a> {
     pub now: Time,
 }
 
-/// Whether a 200 with more than the current items is the same for every reader that names no version.
+/// Whether a 200 with more than the current items depends on the version that its reader names.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Superset {
     ForOneReader,

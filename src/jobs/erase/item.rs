@@ -161,7 +161,7 @@ impl ItemEraser {
         &self,
         target: &Target,
         FeedRecord { mut head, state }: FeedRecord,
-        Contents { document, anchor, live, mut window, .. }: Contents,
+        Contents { document, anchor, live, mut window, returns, .. }: Contents,
         id: ItemId,
     ) -> Result<LogHead, StoreError> {
         let (erased, live): (Vec<_>, Vec<_>) = live.into_iter().partition(|live| live.id == id);
@@ -189,6 +189,7 @@ impl ItemEraser {
                 anchor,
                 journal: None,
                 window,
+                returns,
             },
             departed: erased.iter().map(|live| Departed::new(id, live.change, Removal::Withdrawn(None))).collect(),
             returned: Vec::new(),

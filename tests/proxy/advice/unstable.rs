@@ -122,6 +122,7 @@ fn the_log_is_told_once_what_keeps_changing() {
         let document = Document::split(bytes.into(), MediaType::default(), &[]).unwrap();
         let previous = last.as_ref().map(|(Commit { head, contents, .. }, document)| Previous {
             window: &contents.window,
+            returns: &contents.returns,
             head,
             live: &contents.live,
             anchor: Some(document),
