@@ -25,7 +25,7 @@ use crate::tools::bench::setup::{self, OperatorConfig, REMEDIES, Remedy};
 use crate::tools::bench::{self, Connection, History, InputError, Plan, PollInterval, Subject, sample};
 use crate::tools::client::web_address;
 
-const REPLAY_ONLY: [&str; 15] = [
+const REPLAY_ONLY: [&str; 14] = [
     "inputs",
     "every",
     "subscribers",
@@ -38,7 +38,6 @@ const REPLAY_ONLY: [&str; 15] = [
     "allow_private",
     "config",
     "feed_url",
-    "plain_http",
     "remedies",
     "obeying",
 ];
@@ -86,7 +85,7 @@ pub struct Args {
     #[arg(long, value_name = "URL", requires = "config", value_parser = feed_url)]
     feed_url: Option<Url>,
     /// Count connections without TLS
-    #[arg(long)]
+    #[arg(long, conflicts_with = "scenario")]
     plain_http: bool,
     /// Run the proxy with `ranked = true`
     #[arg(long)]
@@ -121,7 +120,7 @@ fn feed_url(text: &str) -> Result<Url, String> {
 
 pub fn run(args: &Args) -> Result<(), CommandError> {
     if args.log.is_given() {
-        return log::run(&args.log, crate::core::cost::Transport::USUAL, args.json);
+        return log::run(&args.log, if args.plain_http { Transport::Http } else { Transport::USUAL }, args.json);
     }
     // The proxy's warnings would be about the recorded origin's troubles.
     logging::start_log(LevelFilter::ERROR);

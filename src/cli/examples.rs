@@ -26,6 +26,7 @@ pub const BENCH: &str = "\
 Examples:
   deltafeed bench https://blog.example/feed.xml
   deltafeed bench versions/ --every 6h --html report.html
+  deltafeed bench --log /var/log/nginx/access.log*
   deltafeed bench --scenario dead-feed";
 
 pub const PULL: &str = "Example:\n  deltafeed pull https://blog.example/feed.xml blog";

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod bench;
+mod bench_log;
 mod demo;
 mod manual;
 mod pull;

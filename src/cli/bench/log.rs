@@ -41,7 +41,7 @@ pub fn run(args: &Args, transport: Transport, json: bool) -> Result<(), CommandE
     if let Some(site) = &args.fetch {
         let progress = bar("fetching {wide_bar} {pos}/{len}")?;
         block_on(async {
-            fetched = log::fetch(site, &traffic, &progress).await.map_err(CommandError::work)?;
+            fetched = log::fetch(site, &log, &traffic, &progress).await.map_err(CommandError::work)?;
             Ok(())
         })?;
     }

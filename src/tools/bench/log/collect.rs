@@ -170,7 +170,7 @@ impl Collector {
         // A part that is cut may no longer look like the token that it is, so it goes whole.
         if target.len() > MAX_ADDRESS_LENGTH {
             let cut = target.as_bytes()[..MAX_ADDRESS_LENGTH].iter().rposition(|byte| b"/?&".contains(byte));
-            target.replace_range(cut.map_or(0, |at| at + 1).., "…");
+            target.replace_range(cut.map_or(0, |at| at + 1).., "*");
         }
         let host = if host.len() > MAX_ADDRESS_LENGTH { "" } else { host };
         self.addresses.insert(feed, (Address { host: host.into(), target: target.into() }, 1));

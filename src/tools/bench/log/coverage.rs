@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::core::time::DAY;
+use crate::core::time::{DAY, Time};
 
 const DAY_SECONDS: u32 = DAY.as_secs() as u32;
 /// Even a quiet site has a visitor in a week, so a longer gap is a missing file or a wrong clock.
@@ -24,6 +24,11 @@ pub struct Period {
 impl Period {
     pub fn has_gaps(&self) -> bool {
         self.covered.as_secs() < u64::from(self.last - self.first)
+    }
+
+    /// The middles of this many equal parts of the time covered, counted back from its end.
+    pub fn evenly(self, parts: u32) -> impl Iterator<Item = Time> {
+        (0..parts).map(move |part| Time::from_seconds(self.last.into()) - self.covered * (2 * part + 1) / (2 * parts))
     }
 }
 

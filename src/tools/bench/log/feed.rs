@@ -2,6 +2,8 @@
 //!
 //! A log has no bodies, so a change is seen as a change in the size that one client gets.
 
+use std::collections::HashSet;
+
 use super::collect::Log;
 use super::poll::{Facts, Poll, Response};
 use super::program::{Kind, Programs};
@@ -67,16 +69,21 @@ fn is_feed(polls: &[Poll], programs: &Programs) -> bool {
     if served(Facts::OTHER_TYPE) || successes().all(|poll| poll.has(Facts::PROXIED)) {
         return false;
     }
-    let is_for_browsers = || !all(Facts::XML) && polls.len() >= POPULAR && by(Kind::Browser) == polls.len();
     if is_named && !served(Facts::PAGE_TYPE) {
-        return !is_for_browsers();
+        // A site's `/feed` may be a page that is made for each visitor.
+        return polls.len() < POPULAR || by(Kind::Browser) < polls.len() || !has_many_sizes(polls);
     }
     if served(Facts::XML) {
         return by(Kind::FeedReader) > 0;
     }
     // Readers also visit the home page, for its icon, but there they are few among the visitors.
     let is_mostly_readers = by(Kind::FeedReader) >= 3 * by(Kind::Browser) && 2 * by(Kind::FeedReader) >= polls.len();
-    is_polled() && is_mostly_readers && (is_named || !(served(Facts::PAGE_NAME) || served(Facts::PAGE_TYPE)))
+    is_polled() && is_mostly_readers && (is_named || !(all(Facts::PAGE_NAME) || served(Facts::PAGE_TYPE)))
+}
+
+fn has_many_sizes(polls: &[Poll]) -> bool {
+    let sizes: HashSet<u32> = wholes(polls).map(|poll| poll.size).collect();
+    2 * sizes.len() > polls.len()
 }
 
 impl<'a> Feed<'a> {
@@ -143,7 +150,7 @@ fn changes(polls: &[Poll]) -> (Vec<u16>, Vec<u32>) {
     spans.sort_unstable();
     let mut changes: Vec<u32> = Vec::new();
     for &(end, start, _) in &spans {
-        if changes.last().is_none_or(|&last| last < start) {
+        if changes.last().is_none_or(|&last| last <= start && last < end) {
             changes.push(end);
         }
     }

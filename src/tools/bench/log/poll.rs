@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::core::cost::{Server, Transport, WireBytes};
+use crate::core::cost::{NOT_MODIFIED_HEAD, Server, Transport, WireBytes};
 
 bitflags::bitflags! {
     /// What a line shows beyond its common fields.
@@ -76,9 +76,8 @@ impl Response {
     pub fn head(self, server: Server) -> u64 {
         match (server, self) {
             (Server::Nginx, Self::NotModified) => 175,
-            (Server::Nginx, _) => 245,
-            (Server::Deltafeed, Self::NotModified) => 115,
-            (Server::Deltafeed, _) => 245,
+            (Server::Deltafeed, Self::NotModified) => NOT_MODIFIED_HEAD,
+            _ => 245,
         }
     }
 }
@@ -124,7 +123,7 @@ impl Poll {
 
     /// The sizes that the same document may have. A new date in it moves its compressed size by a few bytes.
     pub fn same_sizes(&self) -> RangeInclusive<u32> {
-        let slack = if self.has(Facts::INEXACT_SIZE) { 16 } else { 4 };
+        let slack = (self.size / 1000).clamp(4, 32) + if self.has(Facts::INEXACT_SIZE) { 12 } else { 0 };
         self.size.saturating_sub(slack)..=self.size.saturating_add(slack)
     }
 }

@@ -16,6 +16,8 @@ const MAX_CACHED_AGENTS: usize = 100_000;
 const DELTA_READERS: &str = "feedparser,rss2email,NewsBlur,python-reader,Newsboat,Newsraft,Liferea,Vienna";
 const OTHER_READERS: &str = "deltafeed,Miniflux,FreshRSS,SimplePie,NetNewsWire,Tiny Tiny RSS,CommaFeed,Nextcloud,\
     RSS Guard,Thunderbird,gPodder,AntennaPod,Elfeed,Yarr,Akregator,Reeder,ReadKit,NewsFlash,Selfoss,iTunes";
+/// Whether these send validators is up to the program that calls them.
+const LIBRARIES: &str = "feedparser,SimplePie";
 /// These send no validator unless their caller sees to it.
 const TOOLS: &str = "curl,Wget,Python-urllib,python-requests,python-httpx,aiohttp,Go-http-client,okhttp,node-fetch,\
     axios,Guzzle,Java,libwww-perl,(unnamed)";
@@ -47,6 +49,7 @@ pub struct Obedience {
 pub struct Program {
     pub name: String,
     pub kind: Kind,
+    pub always_revalidates: bool,
     pub asks_for_deltas: bool,
     pub accepts_gzip: bool,
     pub accepts_brotli: bool,
@@ -58,6 +61,10 @@ pub struct Program {
 
 fn is_listed(name: &str, list: &str) -> bool {
     list.split(',').any(|each| each.eq_ignore_ascii_case(name))
+}
+
+fn is_known_reader(name: &str) -> bool {
+    is_listed(name, DELTA_READERS) || is_listed(name, OTHER_READERS)
 }
 
 impl Program {
@@ -72,6 +79,7 @@ impl Program {
         };
         Self {
             kind,
+            always_revalidates: is_known_reader(&name) && !is_listed(&name, LIBRARIES),
             asks_for_deltas: may_get_deltas && is_listed(&name, DELTA_READERS),
             accepts_gzip: !is_listed(&name, WITHOUT_GZIP),
             accepts_brotli: kind == Kind::Browser || is_listed(&name, WITH_BROTLI),
@@ -157,7 +165,7 @@ fn kind(name: &str, is_hosted: bool, agent: &str) -> Kind {
         let agent = agent.to_ascii_lowercase();
         ["feed", "rss", "podcast"].iter().any(|word| agent.contains(word))
     };
-    if is_hosted || is_listed(name, DELTA_READERS) || is_listed(name, OTHER_READERS) || says_so() {
+    if is_hosted || is_known_reader(name) || says_so() {
         Kind::FeedReader
     } else if is_listed(name, BROWSERS) {
         Kind::Browser

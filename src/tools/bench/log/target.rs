@@ -6,7 +6,9 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::poll::Facts;
 use crate::core::http::host::bare_host;
+use crate::core::policy::key::parameter_name;
 use crate::core::policy::redact;
+use crate::core::policy::settings::Settings;
 
 const ASSETS: &[&str] = &[
     "css",
@@ -109,21 +111,24 @@ impl Address {
     /// The URL in printable ASCII, with `*` for whatever may be a token or a client's address.
     pub fn shown(&self) -> String {
         let (path, query) = self.path_and_query();
+        let private_params = Settings::default().private_params;
         let mut shown = redact::target(&self.host) + &redact::target(path);
         for (at, pair) in query.into_iter().flat_map(|query| query.split('&')).enumerate() {
             shown.push(if at == 0 { '?' } else { '&' });
             shown += &match pair.split_once('=') {
                 // Often nothing else tells a site's feeds apart.
-                Some((name, value)) if is_format(value) => format!("{}={value}", redact::target(name)),
+                Some((name, value)) if is_format(value) && !private_params.matches(&parameter_name(name)) => {
+                    format!("{}={value}", redact::target(name))
+                }
                 _ => redact::target(&format!("?{pair}")).split_off(1),
             };
         }
         utf8_percent_encode(&without_addresses(&shown), UNPRINTED).to_string()
     }
 
-    /// Whether `shown` has all of it, unchanged.
+    /// Whether `shown` has all of it, unchanged. A `*` in the target stands for what was masked or cut before.
     pub fn is_public(&self) -> bool {
-        self.shown().strip_prefix(&*self.host) == Some(&self.target)
+        !self.target.contains('*') && self.shown().strip_prefix(&*self.host) == Some(&self.target)
     }
 
     pub fn path_and_query(&self) -> (&str, Option<&str>) {
@@ -184,7 +189,7 @@ mod tests {
         for (target, shown) in [
             ("/?style=rss20&tag=a", "/?style=rss20&tag=a"),
             ("/@ann/feed", "/@ann/feed"),
-            ("/feed?key=abc", "/feed?key=*"),
+            ("/feed?key=atom123", "/feed?key=*"),
             ("/9f86d081884c7d65/feed", "/*/feed"),
             ("/for/192.0.2.7.rss?p=2001:db8::1", "/for/*?p=*"),
             ("/ann%40a.example/feed", "/*/feed"),

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::time::Duration;
 
-use super::{Predictor, WINDOW, WINDOW_ITEMS};
+use super::{Predictor, WINDOW};
 use crate::core::history::PostingHistory;
 use crate::core::time::{DAY, HOUR, Time};
 use crate::tools::bench::log::feed::{Compression, Feed};
@@ -43,9 +43,11 @@ pub struct Shares {
     pub origin: f64,
     pub gzip: f64,
     pub brotli: f64,
-    /// This and the next are shares of the whole feed: the delta for one change, and the short window.
+    /// This and the next are shares of the compressed feed: the delta for one change, and the short window.
     pub delta: f64,
     pub window: f64,
+    /// The window's share where neither is compressed.
+    pub plain_window: f64,
 }
 
 /// One case's view of a feed.
@@ -120,7 +122,7 @@ impl<'a> Assumptions<'a> {
             self.case == Case::Best && is_reader && !any(Facts::HEADERS | Facts::PROXIED)
         } else {
             let is_offered = self.sample.is_some_and(|sample| sample.has_validators) && any(Facts::HEADERS);
-            !is_offered && self.case.pick(false, is_reader, program.kind != Kind::Tool)
+            !is_offered && self.case.pick(program.always_revalidates, is_reader, program.kind != Kind::Tool)
         };
         // Some readers ask for a delta only once they have a validator.
         let asks_for_deltas = any(Facts::ASKS_DELTA) || (program.asks_for_deltas && !(any(Facts::HEADERS) && got_304));
@@ -188,8 +190,9 @@ fn measured_shares(shares: Shares, feed: &Feed<'_>, case: Case) -> Shares {
     if let Compression::Seen { compressed, plain } = feed.compression {
         origin = f64::from(compressed) / f64::from(plain);
     }
-    let (delta, window) = (shares.delta * case.pick(3.0, 1.0, 0.7), shares.window.powf(case.pick(0.75, 1.0, 1.25)));
-    Shares { origin, delta: delta.min(1.0), window, ..shares }
+    let varied = |window: f64| window.powf(case.pick(0.75, 1.0, 1.25));
+    let delta = (shares.delta * case.pick(3.0, 1.0, 0.7)).min(1.0);
+    Shares { origin, delta, window: varied(shares.window), plain_window: varied(shares.plain_window), ..shares }
 }
 
 fn guessed_shares(feed: &Feed<'_>, case: Case, predictor: &Predictor<'_>) -> Shares {
@@ -201,18 +204,22 @@ fn guessed_shares(feed: &Feed<'_>, case: Case, predictor: &Predictor<'_>) -> Sha
     };
     let gzip = origin * gain;
 
-    let items = case.pick(WINDOW_ITEMS as f64, 20.0, 100.0);
+    // WordPress puts 10 posts into a feed unless told otherwise.
+    let is_wordpress = predictor.log.addresses.get(&feed.id()).is_some_and(|(it, _)| it.is_like_wordpress());
+    let items = case.pick(WINDOW.items as f64, if is_wordpress { 10.0 } else { 20.0 }, 100.0);
     let of_items = |count: f64| (FRAME + (1.0 - FRAME) * count / items).min(1.0);
-    let weeks = predictor.log.period.covered.max(DAY).div_duration_f64(WINDOW);
+    let weeks = predictor.log.period.covered.max(DAY).div_duration_f64(WINDOW.span);
     // A change may be an edit, and need not bring a post.
     let recent = feed.changes.len() as f64 / weeks * case.pick(1.0, 1.0, 0.5);
     let listeners = feed.polls.iter().filter(|poll| predictor.log.programs.get(poll.program).plays_podcasts).count();
     let is_podcast = 4 * listeners > feed.polls.len();
+    let kept = if is_podcast { items } else { recent.max(WINDOW.items as f64).min(items) };
     Shares {
         origin,
         gzip,
         brotli: gzip * case.pick(0.9, 0.85, 0.75),
         delta: of_items(case.pick(3.0, 1.5, 1.0)),
-        window: if is_podcast { 1.0 } else { of_items(recent.max(WINDOW_ITEMS as f64)) },
+        window: of_items(kept),
+        plain_window: kept / items,
     }
 }

@@ -10,14 +10,14 @@ use super::collect::Log;
 use super::fetch::Fetched;
 use super::traffic::Traffic;
 use crate::core::cost::{Transport, WireBytes};
+use crate::core::history::WindowSize;
 use crate::core::time::DAY;
 pub use assume::Shares;
 use assume::{Assumptions, Case};
 use replay::Replay;
 
 /// The short window that is predicted and recommended.
-pub const WINDOW: Duration = Duration::from_secs(7 * DAY.as_secs());
-pub const WINDOW_ITEMS: usize = 5;
+pub const WINDOW: WindowSize = WindowSize { span: Duration::from_secs(7 * DAY.as_secs()), items: 5 };
 /// The `max_interval` that goes with `dormant_after`.
 pub const DORMANT_INTERVAL: Duration = Duration::from_secs(7 * DAY.as_secs());
 pub const WORDPRESS_HINTS: [&str; 2] = ["sy:updatePeriod", "sy:updateFrequency"];

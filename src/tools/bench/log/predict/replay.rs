@@ -161,7 +161,8 @@ fn body(client: &Client<'_>, document: &Poll, plan: Remedies, state: &State) -> 
     let share = if names_version && client.asks_for_deltas && !is_proxied {
         lacking
     } else if plan.contains(Remedies::WINDOW) {
-        assumed.shares.window.max(lacking)
+        let is_plain = whole == plain && !is_proxied;
+        lacking.max(if is_plain { assumed.shares.plain_window } else { assumed.shares.window })
     } else {
         1.0
     };

@@ -2,7 +2,7 @@
 
 use crate::core::time::DAY;
 use crate::tools::bench::log::collect::Log;
-use crate::tools::bench::log::predict::{DORMANT_INTERVAL, Remedies, WINDOW, WINDOW_ITEMS, WORDPRESS_HINTS};
+use crate::tools::bench::log::predict::{DORMANT_INTERVAL, Remedies, WINDOW, WORDPRESS_HINTS};
 use crate::tools::bench::log::target::Address;
 use crate::tools::bench::log::traffic::Traffic;
 
@@ -22,7 +22,11 @@ pub fn write(chosen: Remedies, log: &Log, traffic: &Traffic) -> String {
         lines.push(format!("max_interval = \"{}d\"\ndormant_after = \"1y\"", days(DORMANT_INTERVAL)));
     }
     if chosen.contains(Remedies::WINDOW) {
-        lines.push(format!("window = \"{}d\"\nwindow_items = {WINDOW_ITEMS}", days(WINDOW)));
+        lines.push(format!(
+            "window = \"{}d\"  # once deltafeed has run for a few weeks\nwindow_items = {}",
+            days(WINDOW.span),
+            WINDOW.items
+        ));
     }
     for row in traffic.feeds.iter().filter(|row| row.missing && row.is_public) {
         if let Some(address) = row.address.as_ref().filter(|address| can_be_rule(address, log)) {
@@ -37,10 +41,10 @@ pub fn write(chosen: Remedies, log: &Log, traffic: &Traffic) -> String {
     lines.join("\n") + "\n"
 }
 
-/// A rule applies to every host, and to every query unless it has one, so it must match no other feed. In a path, `*`
-/// is a wildcard even when it is percent-encoded.
+/// A rule applies to every host, and to every query unless it has one, so it must match no other feed. In a path, `%2A`
+/// is a wildcard too, and `$` may start a variable.
 fn can_be_rule(address: &Address, log: &Log) -> bool {
     let is_matched = |other: &&Address| other.target == address.target || other.path_and_query().0 == &*address.target;
     let matched = log.addresses.values().map(|(other, _)| other).filter(is_matched).count();
-    matched == 1 && !log.overflow.addresses && !address.target.contains(['*', '%', '$'])
+    matched == 1 && !log.overflow.addresses && !address.target.contains(['%', '$'])
 }

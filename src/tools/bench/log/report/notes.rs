@@ -71,8 +71,9 @@ pub fn assumptions<const N: usize>(predictor: &Predictor<'_>, prediction: &Predi
         (!fetched.samples.is_empty(), &measured),
         (
             fetched.samples.is_empty(),
-            "A log shows neither how well a feed compresses, nor its number of posts, nor its own polling hints. \
-             Usual values are assumed. `--fetch https://your.site` measures them, and narrows the ranges.",
+            "A log shows neither how well a feed compresses, nor its own polling hints, nor its number of posts, on \
+             which the window's saving depends: 20 are assumed, or 10 at a URL like WordPress's. \
+             `--fetch https://your.site` measures all three, and narrows the ranges.",
         ),
     ])
 }
@@ -88,7 +89,7 @@ pub fn warnings(log: &Log, traffic: &Traffic, fetched: &Fetched) -> Vec<String> 
         grouped(overflow.polls)
     );
     let addresses = format!(
-        "Memory is bounded, so of over {} URLs only the most requested can be named. All are counted.",
+        "Memory is bounded, so of over {} URLs only the most requested can be named. That changes no figure.",
         grouped(MAX_ADDRESSES as u64)
     );
     let programs = format!(
@@ -113,8 +114,8 @@ pub fn warnings(log: &Log, traffic: &Traffic, fetched: &Fetched) -> Vec<String> 
         ),
         (
             is_anonymous,
-            "The log has no client addresses, so the users of one program count as one client, and hints and the \
-             throttle show only in the ranges. In deltafeed's own log, `addresses = \"network\"` and \
+            "Where the log has no client addresses, the users of one program count as one client, and hints and \
+             the throttle show only in the ranges. In deltafeed's own log, `addresses = \"network\"` and \
              `throttle = \"dry-run\"` would tell.",
         ),
         (

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{Report, Saving};
-use crate::core::time::{DAY, HOUR, MINUTE};
+use crate::core::time::{DAY, HOUR};
 use crate::tools::bench::log::traffic::Counts;
 use crate::tools::bench::report::{self, Table, grouped, size};
 
@@ -17,10 +17,12 @@ const DEFAULTS: &str = "compresses feeds, answers 304 (Not Modified) while no po
 const THROTTLE: &str = "answers 429 to clients that download an unchanged feed again and again. Some show that as an \
     error.";
 const HINTS: &str = "tells readers how often the feed is worth polling. Some obey, and get posts later.";
-const WINDOW: &str = "sends only the last week's posts, and five at least. A new subscriber sees only those.";
+const WINDOW: &str = "sends only the last week's posts, and five at least. A new subscriber sees only those, and \
+    few readers get an edit of an older post.";
 const DORMANT: &str = "lets hints reach a week for a feed that has long been silent. Its next post may be that late.";
 const GONE: &str = "answers 410 for a missing feed that has ended, at which some readers unsubscribe.";
 
+/// A prediction is too rough for decimals.
 fn percent(share: f64) -> String {
     // Adding zero turns -0 into 0.
     format!("{}%", (share * 100.0).round() + 0.0)
@@ -31,10 +33,7 @@ fn share(part: u64, whole: u64) -> String {
 }
 
 fn span(seconds: u64) -> String {
-    let units = [(DAY, "d"), (HOUR, "h"), (MINUTE, "min")].map(|(unit, name)| (unit.as_secs() as f64, name));
-    // An hourly poll may come out as 59.9 minutes.
-    let (unit, name) = units.into_iter().find(|(unit, _)| seconds as f64 >= 0.98 * unit).unwrap_or((1.0, "s"));
-    format!("{} {name}", (seconds as f64 / unit * 10.0).round() / 10.0)
+    if seconds < 90 { format!("{seconds} s") } else { report::numbers::span(seconds as f64) }
 }
 
 fn counted(count: u64, noun: &str) -> String {
@@ -97,7 +96,7 @@ impl Report {
             );
         }
         let (defaults, recommended) = (&self.savings.defaults, &self.savings.recommended);
-        let today = format!("the {} {} that your feeds cost", self.bytes(self.today.counts.wire_bytes), self.per());
+        let today = format!("the {} that your feeds cost {}", self.bytes(self.today.counts.wire_bytes), self.per());
         let (saving, more) = (percent(defaults.saving), percent(recommended.saving));
         match (self.behind_deltafeed, recommended.wire_bytes < defaults.wire_bytes) {
             (false, false) => format!("deltafeed would save about {saving} of {today}."),
