@@ -45,7 +45,7 @@ enum Command {
     Demo(demo::Args),
     /// Measure the bandwidth that the proxy saves on the histories of feeds
     #[command(after_help = examples::BENCH)]
-    Bench(bench::Args),
+    Bench(Box<bench::Args>),
     /// Find out what a feed costs its subscribers, and what to fix first
     Probe(probe::Args),
     /// Keep a complete local copy of a feed, by the cheapest means that its server offers
