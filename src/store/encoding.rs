@@ -108,8 +108,8 @@ fn read_returns(stored: &[u8]) -> Vec<Return> {
 }
 
 fn write_window(entries: &[WindowEntry]) -> Vec<u8> {
-    let numbers = |&WindowEntry { id, arrival, changed, left }: &WindowEntry| {
-        [id, arrival.0.cast_unsigned(), changed, left.map_or(0, |left| left + 1)]
+    let numbers = |&WindowEntry { id, arrival, changed, left, has_returned }: &WindowEntry| {
+        [id, arrival.0.cast_unsigned(), changed << 1 | u64::from(has_returned), left.map_or(0, |left| left + 1)]
     };
     entries.iter().flat_map(numbers).flat_map(u64::to_le_bytes).collect()
 }
@@ -117,7 +117,8 @@ fn write_window(entries: &[WindowEntry]) -> Vec<u8> {
 fn read_window(stored: &[u8]) -> Vec<WindowEntry> {
     let read_entry = |entry: &[[u8; 8]; 4]| {
         let [id, arrival, changed, left] = entry.map(u64::from_le_bytes);
-        WindowEntry { id, arrival: Time(arrival.cast_signed()), changed, left: left.checked_sub(1) }
+        let (arrival, left) = (Time(arrival.cast_signed()), left.checked_sub(1));
+        WindowEntry { id, arrival, changed: changed >> 1, left, has_returned: changed & 1 == 1 }
     };
     stored.as_chunks().0.as_chunks().0.iter().map(read_entry).collect()
 }

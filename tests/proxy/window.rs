@@ -160,6 +160,11 @@ async fn a_feed_that_is_always_busier_than_the_window_is_not_made_longer() {
     rig.get(FEED).await;
     daily(&rig, &mut blog, 13).await;
     assert_eq!(rig.get(FEED).await.text(), blog.render());
+
+    // Post 13 fills a gap just as the feed calms down, and is no part of the next burst.
+    rig.advance(6 * DAY);
+    assert_eq!(rig.show(blog.delete(18)).await.full(), [17, 16, 13]);
+    assert_eq!(rig.show(blog.publish(1)).await.full(), [19, 17, 16]);
 }
 
 #[tokio::test]
