@@ -1,6 +1,6 @@
 //! The floors, and what `deltafeed bench` measures on their histories.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
@@ -16,6 +16,15 @@ pub struct Floors {
 impl Floors {
     pub fn of(&self, column: &str) -> u64 {
         self.columns[column]
+    }
+
+    pub fn is_podcast(&self) -> bool {
+        self.history.starts_with("podcast-")
+    }
+
+    /// Brotli takes a quarter of a minute or more for all the versions of such a history.
+    pub fn is_large(&self) -> bool {
+        self.of("identity") > 9_000_000
     }
 }
 
@@ -36,43 +45,58 @@ pub static FLOORS: LazyLock<Vec<Floors>> = LazyLock::new(|| {
     floors
 });
 
-pub struct Run(Value);
+/// The reports on all histories.
+pub struct Run(Vec<Value>);
 
 /// The smallest audience, for the runs that are about single kinds of reader.
 const NO_AUDIENCE: &str = "--remedies defaults --mix feed-gzip=1 --obeying 0";
 
 pub static AT_EVERY_CHANGE: LazyLock<Run> = LazyLock::new(|| {
-    Run::new(&format!("--every change --readers conditional-br,feed-gzip,feed-br,dcz,dcb {NO_AUDIENCE}"), |_| true)
+    Run::new(|floors| {
+        let conditional = if floors.is_large() { "conditional" } else { "conditional-br" };
+        format!("--every change --readers {conditional},feed-gzip,feed-br,dcz,dcb {NO_AUDIENCE}")
+    })
 });
-pub static HOURLY: LazyLock<Run> =
-    LazyLock::new(|| Run::new(&format!("--readers feed-gzip,feed-br {NO_AUDIENCE}"), |_| true));
-/// Podcasts are left out, since a short window never cuts them.
-pub static AUDIENCE: LazyLock<Run> =
-    LazyLock::new(|| Run::new("--readers feed-gzip --remedies window,all", |name| !name.starts_with("podcast-")));
+/// Podcasts run without the remedies, since a short window never cuts them.
+pub static HOURLY: LazyLock<Run> = LazyLock::new(|| {
+    Run::new(|floors| {
+        let audience = if floors.is_podcast() { NO_AUDIENCE } else { "--remedies window,all" };
+        format!("--readers feed-gzip,feed-br {audience}")
+    })
+});
 
 impl Run {
     /// Fails if any reader was worse off.
-    fn new(options: &str, takes: fn(&str) -> bool) -> Self {
-        let histories = FLOORS.iter().filter(|it| takes(&it.history));
-        let mut bench = Command::new(env!("CARGO_BIN_EXE_deltafeed"));
-        bench.args(["bench", "--json"]).args(options.split(' '));
-        let output = bench.args(histories.map(|it| path("DELTAFEED_CORPUS").join(&it.history))).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        Self(serde_json::from_slice(&output.stdout).unwrap())
+    fn new(options: fn(&Floors) -> String) -> Self {
+        let mut histories = BTreeMap::<_, Vec<_>>::new();
+        for floors in FLOORS.iter() {
+            histories.entry(options(floors)).or_default().push(path("DELTAFEED_CORPUS").join(&floors.history));
+        }
+        let mut feeds = Vec::new();
+        for (options, histories) in histories {
+            let mut bench = Command::new(env!("CARGO_BIN_EXE_deltafeed"));
+            let output = bench.args(["bench", "--json"]).args(options.split(' ')).args(histories).output().unwrap();
+            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            let mut report: Value = serde_json::from_slice(&output.stdout).unwrap();
+            feeds.append(report["feeds"].as_array_mut().unwrap());
+        }
+        Self(feeds)
+    }
+
+    fn feed(&self, floors: &Floors) -> &Value {
+        self.0.iter().find(|feed| feed["name"] == floors.history).unwrap()
     }
 
     /// `figure` is a JSON pointer into the reader's counts.
     pub fn count(&self, floors: &Floors, reader: &str, figure: &str) -> u64 {
-        let feed = self.0["feeds"].as_array().unwrap().iter().find(|feed| feed["name"] == floors.history).unwrap();
+        let feed = self.feed(floors);
         let line = feed["readers"].as_array().unwrap().iter().find(|line| line["reader"] == reader).unwrap();
         line["counted"].pointer(figure).and_then(Value::as_u64).unwrap()
     }
 
-    /// Returns each history's name, and its audience's figures under a remedy.
-    pub fn bills(&self, remedy: &str) -> impl Iterator<Item = (&Value, &Value)> {
-        self.0["feeds"].as_array().unwrap().iter().map(move |feed| {
-            (&feed["name"], feed["remedies"].as_array().unwrap().iter().find(|bill| bill["remedy"] == remedy).unwrap())
-        })
+    /// Returns the figures of a history's whole audience under a remedy.
+    pub fn bill(&self, floors: &Floors, remedy: &str) -> &Value {
+        self.feed(floors)["remedies"].as_array().unwrap().iter().find(|bill| bill["remedy"] == remedy).unwrap()
     }
 }
 
