@@ -156,22 +156,22 @@ fn check_output_path(file: &Path) -> Result<(), CommandError> {
     Err(CommandError::usage(format_args!("cannot write {file:?}: name a file in a folder that exists")))
 }
 
-async fn histories(inputs: &[PathBuf], allow_private: bool) -> Result<Vec<History>, CommandError> {
-    let mut histories = if inputs.is_empty() { sample::histories() } else { Vec::new() };
+/// Also returns how the first URL among the inputs is served.
+async fn histories(inputs: &[PathBuf], allow_private: bool) -> Result<(Vec<History>, Option<Transport>), InputError> {
+    let (mut histories, mut served) = (if inputs.is_empty() { sample::histories() } else { Vec::new() }, None);
     for input in inputs {
-        let loaded = match input.to_str().filter(|text| text.contains("://")) {
-            Some(url) => bench::download(url, allow_private).await.map(|(history, _)| vec![history]),
-            None => bench::load(input).await,
-        };
-        histories.extend(loaded.map_err(|error| match error {
-            InputError::Bad(_) => CommandError::usage(error),
-            InputError::Unreachable(_) => CommandError::work(error),
-        })?);
+        if let Some(url) = input.to_str().filter(|text| text.contains("://")) {
+            let (history, transport) = bench::download(url, allow_private).await?;
+            histories.push(history);
+            served.get_or_insert(transport);
+        } else {
+            histories.extend(bench::load(input).await?);
+        }
     }
-    Ok(histories)
+    Ok((histories, served))
 }
 
-fn plan(args: &Args, operator: Option<&OperatorConfig>) -> Result<Plan, CommandError> {
+fn plan(args: &Args, operator: Option<&OperatorConfig>, served: Option<Transport>) -> Result<Plan, CommandError> {
     let is_wanted = |kind: &&ReaderKind| {
         args.all_readers || args.readers.contains(kind) || args.mix.iter().any(|it| it.kind == *kind)
     };
@@ -180,8 +180,8 @@ fn plan(args: &Args, operator: Option<&OperatorConfig>) -> Result<Plan, CommandE
     let mix: Vec<_> = if args.mix.is_empty() { usual() } else { args.mix.clone() };
     let transport = match operator {
         _ if args.plain_http => Transport::Http,
-        Some(operator) => operator.transport().map_err(CommandError::usage)?,
-        None => Transport::USUAL,
+        Some(operator) => operator.transport(served).map_err(CommandError::usage)?,
+        None => served.unwrap_or(Transport::USUAL),
     };
     Ok(Plan {
         every: args.every,
@@ -198,9 +198,13 @@ fn plan(args: &Args, operator: Option<&OperatorConfig>) -> Result<Plan, CommandE
 async fn measure(args: &Args) -> Result<Report, CommandError> {
     let config = args.config.as_deref().map(config_file::load).transpose()?;
     let operator = config.map(|config| OperatorConfig { config, feed_url: args.feed_url.clone() });
-    let plan = plan(args, operator.as_ref())?;
+    let (histories, served) = histories(&args.inputs, args.allow_private).await.map_err(|error| match error {
+        InputError::Bad(_) => CommandError::usage(error),
+        InputError::Unreachable(_) => CommandError::work(error),
+    })?;
+    let plan = plan(args, operator.as_ref(), served)?;
     let mut subjects = Vec::new();
-    for history in histories(&args.inputs, args.allow_private).await? {
+    for history in histories {
         let configured = operator.as_ref().map(|operator| operator.setup(&history.name));
         subjects.push(Subject { configured: configured.transpose().map_err(CommandError::usage)?, history });
     }

@@ -154,6 +154,7 @@ fn a_url_is_fetched_under_our_name() {
     let report = Folder::new().bench(&format!("{url}/old/feed?token=secret --readers feed"));
     assert_eq!(report["feeds"][0]["name"], format!("{url}/old/feed"));
     assert_eq!(answers(&report, "feed")[1], 2);
+    assert_eq!(report["connections"]["https"], false);
     let head = heads.iter().nth(1).unwrap();
     assert!(head.starts_with("GET /new ") && head.contains("user-agent: deltafeed/"), "{head}");
 }

@@ -135,10 +135,12 @@ impl OperatorConfig {
         Ok(Setup { remedy: &CONFIGURED, settings })
     }
 
-    /// The first certificate's chain counts. Its key is not read.
-    pub fn transport(&self) -> Result<Transport, String> {
-        let Some(files) = self.config.tls.as_ref().and_then(|tls| tls.certificates.first()) else {
-            return Ok(Transport::USUAL);
+    /// The first certificate's chain counts, and its key is not read. Without one, `served` does, which is how the feed
+    /// was downloaded.
+    pub fn transport(&self, served: Option<Transport>) -> Result<Transport, String> {
+        let Some(tls) = &self.config.tls else { return Ok(served.unwrap_or(Transport::USUAL)) };
+        let Some(files) = tls.certificates.first() else {
+            return Ok(served.filter(|&served| served != Transport::Http).unwrap_or(Transport::USUAL));
         };
         let chain = chain_size(&files.chain).map_err(|cause| format!("cannot use {:?}: {cause}", files.chain))?;
         Ok(Transport::Https { chain })
