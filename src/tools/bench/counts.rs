@@ -13,6 +13,8 @@ use super::kind::ReaderKind;
 use super::poller::CountedResponse;
 use super::setup::Setup;
 use crate::core::cost::{Server, Transport, WireBytes};
+use crate::core::http::caching;
+use crate::core::time::Time;
 
 /// A figure for the same polls, as answered by each of the three baselines and by the proxy.
 #[derive(Clone, Copy, Default, Serialize)]
@@ -86,17 +88,15 @@ pub struct Poll {
     body: u64,
     /// How long the reader then waited because of a hint.
     pub wait: Duration,
+    pub retry_after: Option<Duration>,
 }
 
 impl Poll {
-    pub fn new(answer: &CountedResponse, wait: Duration) -> Self {
+    pub fn new(answer: &CountedResponse, wait: Duration, now: Time) -> Self {
         let is_delta = answer.status == StatusCode::IM_USED || matches!(answer.coding(), Some("dcz" | "dcb"));
         let (request, body) = (answer.sent as u64, answer.body.len() as u64);
-        Self { status: answer.status, is_delta, request, head: answer.received as u64 - body, body, wait }
-    }
-
-    pub fn is_refusal(self) -> bool {
-        self.status == StatusCode::TOO_MANY_REQUESTS
+        let (head, retry_after) = (answer.received as u64 - body, caching::retry_after(&answer.headers, now));
+        Self { status: answer.status, is_delta, request, head, body, wait, retry_after }
     }
 }
 

@@ -8,6 +8,7 @@ use super::counts::Poll;
 
 /// Watches one reader's polls of an unchanged feed, until they have made a full cycle.
 pub struct CycleFinder {
+    every: Duration,
     /// The polls in a cycle of downloads and 429s, if the throttle is going to refuse this reader.
     throttled_length: Option<usize>,
     previous: Option<Poll>,
@@ -20,7 +21,7 @@ impl CycleFinder {
         let length =
             |interval: Duration| (interval.as_millis() / gcd(interval.as_millis(), every.as_millis())) as usize;
         let throttled_length = throttle.filter(|&interval| every < interval).map(length);
-        Self { throttled_length, previous: None, cycle: Vec::new() }
+        Self { every, throttled_length, previous: None, cycle: Vec::new() }
     }
 
     pub fn is_throttled(&self) -> bool {
@@ -44,8 +45,9 @@ impl CycleFinder {
             };
             return is_steady.then(|| vec![poll]);
         };
-        // The burst is spent at the first 429, and the download after that starts a cycle.
-        if !self.cycle.is_empty() || (previous.is_refusal() && !poll.is_refusal()) {
+        // A cycle starts with a download at the very time that a 429 named. The reader then has no allowance left at
+        // all, which is a state that can be brought about again after the polls that are not sent.
+        if !self.cycle.is_empty() || previous.retry_after == Some(self.every) {
             self.cycle.push(poll);
         }
         (self.cycle.len() == length).then(|| std::mem::take(&mut self.cycle))

@@ -95,7 +95,7 @@ impl Subscription {
             hints = ?self.hints, status = answer.status.as_u16(), body = answer.body.len(), nginx = nginx.body, "poll"
         );
         self.wait = self.hints.wait(&answer, self.wait, now);
-        let poll = Poll::new(&answer, self.wait);
+        let poll = Poll::new(&answer, self.wait, now);
         if (1..=schedule.last).contains(&round) {
             self.counts.add(poll, costs, replay.connection, 1);
             self.polls_sent += 1;

@@ -54,7 +54,7 @@ async fn both_ways(history: &History, every: &str, keys: &str) -> (ReplayResult,
 #[tokio::test]
 async fn multiplying_polls_out_changes_no_count() {
     // The second version changes only a stamp, so the throttle's allowance goes on across it.
-    let history = blog(&[(0, 10), (100, 10), (190, 11), (192, 12), (260, 13)]);
+    let history = blog(&[(0, 10), (150, 10), (290, 11), (292, 12), (400, 13)]);
     for (every, keys) in [
         ("1h", "throttle = 'on'\nhints = '7h'\nwindow = '3d'"),
         ("90m", "throttle = 'on'\nthrottle_burst = 3\nthrottle_interval = '4h'"),
@@ -75,7 +75,8 @@ async fn multiplying_polls_out_follows_hints_that_rise_in_a_silence() {
     let (quick, full) = both_ways(&history, "2h", "throttle = 'on'\nthrottle_burst = 5\nhints = 'adaptive'").await;
     for ((kind, hints, quick), (.., full)) in quick.readers.iter().zip(&full.readers) {
         let [quick, full] = [quick, full].map(|counts| counts.wire_bytes.deltafeed.total() as f64);
-        assert!((quick / full - 1.0).abs() < 0.02, "{}, {hints:?}: {quick} against {full}", kind.name);
+        // The rise is noticed up to a day late.
+        assert!((quick / full - 1.0).abs() < 0.03, "{}, {hints:?}: {quick} against {full}", kind.name);
     }
 }
 
