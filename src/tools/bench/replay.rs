@@ -26,14 +26,16 @@ pub struct Replay<'a> {
     pub setup: &'a Setup,
     pub connection: Connection,
     pub promises: Promises<'a>,
-    /// Tests turn this off, to show that it changes no figure.
+    /// Whether polls that repeat are multiplied out.
     pub skips_repeats: bool,
 }
 
 impl<'a> Replay<'a> {
     pub fn new(history: &'a History, schedule: &'a Schedule, setup: &'a Setup, connection: Connection) -> Self {
         let promises = Promises::new(history, schedule, setup);
-        Self { history, schedule, setup, connection, promises, skips_repeats: true }
+        // Where only some polls cause a fetch, leaving any out would change which do, and so how late posts come.
+        let skips_repeats = setup.refresh() <= schedule.step;
+        Self { history, schedule, setup, connection, promises, skips_repeats }
     }
 
     pub async fn run(

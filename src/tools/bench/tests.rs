@@ -58,7 +58,7 @@ async fn multiplying_polls_out_changes_no_count() {
     for (every, keys) in [
         ("1h", "throttle = 'on'\nhints = '7h'\nwindow = '3d'"),
         ("90m", "throttle = 'on'\nthrottle_burst = 3\nthrottle_interval = '4h'"),
-        ("2h", "refresh = '5h'\ncatch_up = 'all'"),
+        ("2h", "refresh = '2h'\ncatch_up = 'all'"),
     ] {
         let (quick, full) = both_ways(&history, every, keys).await;
         for ((kind, hints, quick), (.., full)) in quick.readers.iter().zip(&full.readers) {
