@@ -28,6 +28,8 @@ pub struct Reader {
     /// The body of the last 200. A reader without validators gets it over and over, and decodes it once.
     coded: Option<Bytes>,
     items: Items,
+    /// The items of the last answer that had any.
+    latest: Vec<ItemId>,
     /// When each item first came.
     pub received: HashMap<ItemId, Time>,
 }
@@ -44,7 +46,15 @@ pub struct Context<'a> {
 impl Reader {
     pub fn new(kind: &'static ReaderKind) -> Self {
         let poller = SimulatedReader::new(kind, HOST, PATH);
-        Self { kind, poller, document: Bytes::new(), coded: None, items: Items::new(), received: HashMap::new() }
+        Self {
+            kind,
+            poller,
+            document: Bytes::new(),
+            coded: None,
+            items: Items::new(),
+            latest: Vec::new(),
+            received: HashMap::new(),
+        }
     }
 
     /// An error is a way in which the answer is wrong.
@@ -109,10 +119,16 @@ impl Reader {
     }
 
     fn store(&mut self, items: &Items, now: Time) {
+        self.latest = items.keys().copied().collect();
         for (&id, forms) in items {
             self.items.insert(id, forms.clone());
             self.received.entry(id).or_insert(now);
         }
+    }
+
+    /// Whether its last answer had items that have scrolled off this version.
+    pub fn got_more_than(&self, version: &Version) -> bool {
+        matches!(&version.content, Content::Items(items) if self.latest.iter().any(|id| !items.contains_key(id)))
     }
 
     pub fn forms(&self, item: &ItemId) -> Option<&Vec<Digest>> {

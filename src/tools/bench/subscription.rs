@@ -104,10 +104,15 @@ impl Subscription {
         let next = schedule.round_from(now + self.wait).max(round + 1);
         self.due = (round < schedule.last).then_some(next);
 
-        if changed || !has_settled(replay, index, now) {
+        // A short window keeps a burst's items for a while, and they lapse without a new version.
+        let may_shrink = self.reader.kind.strategy == Strategy::Always
+            && setup.settings.window.is_some()
+            && self.reader.got_more_than(&history.versions[index]);
+        let is_settled = has_settled(replay, index, now) && !may_shrink;
+        if changed || !is_settled {
             self.finder.reset();
         }
-        if has_settled(replay, index, now)
+        if is_settled
             && replay.skips_repeats
             && let Some(cycle) = self.finder.note(poll)
             // The last poll before a change is sent too, so that the proxy's state is realistic at the change.

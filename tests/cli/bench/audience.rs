@@ -93,6 +93,15 @@ fn a_window_saves_bytes_and_leaves_old_posts_out() {
 }
 
 #[test]
+fn a_burst_in_the_window_is_paid_for_only_until_it_lapses() {
+    // Posts 4 to 6 scroll off an hour after they came, and then the feed is silent for a year.
+    let versions = [(0, 3), (30 * DAY, 6), (30 * DAY + HOUR, 9), (395 * DAY, 9)];
+    let report = Folder::with_history("h", &versions).bench("h --remedies window --mix always=1");
+    let bodies = number(bill(&report, "window"), "/shares/bodies_of_plain");
+    assert!((1.01..1.03).contains(&bodies), "{bodies}");
+}
+
+#[test]
 fn a_configuration_lends_its_feed_settings_and_its_chain_and_nothing_else() {
     let (folder, taken) = (ten_days(), TcpListener::bind("127.0.0.1:0").unwrap());
     let (address, origin) = (taken.local_addr().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
