@@ -5,8 +5,9 @@ mod discovery;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
+use deltafeed::internals::core::cost::NOT_MODIFIED_HEAD;
 use deltafeed::internals::runtime::clock::{Clock, ManualClock};
-use deltafeed::internals::tools::client::{AddressGuard, Client, RateLimit};
+use deltafeed::internals::tools::client::{AddressGuard, Client, RateLimit, head_size};
 use deltafeed::internals::tools::probe::{self, CacheEffect, Churn, Error, Report, Revalidation, Support};
 use http_body_util::Full;
 use url::Url;
@@ -48,7 +49,10 @@ async fn probe_front(rig: &Rig, dropped: &'static [&str], added: &'static [(&str
 }
 
 fn blog() -> Blog {
-    Blog::rss().with_posts(10)
+    let mut blog = Blog::rss().with_posts(10);
+    // With fewer posts as short as these, a delta's headers would outweigh what it leaves out.
+    blog.window = 10;
+    blog
 }
 
 fn fixes(report: &Report) -> Vec<&str> {
@@ -175,7 +179,7 @@ async fn a_server_that_asks_for_a_pause_is_asked_no_more() {
 async fn the_proxy_has_every_coding_and_deltas_of_the_size_that_was_foretold() {
     let mut blog = blog();
     let rig = Rig::serving(&blog).await;
-    let foretold = attempt(rig.origin.url() + FEED).await.unwrap().assumed.delta_bytes as usize;
+    let foretold = attempt(rig.origin.url() + FEED).await.unwrap().assumed;
     let report = probe_proxy(&rig).await;
     assert_eq!((report.measured.codings.len(), report.measured.deltas.support), (3, Support::Yes));
     for both in [report.measured.plain.unwrap(), report.measured.compressed.unwrap()] {
@@ -187,7 +191,10 @@ async fn the_proxy_has_every_coding_and_deltas_of_the_size_that_was_foretold() {
     rig.update(blog.publish(1));
     let delta = rig.get(FEED).a_im().having(held.tag()).header("accept-encoding", "br, zstd, gzip").await;
     assert_eq!(delta.delta(), [11]);
-    assert!((delta.wire.len()..delta.wire.len() + 100).contains(&foretold), "{foretold} {}", delta.wire.len());
+    let unchanged = rig.get(FEED).having(delta.tag()).header("accept-encoding", "br, zstd, gzip").await;
+    let size = |answer: &Answer| head_size(answer.status.try_into().unwrap(), &answer.headers) + answer.wire.len();
+    assert!(size(&delta).abs_diff(foretold.delta_bytes as usize) < 20, "{foretold:?} {}", size(&delta));
+    assert_eq!([foretold.not_modified_bytes, NOT_MODIFIED_HEAD], [size(&unchanged) as u64; 2]);
 }
 
 #[tokio::test]
