@@ -15,7 +15,7 @@ pub const SECONDS: Range<i64> = 0..7_258_118_400;
 /// The pace is that of this many of the latest dates, and no more are released.
 const RECENT: usize = 20;
 /// One date in this many is released.
-const SHARE: usize = 5;
+const SHARE: usize = 10;
 
 /// Posts of one date are released together. Releases count from 1, and 0 is the feed before them.
 pub struct Releases {

@@ -105,7 +105,7 @@ def test_probe_and_bench_agree(reports: Reports, shape: str, reader: str, when: 
     [row] = [row for row in reports["bench", shape]["feeds"][0]["readers"] if row["reader"] == READERS[reader]]
     wire = probed["wire"][when][reader]
     assert wire["connections"] == pytest.approx(row["wire_per_month"][server]["connections"], rel=0.001)
-    # The replay's earlier versions lack a few posts, which makes its whole feeds up to a tenth smaller.
+    # The replay's earlier versions lack a few posts, which makes its whole feeds about a twentieth smaller.
     assert sum(wire.values()) == pytest.approx(sum(row["wire_per_month"][server].values()), rel=0.1)
     assert probed["cost"][when][reader] == pytest.approx(row["per_month"][server], rel=0.1)
 
