@@ -1,35 +1,24 @@
 """One round of full TLS handshakes from ab, and what it cost the server. wrk would resume each session."""
 
-import os
 import re
 import subprocess
 import tempfile
 from pathlib import Path
 
 from .servers import HOST, Server
-from .wrk import AGENT, Load, Round
-
-# A system's OpenSSL may be set to prefer another group. This is the order in which it comes.
-OPENSSL = """
-openssl_conf = init
-init::ssl_conf = ssl
-ssl::system_default = tls
-tls::Groups = X25519:P-256:X448:P-521:P-384
-"""
+from .wrk import AGENT, X25519_FIRST, Load, Round
 
 
 def run(server: Server, load: Load, seconds: int) -> Round:
     with tempfile.TemporaryDirectory() as folder:
-        openssl, percentiles = Path(folder, "openssl.cnf"), Path(folder, "percentiles.csv")
-        openssl.write_text(OPENSSL)
+        percentiles = Path(folder, "percentiles.csv")
         command = ["ab", "-q", f"-c{load.connections}", f"-t{seconds}", "-e", str(percentiles)]
         command += [
             f"-H{name}: {value}" for name, value in ({"Host": HOST, "User-Agent": AGENT} | load.headers).items()
         ]
         command += [f"https://127.0.0.1:{server.tls_port}{load.path}"]
-        environment = os.environ | {"OPENSSL_CONF": str(openssl)}
         before = server.cpu_seconds()
-        output = subprocess.run(command, env=environment, check=True, capture_output=True, text=True).stdout
+        output = subprocess.run(command, env=X25519_FIRST, check=True, capture_output=True, text=True).stdout
         cpu = server.cpu_seconds() - before
         p99_ms = float(dict(line.split(",") for line in percentiles.read_text().splitlines())["99"])
     figures = {

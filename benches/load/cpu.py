@@ -20,11 +20,13 @@ class Case:
     status: int
     closes: bool = False
     secure: bool = False
+    resumes: bool = False
     path: str = FEED
 
 
 CASES = [
     Case("304, new TLS 1.3 connection with X25519", 304, closes=True, secure=True),
+    Case("304, the same with a resumed TLS session", 304, closes=True, secure=True, resumes=True),
     Case("304", 304),
     Case("226", 226),
     Case("gzip 200", 200),
@@ -49,11 +51,11 @@ def prepare(case: Case, server: Server, origin: Server, older: str) -> tuple[wrk
     is_right = {304: not body, 226: body.count(b"<item>") == 1, 200: body == origin.get(case.path).body}
     if answer.status != status or not is_right[status]:
         raise SystemExit(f"{server.name} answers {case.name} wrongly, with {answer.status}")
-    return wrk.Load(case.path, headers, case.secure), len(answer.body)
+    return wrk.Load(case.path, headers, case.secure, case.resumes), len(answer.body)
 
 
 def run(server: Server, load: wrk.Load, seconds: int) -> wrk.Round:
-    return ab.run(server, load, seconds) if load.secure else wrk.run(server, load, seconds)
+    return ab.run(server, load, seconds) if load.secure and not load.resumes else wrk.run(server, load, seconds)
 
 
 def compare(case: Case, rivals: list[Server], origin: Server, older: str, rounds: int, seconds: int) -> None:
@@ -61,7 +63,7 @@ def compare(case: Case, rivals: list[Server], origin: Server, older: str, rounds
     loads = {server: prepare(case, server, origin, older) for server in able}
     if case.secure:
         for server in able:
-            handshakes.require_full_x25519(server, loads[server][0])
+            handshakes.require_x25519(server, loads[server][0], run)
     if case.status == 226:
         able.append(itself := replace(rivals[0], name="own 304"))
         loads[itself] = prepare(replace(case, status=304), itself, origin, older)

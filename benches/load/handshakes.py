@@ -1,12 +1,13 @@
-"""Which TLS handshakes ab really makes with a server, as seen from a relay between them."""
+"""Which TLS handshakes a load really makes with a server, as seen from a relay between them."""
 
 import select
 import socket
 import struct
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from . import ab, wrk
+from . import wrk
 from .servers import Server
 
 # These numbers are from RFC 8446 §4.2 and §4.2.7.
@@ -40,12 +41,12 @@ def _relay(client: socket.socket, port: int) -> bytes:
     return sent
 
 
-def require_full_x25519(server: Server, load: wrk.Load) -> None:
-    """Stops the benchmark unless every handshake is of TLS 1.3 with X25519, in one round trip and not resumed."""
+def require_x25519(server: Server, load: wrk.Load, run: Callable[[Server, wrk.Load, int], wrk.Round]) -> None:
+    """Stops the benchmark unless every handshake is of TLS 1.3 with X25519, in one round trip, and resumed as is meant."""
     hellos = []
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as pool:
         relayed = replace(server, tls_port=listener.getsockname()[1])
-        running = pool.submit(ab.run, relayed, replace(load, connections=1), 1)
+        running = pool.submit(run, relayed, replace(load, connections=1), 1)
         while not running.done():
             if select.select([listener], [], [], 0.1)[0] and (sent := _relay(listener.accept()[0], server.tls_port)):
                 hellos.append(_extensions(sent))
@@ -53,5 +54,6 @@ def require_full_x25519(server: Server, load: wrk.Load) -> None:
     # A HelloRetryRequest names a group too, but has no key.
     shares = {(hello.get(KEY_SHARE, b"")[:2], len(hello.get(KEY_SHARE, b"")) - 4) for hello in hellos}
     resumed = sum(PRE_SHARED_KEY in hello for hello in hellos)
-    if len(hellos) < 2 or shares != {(X25519, X25519_KEY_SIZE)} or resumed:
+    is_as_meant = resumed > 0.9 * len(hellos) if load.resumes else not resumed
+    if len(hellos) < 2 or shares != {(X25519, X25519_KEY_SIZE)} or not is_as_meant:
         raise SystemExit(f"of {len(hellos)} handshakes, {server.name} resumed {resumed}; its key shares were {shares}")

@@ -1,5 +1,6 @@
 """One round of load from wrk, and what it cost the server."""
 
+import os
 import statistics
 import subprocess
 import tempfile
@@ -10,6 +11,7 @@ from pathlib import Path
 from .servers import HOST, Server
 
 AGENT = "Newsboat/2.21.0 (Linux x86_64)"
+X25519_FIRST = os.environ | {"OPENSSL_CONF": str(Path(__file__).resolve().with_name("openssl.cnf"))}
 REPORT = """
 function done(summary, latency)
   local e = summary.errors
@@ -49,6 +51,8 @@ class Load:
     path: str
     headers: dict[str, str]
     secure: bool = False
+    # Whether each TLS connection resumes the session of the one before.
+    resumes: bool = False
     # A file of requests to send in turn, instead of the one.
     requests: Path | None = None
     pause_ms: int = 0
@@ -56,7 +60,7 @@ class Load:
 
 
 def run(server: Server, load: Load, seconds: int) -> Round:
-    url = f"http://127.0.0.1:{server.port}"
+    url = f"https://127.0.0.1:{server.tls_port}" if load.secure else f"http://127.0.0.1:{server.port}"
     headers = {"Host": HOST, "User-Agent": AGENT, "Accept": "*/*"} | load.headers
     with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
         script.write(REPORT + (IN_TURN if load.requests else ""))
@@ -65,7 +69,7 @@ def run(server: Server, load: Load, seconds: int) -> Round:
         command += [f"-H{name}: {value}" for name, value in headers.items()]
         command += [url + load.path, str(load.requests), str(load.pause_ms)]
         before = server.cpu_seconds()
-        output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        output = subprocess.run(command, env=X25519_FIRST, check=True, capture_output=True, text=True).stdout
         cpu = server.cpu_seconds() - before
     requests, size, microseconds, p99, failed = map(float, output.splitlines()[-1].split())
     if failed or not requests:
