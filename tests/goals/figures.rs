@@ -21,11 +21,6 @@ impl Floors {
     pub fn is_podcast(&self) -> bool {
         self.history.starts_with("podcast-")
     }
-
-    /// Brotli takes a quarter of a minute or more for all the versions of such a history.
-    pub fn is_large(&self) -> bool {
-        self.of("identity") > 9_000_000
-    }
 }
 
 fn path(variable: &str) -> PathBuf {
@@ -52,10 +47,7 @@ pub struct Run(Vec<Value>);
 const NO_AUDIENCE: &str = "--remedies defaults --mix feed-gzip=1 --obeying 0";
 
 pub static AT_EVERY_CHANGE: LazyLock<Run> = LazyLock::new(|| {
-    Run::new(|floors| {
-        let conditional = if floors.is_large() { "conditional" } else { "conditional-br" };
-        format!("--every change --readers {conditional},feed-gzip,feed-br,dcz,dcb {NO_AUDIENCE}")
-    })
+    Run::new(|_| format!("--every change --readers conditional-br,feed-gzip,feed-br,dcz,dcb {NO_AUDIENCE}"))
 });
 /// Podcasts run without the remedies, since a short window never cuts them.
 pub static HOURLY: LazyLock<Run> = LazyLock::new(|| {

@@ -70,12 +70,7 @@ fn regression_guard_for_feed_deltas_on_the_history_that_misses_its_floors() {
 #[test]
 #[ignore = "needs DELTAFEED_CORPUS and DELTAFEED_FLOORS"]
 fn readers_without_a_im() {
-    assert_within(FLOORS.iter().filter(|floors| !floors.is_large()), "conditional-br", 3, "stamps_br");
-    // Those have shown how well a body is compressed, so it is enough that the large ones get no body too many.
-    for floors in FLOORS.iter().filter(|floors| floors.is_large()) {
-        let sent = AT_EVERY_CHANGE.count(floors, "conditional", "/whole_feeds");
-        assert!(sent <= floors.of("versions"), "{}: {sent} whole feeds", floors.history);
-    }
+    assert_within(FLOORS.iter(), "conditional-br", 3, "stamps_br");
 }
 
 #[test]
