@@ -149,6 +149,7 @@ impl World {
                 self.rig.advance(2 * HOUR);
                 // A background fetch would time out at the next step.
                 self.rig.run_until_idle().await;
+                self.rig.settle().await;
                 self.recent.clear();
             }
             Step::Stranger => {

@@ -1,5 +1,7 @@
 //! The short window: a 200 holds the recent posts, and no reader misses the others.
 
+use std::time::Duration;
+
 use crate::rig::{Blog, DAY, FEED, Format, Page, Reader, Rig, SECOND, Setup, VERIFY, Validators, http_date};
 
 const FULL: &str = "/feed?df-full";
@@ -16,10 +18,17 @@ fn long(format: Format) -> Blog {
     blog
 }
 
+/// Lets any background fetch end too, which would time out at the clock's next step.
+async fn wait(rig: &Rig, span: Duration) {
+    rig.advance(span);
+    rig.run_until_idle().await;
+    rig.settle().await;
+}
+
 /// Publishes a post a day.
 async fn daily(rig: &Rig, blog: &mut Blog, days: u32) {
     for _ in 0..days {
-        rig.advance(DAY);
+        wait(rig, DAY).await;
         rig.show(blog.publish(1)).await;
     }
 }
@@ -52,7 +61,7 @@ async fn it_holds_what_arrived_within_its_span_and_moves_only_with_a_new_version
     let rig = Rig::with("window = \"7h\"").serving(&blog).await;
     let first = rig.get(FEED).await;
     assert_eq!(first.full(), [20, 19, 18, 17, 16, 15, 14, 13]);
-    rig.advance(30 * DAY);
+    wait(&rig, 30 * DAY).await;
     assert_eq!(rig.get(FEED).await.text(), first.text());
     // These are dated a year back, but arrive now.
     assert_eq!(rig.show(blog.publish(6)).await.full(), [26, 25, 24, 23, 22, 21]);
@@ -148,7 +157,7 @@ async fn a_burst_past_the_origins_feed_reaches_readers_without_validators() {
     for answer in [rig.show(blog.publish(4)).await, rig.get(FEED).having(first.tag()).await] {
         assert_eq!((answer.full(), answer.header("cache-control")), (vec![28, 27, 26, 25, 24, 23, 22, 21], None));
     }
-    rig.advance(DAY);
+    wait(&rig, DAY).await;
     assert_eq!(rig.get(FEED).await.full(), blog.shown(), "the feed stays longer than the origin's");
     assert_eq!(rig.show(blog.delete(28)).await.full(), [27, 26, 25, 24], "23 is back at the origin");
 }
@@ -162,7 +171,7 @@ async fn a_feed_that_is_always_busier_than_the_window_is_not_made_longer() {
     assert_eq!(rig.get(FEED).await.text(), blog.render());
 
     // Post 13 fills a gap just as the feed calms down, and is no part of the next burst.
-    rig.advance(6 * DAY);
+    wait(&rig, 6 * DAY).await;
     assert_eq!(rig.show(blog.delete(18)).await.full(), [17, 16, 13]);
     assert_eq!(rig.show(blog.publish(1)).await.full(), [19, 17, 16]);
 }
@@ -195,7 +204,7 @@ async fn it_outlasts_a_broken_document() {
     let rig = short().serving(&blog).await;
     let mut reader = Reader::by_tag().without_a_im().subscribed(&rig).await;
     for _ in 0..4 {
-        rig.advance(DAY);
+        wait(&rig, DAY).await;
         // A strict reader refuses these, and keeps their tags.
         rig.update(rewritten(blog.publish(1), "heron", "&nbsp;"));
         reader.poll(&rig).await;
