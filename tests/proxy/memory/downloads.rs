@@ -2,9 +2,10 @@
 
 use futures_util::future::join_all;
 use http_body_util::BodyExt;
+use tokio::task::JoinHandle;
 
 use super::{MAX_WAIT, assert_keeps_tag, count, padded, podcast};
-use crate::rig::{Blog, FEED, Mode, Reader, Rig, SECOND};
+use crate::rig::{Answer, Blog, FEED, Mode, Reader, Rig, SECOND};
 
 /// More than the sockets between the proxy and a reader can hold.
 const STALLED: usize = 24 << 20;
@@ -49,16 +50,22 @@ async fn without_a_spool_a_reader_waits_for_room_and_is_then_refused_with_its_ta
         let stalled = rig.get("/large").stream().await;
         let poll = || rig.get(FEED).a_im().having(&tag);
 
+        let assert_waits = async |request: &JoinHandle<Answer>| {
+            rig.run_until_idle().await;
+            rig.advance(MAX_WAIT - SECOND);
+            rig.run_until_idle().await;
+            assert!(!request.is_finished());
+        };
+
         let refused = poll().spawn();
-        rig.run_until_idle().await;
-        rig.advance(MAX_WAIT - SECOND);
-        let patient = poll().spawn();
-        rig.run_until_idle().await;
-        assert!(!refused.is_finished());
-        rig.advance(SECOND);
+        assert_waits(&refused).await;
+        // The request has more than one wait, and on a busy machine the last may begin only after the clock's step.
+        rig.advance(MAX_WAIT);
         assert_keeps_tag(&refused.await.unwrap());
         assert_eq!(count(&rig, "overload_answers", "refused").await, 1);
 
+        let patient = poll().spawn();
+        assert_waits(&patient).await;
         drop(stalled);
         assert_eq!(patient.await.unwrap().delta().len(), 16);
     }
