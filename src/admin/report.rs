@@ -51,8 +51,10 @@ pub struct Advice {
     pub remedy: String,
     /// Lines to paste into the configuration, where any would help.
     pub config: Option<String>,
-    /// The estimated bytes saved on the wire in 30 days.
+    /// The estimated bytes of HTTP messages saved in 30 days.
     pub saving: u64,
+    /// The same with IP, TCP and TLS, and the connections of polls that are no longer made.
+    pub wire_saving: u64,
     /// What that figure takes for granted.
     pub assumes: String,
 }

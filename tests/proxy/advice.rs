@@ -98,9 +98,12 @@ async fn a_dormant_feed_saves_all_but_a_poll_a_week() {
     let feed = rig.api(&first_feed(&rig).await).await;
     assert_eq!(feed["advice"][0], given);
     // Ten polls in what counts as a day, of which a seventh of one is left.
-    let bodies = Transport::Http.poll(Server::Nginx, 0, feed["sent"].as_u64().unwrap()).bodies;
-    let expected = (10 * Transport::Http.connection(Server::Nginx) + bodies) as f64 * 30.0 * (1.0 - 1.0 / 70.0);
+    let share = 30.0 * (1.0 - 1.0 / 70.0);
+    let expected = feed["sent"].as_f64().unwrap() * share;
     assert!((given["saving"].as_f64().unwrap() - expected).abs() < 2.0, "{given} against {expected}");
+    let bodies = Transport::Http.poll(Server::Nginx, 0, expected as u64).bodies;
+    let on_wire = bodies as f64 + 10.0 * share * Transport::Http.connection(Server::Nginx) as f64;
+    assert!((given["wire_saving"].as_f64().unwrap() - on_wire).abs() < 2.0, "{given} against {on_wire}");
     assert_pasting_ends(&mut rig, &given).await;
     assert_eq!(advice(&rig).await, [] as [Value; 0]);
 }

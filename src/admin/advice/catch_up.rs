@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use indicatif::DecimalBytes;
 
-use super::context::{BODILESS_BYTES, FeedContext};
+use super::context::{BODILESS_BYTES, FeedContext, Saving};
 use super::{Finding, words};
 use crate::config::{CatchUp, Settings};
 use crate::core::codec::{self, Effort};
@@ -56,7 +56,7 @@ pub(super) fn missed_items(feed: &FeedContext<'_>) -> Option<Finding> {
     }
     let (count, bytes) = whole_feeds(feed);
     let item_size = bytes / count.max(1.0) / feed.items.max(1) as f64;
-    let price = DecimalBytes(feed.on_wire(0.0, feed.monthly(missed as f64 * item_size)) as u64);
+    let price = DecimalBytes(feed.saving(0.0, feed.monthly(missed as f64 * item_size)).wire);
     Some(Finding {
         kind: "missed_items",
         finding: format!("Readers without deltas missed {missed} items that scrolled off between their polls"),
@@ -65,7 +65,7 @@ pub(super) fn missed_items(feed: &FeedContext<'_>) -> Option<Finding> {
             days. A cache in front cannot store such a response."
         ),
         keys: "catch_up = \"all\"".to_owned(),
-        saving: 0.0,
+        saving: Saving::default(),
         assumes: "each missed item is of the feed's average size".to_owned(),
     })
 }
@@ -82,7 +82,7 @@ pub(super) fn long_feed(feed: &FeedContext<'_>) -> Option<Finding> {
             only recent posts, and undoing this can bring old ones back as unread."
                 .to_owned(),
         keys: "window = \"7d\"".to_owned(),
-        saving: feed.on_wire(0.0, feed.monthly(bytes * (1.0 - share))),
+        saving: feed.saving(0.0, feed.monthly(bytes * (1.0 - share))),
         assumes: format!("the window stays at {} of the feed's bytes", words::percent(share)),
     })
 }

@@ -172,7 +172,7 @@ pub(super) fn advise(feed: &FeedContext<'_>) -> Option<Finding> {
             churn.idle, churn.steps
         ),
         keys: ignoring(feed, &churn.names),
-        saving: feed.on_wire(0.0, monthly_downloads(feed) * spared),
+        saving: feed.saving(0.0, monthly_downloads(feed) * spared),
         assumes: format!("{} of the changes that readers with validators download become 304s", words::percent(spared)),
     })
 }

@@ -54,6 +54,13 @@ impl ReaderBehaviour {
     }
 }
 
+/// Bytes that are saved: those of HTTP messages, and all on the wire.
+#[derive(Clone, Copy, Default)]
+pub struct Saving {
+    pub http: u64,
+    pub wire: u64,
+}
+
 /// Everything that the rules know about one feed.
 pub struct FeedContext<'a> {
     pub now: Time,
@@ -89,10 +96,11 @@ impl FeedContext<'_> {
         monthly(amount, self.observed())
     }
 
-    /// Gives the wire's bytes for so many whole polls, each on its own connection, and so many bytes of HTTP.
-    pub fn on_wire(&self, polls: f64, bytes: f64) -> f64 {
+    /// Gives the saving of so many bytes of HTTP, and of the connections of so many polls.
+    pub fn saving(&self, polls: f64, http: f64) -> Saving {
         let transport = if self.key.url().0 == "https" { Transport::USUAL } else { Transport::Http };
-        polls * transport.connection(self.server) as f64 + transport.poll(self.server, 0, bytes as u64).bodies as f64
+        let connections = polls * transport.connection(self.server) as f64;
+        Saving { http: http as u64, wire: connections as u64 + transport.poll(self.server, 0, http as u64).bodies }
     }
 
     /// Estimates how many clients poll the feed. A hosted reader counts once, whatever its subscribers.

@@ -20,7 +20,7 @@ pub fn switched_off(feed: &FeedContext<'_>) -> Option<Finding> {
         finding: "Readers ask for deltas, which are switched off".to_owned(),
         remedy: "Switch them on, unless a cache in front puts its own tags in place of the readers'.".to_owned(),
         keys: "deltas = true".to_owned(),
-        saving: feed.on_wire(0.0, saving),
+        saving: feed.saving(0.0, saving),
         assumes,
     })
 }
@@ -34,7 +34,7 @@ pub fn uncompressed(feed: &FeedContext<'_>) -> Option<Finding> {
         finding: format!("Sent uncompressed, though gzip leaves {} of it", words::percent(left)),
         remedy: "Switch compression on, unless something in front compresses already.".to_owned(),
         keys: "compress = true".to_owned(),
-        saving: feed.on_wire(0.0, feed.monthly(bodies.sum()) * (1.0 - left) * taking),
+        saving: feed.saving(0.0, feed.monthly(bodies.sum()) * (1.0 - left) * taking),
         assumes: takers,
     })
 }
@@ -46,7 +46,7 @@ pub fn opaque(feed: &FeedContext<'_>) -> Option<Finding> {
         finding: format!("No deltas, because {}", feed.opaque?),
         remedy: "Mend the feed at the origin; no setting helps. Deltas then start by themselves.".to_owned(),
         keys: String::new(),
-        saving: feed.on_wire(0.0, saving),
+        saving: feed.saving(0.0, saving),
         assumes,
     })
 }

@@ -16,7 +16,7 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use super::report::Advice;
-use context::FeedContext;
+use context::{FeedContext, Saving};
 
 /// What one rule has found.
 struct Finding {
@@ -25,8 +25,8 @@ struct Finding {
     remedy: String,
     /// The keys for an `[[upstream.feed]]` table, one on each line. It is empty if no setting helps.
     keys: String,
-    /// The estimated bytes saved on the wire in 30 days.
-    saving: f64,
+    /// The estimate for 30 days.
+    saving: Saving,
     /// A clause to follow "Assumes that".
     assumes: String,
 }
@@ -35,8 +35,9 @@ impl Finding {
     /// Turns the finding into advice that names no feed. `observed` is how long the traffic was observed.
     fn into_advice(self, config: Option<String>, observed: Duration) -> Advice {
         let Self { kind, finding, remedy, .. } = self;
-        let (saving, assumes) = (self.saving as u64, words::assumption(&self.assumes, observed));
-        Advice { kind, feed: None, address: None, finding, remedy, config, saving, assumes }
+        let Saving { http: saving, wire: wire_saving } = self.saving;
+        let assumes = words::assumption(&self.assumes, observed);
+        Advice { kind, feed: None, address: None, finding, remedy, config, saving, wire_saving, assumes }
     }
 }
 
@@ -63,7 +64,7 @@ fn findings(feed: &FeedContext<'_>) -> impl Iterator<Item = Finding> {
     // A feed that changes at every fetch is reported even before that has cost a reader anything.
     let is_unstable = |kind| feed.instability.is_some() && matches!(kind, "churn" | "changing_ids" | "unstable");
     let is_due_anyway = move |kind| kind == "missed_items" || is_unstable(kind);
-    rules.iter().filter_map(|rule| rule(feed)).filter(move |found| found.saving >= 1.0 || is_due_anyway(found.kind))
+    rules.iter().filter_map(|rule| rule(feed)).filter(move |found| found.saving.http > 0 || is_due_anyway(found.kind))
 }
 
 pub fn for_feed(feed: &FeedContext<'_>) -> Vec<Advice> {

@@ -22,7 +22,8 @@ pub fn inactive(feed: &FeedContext<'_>) -> Option<Finding> {
     let saving = |interval| {
         let polls_left = feed.pollers() * feed.observed().div_duration_f64(interval);
         let (polls, sent) = (feed.row.traffic.requests as f64, feed.row.traffic.sent as f64);
-        feed.monthly(feed.on_wire(polls, sent)) * (1.0 - polls_left / polls.max(1.0)) * obeying
+        let spared = 1.0 - polls_left / polls.max(1.0);
+        feed.saving(feed.monthly(polls) * spared * obeying, feed.monthly(sent) * spared * obeying)
     };
     if silence >= YEAR && settings.dormant_after == Duration::MAX {
         return Some(Finding {
@@ -80,7 +81,7 @@ pub fn wasteful(feed: &FeedContext<'_>) -> Option<Finding> {
         remedy: "Answer 429 to clients that download the unchanged feed again and again. Some readers show that as an error."
             .to_owned(),
         keys: THROTTLE.to_owned(),
-        saving: feed.monthly(feed.on_wire(0.0, bytes - refused * BODILESS_BYTES)),
+        saving: feed.saving(0.0, feed.monthly(bytes - refused * BODILESS_BYTES)),
         assumes: assumes.to_owned(),
     })
 }

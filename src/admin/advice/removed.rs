@@ -36,7 +36,7 @@ pub(super) fn advise(feed: &FeedContext<'_>) -> Option<Finding> {
         finding: "The origin answers 404, but readers still ask for it".to_owned(),
         remedy,
         keys: if feed.shares_path { "" } else { "gone = true" }.to_owned(),
-        saving: feed.monthly(feed.on_wire(polls, polls * BODILESS_BYTES)) * leaving,
+        saving: feed.saving(feed.monthly(polls) * leaving, feed.monthly(polls * BODILESS_BYTES) * leaving),
         assumes: format!("each 404 costs {BODILESS_BYTES} bytes and a connection, and that {assumes}"),
     })
 }

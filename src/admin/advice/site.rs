@@ -39,7 +39,8 @@ pub fn in_common(feeds: &[FeedContext<'_>], config: &Config) -> Vec<Advice> {
                 finding: format!("{} of the costliest feeds at {} {state}", alike.len(), upstream.authority),
                 remedy: format!("One rule covers every feed there, each by its own history. {}", first.remedy),
                 config: Some(snippet::table(UpstreamRef { index, upstream }, "*", &first.keys)),
-                saving: alike.iter().map(|(_, found)| found.saving as u64).sum(),
+                saving: alike.iter().map(|(_, found)| found.saving.http).sum(),
+                wire_saving: alike.iter().map(|(_, found)| found.saving.wire).sum(),
                 assumes: format!("The sum for those feeds alone. {assumption}"),
             });
         }
@@ -78,7 +79,7 @@ pub fn via_cache(lately: &Summary, sign: Option<RelaySign>, feeds: &[FeedContext
             `trusted_proxies`. The lines below spare the one whole feed too, but behind a cache readers would miss items."
             .to_owned(),
         keys: keys.to_owned(),
-        saving: feeds.first().map_or(saving, |feed| feed.on_wire(0.0, saving)),
+        saving: feeds.first()?.saving(0.0, saving),
         assumes,
     };
     (!tables.is_empty()).then(|| found.into_advice(Some(tables.join("\n")), observed))

@@ -22,6 +22,7 @@ pub fn for_feed(feed: &UnsharedFeed, config: &Config) -> Advice {
         remedy: format!("Each request goes to the origin, and no history is kept. {}", cure.advice),
         config: cure.keys.and_then(rule),
         saving: 0,
+        wire_saving: 0,
         assumes: String::new(),
     }
 }

@@ -117,7 +117,7 @@ pub(super) fn advise(feed: &FeedContext<'_>) -> Option<Finding> {
         finding: format!("At every fetch, {part}"),
         remedy,
         keys: id_name.map(|name| churn::ignoring(feed, &[name.to_owned()])).unwrap_or_default(),
-        saving: feed.on_wire(0.0, churn::monthly_downloads(feed) * share),
+        saving: feed.saving(0.0, churn::monthly_downloads(feed) * share),
         assumes: format!("{} of the changes that readers with validators download become 304s", words::percent(share)),
     })
 }

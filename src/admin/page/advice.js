@@ -47,9 +47,9 @@ function snippet(config, key) {
  * @param {Advice} advice
  * @param {boolean} namesFeed
  */
-function card({ kind, feed, address, finding, remedy, config, saving, assumes }, namesFeed) {
+function card({ kind, feed, address, finding, remedy, config, wire_saving, assumes }, namesFeed) {
   const key = `${kind} ${feed}`;
-  const gain = saving > 0 && html("p", { class: "gain" }, "Saves about ", size(saving), " a month");
+  const gain = wire_saving > 0 && html("p", { class: "gain" }, "Saves about ", size(wire_saving), " a month");
   return html(
     "article",
     { class: "card advice" },

@@ -15,7 +15,7 @@
  * @typedef {{version: number, date: number, tag: string, items: number, arrived: number, edited: number,
  *   scrolled_off: number, withdrawn: number, gap: boolean}} Version
  * @typedef {{kind: string, feed: string | null, address: string | null, finding: string, remedy: string,
- *   config: string | null, saving: number, assumes: string}} Advice
+ *   config: string | null, saving: number, wire_saving: number, assumes: string}} Advice
  * @typedef {Feed & {hint: number | null, versions: Version[], advice: Advice[]}} FeedDetail
  * @typedef {{reader: string, requests: number, sent: number, validators: number, etag: number, date: number,
  *   a_im: number, gzip: number, br: number, zstd: number, interval: number | null, obeys_hints: number | null,
