@@ -60,6 +60,8 @@ def behind_proxy(folder: Path, directives: str, settings: str) -> tuple[int, int
         return audience.run(proxy.port, folder / "feed.xml", start, clock.advance)
 
 
+# On a busy machine, strong compression gets no turn, and the real proxy sends more than is predicted.
+@pytest.mark.alone
 @pytest.mark.parametrize("origin", ORIGINS)
 def test_the_prediction_is_within_15_percent(tmp_path: Path, origin: str) -> None:
     folder = tmp_path / "before"

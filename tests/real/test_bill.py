@@ -20,6 +20,8 @@ def post(number: int) -> str:
     return f"<item><guid>{number}</guid><pubDate>{date}</pubDate><description>{text}</description></item>"
 
 
+# On a busy machine, strong compression gets no turn, and the real proxy sends more than is predicted.
+@pytest.mark.alone
 @pytest.mark.parametrize(
     "flags", [[], ["--plain-http"], ["--settings", 'window = "7d"']], ids=["https", "http", "window"]
 )
