@@ -1,9 +1,10 @@
-"""What lets pytest-xdist run the files side by side."""
+"""What lets pytest-xdist run the files side by side, and the fixtures that several files use."""
 
 from collections.abc import Iterator
 from contextlib import nullcontext
 
 import pytest
+from chromium import browser, complaints, page  # noqa: F401
 from namespace import loopback_only
 
 

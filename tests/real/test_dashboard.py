@@ -1,31 +1,20 @@
 """The dashboard in a real Chromium."""
 
 import re
-import shutil
 import socket
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import urlsplit
 from xml.sax.saxutils import escape
 
 import pytest
 import requests
 from harness import BINARY, Proxy, serving
-from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
+from playwright.sync_api import Locator, Page, expect
 
 MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script>'
 PHONE = {"width": 360, "height": 740}
 REFRESH_MS = 15_000
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-def browser() -> Iterator[Browser]:
-    chromium = shutil.which("chromium")
-    assert chromium
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture(scope="module")
@@ -67,27 +56,6 @@ def site(tmp_path: Path) -> Iterator[Site]:
         site = Site(tmp_path, origin.url)
         with site.proxy:
             yield site
-
-
-@pytest.fixture
-def complaints() -> list[str]:
-    return []
-
-
-@pytest.fixture
-def page(browser: Browser, complaints: list[str]) -> Iterator[Page]:
-    """Fails its test on a console error, a dialog, or requests to more than one host."""
-    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
-    page, hosts = context.new_page(), set()
-    page.clock.install()
-    page.on("console", lambda it: complaints.append(it.text) if it.type in ("error", "warning") else None)
-    page.on("pageerror", lambda it: complaints.append(str(it)))
-    page.on("dialog", lambda it: (complaints.append(it.message), it.dismiss()))
-    page.on("request", lambda it: hosts.add(urlsplit(it.url).netloc))
-    yield page
-    context.close()
-    assert complaints == []
-    assert len(hosts) == 1
 
 
 def visit(page: Page, url: str) -> None:
