@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::query::Query;
+use super::readers_get::ReadersGet;
 use super::reply::{Content, Refusal};
 use super::report::{FeedDetail, VersionRow};
 use crate::app::App;
@@ -15,7 +16,6 @@ use crate::stats::report::Feeds;
 use crate::stats::{self, Stats};
 
 const CSV: &str = "text/csv; charset=utf-8";
-const PROMETHEUS: &str = "text/plain; version=0.0.4; charset=utf-8";
 const PAGE: usize = 50;
 const MAX_PAGE: usize = 1000;
 const MAX_CSV_ROWS: usize = 100_000;
@@ -33,10 +33,6 @@ impl<'a> Api<'a> {
     pub fn of(app: &'a App, config: &'a Config) -> Result<Self, Refusal> {
         let stats = app.stats().ok_or_else(|| Refusal::Failed("no statistics are kept".to_owned()))?;
         Ok(Self { engine: &app.engine, config, stats, relay_sign: app.relay_sign(), now: app.engine.clock.now() })
-    }
-
-    pub async fn metrics(self) -> Result<Content, Refusal> {
-        Ok(Content::new(PROMETHEUS, self.stats.metrics().await?))
     }
 
     pub async fn summary(self, query: Query<'_>) -> Result<Content, Refusal> {
@@ -66,6 +62,7 @@ impl<'a> Api<'a> {
             hint: inspected.inspection.hint().map(|hint| hint.as_secs()),
             versions: inspected.inspection.versions.iter().map(VersionRow::from).collect(),
             advice: self.advice_on(&inspected).await?,
+            readers_get: ReadersGet::of(&inspected.inspection, inspected.row.suspended.as_deref(), self.now),
             feed: inspected.row,
         })
     }
@@ -76,10 +73,6 @@ impl<'a> Api<'a> {
 
     pub async fn readers_csv(self) -> Result<Content, Refusal> {
         Ok(Content::new(CSV, stats::readers_csv(&self.stats.readers(self.now).await?)))
-    }
-
-    pub async fn origins(self) -> Result<Content, Refusal> {
-        Content::json(&json!({ "origins": self.stats.origins_in_trouble(self.now).await? }))
     }
 
     pub async fn advice(self) -> Result<Content, Refusal> {

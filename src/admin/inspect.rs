@@ -4,18 +4,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::StatusCode;
 
 use crate::config::Settings;
 use crate::core::codec;
 use crate::core::history::LogHead;
 use crate::core::policy::key::Key;
+use crate::core::policy::status::FetchStatus;
 use crate::core::time::Time;
-use crate::engine::{CachedFeed, Engine, MAX_WAIT};
+use crate::engine::{CachedFeed, Engine, MAX_WAIT, Origin};
 use crate::store::{Revision, StoreError};
 
 /// A feed as it is now. What the store cannot tell is left out.
 pub struct Inspection {
     pub settings: Arc<Settings>,
+    /// It is `None` if the host has left the configuration.
+    pub origin: Option<Arc<Origin>>,
     /// The latest versions, newest first.
     pub versions: Vec<Revision>,
     feed: Option<Arc<CachedFeed>>,
@@ -24,7 +28,8 @@ pub struct Inspection {
 impl Inspection {
     pub async fn of(engine: &Engine, key: Key) -> Self {
         let target = engine.upstreams.target(key);
-        let mut inspection = Self { settings: Arc::clone(&target.settings), versions: Vec::new(), feed: None };
+        let origin = engine.upstreams.config().route(target.key.url().1).map(|_| Arc::clone(&target.origin));
+        let mut inspection = Self { settings: Arc::clone(&target.settings), origin, versions: Vec::new(), feed: None };
         // The second attempt is for a fetch that has brought a new version meanwhile.
         for _ in 0..2 {
             let Some(feed) = engine.cache.load_feed(&target).await else { break };
@@ -45,6 +50,15 @@ impl Inspection {
     /// When a fetch last succeeded.
     pub fn checked(&self) -> Option<Time> {
         Some(self.feed.as_ref()?.status.checked)
+    }
+
+    pub fn status(&self) -> Option<&FetchStatus> {
+        Some(&self.feed.as_ref()?.status)
+    }
+
+    /// The status with which we answer for an origin that gave the last fetch no response.
+    pub fn gateway_error(&self) -> Option<StatusCode> {
+        Some(self.feed.as_ref()?.unreachable.as_ref()?.status())
     }
 
     pub fn hint(&self) -> Option<Duration> {

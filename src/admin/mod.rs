@@ -6,24 +6,31 @@ mod api;
 mod commands;
 mod guard;
 mod inspect;
+mod metrics;
+mod origins;
 mod page;
 mod query;
+mod readers_get;
 mod reply;
 mod report;
+mod server;
+mod status;
 
 use http::request::Parts;
 use http::{Request, Response};
 use hyper::body::Incoming;
 
-use crate::app::App;
 use crate::net::body::Body;
 use api::Api;
 use commands::Command;
 use query::Query;
 use reply::{Content, Refusal};
+pub use server::{Connections, ListenUrl, Server};
 
 enum Endpoint<'a> {
     Health,
+    Readiness,
+    Status,
     Asset(Content),
     Metrics,
     Summary,
@@ -42,6 +49,8 @@ impl<'a> Endpoint<'a> {
     fn of(path: &'a str) -> Option<Self> {
         Some(match path {
             "/healthz" => Self::Health,
+            "/readyz" => Self::Readiness,
+            "/api/status" => Self::Status,
             "/metrics" => Self::Metrics,
             "/api/summary" => Self::Summary,
             "/api/feeds" => Self::Feeds,
@@ -65,14 +74,15 @@ impl<'a> Endpoint<'a> {
     }
 }
 
-pub async fn handle(app: &App, request: Request<Incoming>) -> Response<Body> {
+pub async fn handle(server: Server<'_>, request: Request<Incoming>) -> Response<Body> {
     let (request, body) = request.into_parts();
-    answer(app, &request, body).await.map_or_else(Refusal::into_response, Content::into_response)
+    answer(server, &request, body).await.map_or_else(Refusal::into_response, Content::into_response)
 }
 
-async fn answer(app: &App, request: &Parts, body: Incoming) -> Result<Content, Refusal> {
+async fn answer(server: Server<'_>, request: &Parts, body: Incoming) -> Result<Content, Refusal> {
+    let app = server.app;
     let (route, config) = (Endpoint::of(request.uri.path()), app.config());
-    if !matches!(route, Some(Endpoint::Health)) {
+    if !matches!(route, Some(Endpoint::Health | Endpoint::Readiness)) {
         guard::admit(request, config.admin.token.as_ref())?;
     }
     let route = route.ok_or(Refusal::NoRoute)?;
@@ -84,7 +94,9 @@ async fn answer(app: &App, request: &Parts, body: Incoming) -> Result<Content, R
     match route {
         Endpoint::Health => Ok(Content::new("text/plain; charset=utf-8", "ok\n")),
         Endpoint::Asset(content) => Ok(content),
-        Endpoint::Metrics => api.metrics().await,
+        Endpoint::Readiness => status::readiness(server, query).await,
+        Endpoint::Status => status::status(server).await,
+        Endpoint::Metrics => metrics::metrics(server, api).await,
         Endpoint::Summary => api.summary(query).await,
         Endpoint::Feeds => api.feeds(query).await,
         Endpoint::FeedsCsv => api.feeds_csv(query).await,

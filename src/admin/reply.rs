@@ -67,6 +67,8 @@ pub enum Refusal {
     NoFeed,
     #[error("this path takes only {allowed}")]
     Method { allowed: &'static str },
+    #[error("not ready: {0}")]
+    NotReady(&'static str),
     #[error(transparent)]
     Statistics(#[from] StatsError),
     #[error(transparent)]
@@ -87,7 +89,7 @@ impl Refusal {
             Self::Erase(
                 EraseError::Ambiguous { .. } | EraseError::StillServed(_) | EraseError::InLastDocument { .. },
             ) => StatusCode::CONFLICT,
-            Self::Statistics(_) | Self::Erase(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::NotReady(_) | Self::Statistics(_) | Self::Erase(_) => StatusCode::SERVICE_UNAVAILABLE,
             Self::Failed(_) => StatusCode::INTERNAL_SERVER_ERROR,
         }
     }

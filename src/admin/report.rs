@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::readers_get::ReadersGet;
 use crate::core::history::ChangeSummary;
 use crate::stats::report::FeedRow;
 use crate::store::Revision;
@@ -10,6 +11,7 @@ use crate::store::Revision;
 pub struct FeedDetail {
     #[serde(flatten)]
     pub feed: FeedRow,
+    pub readers_get: ReadersGet,
     /// The interval that readers are told to poll at, in seconds.
     pub hint: Option<u64>,
     /// The latest versions, newest first.

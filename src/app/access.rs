@@ -39,6 +39,7 @@ impl AccessRecord {
             answer.outcome;
         let sample = RequestSample {
             time,
+            status: answer.response.status(),
             outcome: kind,
             no_delta,
             degradation,
@@ -51,7 +52,7 @@ impl AccessRecord {
             hint,
             client,
         };
-        Self { sample, logged: is_logged.then(|| Box::new(RequestFields::of(request, answer.response.status()))) }
+        Self { sample, logged: is_logged.then(|| Box::new(RequestFields::of(request))) }
     }
 }
 

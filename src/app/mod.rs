@@ -3,6 +3,7 @@
 //! The listeners, the admin port and `deltafeed purge` each work through an [`App`].
 
 mod access;
+mod responses;
 mod statistics;
 mod warnings;
 
@@ -13,6 +14,8 @@ use arc_swap::ArcSwapOption;
 use http::Response;
 use http::request::Parts;
 use parking_lot::Mutex;
+pub use responses::Latencies;
+use responses::ResponseMetrics;
 use statistics::StatsListener;
 use warnings::Warnings;
 
@@ -21,12 +24,13 @@ use crate::core::policy::answer::NoDelta;
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::redact;
 use crate::core::policy::relay::RelaySign;
+use crate::core::time::Time;
 use crate::engine::{Engine, Upstreams};
 use crate::jobs::Jobs;
 use crate::logging::access::{AccessLog, AccessLogError};
 use crate::net::body::Body;
 use crate::net::tls::trust::TlsError;
-use crate::proxy::{self, Answer, Peer, Proxy, RequestContext, Route};
+use crate::proxy::{self, Answer, Peer, Proxy, RequestContext, Route, cache_status};
 use crate::runtime::clock::Clock;
 use crate::stats::Stats;
 use crate::store::{self, StoreError};
@@ -51,6 +55,25 @@ pub struct App {
     /// The sign of another server that last cost a reader its delta.
     relay_sign: Mutex<Option<RelaySign>>,
     warnings: Warnings,
+    pub responses: ResponseMetrics,
+    pub started: Time,
+    last_reload: Mutex<Option<Reload>>,
+}
+
+/// An attempt to reload the configuration.
+#[derive(Clone, Debug)]
+pub struct Reload {
+    pub time: Time,
+    /// Why it was refused.
+    pub error: Option<String>,
+}
+
+/// What is noted of a request before it is answered.
+#[derive(Clone, Copy)]
+struct Arrival {
+    /// The clock is read only where there are metrics.
+    time: Option<Time>,
+    wants_cache_status: bool,
 }
 
 impl App {
@@ -64,8 +87,18 @@ impl App {
         statistics.iter().for_each(|listener| engine.listeners.add(listener));
         let jobs = Jobs::start(&engine, statistics.clone().map(|listener| listener as _)).await;
         let proxy = Proxy::new(&engine, jobs.backfill.clone());
-        let (relay_sign, warnings) = (Mutex::default(), Warnings::default());
-        Ok(Arc::new(Self { engine, jobs, proxy, statistics, access_log, relay_sign, warnings }))
+        Ok(Arc::new(Self {
+            started: engine.clock.now(),
+            engine,
+            jobs,
+            proxy,
+            statistics,
+            access_log,
+            relay_sign: Mutex::default(),
+            warnings: Warnings::default(),
+            responses: ResponseMetrics::default(),
+            last_reload: Mutex::default(),
+        }))
     }
 
     pub fn config(&self) -> Arc<Config> {
@@ -83,36 +116,46 @@ impl App {
     /// The caller hands the record to [`App::record`] once the response is written.
     pub async fn handle(
         &self,
-        request: Parts,
+        mut request: Parts,
         body: impl Into<Body>,
         peer: Peer,
     ) -> (Response<Body>, Option<AccessRecord>) {
+        let arrival = self.arrival(&mut request);
         let mut context = {
             let current = self.engine.upstreams.current();
             match Route::of(&request, &current.config) {
                 Ok(route) => RequestContext::new(request, peer, route, &current),
-                Err(why) => return self.finish(proxy::bad_request(&why), &request, peer, None),
+                Err(why) => return self.finish(proxy::bad_request(&why), &request, peer, arrival, None),
             }
         };
         let answer = self.proxy.handle(&mut context, body).await;
-        self.finish(answer, &context.request, peer, Some(&context))
+        self.finish(answer, &context.request, peer, arrival, Some(&context))
     }
 
     /// Like `handle`, for a response that the listener has made itself, such as a redirect to HTTPS.
     pub fn handled_by_listener(
         &self,
-        request: &Parts,
+        mut request: Parts,
         peer: Peer,
         response: Response<Body>,
     ) -> (Response<Body>, Option<AccessRecord>) {
-        self.finish(Answer::new(AnswerKind::Service, response), request, peer, None)
+        let arrival = self.arrival(&mut request);
+        self.finish(Answer::new(AnswerKind::Service, response), &request, peer, arrival, None)
+    }
+
+    fn arrival(&self, request: &mut Parts) -> Arrival {
+        Arrival {
+            time: self.statistics.is_some().then(|| self.engine.clock.now()),
+            wants_cache_status: cache_status::take_request(&mut request.headers),
+        }
     }
 
     fn finish(
         &self,
-        answer: Answer,
+        mut answer: Answer,
         request: &Parts,
         peer: Peer,
+        arrival: Arrival,
         context: Option<&RequestContext>,
     ) -> (Response<Body>, Option<AccessRecord>) {
         if let Some(context) = context {
@@ -135,10 +178,19 @@ impl App {
                 "answer"
             );
         }
+        if arrival.wants_cache_status {
+            cache_status::append(answer.response.headers_mut(), &answer.outcome);
+        }
         let is_logged = self.access_log.load().is_some();
-        let record = (is_logged || self.statistics.is_some())
-            .then(|| AccessRecord::new(&answer, request, peer, context, is_logged, self.engine.clock.now()));
-        (answer.response, record)
+        if !is_logged && self.statistics.is_none() {
+            return (answer.response, None);
+        }
+        let now = self.engine.clock.now();
+        if let Some(arrived) = arrival.time {
+            self.responses.count(&answer, context.map(|context| &*context.origin), now.since(arrived));
+        }
+        let record = AccessRecord::new(&answer, request, peer, context, is_logged, now);
+        (answer.response, Some(record))
     }
 
     /// `sent` counts the head and the body.
@@ -174,6 +226,14 @@ impl App {
             access_log.reopen().await;
         }
         Ok(())
+    }
+
+    pub fn note_reload(&self, error: Option<String>) {
+        *self.last_reload.lock() = Some(Reload { time: self.engine.clock.now(), error });
+    }
+
+    pub fn last_reload(&self) -> Option<Reload> {
+        self.last_reload.lock().clone()
     }
 
     /// Opens the access log anew, after it has been rotated.

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use crate::core::feed::{Document, Item};
 use crate::core::policy::answer::NoDelta;
-use crate::core::policy::unshared::Unshared;
+use crate::core::policy::unshared::{Unshared, is_refusal};
 use crate::engine::{FeedEvent, FeedListener, FetchedFeed, Target};
 use crate::jobs::notices::{ErasableStatistics, ErasedFeeds};
 use crate::runtime::clock::Clock;
@@ -24,7 +24,7 @@ impl StatsListener {
         self.stats.register_feed(FeedReport {
             time: self.clock.now(),
             key: target.key.clone(),
-            origin: origin_of(target),
+            origin: target.origin.upstream.name(),
             title: None,
             baseline: document.map(|feed| feed.baseline).unwrap_or_default(),
             version: 0,
@@ -32,12 +32,9 @@ impl StatsListener {
             whole_only: None,
             trouble: None,
             suspended: Some(format!("{cause}. {}", cause.cure().advice)),
+            is_refused: matches!(cause, Unshared::FetchRefused(status) if is_refusal(status)),
         });
     }
-}
-
-fn origin_of(target: &Target) -> String {
-    format!("{}://{}", target.origin.upstream.scheme, target.origin.upstream.authority)
 }
 
 impl FeedListener for StatsListener {
@@ -53,7 +50,7 @@ impl FeedListener for StatsListener {
         self.stats.register_feed(FeedReport {
             time: self.clock.now(),
             key: feed.key.clone(),
-            origin: origin_of(target),
+            origin: target.origin.upstream.name(),
             title: title.map(str::to_owned),
             baseline: status.baseline,
             version: feed.version.id().map_or(0, |id| id.seq),
@@ -61,6 +58,7 @@ impl FeedListener for StatsListener {
             whole_only: if target.settings.deltas { feed.current.whole_only } else { Some(NoDelta::SwitchedOff) },
             trouble: status.trouble.as_ref().map(|trouble| trouble.cause.clone()),
             suspended: status.suspended.clone(),
+            is_refused: status.suspended.is_some() && status.origin_status.is_some_and(is_refusal),
         });
     }
 }

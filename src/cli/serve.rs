@@ -72,8 +72,10 @@ pub fn run(args: &Args) -> Result<(), CommandError> {
 /// A reload reopens the access log, even if the configuration is refused.
 async fn reload(args: &Args, proxy: &Running) {
     let reloading = async { proxy.reload(configure(args).inspect(warn_of)?).await.map_err(CommandError::work) };
-    let Err(failure) = reloading.await else { return tracing::info!("reloaded the configuration") };
-    tracing::error!("the new configuration is refused, and the old one stays: {}", failure.message());
+    let error = reloading.await.err().map(|failure| failure.message().to_string());
+    proxy.note_reload(error.clone());
+    let Some(error) = error else { return tracing::info!("reloaded the configuration") };
+    tracing::error!("the new configuration is refused, and the old one stays: {error}");
     proxy.reopen_log().await;
 }
 

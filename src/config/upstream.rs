@@ -84,6 +84,19 @@ pub struct Upstream {
 }
 
 impl Upstream {
+    /// Names the origin in the dashboard and the metrics: its URL, or its socket.
+    pub fn name(&self) -> String {
+        match &self.addresses[..] {
+            [socket @ Address::Unix(_)] if self.authority == "localhost" => socket.to_string(),
+            _ => format!("{}://{}", self.scheme, self.authority),
+        }
+    }
+
+    /// Tells upstreams with the same origin apart, by the first of their `hosts`.
+    pub fn site(&self) -> &str {
+        self.hosts.first().map_or("*", String::as_str)
+    }
+
     /// Gives every path these settings.
     pub fn set_settings(&mut self, settings: Settings) {
         self.paths = PathRules::uniform(settings);

@@ -16,10 +16,12 @@ mod error;
 mod events;
 mod feed;
 mod fetcher;
+mod health;
 mod memory;
 mod origin;
 mod refresher;
 mod renderer;
+mod store_health;
 mod target;
 mod unshared;
 mod upstreams;
@@ -34,12 +36,14 @@ pub use events::{FeedEvent, FeedListener, Listeners};
 pub use feed::CachedFeed;
 use fetcher::Parser;
 pub use fetcher::{FetchResult, FetchedFeed, Fetcher, Rejection, Requester, SniffError, SniffedFeed, Sniffer};
+pub use health::{OriginHealth, Outage, ResponseCounts};
 use memory::{IncomingBodies, MemoryBudget};
 pub use memory::{MAX_WAIT, OutgoingBodies, WorkQueue};
 pub use origin::Origin;
 use refresher::{Committer, Revalidator};
 pub use refresher::{Delay, RefreshReason, Refresher, Revalidation};
 pub use renderer::{ItemDelta, RenderRequest, RenderedView, Renderer, Representation, Superset, ViewError, Views};
+pub use store_health::StoreHealth;
 pub use target::Target;
 pub use unshared::{Evidence, UnsharedFeed, UnsharedFeeds};
 pub use upstreams::{Snapshot, Upstreams};
@@ -63,6 +67,7 @@ pub struct Engine {
     pub listeners: Arc<Listeners>,
     pub upstreams: Arc<Upstreams>,
     pub store: Arc<dyn Store>,
+    pub store_health: Arc<StoreHealth>,
     pub memory: MemoryBudget,
     pub work: WorkQueue,
     pub outgoing: Arc<OutgoingBodies>,
@@ -99,6 +104,7 @@ impl Engine {
         let (fetcher, sniffer) = (Arc::new(fetcher), Arc::new(sniffer(memory.sniffed_responses)));
         let committer =
             Committer::new(store.clone(), bodies.clone(), coordinator.clone(), workers.clone(), clock.clone());
+        let store_health = committer.health.clone();
         let revalidator = Revalidator::new(cache.clone(), fetcher.clone(), committer, listeners.clone(), clock.clone());
         let refresher =
             Refresher::new(cache.clone(), revalidator, coordinator.clone(), listeners.clone(), clock.clone());
@@ -116,6 +122,7 @@ impl Engine {
             listeners,
             upstreams,
             store,
+            store_health,
             memory,
             work,
             outgoing: Arc::new(outgoing),

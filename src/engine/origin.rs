@@ -3,15 +3,18 @@
 use std::num::NonZero;
 use std::sync::Arc;
 
+use http::{Request, Response};
 use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use crate::config::Upstream;
+use super::health::{OriginHealth, ResponseCounts};
+use crate::config::{Settings, Upstream};
 use crate::core::http::fields::Fields;
 use crate::core::policy::headers::ResponseHeaders;
+use crate::net::body::Body;
 use crate::net::tls::trust::TlsError;
-use crate::net::upstream::Client;
+use crate::net::upstream::{Client, Failure};
 use crate::runtime::clock::Clock;
 
 /// Background fetches get one in this many of `max_fetches`. The rest is for fetches that readers wait for.
@@ -35,24 +38,41 @@ impl SharedHeaders {
 pub struct Origin {
     pub upstream: Upstream,
     pub client: Client,
+    pub health: Arc<OriginHealth>,
+    pub responses: Arc<ResponseCounts>,
     pub fetches: Semaphore,
     /// Each origin has its own limit, so that one that hangs delays no other's background fetches.
     pub background_fetches: Semaphore,
     /// How many reloads came before this configuration.
     pub generation: u64,
     recent_headers: Mutex<LruCache<Arc<SharedHeaders>, ()>>,
+    clock: Clock,
 }
 
 impl Origin {
-    pub fn new(upstream: &Upstream, clock: Clock, generation: u64) -> Result<Self, TlsError> {
+    /// `earlier` is the same site's origin from before a reload, whose health and counts go on.
+    pub fn new(upstream: &Upstream, earlier: Option<&Self>, clock: Clock, generation: u64) -> Result<Self, TlsError> {
         Ok(Self {
-            client: Client::new(upstream, clock)?,
+            client: Client::new(upstream, clock.clone())?,
+            health: earlier.map(|earlier| Arc::clone(&earlier.health)).unwrap_or_default(),
+            responses: earlier.map(|earlier| Arc::clone(&earlier.responses)).unwrap_or_default(),
             fetches: Semaphore::new(upstream.max_fetches),
             background_fetches: Semaphore::new(upstream.max_fetches.div_ceil(BACKGROUND_SHARE)),
             upstream: upstream.clone(),
             recent_headers: Mutex::new(LruCache::sparse(RECENT_HEADERS)),
             generation,
+            clock,
         })
+    }
+
+    /// Sends a request, and notes what its result says of the origin's health.
+    pub async fn send(&self, request: Request<Body>, settings: &Settings) -> Result<Response<Body>, Failure> {
+        let result = self.client.send(request, settings).await;
+        match &result {
+            Ok(response) => self.health.note_response(response.status(), || self.clock.now()),
+            Err(failure) => self.health.note_failure(failure, self.clock.now()),
+        }
+        result
     }
 
     /// Returns an equal copy that another feed uses, if there is a recent one, and whether there was.

@@ -1,5 +1,6 @@
 //! The configuration in force, and its origins. A reload replaces both; requests under way keep what they have.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use arc_swap::{ArcSwap, Guard};
 
 use super::origin::Origin;
 use super::target::Target;
-use crate::config::{Config, Settings};
+use crate::config::{Config, Settings, Upstream};
 use crate::core::policy::key::Key;
 use crate::net::tls::trust::TlsError;
 use crate::runtime::clock::Clock;
@@ -20,8 +21,12 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    fn new(config: Config, clock: &Clock, generation: u64) -> Result<Self, TlsError> {
-        let origin = |upstream| Origin::new(upstream, clock.clone(), generation).map(Arc::new);
+    fn new(config: Config, earlier: &[Arc<Origin>], clock: &Clock, generation: u64) -> Result<Self, TlsError> {
+        let by_site: HashMap<_, _> = earlier.iter().map(|origin| (origin.upstream.site(), &**origin)).collect();
+        let origin = |upstream: &Upstream| {
+            let earlier = by_site.get(upstream.site()).filter(|earlier| earlier.upstream.name() == upstream.name());
+            Origin::new(upstream, earlier.copied(), clock.clone(), generation).map(Arc::new)
+        };
         let origins = config.upstreams.iter().map(origin).collect::<Result<_, _>>()?;
         Ok(Self { origins, config: Arc::new(config), generation })
     }
@@ -31,7 +36,7 @@ pub struct Upstreams(ArcSwap<Snapshot>);
 
 impl Upstreams {
     pub fn new(config: Config, clock: &Clock) -> Result<Self, TlsError> {
-        Ok(Self(ArcSwap::from_pointee(Snapshot::new(config, clock, 0)?)))
+        Ok(Self(ArcSwap::from_pointee(Snapshot::new(config, &[], clock, 0)?)))
     }
 
     pub fn current(&self) -> Guard<Arc<Snapshot>> {
@@ -44,7 +49,8 @@ impl Upstreams {
 
     /// Builds what `replace` takes. The two are apart so that a reload can fail without changing anything.
     pub fn prepare(&self, config: Config, clock: &Clock) -> Result<Snapshot, TlsError> {
-        Snapshot::new(config, clock, self.current().generation + 1)
+        let current = self.current();
+        Snapshot::new(config, &current.origins, clock, current.generation + 1)
     }
 
     pub fn replace(&self, next: Snapshot) {

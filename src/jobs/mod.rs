@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | [`Poller`] | at a tick | fetches feeds between their readers' polls |
 //! | [`Refetcher`] | at a tick | fetches a purged site's feeds for the sake of their hub |
+//! | [`Recheck`] | at a tick | finds out when an unreachable origin is back |
 //! | [`Sweeper`] | at a tick | expires old history, and holds the store to `max_size` |
 //! | [`NoticeWatcher`] | at a tick | applies the purges and erasures that processes announce through the store |
 //! | [`Backfill`] | after a fetch | fills the archive from the origin's older pages |
@@ -14,6 +15,7 @@ pub mod backfill;
 pub mod erase;
 pub mod notices;
 pub mod poller;
+mod recheck;
 pub mod refetcher;
 pub mod sweeper;
 pub mod websub;
@@ -24,6 +26,7 @@ use backfill::Backfill;
 use erase::Eraser;
 use notices::{ErasableStatistics, NoticeWatcher};
 use poller::Poller;
+use recheck::Recheck;
 use refetcher::Refetcher;
 use sweeper::Sweeper;
 use websub::WebSub;
@@ -36,6 +39,8 @@ pub struct Jobs {
     pub eraser: Arc<Eraser>,
     notices: Arc<NoticeWatcher>,
     poller: Arc<Poller>,
+    /// Only the admin port shows an origin's health.
+    recheck: Option<tokio::sync::Mutex<Recheck>>,
     refetcher: Arc<Refetcher>,
     sweeper: tokio::sync::Mutex<Sweeper>,
     websub: Arc<WebSub>,
@@ -46,6 +51,7 @@ impl Jobs {
         let (websub, backfill) = (Arc::new(WebSub::new(engine.clock.clone())), Arc::new(Backfill::new(engine)));
         engine.listeners.add(&websub);
         engine.listeners.add(&backfill);
+        let recheck = statistics.is_some().then(|| Recheck::new(engine).into());
         let notices = Arc::new(NoticeWatcher::new(engine, backfill.clone(), statistics));
         notices.tick().await;
         // Purges from before the start are old news, and would have every site fetched at once.
@@ -57,6 +63,7 @@ impl Jobs {
             sweeper: Sweeper::new(engine).into(),
             backfill,
             notices,
+            recheck,
             websub,
         }
     }
@@ -75,6 +82,9 @@ impl Jobs {
         }
         for mut refetch in refetches {
             refetch.wait().await;
+        }
+        if let Some(mut recheck) = self.recheck.as_ref().and_then(|recheck| recheck.try_lock().ok()) {
+            recheck.tick().await;
         }
     }
 

@@ -1,18 +1,20 @@
 //! The access log: a line for each answer, with its outcome and the reason for it.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 use std::io;
 use std::net::IpAddr;
 
 use http::header::{HOST, REFERER};
 use http::request::Parts;
-use http::{HeaderValue, Method, StatusCode, Version};
+use http::{HeaderValue, Method, Version};
 use ipnet::IpNet;
 use serde_json::json;
 
 use super::writer::LogWriter;
 use crate::config::{Addresses, Log, LogFormat};
 use crate::core::policy::answer::NoDelta;
+use crate::core::policy::degradation::Degradation;
 use crate::core::policy::redact;
 use crate::stats::RequestSample;
 
@@ -33,11 +35,10 @@ pub struct RequestFields {
     host: Option<String>,
     target: String,
     referer: Option<String>,
-    status: StatusCode,
 }
 
 impl RequestFields {
-    pub fn of(request: &Parts, status: StatusCode) -> Self {
+    pub fn of(request: &Parts) -> Self {
         let target = request.uri.path_and_query().map_or("", |target| target.as_str());
         let named = request.uri.host().map(|host| field(host.as_bytes()));
         Self {
@@ -46,7 +47,6 @@ impl RequestFields {
             host: named.or_else(|| request.headers.get(HOST).map(header)),
             target: redact::target(&field(target.as_bytes())),
             referer: request.headers.get(REFERER).map(|referer| redact::target(&header(referer))),
-            status,
         }
     }
 }
@@ -78,11 +78,12 @@ impl AccessLog {
     }
 
     pub fn write(&self, fields: &RequestFields, sample: &RequestSample, body: u64) {
-        let RequestFields { method, version, host, target, referer, status } = fields;
+        let RequestFields { method, version, host, target, referer } = fields;
         let (address, agent) = (self.anonymized(sample.client.address), sample.client.agent.as_ref().map(header));
         let time = jiff::Timestamp::from_millisecond(sample.time.0).unwrap_or_default();
-        let (status, outcome) = (status.as_u16(), sample.outcome.name());
+        let (status, outcome) = (sample.status.as_u16(), sample.outcome.name());
         let reason = if sample.would_throttle { Some("would_throttle") } else { sample.no_delta.map(NoDelta::name) };
+        let stale = sample.degradation.filter(|cause| cause.is_stale()).map(Degradation::name);
         let mut line = match self.format {
             LogFormat::Combined => format!(
                 "{} - - [{}] \"{method} {} {version:?}\" {status} {body} \"{}\" \"{}\" \"{}\" {outcome} {}",
@@ -93,12 +94,12 @@ impl AccessLog {
                 escaped(referer.as_ref()),
                 escaped(agent.as_ref()),
                 escaped(host.as_ref()),
-                reason.unwrap_or("-"),
+                last_field(reason, stale.is_some()),
             ),
             LogFormat::Json => json!({
                 "time": time.to_string(), "address": address, "method": method.as_str(), "host": host, "target": target,
                 "protocol": format!("{version:?}"), "status": status, "sent": sample.sent, "body": body,
-                "referer": referer, "agent": agent, "outcome": outcome, "reason": reason,
+                "referer": referer, "agent": agent, "outcome": outcome, "reason": reason, "stale": stale,
             })
             .to_string(),
         };
@@ -112,6 +113,15 @@ impl AccessLog {
             Addresses::Network => Some(IpNet::new(address, if address.is_ipv4() { 24 } else { 48 }).ok()?.network()),
             Addresses::Full => Some(address),
         }
+    }
+}
+
+/// The mark of a stale answer is no field of its own, because scripts count the fields from the end of the line.
+fn last_field(reason: Option<&'static str>, is_stale: bool) -> Cow<'static, str> {
+    match (reason, is_stale) {
+        (Some(reason), true) => format!("{reason},stale").into(),
+        (None, true) => "stale".into(),
+        (reason, false) => reason.unwrap_or("-").into(),
     }
 }
 

@@ -7,7 +7,7 @@ use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};
 
 use super::context::{BadRequest, RequestContext};
-use super::outcome::Answer;
+use super::outcome::{Answer, OriginStatus};
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::degradation::Degradation;
 use crate::core::policy::redact;
@@ -65,7 +65,9 @@ pub fn looped(context: &RequestContext) -> Answer {
 }
 
 pub fn origin_failure(context: &RequestContext, failure: &Failure) -> Answer {
-    gateway_error(context, failure.status(), &failure.to_string())
+    let mut answer = gateway_error(context, failure.status(), &failure.to_string());
+    answer.outcome.origin_status = Some(OriginStatus::NoResponse);
+    answer
 }
 
 /// The cause goes to the log, and not to the client.

@@ -6,7 +6,7 @@ use http::{Method, StatusCode};
 
 use super::context::RequestContext;
 use super::error;
-use super::outcome::{Answer, Attempt, CacheStatus, PassReason, StaleReason};
+use super::outcome::{Answer, Attempt, CacheStatus, OriginStatus, PassReason, StaleReason};
 use super::reply::{Reply, Resource};
 use super::view::ViewHandler;
 use crate::config::Throttle;
@@ -146,6 +146,11 @@ impl HitHandler {
             _ => None,
         });
         (outcome.cache, outcome.feed, outcome.baseline) = (status, Some(feed.id), Some(feed.status.baseline));
+        outcome.origin_status = match feed.status.origin_status {
+            None if is_failing => Some(OriginStatus::NoResponse),
+            status => status.map(OriginStatus::Responded),
+        };
+        outcome.ttl = (outcome.kind != AnswerKind::Error).then(|| feed.status.ttl(&context.settings, now));
         outcome.lost_304 = matches!(outcome.kind, AnswerKind::Whole | AnswerKind::Delta)
             && feed.status.validation.is_named_by(&context.request.headers, &context.conditions);
         Attempt::Answered(Answer { response, outcome })

@@ -120,6 +120,9 @@ impl MissHandler {
                 if response.status() == StatusCode::NOT_FOUND {
                     self.not_found.suspect(&miss.key, miss.is_suspended);
                 }
+                if response.status() == StatusCode::FORBIDDEN && looks_like_poll(context, &miss.key) {
+                    context.origin.health.note_forbidden_poll(now);
+                }
                 if relay.has_document(&response) {
                     self.on_document(&miss, response, relay).await
                 } else {

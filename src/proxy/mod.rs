@@ -10,6 +10,7 @@
 //! | A purge | `purge` |
 //! | For a feed that has ended or moved | `redirect` |
 
+pub mod cache_status;
 mod compression;
 mod context;
 mod error;
@@ -36,8 +37,8 @@ use hit::HitHandler;
 use lookup::StoreLookup;
 pub use min_rate::MinRate;
 use miss::MissHandler;
-pub use outcome::{Answer, Outcome};
-use outcome::{Attempt, CacheStatus, PassReason};
+pub use outcome::{Answer, CacheStatus, Outcome};
+use outcome::{Attempt, PassReason};
 use pass::Downloads;
 pub use pass::EarlyHints;
 use private::PrivateHandler;

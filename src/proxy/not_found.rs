@@ -69,6 +69,7 @@ impl NotFoundCache {
             let Some(Ok(true)) = self.clock.within(settings.stale_wait, check.result()).await else { return None };
         }
         let mut answer = error::text(AnswerKind::NotFound, StatusCode::NOT_FOUND, "There is no feed here.");
+        answer = answer.after_origin_status(StatusCode::NOT_FOUND);
         answer.outcome.feed = Some(key.id());
         Some(answer.with_status(if is_fresh { CacheStatus::Hit } else { CacheStatus::Revalidated }))
     }

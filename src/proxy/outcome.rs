@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use http::Response;
+use http::{Response, StatusCode};
 
 use crate::core::policy::answer::NoDelta;
 use crate::core::policy::answer_kind::AnswerKind;
@@ -60,7 +60,38 @@ pub enum PassReason {
     Contended,
 }
 
+impl PassReason {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Bypass => "bypass",
+            Self::Method => "method",
+            Self::Private => "private",
+            Self::NotFeed => "not_feed",
+            Self::TooLarge => "too_large",
+            Self::Unshareable => "unshared",
+            Self::NotAdmitted => "not_admitted",
+            Self::Unavailable => "no_usable_version",
+            Self::Error => "internal_error",
+            Self::Contended => "contended",
+        }
+    }
+}
+
 impl CacheStatus {
+    /// The names in the metrics, by `index`.
+    pub const NAMES: [&str; 6] = ["hit", "revalidated", "stale", "miss", "pass", "synthetic"];
+
+    pub fn index(self) -> usize {
+        match self {
+            Self::Hit => 0,
+            Self::Revalidated => 1,
+            Self::Stale(_) => 2,
+            Self::Miss => 3,
+            Self::Pass(_) => 4,
+            Self::Synthetic => 5,
+        }
+    }
+
     /// Whether the request itself went to the origin.
     pub fn is_forwarded(self) -> bool {
         matches!(self, Self::Miss | Self::Pass(_))
@@ -80,9 +111,19 @@ impl fmt::Display for CacheStatus {
     }
 }
 
+/// What the origin said to the request, or else to the last fetch of its feed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OriginStatus {
+    Responded(u16),
+    NoResponse,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Outcome {
     pub cache: CacheStatus,
+    pub origin_status: Option<OriginStatus>,
+    /// The seconds for which the cached feed stays fresh. They are negative once it is stale.
+    pub ttl: Option<i32>,
     pub kind: AnswerKind,
     /// Why the reader got a whole feed.
     pub no_delta: Option<NoDelta>,
@@ -100,6 +141,12 @@ pub struct Outcome {
     pub missed_items: u64,
 }
 
+impl Outcome {
+    pub fn is_stale(&self) -> bool {
+        self.degradation.is_some_and(Degradation::is_stale)
+    }
+}
+
 /// A response, and how it came about.
 pub struct Answer {
     pub response: Response<Body>,
@@ -112,6 +159,8 @@ impl Answer {
         let cache = CacheStatus::Synthetic;
         let outcome = Outcome {
             cache,
+            origin_status: None,
+            ttl: None,
             kind,
             no_delta: None,
             degradation: None,
@@ -127,6 +176,11 @@ impl Answer {
 
     pub fn with_status(mut self, cache: CacheStatus) -> Self {
         self.outcome.cache = cache;
+        self
+    }
+
+    pub fn after_origin_status(mut self, status: StatusCode) -> Self {
+        self.outcome.origin_status = Some(OriginStatus::Responded(status.as_u16()));
         self
     }
 

@@ -92,17 +92,15 @@ impl Relay<'_> {
     }
 
     pub fn finish(self, mut response: Response<Body>) -> Answer {
-        let (context, settings) = (self.context, &self.context.settings);
+        let (context, settings, status) = (self.context, &self.context.settings, response.status());
         if let Some(relocation) = response.extensions().get::<Relocation>().filter(|_| settings.xml_redirects) {
             let mut redirect = redirect::announce(relocation, RedirectForm::Http);
             // The origin may send this redirect only to this client.
             headers::make_private(redirect.response.headers_mut());
-            return redirect;
+            return redirect.after_origin_status(status);
         }
         redirect::rewrite(context, &mut response);
-        if self.mode != Forward::Verbatim
-            && (response.status().is_client_error() || response.status().is_server_error())
-        {
+        if self.mode != Forward::Verbatim && (status.is_client_error() || status.is_server_error()) {
             // A feed reader would store an error page's validators.
             response.headers_mut().remove(ETAG);
             response.headers_mut().remove(LAST_MODIFIED);
@@ -113,7 +111,7 @@ impl Relay<'_> {
                 || privacy::of_answer(response.headers(), false).is_some()
         };
         let allowed = settings.compress && !settings.bypass && (settings.compress_private || !is_private());
-        Answer::new(AnswerKind::Passed, self.compression.plan(response, allowed))
+        Answer::new(AnswerKind::Passed, self.compression.plan(response, allowed)).after_origin_status(status)
     }
 }
 
@@ -166,7 +164,7 @@ fn upstream_request(context: &RequestContext, mode: Forward, body: Body) -> (Req
 /// Forwards a request that has no body, and leaves the response to the caller.
 pub async fn forward(context: &RequestContext, mode: Forward) -> Result<(Response<Body>, Relay<'_>), Failure> {
     let (request, relay) = upstream_request(context, mode, Body::empty());
-    Ok((context.origin.client.send(request, &context.settings).await?, relay))
+    Ok((context.origin.send(request, &context.settings).await?, relay))
 }
 
 /// Passes a request for a feed that the cache cannot serve just now.
@@ -191,7 +189,7 @@ pub async fn with_body(context: &mut RequestContext, body: Body, reader_timeout:
         hops::extend(request.headers_mut(), CONNECTION, "upgrade");
         request.headers_mut().insert(UPGRADE, protocol.clone());
     }
-    let mut response = match context.origin.client.send(request, &context.settings).await {
+    let mut response = match context.origin.send(request, &context.settings).await {
         Ok(response) => response,
         Err(_) if was_slow.is_some_and(|was_slow| was_slow.load(Relaxed)) => {
             return error::gateway_error(context, StatusCode::REQUEST_TIMEOUT, "the upload is too slow");

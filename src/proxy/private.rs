@@ -161,7 +161,9 @@ impl PrivateHandler {
             Some(named) => {
                 let headers = &response_headers(context, response.into_parts().0.headers, named.variant.is_some());
                 let current = CurrentVersion { tag: named.tag, date: None, whole_only: None, short_feed: None };
-                Reply { context, headers, current, resource: Resource::Private, now: self.clock.now() }.not_modified()
+                Reply { context, headers, current, resource: Resource::Private, now: self.clock.now() }
+                    .not_modified()
+                    .after_origin_status(StatusCode::NOT_MODIFIED)
             }
             None => relay.finish(response),
         };
@@ -213,7 +215,7 @@ impl PrivateHandler {
             answer.response.headers_mut().insert(LAST_MODIFIED, date.clone());
         }
         self.report(context, &mut answer, cause, Evidence::Document(&feed));
-        answer
+        answer.after_origin_status(StatusCode::OK)
     }
 
     /// Makes a 304, a delta or the whole feed, by what the reader's tag stands for.

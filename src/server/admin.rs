@@ -11,9 +11,9 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
+use super::ServerState;
 use super::tcp::LazyStream;
 use crate::admin;
-use crate::app::App;
 
 pub const MAX_CONNECTIONS: usize = 64;
 /// The time allowed for the head of a request, which also limits an idle connection.
@@ -23,10 +23,11 @@ const BUFFER: usize = 32 << 10;
 /// A connection takes requests for this long, and has as long again for its last response, even if nobody reads that.
 const LIFETIME: Duration = Duration::from_secs(60);
 
-pub async fn serve(stream: LazyStream, app: Arc<App>, mut stopping: watch::Receiver<()>) {
+pub async fn serve(stream: LazyStream, state: Arc<ServerState>, mut stopping: watch::Receiver<()>) {
     let Ok(stream) = stream.into_stream() else { return };
-    let app = &*app;
-    let service = service_fn(move |request| async move { Ok::<_, Infallible>(admin::handle(app, request).await) });
+    let state = &*state;
+    let service =
+        service_fn(move |request| async move { Ok::<_, Infallible>(admin::handle(state.for_admin(), request).await) });
     let mut connection = pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())

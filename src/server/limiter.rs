@@ -1,7 +1,7 @@
 //! The limit on readers' connections. At the limit, a new connection evicts an idle one.
 
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -24,8 +24,9 @@ pub struct ConnectionLimiter {
     /// Wakes the oldest connection that has not been asked to close.
     evict: Notify,
     released: Notify,
-    refused: AtomicUsize,
-    reported: Mutex<Time>,
+    refused: AtomicU64,
+    /// When refusals were last logged, and how many there had been by then.
+    reported: Mutex<(Time, u64)>,
 }
 
 /// One unit of a bounded counter, which is given back on drop.
@@ -110,10 +111,23 @@ impl ConnectionLimiter {
     /// `limit` names the limit that is in force.
     pub fn log_refusals(&self, now: Time, limit: &str) {
         let mut reported = self.reported.lock();
-        if self.refused.load(SeqCst) > 0 && !now.is_within(MINUTE, *reported) {
-            *reported = now;
-            tracing::warn!("refused {} connections over {limit}", self.refused.swap(0, SeqCst));
+        let ((logged, earlier), refused) = (*reported, self.refused());
+        if refused > earlier && !now.is_within(MINUTE, logged) {
+            *reported = (now, refused);
+            tracing::warn!("refused {} connections over {limit}", refused - earlier);
         }
+    }
+
+    pub fn open(&self) -> usize {
+        self.open.load(SeqCst)
+    }
+
+    pub fn refused(&self) -> u64 {
+        self.refused.load(SeqCst)
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.is_closing.load(SeqCst)
     }
 
     fn has_waiters(&self) -> bool {

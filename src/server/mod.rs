@@ -32,6 +32,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::task::{JoinHandle, JoinSet};
 
+use crate::admin::ListenUrl;
 use crate::app::{App, SetupError};
 use crate::config::Config;
 use crate::net::open_files::FileShares;
@@ -122,7 +123,11 @@ pub async fn start_as(
         certificates.zip(tls_address).map(|(certificates, address)| Https { certificates, port: address.port() });
     let shares = FileShares::of_this_process();
     let client_sockets = Arc::new(Semaphore::new(shares.accepted));
-    let state = Arc::new(ServerState { app, clock, limiter: <_>::default(), capacity: shares.connections, https });
+    let public = ports.iter().filter(|port| port.role != Role::Admin);
+    let listening =
+        public.map(|port| ListenUrl { is_secure: port.role == Role::Secure, address: port.address }).collect();
+    let state =
+        Arc::new(ServerState { app, clock, limiter: <_>::default(), capacity: shares.connections, https, listening });
     let (mut background, (tick_requests, requested)) = (JoinSet::new(), mpsc::unbounded_channel());
     background.spawn(background::run(Arc::clone(&state), mode, requested));
     let (serving, stopping) = watch::channel(());
@@ -130,7 +135,7 @@ pub async fn start_as(
         let (shared, state, stopping) = (Arc::clone(&state), Arc::clone(&state), stopping.clone());
         if role == Role::Admin {
             let (ending, runtimes) = (stopping.clone(), vec![Handle::current()]);
-            let serve = move |stream, _| admin::serve(stream, Arc::clone(&shared.app), ending.clone());
+            let serve = move |stream, _| admin::serve(stream, Arc::clone(&shared), ending.clone());
             let sockets = Arc::new(Semaphore::new(admin::MAX_CONNECTIONS));
             return tokio::spawn(accept(listener, sockets, state, stopping, runtimes, serve));
         }
@@ -185,6 +190,11 @@ impl Running {
             tracing::warn!("these take a restart, and stay as they were: {}", fixed.join(", "));
         }
         Ok(())
+    }
+
+    /// Keeps the result of a reload for the dashboard and the metrics.
+    pub fn note_reload(&self, error: Option<String>) {
+        self.state.app.note_reload(error);
     }
 
     pub async fn reopen_log(&self) {

@@ -8,6 +8,7 @@ use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 
 use super::limiter::ConnectionLimiter;
+use crate::admin::{self, Connections, ListenUrl};
 use crate::app::{AccessRecord, App};
 use crate::config::{Config, bare_host};
 use crate::core::http::hops;
@@ -24,6 +25,7 @@ pub struct ServerState {
     /// The number of connections that the limit on open files allows.
     pub capacity: usize,
     pub https: Option<Https>,
+    pub listening: Vec<ListenUrl>,
 }
 
 pub struct Https {
@@ -40,8 +42,19 @@ impl ServerState {
         let (head, body) = request.into_parts();
         let https = self.https.as_ref().filter(|_| !peer.secure);
         match https.and_then(|https| https.intercept(&head, peer, &self.app.config())) {
-            Some(answer) => self.app.handled_by_listener(&head, peer, answer),
+            Some(answer) => self.app.handled_by_listener(head, peer, answer),
             None => self.app.handle(head, body, peer).await,
+        }
+    }
+
+    pub fn for_admin(&self) -> admin::Server<'_> {
+        let limit = self.capacity.min(self.app.config().limits.connections);
+        admin::Server {
+            app: &self.app,
+            certificates: self.https.as_ref().map(|https| &*https.certificates),
+            listening: &self.listening,
+            connections: Connections { open: self.limiter.open(), limit, refused: self.limiter.refused() },
+            is_stopping: self.limiter.is_closing(),
         }
     }
 

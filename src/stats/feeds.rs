@@ -1,6 +1,5 @@
 //! The table of registered feeds. Memory holds what ranks them and what is not yet flushed; the rest is in the file.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use ahash::AHashMap;
@@ -9,8 +8,10 @@ use super::FeedReport;
 use super::aggregates::AnonymousSample;
 use super::counts::Merge;
 use super::distinct::DistinctCounter;
-use super::report::{FeedRow, OriginRow};
+use super::report::FeedRow;
+use super::trouble::FeedTrouble;
 use super::usage::{self, Cost, Usage};
+use crate::core::http::host::bare_host;
 use crate::core::policy::key::{FeedId, Key};
 use crate::core::time::Time;
 
@@ -32,6 +33,7 @@ pub struct FeedMetadata {
     pub last_post: Time,
     pub whole_only: Option<String>,
     pub trouble: Option<String>,
+    /// Since when fetches have failed, or else have been refused.
     pub trouble_since: Option<Time>,
     pub suspended: Option<String>,
 }
@@ -50,7 +52,7 @@ impl FeedMetadata {
             last_post: report.last_post,
             whole_only: report.whole_only.map(|reason| reason.to_string()),
             trouble: cut(&report.trouble),
-            trouble_since: report.trouble.as_ref().map(|_| report.time),
+            trouble_since: (report.trouble.is_some() || report.is_refused).then_some(report.time),
             suspended: cut(&report.suspended),
         }
     }
@@ -97,8 +99,8 @@ impl FeedMetadata {
 struct FeedEntry {
     /// The day of the last request or report. `clients` counts that day's clients.
     day: i32,
-    /// The origin's number in `FeedTable::origins`.
-    origin: u32,
+    /// The host's number in `FeedTable::hosts`.
+    host: u32,
     saved_cost: Cost,
     clients: DistinctCounter,
     unsaved: Option<Box<Usage>>,
@@ -116,8 +118,8 @@ impl FeedEntry {
 #[derive(Default)]
 pub struct FeedTable {
     feeds: AHashMap<FeedId, FeedEntry>,
-    origins: AHashMap<String, u32>,
-    trouble_since: AHashMap<FeedId, Time>,
+    hosts: AHashMap<String, u32>,
+    pub troubles: AHashMap<FeedId, FeedTrouble>,
     /// The metadata that is not yet flushed.
     pub unsaved_metadata: AHashMap<FeedId, FeedMetadata>,
     /// The feeds with unsaved usage. They are saved in the file's own order, which dirties fewer pages.
@@ -130,40 +132,42 @@ impl FeedTable {
         self.feeds.len() as u64
     }
 
-    pub fn in_trouble(&self) -> u64 {
-        self.trouble_since.len() as u64
-    }
-
     pub fn has(&self, id: FeedId) -> bool {
         self.feeds.contains_key(&id)
     }
 
     /// Adds a feed that was read from the file, unless it is in the table already.
-    pub fn restore(&mut self, id: FeedId, origin: &str, day: i32, trouble_since: Option<Time>) {
+    pub fn restore(&mut self, id: FeedId, key: &Key, day: i32, trouble: Option<FeedTrouble>) {
         if !self.has(id) {
-            let origin = self.number_of(origin);
-            self.feeds.insert(id, FeedEntry { day, origin, ..FeedEntry::default() });
-            self.trouble_since.extend(trouble_since.map(|since| (id, since)));
+            let host = self.host_number(key);
+            self.feeds.insert(id, FeedEntry { day, host, ..FeedEntry::default() });
+            self.troubles.extend(trouble.map(|trouble| (id, trouble)));
         }
     }
 
-    fn number_of(&mut self, origin: &str) -> u32 {
-        let next = self.origins.len() as u32;
-        self.origins.get(origin).copied().unwrap_or_else(|| *self.origins.entry(origin.to_owned()).or_insert(next))
+    fn host_number(&mut self, key: &Key) -> u32 {
+        let (host, next) = (bare_host(key.url().1), self.hosts.len() as u32);
+        self.hosts.get(host).copied().unwrap_or_else(|| *self.hosts.entry(host.to_owned()).or_insert(next))
+    }
+
+    pub fn by_host(&self) -> Vec<(String, u64)> {
+        let mut counts = vec![0; self.hosts.len()];
+        self.feeds.values().for_each(|feed| counts[feed.host as usize] += 1);
+        self.hosts.iter().map(|(host, number)| (host.clone(), counts[*number as usize])).collect()
     }
 
     pub fn register(&mut self, id: FeedId, mut metadata: FeedMetadata) {
         if self.feeds.len() >= MAX_FEEDS && !self.has(id) {
             return;
         }
-        let origin = self.number_of(&metadata.origin);
+        let host = self.host_number(&metadata.key);
         let feed = self.feeds.entry(id).or_default();
-        feed.origin = origin;
+        feed.host = host;
         feed.touch(metadata.day);
-        match &mut metadata.trouble_since {
-            Some(since) => *since = *self.trouble_since.entry(id).or_insert(*since),
-            None => drop(self.trouble_since.remove(&id)),
+        if let (Some(since), Some(earlier)) = (&mut metadata.trouble_since, self.troubles.remove(&id)) {
+            *since = earlier.since;
         }
+        self.troubles.extend(FeedTrouble::of(&metadata).map(|trouble| (id, trouble)));
         let metadata = metadata.after(self.unsaved_metadata.remove(&id));
         self.unsaved_metadata.insert(id, metadata);
     }
@@ -223,26 +227,6 @@ impl FeedTable {
         }
     }
 
-    /// Lists the origins with failing feeds, those with the most first. Each comes with these feeds, the oldest
-    /// failure first, from which the caller fills in `examples`.
-    pub fn failing_origins(&self, now: Time) -> Vec<(OriginRow, Vec<(Time, FeedId)>)> {
-        let mut by_number = vec![(0, Vec::new()); self.origins.len()];
-        for (id, feed) in &self.feeds {
-            let (feeds, failing) = &mut by_number[feed.origin as usize];
-            *feeds += 1;
-            failing.extend(self.trouble_since.get(id).map(|&since| (since, *id)));
-        }
-        let mut origins: Vec<_> = self.origins.iter().collect();
-        origins.sort_by_key(|&(_, &number)| (Reverse(by_number[number as usize].1.len()), number));
-        let row = |(origin, &number): (&String, &u32)| {
-            let (feeds, mut failing) = std::mem::take(&mut by_number[number as usize]);
-            failing.sort_unstable();
-            let (since, in_trouble) = (now.min(failing.first()?.0).seconds(), failing.len() as u64);
-            Some((OriginRow { origin: origin.clone(), feeds, in_trouble, since, examples: Vec::new() }, failing))
-        };
-        origins.into_iter().filter_map(row).collect()
-    }
-
     pub fn expired(&self, now: Time) -> Vec<FeedId> {
         let oldest = usage::day(now).saturating_sub(KEPT_DAYS);
         self.feeds.iter().filter(|(_, feed)| feed.day < oldest).map(|(id, _)| *id).collect()
@@ -250,7 +234,7 @@ impl FeedTable {
 
     pub fn remove(&mut self, id: FeedId) {
         self.feeds.remove(&id);
-        self.trouble_since.remove(&id);
+        self.troubles.remove(&id);
         self.unsaved_metadata.remove(&id);
         self.dirty.remove(&id);
     }

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use http::HeaderValue;
+use http::{HeaderValue, StatusCode};
 
 use crate::core::http::coding::Offer;
 use crate::core::policy::answer::NoDelta;
@@ -17,6 +17,7 @@ use crate::core::time::Time;
 #[derive(Clone, Debug)]
 pub struct RequestSample {
     pub time: Time,
+    pub status: StatusCode,
     pub outcome: AnswerKind,
     pub no_delta: Option<NoDelta>,
     pub degradation: Option<Degradation>,
@@ -68,4 +69,6 @@ pub struct FeedReport {
     pub trouble: Option<String>,
     /// Why caching is suspended, so that requests pass through to the origin.
     pub suspended: Option<String>,
+    /// It is suspended because the origin refuses our fetch.
+    pub is_refused: bool,
 }

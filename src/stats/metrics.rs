@@ -72,21 +72,30 @@ pub fn text(all_time: &SiteCounts, feeds: &FeedTable, is_saving: bool) -> Result
     ] {
         registry.register(name, help, ConstCounter::new(value));
     }
-    for (name, help, value) in [
-        ("feeds", "Feeds with figures of their own", feeds.size()),
-        ("feeds_in_trouble", "Feeds whose last fetch failed", feeds.in_trouble()),
-        ("statistics_saving", "1 while the statistics can be saved, else 0", is_saving.into()),
-    ] {
-        registry.register(name, help, ConstGauge::new(value.cast_signed()));
-    }
-    let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &registry)?;
-    Ok(as_prometheus_text(&text))
+    registry.register("feeds", "Feeds with figures of their own", ConstGauge::new(feeds.size().cast_signed()));
+    register_saving(&mut registry, is_saving);
+    prometheus_text(&registry)
+}
+
+pub fn register_saving(registry: &mut Registry, is_saving: bool) {
+    let help = "1 while the statistics can be saved, else 0";
+    registry.register("statistics_saving", help, ConstGauge::new(i64::from(is_saving)));
 }
 
 /// The library writes OpenMetrics, where a counter is declared without its `_total`. In Prometheus's own text format,
 /// which every scraper and `promtool` read, such a counter would have neither type nor help.
-fn as_prometheus_text(open_metrics: &str) -> String {
-    let counters = open_metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter"));
-    counters.fold(open_metrics.to_owned(), |text, name| text.replace(&format!(" {name} "), &format!(" {name}_total ")))
+pub fn prometheus_text(registry: &Registry) -> Result<String, std::fmt::Error> {
+    let mut open_metrics = String::new();
+    prometheus_client::encoding::text::encode_registry(&mut open_metrics, registry)?;
+    let types = open_metrics.lines().filter_map(|line| line.strip_prefix("# TYPE "));
+    let counters: Vec<_> = types.filter_map(|declared| declared.strip_suffix(" counter")).collect();
+    let mut text = String::with_capacity(open_metrics.len());
+    for line in open_metrics.split_inclusive('\n') {
+        let declared = line.strip_prefix("# ").and_then(|comment| comment.split(' ').nth(1));
+        match declared.filter(|name| counters.contains(name)) {
+            Some(name) => text += &line.replacen(name, &format!("{name}_total"), 1),
+            None => text += line,
+        }
+    }
+    Ok(text)
 }

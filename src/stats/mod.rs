@@ -18,6 +18,7 @@ pub mod report;
 mod series;
 mod shards;
 mod tracker;
+mod trouble;
 mod usage;
 
 use std::path::Path;
@@ -30,10 +31,12 @@ use aggregates::Aggregates;
 use file::{read, write};
 use flusher::{FEEDS_PER_FLUSH, Flusher};
 pub use input::{ClientInfo, FeedReport, RequestSample};
+pub use metrics::{prometheus_text, register_saving};
 use parking_lot::Mutex;
-use report::{FeedRow, Feeds, OriginRow, ReaderRow, Summary};
+use report::{FeedRow, Feeds, ReaderRow, Summary};
 use shards::Shards;
 use tokio::sync::OwnedMutexGuard;
+pub use trouble::FeedTrouble;
 
 use crate::core::policy::key::{FeedId, Key};
 use crate::core::time::Time;
@@ -138,8 +141,14 @@ impl Stats {
         self.with_flusher(move |flusher| flusher.readers(now)).await
     }
 
-    pub async fn origins_in_trouble(&self, now: Time) -> Result<Vec<OriginRow>, StatsError> {
-        self.with_flusher(move |flusher| flusher.origins_in_trouble(now)).await
+    /// Lists the feeds whose last fetch failed or was refused. This needs no disk.
+    pub fn troubles(&self) -> Vec<FeedTrouble> {
+        self.aggregates.lock().feeds.troubles.values().cloned().collect()
+    }
+
+    /// Counts the registered feeds of each host. This needs no disk.
+    pub fn feeds_by_host(&self) -> Vec<(String, u64)> {
+        self.aggregates.lock().feeds.by_host()
     }
 
     /// Renders the metrics in Prometheus's text format: `text/plain; version=0.0.4`.

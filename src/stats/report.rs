@@ -145,14 +145,3 @@ pub struct ReaderRow {
     /// Bytes per subscription in 30 days, at that interval.
     pub monthly_cost: Option<u64>,
 }
-
-/// An upstream with feeds that are failing.
-#[derive(Clone, Debug, Serialize)]
-pub struct OriginRow {
-    pub origin: String,
-    pub feeds: u64,
-    pub in_trouble: u64,
-    pub since: i64,
-    /// The few feeds that have been failing longest.
-    pub examples: Vec<FeedRow>,
-}

@@ -47,6 +47,7 @@ impl Fixture {
             whole_only: None,
             trouble: None,
             suspended: None,
+            is_refused: false,
         }
     }
 
@@ -59,6 +60,7 @@ impl Fixture {
         RequestSample {
             degradation: None,
             time: self.now,
+            status: http::StatusCode::OK,
             outcome: AnswerKind::Whole,
             no_delta: None,
             feed: Some(key(target).id()),
@@ -264,7 +266,7 @@ async fn old_figures_leave_the_ranking_and_unseen_feeds_expire() {
 }
 
 #[tokio::test]
-async fn an_origin_is_in_trouble_from_its_first_failure_until_it_recovers() {
+async fn a_feed_is_in_trouble_from_its_first_failure_until_it_recovers() {
     let mut fixture = Fixture::new();
     fixture.register_feed("/fine", "Fine");
     for _ in 0..2 {
@@ -274,11 +276,12 @@ async fn an_origin_is_in_trouble_from_its_first_failure_until_it_recovers() {
         fixture.advance(HOUR).await;
         fixture.restart().await;
     }
-    let origins = fixture.stats.origins_in_trouble(fixture.now).await.unwrap();
-    assert_eq!((origins[0].feeds, origins[0].in_trouble, origins[0].since), (2, 1, START.seconds()));
-    assert_eq!(origins[0].examples[0].trouble.as_deref(), Some("it answered 500"));
+    let troubles = fixture.stats.troubles();
+    let listed: Vec<_> = troubles.iter().map(|each| (each.key.clone(), each.since, each.is_refusal)).collect();
+    assert_eq!(listed, [(key("/bad"), START, false)]);
+    assert_eq!(fixture.stats.feeds_by_host(), [("blog".to_owned(), 2)]);
     fixture.register_feed("/bad", "Better");
-    assert!(fixture.stats.origins_in_trouble(fixture.now).await.unwrap().is_empty());
+    assert!(fixture.stats.troubles().is_empty());
 }
 
 #[tokio::test]

@@ -56,6 +56,9 @@ pub struct FetchStatus {
     pub validation: Validation,
     #[serde(rename = "trouble")]
     pub trouble: Option<FetchFailure>,
+    /// The status of the response to the last fetch. It is `None` if there was none, and in records without it.
+    #[serde(rename = "origin_status", default, skip_serializing_if = "Option::is_none")]
+    pub origin_status: Option<u16>,
     /// Why requests pass through until our fetch gets a feed again.
     #[serde(rename = "suspended")]
     pub suspended: Option<String>,
@@ -94,6 +97,12 @@ impl FetchStatus {
     pub fn is_fresh(&self, settings: &Settings, now: Time) -> bool {
         now.is_within(self.refresh(settings), self.tried)
             || self.retry_after().is_some_and(|until| self.tried <= now && now < until)
+    }
+
+    /// The seconds for which the stored version stays fresh, which are negative once it is stale (RFC 9211 §2.4).
+    pub fn ttl(&self, settings: &Settings, now: Time) -> i32 {
+        let left = (self.checked + self.refresh(settings)).seconds() - now.seconds();
+        left.clamp(i32::MIN.into(), i32::MAX.into()) as i32
     }
 
     fn retry_after(&self) -> Option<Time> {

@@ -48,6 +48,11 @@ const NAMES: [(Unshared, &str); 14] = [
 ];
 const REFUSED: &str = "fetch_";
 
+/// Whether a status says that the origin withholds a feed. With a 410 it has ended the feed on purpose.
+pub fn is_refusal(status: u16) -> bool {
+    (400..500).contains(&status) && status != 410
+}
+
 impl Unshared {
     /// Its name in the answer to a probe.
     pub fn name(self) -> String {

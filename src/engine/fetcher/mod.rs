@@ -34,6 +34,8 @@ pub enum FetchResult {
     /// The failure may pass, so the last good version stays in service.
     Failed {
         cause: String,
+        /// It is `None` if the origin was not asked.
+        status: Option<StatusCode>,
         retry_after: Option<Duration>,
     },
     Unreachable(Failure),
@@ -45,8 +47,19 @@ pub enum FetchResult {
 }
 
 impl FetchResult {
-    fn failed(cause: impl ToString) -> Self {
-        Self::Failed { cause: cause.to_string(), retry_after: None }
+    fn failed(status: Option<StatusCode>, cause: impl ToString) -> Self {
+        Self::Failed { cause: cause.to_string(), status, retry_after: None }
+    }
+
+    /// The status of the origin's response, if there was one.
+    pub fn origin_status(&self) -> Option<u16> {
+        match self {
+            Self::Failed { status, .. } => status.map(|status| status.as_u16()),
+            Self::Unreachable(_) | Self::Refused(Unshared::FetchFailed, _) => None,
+            Self::Refused(Unshared::FetchRefused(status), _) => Some(*status),
+            Self::NotModified(_) => Some(304),
+            Self::Feed(_) | Self::Varies(_) | Self::NotFeed | Self::Refused(..) | Self::TooLarge => Some(200),
+        }
     }
 
     /// Why a feed with these headers cannot be cached under the target's key (RFC 9111 §3 and §4.1).
@@ -99,7 +112,7 @@ impl Fetcher {
         let settings = &target.settings;
         progress.enter(Stage::Queued);
         let Some(_permit) = self.clock.within(settings.origin_timeout, target.origin.fetches.acquire()).await else {
-            return FetchResult::failed("max_fetches were under way for all of origin_timeout");
+            return FetchResult::failed(None, "max_fetches were under way for all of origin_timeout");
         };
         progress.enter(Stage::Remote);
         let requested_at = self.clock.now();
@@ -120,13 +133,13 @@ impl Fetcher {
                 feed.baseline.asked_with(gzip);
                 FetchResult::uncacheable(target, &feed.headers).unwrap_or(FetchResult::Feed(feed))
             }
-            Err(SniffError::Broken(_, cause)) => FetchResult::failed(cause),
+            Err(SniffError::Broken(_, cause)) => FetchResult::failed(Some(StatusCode::OK), cause),
             Err(SniffError::Rejected(Rejection::Unusable(Unusable::NotFeed), _)) => FetchResult::NotFeed,
             Err(SniffError::Rejected(Rejection::TooLarge, _)) => FetchResult::TooLarge,
             Err(SniffError::Rejected(why @ Rejection::Redirect, _)) => {
                 FetchResult::Refused(Unshared::FetchNotFeed, why.to_string())
             }
-            Err(SniffError::Rejected(why, _)) => FetchResult::failed(why),
+            Err(SniffError::Rejected(why, _)) => FetchResult::failed(Some(StatusCode::OK), why),
         }
     }
 
@@ -143,7 +156,7 @@ impl Fetcher {
         let request = request(&target.key, gzip, validators)
             .map_err(|_| FetchResult::Refused(Unshared::FetchFailed, "its address cannot be requested".to_owned()))?;
         self.listeners.emit(FeedEvent::OriginRequested);
-        Ok(target.origin.client.send(request, &target.settings).await.map_err(FetchResult::Unreachable)?)
+        Ok(target.origin.send(request, &target.settings).await.map_err(FetchResult::Unreachable)?)
     }
 
     /// Interprets a response other than 200 (RFC 9111 §4.3.3).
@@ -154,11 +167,15 @@ impl Fetcher {
             StatusCode::NOT_MODIFIED if was_conditional => {
                 FetchResult::uncacheable(target, &headers).unwrap_or(FetchResult::NotModified(headers))
             }
-            StatusCode::NOT_MODIFIED | StatusCode::REQUEST_TIMEOUT => FetchResult::failed(cause),
+            StatusCode::NOT_MODIFIED | StatusCode::REQUEST_TIMEOUT => FetchResult::failed(Some(status), cause),
             _ if status != StatusCode::TOO_MANY_REQUESTS && (status.is_redirection() || status.is_client_error()) => {
                 FetchResult::Refused(Unshared::FetchRefused(status.as_u16()), cause)
             }
-            _ => FetchResult::Failed { cause, retry_after: caching::retry_after(&headers, self.clock.now()) },
+            _ => FetchResult::Failed {
+                cause,
+                status: Some(status),
+                retry_after: caching::retry_after(&headers, self.clock.now()),
+            },
         }
     }
 }

@@ -16,6 +16,7 @@ use crate::engine::coordinator::Coordinator;
 use crate::engine::error::EngineError;
 use crate::engine::feed::{CachedFeed, Version};
 use crate::engine::fetcher::FetchedFeed;
+use crate::engine::store_health::StoreHealth;
 use crate::engine::target::Target;
 use crate::runtime::clock::Clock;
 use crate::runtime::single_flight::Progress;
@@ -66,6 +67,7 @@ struct LogState {
 }
 
 pub struct Committer {
+    pub health: Arc<StoreHealth>,
     log: Arc<dyn FeedLog>,
     bodies: Arc<BodyCache>,
     coordinator: Coordinator,
@@ -81,7 +83,7 @@ impl Committer {
         workers: Workers,
         clock: Clock,
     ) -> Self {
-        Self { log, bodies, coordinator, workers, clock }
+        Self { health: Arc::default(), log, bodies, coordinator, workers, clock }
     }
 
     pub(super) async fn commit(
@@ -124,6 +126,9 @@ impl Committer {
                 Ok(_) => self.append(target, &new, None, &mut state, progress).await,
                 Err(error) => Err(error.into()),
             };
+        }
+        if let Err(EngineError::Store(error)) = &committed {
+            self.health.note_failure(error, self.clock.now());
         }
         let version = match (committed, cached) {
             (Ok(Some(head)), _) => Version::committed(&head),
@@ -199,6 +204,7 @@ impl Committer {
             status.validation.note_change(was_hidden, now);
         }
         self.log.append(key, commit, patch_chain, target.state_update(state.clone(), self.clock.now())).await?;
+        self.health.note_version_stored();
         self.bodies.put_plain(self.bodies.epoch(), head.body, document);
 
         let history::ChangeSummary { items, arrived, edited, scrolled_off, withdrawn, gap, .. } = summary;
@@ -241,7 +247,10 @@ impl Committer {
         match self.log.update(key, at, update).await {
             // The next commit meets the same conflict, and resolves it.
             Ok(()) | Err(StoreError::VersionConflict) => {}
-            Err(error) => tracing::error!(feed = %key, "{error}"),
+            Err(error) => {
+                self.health.note_failure(&error, self.clock.now());
+                tracing::error!(feed = %key, "{error}");
+            }
         }
     }
 

@@ -148,6 +148,10 @@ impl Revalidator {
         let since_last_fetch = now.since(state.status.tried);
         let status = &mut state.status;
         let (mut unreachable, mut negative) = (None, NegativeEntry::Inconclusive);
+        status.origin_status = fetched.origin_status();
+        if matches!(fetched, FetchResult::Feed(_) | FetchResult::NotModified(_)) {
+            target.origin.health.note_feed_served(now);
+        }
         match fetched {
             FetchResult::Feed(fetched) => {
                 status.succeed(&fetched.headers, now);
@@ -165,7 +169,7 @@ impl Revalidator {
                 let notes = FetchNotes { since_last_fetch, is_unconfirmed: was_conditional && !is_same, was_hidden };
                 return match self.committer.commit(target, before, state, &fetched, notes, progress).await {
                     CommitResult::Feed(feed) => {
-                        log_health_change(before, &feed);
+                        log_health_change(target, before, &feed);
                         Some(RefreshResult::Feed(self.cache.put(*feed)))
                     }
                     CommitResult::Nothing => Some(RefreshResult::Uncacheable(NegativeEntry::Inconclusive)),
@@ -189,7 +193,7 @@ impl Revalidator {
                 }
                 return Some(RefreshResult::Superseded);
             }
-            FetchResult::Failed { cause, retry_after } => {
+            FetchResult::Failed { cause, retry_after, .. } => {
                 status.fail(cause, false, retry_after, now);
                 negative = NegativeEntry::after_failure(status);
             }
@@ -214,7 +218,7 @@ impl Revalidator {
         state.status.slow_down(since_last_fetch, settings, now);
         let mut feed = CachedFeed::new(target, before.version.clone(), state);
         (feed.unreachable, feed.unshared) = (unreachable, negative.cause());
-        log_health_change(Some(before), &feed);
+        log_health_change(target, Some(before), &feed);
         self.committer.save_state(&target.key, &feed.version, target.state_update(feed.fetch_state(), now)).await;
         Some(RefreshResult::Feed(self.cache.put(feed)))
     }
@@ -235,7 +239,7 @@ fn title_of(fetched: &FetchResult) -> Option<String> {
 }
 
 /// Tells the operator once when a feed starts or stops failing, or fails for another reason.
-fn log_health_change(before: Option<&CachedFeed>, after: &CachedFeed) {
+fn log_health_change(target: &Target, before: Option<&CachedFeed>, after: &CachedFeed) {
     let health = |feed: &CachedFeed| {
         (feed.status.suspended.clone(), feed.status.trouble.as_ref().map(|trouble| trouble.cause.clone()))
     };
@@ -253,7 +257,10 @@ fn log_health_change(before: Option<&CachedFeed>, after: &CachedFeed) {
     }
     match now {
         (Some(cause), _) => tracing::warn!(%feed, "{cause}; requests pass through until it is a public feed again"),
-        (None, Some(cause)) => tracing::warn!(%feed, "{cause}; readers get the last good version"),
+        (None, Some(cause)) if after.status.can_serve_stale(&target.settings, after.status.tried) => {
+            tracing::warn!(%feed, "{cause}; readers get the last good version");
+        }
+        (None, Some(cause)) => tracing::warn!(%feed, "{cause}; readers get the error, as stale_if_error has run out"),
         (None, None) => tracing::info!(%feed, "the origin serves the feed again"),
     }
 }

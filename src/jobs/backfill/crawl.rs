@@ -105,7 +105,7 @@ impl Crawl {
                 }
             }
             FetchResult::Refused(_, cause) => Err(PageFailed::because(cause)),
-            FetchResult::Failed { cause, retry_after } => Err(PageFailed { cause, retry_after }),
+            FetchResult::Failed { cause, retry_after, .. } => Err(PageFailed { cause, retry_after }),
             FetchResult::Unreachable(failure) => Err(PageFailed::because(failure)),
             FetchResult::NotFeed | FetchResult::NotModified(_) => Err(PageFailed::because(Unusable::NotFeed)),
             FetchResult::TooLarge => Err(PageFailed::because(Rejection::TooLarge)),

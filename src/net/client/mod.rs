@@ -10,10 +10,11 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{io, iter};
 
-use http::Request;
+use http::{Request, Uri};
 use hyper_util::client::legacy::{self, ResponseFuture};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::ClientConfig;
+use tower_service::Service;
 
 use super::body::Body;
 use connector::Connector;
@@ -72,6 +73,11 @@ impl Client {
     pub fn request(&self, request: Request<Body>) -> ResponseFuture {
         self.0.request(request)
     }
+}
+
+/// Opens a connection as a request to `uri` would, and closes it again.
+pub async fn can_connect(options: Arc<Options>, uri: Uri) -> bool {
+    Connector(options).call(uri).await.is_ok()
 }
 
 /// Takes the response heads that browsers take. hyper repairs them, as a proxy must (RFC 9112 §5.1 and §5.2), and

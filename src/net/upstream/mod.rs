@@ -100,6 +100,13 @@ impl Client {
         self.exchange(request, timeout, timeout).await
     }
 
+    /// Whether the origin takes a connection, and over TLS shows a good certificate.
+    pub async fn can_connect(&self) -> bool {
+        let uri = Uri::builder().scheme(self.scheme.clone()).authority(self.authority.clone()).path_and_query("/");
+        let Ok(uri) = uri.build() else { return false };
+        client::can_connect(Arc::clone(&self.options), uri).await
+    }
+
     /// `stream_limit` replaces the idle timeout `limit` for the body of an event stream.
     async fn exchange(
         &self,

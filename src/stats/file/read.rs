@@ -13,6 +13,7 @@ use crate::stats::counts::Merge;
 use crate::stats::feeds::FeedMetadata;
 use crate::stats::readers::ReaderTable;
 use crate::stats::series::Rows;
+use crate::stats::trouble::FeedTrouble;
 use crate::stats::usage::{Cost, Usage};
 
 const KEYS_AT_ONCE: i64 = 5000;
@@ -44,14 +45,16 @@ pub fn load(file: &Connection, aggregates: &parking_lot::Mutex<Aggregates>) -> R
         let series = &mut aggregates.lock().series;
         series.began = series.began.min(Time(began));
     }
-    let query = "SELECT id, origin, day, trouble_since, span, sent_0, sent_1, sent_2, sent_3 FROM roll";
+    let query =
+        "SELECT id, key, day, trouble_since, span, sent_0, sent_1, sent_2, sent_3 FROM roll JOIN feeds USING (id)";
     let mut statement = file.prepare(query)?;
     let mut rows = statement.query([])?;
     while let Some(row) = rows.next()? {
         let cost = Cost { newest: row.get(4)?, sent: [row.get(5)?, row.get(6)?, row.get(7)?, row.get(8)?] };
-        let origin = row.get_ref(1)?.as_str().map_err(damaged)?;
+        let key = Key::from_stored(row.get_ref(1)?.as_str().map_err(damaged)?);
+        let troubled = if row.get::<_, Option<i64>>(3)?.is_some() { metadata(file, id(row)?)? } else { None };
         let feeds = &mut aggregates.lock().feeds;
-        feeds.restore(id(row)?, origin, row.get(2)?, row.get::<_, Option<i64>>(3)?.map(Time::from_seconds));
+        feeds.restore(id(row)?, &key, row.get(2)?, troubled.as_ref().and_then(FeedTrouble::of));
         feeds.set_saved_cost(id(row)?, cost);
     }
     Ok(())

@@ -11,11 +11,9 @@ use crate::core::policy::key::{FeedId, Key};
 use crate::core::time::Time;
 use crate::stats::counts::{Merge, SiteCounts};
 use crate::stats::file::{FileError, read};
-use crate::stats::report::{FeedRow, Feeds, OriginRow, ReaderRow, Summary};
+use crate::stats::report::{FeedRow, Feeds, ReaderRow, Summary};
 use crate::stats::series::{self, ALL_TIME, Rows};
 use crate::stats::{metrics, usage};
-
-const EXAMPLES: usize = 5;
 
 impl Flusher {
     fn rows(&mut self, resolution: i64, starts: RangeInclusive<i64>) -> Result<Rows, FileError> {
@@ -89,14 +87,5 @@ impl Flusher {
         let mut reader_table = self.file.read(|file| read::reader_table(file, usage::oldest_bucket(now)..=i32::MAX))?;
         self.aggregates.lock().readers.0.values().for_each(|unsaved| reader_table.merge_from(unsaved));
         Ok(reader_table.rows())
-    }
-
-    pub fn origins_in_trouble(&mut self, now: Time) -> Result<Vec<OriginRow>, FileError> {
-        let origins = self.aggregates.lock().feeds.failing_origins(now);
-        let with_examples = |(origin, failing): (OriginRow, Vec<(Time, FeedId)>)| {
-            let ids = failing.into_iter().take(EXAMPLES).map(|(_, id)| id);
-            Ok(OriginRow { examples: self.feed_rows(ids, now)?, ..origin })
-        };
-        origins.into_iter().map(with_examples).collect()
     }
 }
