@@ -11,8 +11,9 @@ use crate::core::codec;
 use crate::core::history::LogHead;
 use crate::core::policy::key::Key;
 use crate::core::policy::status::FetchStatus;
+use crate::core::policy::unshared::Unshared;
 use crate::core::time::Time;
-use crate::engine::{CachedFeed, Engine, MAX_WAIT, Origin};
+use crate::engine::{CachedFeed, Engine, MAX_WAIT, NegativeEntry, Origin};
 use crate::store::{Revision, StoreError};
 
 /// A feed as it is now. What the store cannot tell is left out.
@@ -20,6 +21,8 @@ pub struct Inspection {
     pub settings: Arc<Settings>,
     /// It is `None` if the host has left the configuration.
     pub origin: Option<Arc<Origin>>,
+    /// Why the feed that readers got lately could not be shared.
+    pub unshared: Option<Unshared>,
     /// The latest versions, newest first.
     pub versions: Vec<Revision>,
     feed: Option<Arc<CachedFeed>>,
@@ -29,7 +32,9 @@ impl Inspection {
     pub async fn of(engine: &Engine, key: Key) -> Self {
         let target = engine.upstreams.target(key);
         let origin = engine.upstreams.config().route(target.key.url().1).map(|_| Arc::clone(&target.origin));
-        let mut inspection = Self { settings: Arc::clone(&target.settings), origin, versions: Vec::new(), feed: None };
+        let unshared = engine.cache.negative.get(&target.key, engine.clock.now()).and_then(NegativeEntry::cause);
+        let mut inspection =
+            Self { settings: Arc::clone(&target.settings), origin, unshared, versions: Vec::new(), feed: None };
         // The second attempt is for a fetch that has brought a new version meanwhile.
         for _ in 0..2 {
             let Some(feed) = engine.cache.load_feed(&target).await else { break };

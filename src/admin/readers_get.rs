@@ -56,6 +56,10 @@ fn judge(feed: &Inspection, unshared: Option<&str>, now: Time) -> (State, String
         return passed(why, outage);
     };
     if let Some(cause) = &status.suspended {
+        // Readers may get the feed where our own fetch doesn't.
+        if let Some(cause) = feed.unshared {
+            return passed(&cause.to_string(), outage);
+        }
         return match status.origin_status.filter(|_| outage.is_none()) {
             Some(404) => (State::NotFound, "404 Not Found, as the origin says".to_owned()),
             Some(410) => (State::Gone, "410 Gone from the origin, and may unsubscribe".to_owned()),

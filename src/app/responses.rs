@@ -28,7 +28,7 @@ struct Histogram {
 #[derive(Debug)]
 pub struct Latencies {
     pub cache: &'static str,
-    /// Each bucket's upper bound in seconds, and its own count. The last bound is `f64::MAX`.
+    /// Each bucket's upper bound in seconds, and its own count. The last bound is infinite.
     pub buckets: Vec<(f64, u64)>,
     pub sum: Duration,
 }
@@ -46,7 +46,7 @@ impl ResponseMetrics {
 
     pub fn latencies(&self) -> Vec<Latencies> {
         let read = |(cache, histogram): (&'static str, &Histogram)| {
-            let bounds = BOUNDS.iter().map(|bound| *bound as f64 / 1000.0).chain([f64::MAX]);
+            let bounds = BOUNDS.iter().map(|bound| *bound as f64 / 1000.0).chain([f64::INFINITY]);
             let buckets = bounds.zip(histogram.buckets.iter().map(|count| count.load(Relaxed))).collect();
             Latencies { cache, buckets, sum: Duration::from_millis(histogram.milliseconds.load(Relaxed)) }
         };

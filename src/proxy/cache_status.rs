@@ -4,7 +4,7 @@
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::outcome::{CacheStatus, OriginStatus, Outcome, PassReason};
+use super::outcome::{CacheStatus, OriginStatus, Outcome, PassReason, StaleReason};
 use crate::core::policy::answer_kind::AnswerKind;
 
 const DEBUG: HeaderName = HeaderName::from_static("deltafeed-debug");
@@ -31,8 +31,9 @@ fn member(outcome: &Outcome) -> String {
         None => {}
     }
     if let Some(OriginStatus::Responded(status)) = outcome.origin_status {
-        // `fwd-status` means nothing without `fwd` (RFC 9211 §2.3).
-        parameters.push(format!("{}={status}", if forwarded.is_some() { "fwd-status" } else { "df-origin-status" }));
+        // `fwd-status` is the answer to what was forwarded (RFC 9211 §2.3), which a slow origin has yet to give.
+        let is_answer = forwarded.is_some() && outcome.cache != CacheStatus::Stale(StaleReason::OriginSlow);
+        parameters.push(format!("{}={status}", if is_answer { "fwd-status" } else { "df-origin-status" }));
     }
     if let Some(ttl) = outcome.ttl {
         // A purge makes a feed stale before its time.

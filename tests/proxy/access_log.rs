@@ -74,6 +74,26 @@ async fn the_combined_format_keeps_others_text_in_its_field_and_shows_no_token()
 }
 
 #[tokio::test]
+async fn a_stale_answer_is_marked_in_either_format() {
+    for format in ["combined", "json"] {
+        let top = format!("[log]\naccess = 'access.log'\nformat = '{format}'");
+        let rig = Rig::setup().top(&top).serving(&Blog::rss().with_posts(1)).await;
+        let tag = rig.get(FEED).await.tag().to_owned();
+        rig.show(Page::status(500)).await;
+        rig.get(FEED).having(&tag).await;
+        if format == "json" {
+            let marks: Vec<_> =
+                logged_json(rig).await.iter().map(|line| json!([line["reason"], line["stale"]])).collect();
+            assert_eq!(json!(marks), json!([["not_asked", null], ["not_asked", "failing"], [null, "failing"]]));
+        } else {
+            let lines = logged(rig).await;
+            let ends: Vec<_> = lines.iter().map(|line| line.rsplit_once("\" ").unwrap().1).collect();
+            assert_eq!(ends, ["whole not_asked", "whole not_asked,stale", "not_modified stale"]);
+        }
+    }
+}
+
+#[tokio::test]
 async fn an_access_log_that_cannot_be_opened_is_named_at_the_start() {
     let mut rig = Rig::setup().start().await;
     rig.setup = Rig::setup().top("[log]\naccess = 'no/such/folder/access.log'");

@@ -13,8 +13,9 @@ use crate::rig::{Answer, Blog, DAY, FEED, Page, REFRESH, RequestBuilder, Rig, ST
 
 const TOKEN: &str = "correct:horse-battery";
 const PAGES: [&str; 4] = ["/", "/dashboard.js", "/dashboard.css", "/icon.svg"];
-const DATA: [&str; 8] = [
+const DATA: [&str; 9] = [
     "/metrics",
+    "/api/status",
     "/api/summary",
     "/api/feeds",
     "/api/feeds.csv",
@@ -46,7 +47,7 @@ pub async fn first_feed(rig: &Rig) -> String {
 #[tokio::test]
 async fn every_route_answers_get_and_head_safely_and_no_other_method() {
     let rig = open().await;
-    for route in PAGES.iter().chain(&DATA).chain(&["/healthz"]) {
+    for route in PAGES.iter().chain(&DATA).chain(&["/healthz", "/readyz"]) {
         let ask = |method| RequestBuilder::new(rig.admin_address(), method, route).header("host", "localhost");
         let (got, head, posted) = (ask("GET").await, ask("HEAD").await, ask("POST").await);
         assert_eq!((got.status, head.status, head.body.len()), (200, 200, 0), "{route}");
