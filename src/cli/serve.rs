@@ -9,11 +9,11 @@ use tracing::level_filters::LevelFilter;
 use super::config_file;
 use super::failure::CommandError;
 use super::signals::{StopSignals, catch};
-use crate::config::{Config, Storage, listen_address};
+use crate::config::{Config, Listen, Storage, listen_address};
 use crate::logging;
 use crate::runtime::clock::Clock;
 use crate::runtime::threads;
-use crate::server::{self, Mode, Running, system};
+use crate::server::{self, Mode, Role, Running, system};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,12 +23,12 @@ pub struct Args {
     /// Your site, such as http://127.0.0.1:9000. With this, no configuration file is read
     #[arg(long, value_name = "URL")]
     upstream: Option<String>,
-    /// Where readers connect [default: the file's, or 127.0.0.1:8080]
+    /// Where readers connect. Repeat it for several addresses [default: the file's, or 127.0.0.1:8080]
     #[arg(long, value_name = "ADDR", value_parser = listen_address)]
-    listen: Option<SocketAddr>,
-    /// Where the dashboard is, such as 127.0.0.1:8081 [default: the file's, or nowhere]
+    listen: Vec<SocketAddr>,
+    /// Where the dashboard is, such as 127.0.0.1:8081. It may be repeated too [default: the file's, or nowhere]
     #[arg(long, value_name = "ADDR", value_parser = listen_address)]
-    admin: Option<SocketAddr>,
+    admin: Vec<SocketAddr>,
     /// The file that keeps the feeds' history [default: the file's, or deltafeed.db]
     #[arg(long, value_name = "PATH")]
     store: Option<PathBuf>,
@@ -47,13 +47,9 @@ pub fn run(args: &Args) -> Result<(), CommandError> {
         let mut signals = StopSignals::catch()?;
         let (mut hangup, mut usr1) = (catch(SignalKind::hangup())?, catch(SignalKind::user_defined1())?);
         let proxy = server::start_as(Mode::Live, config, Clock::System, inherited).await.map_err(CommandError::work)?;
-        if let Some(address) = proxy.admin_address() {
-            tracing::info!("dashboard at http://{address}/");
-        }
-        if let Some(address) = proxy.tls_address() {
-            tracing::info!("listening on https://{address}");
-        }
-        tracing::info!("listening on http://{}", proxy.address());
+        proxy.addresses(Role::Admin).for_each(|address| tracing::info!("dashboard at http://{address}/"));
+        proxy.addresses(Role::Secure).for_each(|address| tracing::info!("listening on https://{address}"));
+        proxy.addresses(Role::Plain).for_each(|address| tracing::info!("listening on http://{address}"));
         system::notify("READY=1");
         loop {
             tokio::select! {
@@ -90,13 +86,18 @@ fn configure(args: &Args) -> Result<Config, CommandError> {
         }
         None => config_file::load(&args.config)?,
     };
-    config.listen = args.listen.unwrap_or(config.listen);
+    config.listen = addresses("--listen", &args.listen)?.unwrap_or(config.listen);
     if let Some(path) = &args.store {
         config.store = Storage { path: path.clone(), servers: Vec::new(), ..config.store };
     }
-    config.admin.listen = args.admin.or(config.admin.listen);
+    config.admin.listen = addresses("--admin", &args.admin)?.or(config.admin.listen);
     config.admin.check().map_err(|invalid| CommandError::Usage(format!("--admin: {invalid}")))?;
-    let apart = config.upstreams.iter().try_for_each(|upstream| upstream.check_apart_from(config.listen));
+    let apart = config.upstreams.iter().try_for_each(|upstream| upstream.check_apart_from(&config.listen));
     apart.map_err(|invalid| CommandError::Usage(format!("{invalid}\nhelp: choose the proxy's with --listen")))?;
     Ok(config)
+}
+
+fn addresses(option: &str, given: &[SocketAddr]) -> Result<Option<Listen>, CommandError> {
+    let listen = (!given.is_empty()).then(|| Listen::new(given.to_vec())).transpose();
+    listen.map_err(|invalid| CommandError::Usage(format!("{option}: {invalid}")))
 }

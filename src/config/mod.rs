@@ -7,6 +7,7 @@
 mod error;
 mod hosts;
 mod keys;
+mod listen;
 mod node;
 mod notation;
 mod rules;
@@ -32,6 +33,7 @@ pub use crate::core::http::host::bare_host;
 pub use crate::core::policy::purge::{Purge, Token};
 pub use crate::core::policy::settings::{CatchUp, RedirectForm, Settings, Throttle};
 pub use error::ConfigError;
+pub use listen::{Listen, overlap};
 pub use store::{ServerUrl, Storage};
 pub use tables::{Addresses, Admin, Limits, Log, LogFormat};
 pub use tls::{Acme, CertificateFiles, Tls};
@@ -41,15 +43,15 @@ pub use upstream::{Address, Upstream};
 use error::Invalid;
 use hosts::Hosts;
 use node::Node;
-use notation::{Count, ListenAddress, Network, Notation, Period, Size, Timeout};
+use notation::{Count, ListenAddresses, Network, Notation, Period, Size, Timeout};
 use upstream::UpstreamTable;
 
 /// A whole configuration, checked, with every path resolved.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default = "Config::empty")]
 pub struct Config {
-    #[serde(deserialize_with = "ListenAddress::read")]
-    pub listen: SocketAddr,
+    #[serde(deserialize_with = "ListenAddresses::read")]
+    pub listen: Listen,
     /// Peers whose forwarding headers are believed.
     #[serde(deserialize_with = "Network::list")]
     pub trusted_proxies: Vec<IpNet>,
@@ -154,13 +156,13 @@ impl Config {
 
     /// Where statistics are kept, if any are.
     pub fn statistics(&self) -> Option<PathBuf> {
-        self.admin.listen?;
+        self.admin.listen.as_ref()?;
         Some(self.admin.statistics.clone().unwrap_or_else(|| self.store.path.with_extension("statistics.db")))
     }
 
     fn empty() -> Self {
         Self {
-            listen: (Ipv4Addr::LOCALHOST, 8080).into(),
+            listen: SocketAddr::from((Ipv4Addr::LOCALHOST, 8080)).into(),
             trusted_proxies: Vec::new(),
             memory: 256 << 20,
             threads: None,
@@ -215,7 +217,7 @@ impl Config {
         for table in file.at("upstream").items() {
             let keys: UpstreamTable = table.read()?;
             self.hosts.add(keys.hosts.as_deref(), table, self.upstreams.len())?;
-            self.upstreams.push(Upstream::new(keys, table, self.listen, folder)?);
+            self.upstreams.push(Upstream::new(keys, table, &self.listen, folder)?);
         }
         Ok(())
     }

@@ -18,7 +18,8 @@ use url::Url;
 use super::error::Invalid;
 use super::units::{self, choice};
 use super::{
-    Address, Addresses, CatchUp, Hints, LogFormat, RedirectForm, ServerUrl, Throttle, Token, Upstream, tls, upstream,
+    Address, Addresses, CatchUp, Hints, Listen, LogFormat, RedirectForm, ServerUrl, Throttle, Token, Upstream, tls,
+    upstream,
 };
 use crate::core::policy::patterns::{Agents, Names, Pattern};
 use crate::core::policy::settings::Destination;
@@ -93,6 +94,7 @@ notations! { input;
     Secret(Token) = text(input, units::token);
 
     ListenAddress(SocketAddr) = text(input, units::listen_address);
+    ListenAddresses(Listen) = Listen::new(ListenAddress::one_or_more(input)?).map_err(Invalid::into_serde);
     Network(IpNet) = text(input, units::network);
     OriginUrl(Upstream) = text(input, Upstream::at);
     OriginAddress(Address) = text(input, Address::parse);

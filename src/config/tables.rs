@@ -1,6 +1,5 @@
 //! The small tables: `[admin]`, `[log]`, `[limits]` and `[purge]`.
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use ipnet::IpNet;
@@ -8,14 +7,14 @@ use serde::{Deserialize, Deserializer};
 
 use super::error::Invalid;
 use super::notation::*;
-use super::{Purge, Token};
+use super::{Listen, Purge, Token};
 
 /// `[admin]`: the port of the dashboard, the metrics and the API.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 pub struct Admin {
     /// Without it there is no admin port, and no statistics are kept.
-    #[serde(deserialize_with = "ListenAddress::read")]
-    pub listen: Option<SocketAddr>,
+    #[serde(deserialize_with = "ListenAddresses::read")]
+    pub listen: Option<Listen>,
     #[serde(default, deserialize_with = "Secret::read")]
     pub token: Option<Token>,
     /// This machine's own file, even where the history is shared. By default it lies beside the store.
@@ -25,8 +24,9 @@ pub struct Admin {
 
 impl Admin {
     pub fn check(&self) -> Result<(), Invalid> {
-        match self.listen {
-            Some(listen) if !listen.ip().to_canonical().is_loopback() && self.token.is_none() => {
+        let mut addresses = self.listen.iter().flat_map(|listen| listen.iter());
+        match addresses.find(|address| !address.ip().to_canonical().is_loopback()) {
+            Some(listen) if self.token.is_none() => {
                 Err(Invalid::new(format!("other machines can reach an admin port at {listen}, so it needs a token"))
                     .help("set `token` under [admin]; `openssl rand -hex 16` makes one"))
             }

@@ -87,7 +87,7 @@ fn a_file_means_the_same_however_it_was_saved() {
 fn top_level_keys_are_read_and_the_store_lies_beside_the_file() {
     let text = format!("listen = '[::]:80'\nmemory = '2 GB'\ntrusted_proxies = ['::1', '10.0.0.0/8']\n{UPSTREAM}");
     let config = Config::parse(text.as_bytes(), Path::new("etc/proxy.toml")).unwrap();
-    assert_eq!((config.listen.port(), config.memory), (80, 2_000_000_000));
+    assert_eq!((config.listen[0].port(), config.memory), (80, 2_000_000_000));
     assert_eq!(config.trusted_proxies, ["::1/128".parse().unwrap(), "10.0.0.0/8".parse().unwrap()]);
     assert_eq!(config.store.path, Path::new("etc/deltafeed.db"));
 }
@@ -122,7 +122,7 @@ fn a_reload_keeps_what_is_bound_or_open_and_never_unguards_the_admin_port() {
     let running = parse(with("[admin]\nlisten = '0.0.0.0:8081'\ntoken = '0123456789abcdef'"));
     let mut new = parse(format!("listen = '[::]:80'\ndrain = '1s'\n[store]\nmax_size = '1GB'\n{UPSTREAM}"));
     assert_eq!(new.keep_fixed(&running), ["listen", "[admin] listen"]);
-    assert_eq!((new.listen, &new.admin), (running.listen, &running.admin));
+    assert_eq!((&new.listen, &new.admin), (&running.listen, &running.admin));
     assert_eq!((new.drain.as_secs(), new.store.max_size), (1, 1_000_000_000));
 }
 

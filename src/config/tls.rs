@@ -1,13 +1,14 @@
 //! `[tls]`: HTTPS for readers.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::Listen;
 use super::error::Invalid;
 use super::node::Node;
-use super::notation::{AcmeDirectory, AcmeHost, FilePath, ListenAddress, Name, Notation};
+use super::notation::{AcmeDirectory, AcmeHost, FilePath, ListenAddresses, Name, Notation};
 use crate::core::http::host::canonical_name;
 
 pub const LETS_ENCRYPT: &str = "https://acme-v02.api.letsencrypt.org/directory";
@@ -15,8 +16,8 @@ pub const LETS_ENCRYPT: &str = "https://acme-v02.api.letsencrypt.org/directory";
 /// The HTTPS port, and where its certificates come from.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Tls {
-    #[serde(deserialize_with = "ListenAddress::read")]
-    pub listen: SocketAddr,
+    #[serde(deserialize_with = "ListenAddresses::read")]
+    pub listen: Listen,
     /// Whether requests that come over plain HTTP are redirected to HTTPS.
     #[serde(default = "on_by_default")]
     pub redirect: bool,

@@ -86,8 +86,9 @@ fn quantity(text: &str, units: &[(&str, u64)], kind: &str, example: &str) -> Res
 pub fn listen_address(text: &str) -> Result<SocketAddr, Invalid> {
     text.to_ascii_lowercase().replacen("localhost:", "127.0.0.1:", 1).parse().map_err(|_| {
         let port = text.rsplit(':').next().and_then(|port| port.parse::<u16>().ok()).unwrap_or(8080);
-        Invalid::new(format!("{text:?} is not an IP address with a port"))
-            .help(format!("write \"127.0.0.1:{port}\" for this machine only, or \"0.0.0.0:{port}\" for everyone"))
+        Invalid::new(format!("{text:?} is not an IP address with a port")).help(format!(
+            "write \"127.0.0.1:{port}\" for this machine only, or [\"0.0.0.0:{port}\", \"[::]:{port}\"] for everyone"
+        ))
     })
 }
 

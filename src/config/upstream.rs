@@ -1,7 +1,6 @@
 //! One origin server, and how its paths are treated.
 
 use std::fmt;
-use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +13,7 @@ use super::error::Invalid;
 use super::node::Node;
 use super::notation::{Count, FilePath, Notation, OriginAddress, OriginHost, OriginUrl, Timeout};
 use super::rules::PathRules;
-use super::{Settings, units};
+use super::{Listen, Settings, units};
 use crate::core::http::host::authority;
 
 pub const EXAMPLE_URL: &str = "http://127.0.0.1:9000";
@@ -108,19 +107,13 @@ impl Upstream {
     }
 
     /// Refuses an origin that is plainly the proxy itself. Names are not resolved.
-    pub fn check_apart_from(&self, listen: SocketAddr) -> Result<(), Invalid> {
-        // A socket on [::] takes IPv4 too, but one on 0.0.0.0 takes no IPv6.
-        let takes_all = |ip: IpAddr| listen.ip().is_unspecified() && (listen.is_ipv6() || ip.is_ipv4());
-        let is_ours = |ip: IpAddr| {
-            ip == listen.ip()
-                || (ip.is_loopback() && takes_all(ip))
-                || (ip.is_unspecified() && listen.ip().is_loopback())
-        };
-        let loops = |origin: &Authority| {
+    pub fn check_apart_from(&self, listen: &Listen) -> Result<(), Invalid> {
+        let reached = |address: &Address| {
+            let Address::Tcp(origin) = address else { return None };
             let host = if origin.host() == "localhost" { "127.0.0.1" } else { origin.host() };
-            origin.port_u16() == Some(listen.port()) && host.trim_matches(['[', ']']).parse().is_ok_and(is_ours)
+            listen.reached_at(host.trim_matches(['[', ']']).parse().ok()?, origin.port_u16()?)
         };
-        if self.addresses.iter().any(|address| matches!(address, Address::Tcp(origin) if loops(origin))) {
+        if let Some(listen) = self.addresses.iter().find_map(reached) {
             let cause = format!("the upstream is the proxy's own address ({listen}), so requests would loop");
             return Err(Invalid::new(cause).help("the site and the proxy each need a port of their own"));
         }
@@ -128,12 +121,7 @@ impl Upstream {
     }
 
     /// `keys` were read from `table`. Paths are relative to `folder`.
-    pub(super) fn new(
-        keys: UpstreamTable,
-        table: Node<'_>,
-        listen: SocketAddr,
-        folder: &Path,
-    ) -> Result<Self, Invalid> {
+    pub(super) fn new(keys: UpstreamTable, table: Node<'_>, listen: &Listen, folder: &Path) -> Result<Self, Invalid> {
         let OriginUrl(defaults) = keys.url;
         let mut upstream = Self {
             hosts: keys.hosts.iter().flatten().map(|host| host.to_ascii_lowercase()).collect(),

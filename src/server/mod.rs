@@ -42,7 +42,8 @@ use crate::runtime::clock::Clock;
 use crate::runtime::task::TaskError;
 use crate::runtime::threads::{self, ConnectionThreads};
 use accept::accept;
-use ports::{Port, Role};
+use ports::Port;
+pub use ports::Role;
 use state::{Https, ServerState};
 
 #[derive(Debug, thiserror::Error)]
@@ -78,6 +79,7 @@ pub struct Running {
     address: SocketAddr,
     tls_address: Option<SocketAddr>,
     admin_address: Option<SocketAddr>,
+    bound: Vec<(Role, SocketAddr)>,
     state: Arc<ServerState>,
     /// Closing this channel stops the listeners and their connections.
     serving: watch::Sender<()>,
@@ -105,7 +107,7 @@ pub async fn start_as(
     let sources = config.tls.as_ref().map(tls::check).transpose()?;
     let certificates = sources.map(|sources| Certificates::new(sources, clock.clone()));
     let certificates = certificates.transpose().map_err(SetupError::from)?;
-    let listen = config.listen;
+    let listen = config.listen[0];
     let count = if mode == Mode::Replay { 0 } else { config.threads.unwrap_or((threads::cores() - 1).max(1)) };
     let threads = ConnectionThreads::start(count).map_err(StartError::Threads)?;
     let app = App::new(config, clock.clone()).await?;
@@ -148,11 +150,27 @@ pub async fn start_as(
         let sockets = Arc::clone(&client_sockets);
         threads.runtimes[0].spawn(accept(listener, sockets, state, stopping, threads.runtimes.clone(), serve))
     };
+    let bound = ports.iter().map(|port| (port.role, port.address)).collect();
     let accepting = ports.into_iter().map(serve_port).collect();
-    Ok(Running { address, tls_address, admin_address, state, serving, accepting, background, tick_requests, threads })
+    Ok(Running {
+        address,
+        tls_address,
+        admin_address,
+        bound,
+        state,
+        serving,
+        accepting,
+        background,
+        tick_requests,
+        threads,
+    })
 }
 
 impl Running {
+    pub fn addresses(&self, role: Role) -> impl Iterator<Item = SocketAddr> {
+        self.bound.iter().filter(move |(each, _)| *each == role).map(|(_, address)| *address)
+    }
+
     pub fn address(&self) -> SocketAddr {
         self.address
     }

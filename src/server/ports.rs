@@ -1,14 +1,14 @@
 //! The listening sockets: those that we inherit by socket activation, and those that we bind.
 
 use std::io;
-use std::net::{SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 
-use tokio::net::TcpSocket;
+use socket2::{Domain, SockRef, Socket, Type};
 
 use super::StartError;
-use crate::config::Config;
+use crate::config::{Config, Listen, overlap};
 
-const BACKLOG: u32 = 4096;
+const BACKLOG: i32 = 4096;
 #[cfg(target_os = "linux")]
 const MAX_UNSENT: u32 = 128 << 10;
 
@@ -25,61 +25,103 @@ pub struct Port {
     pub listener: TcpListener,
 }
 
-/// An inherited socket takes the `listen` with its address, else the one with its port, else the first that is left.
+impl Port {
+    /// Its address, and `0.0.0.0` too if it is a `[::]` that takes IPv4.
+    fn by_family(&self) -> impl Iterator<Item = SocketAddr> {
+        let is_dual_stack = self.address.ip() == Ipv6Addr::UNSPECIFIED
+            && SockRef::from(&self.listener).only_v6().is_ok_and(|only_v6| !only_v6);
+        let ipv4 = is_dual_stack.then(|| (Ipv4Addr::UNSPECIFIED, self.address.port()).into());
+        std::iter::once(self.address).chain(ipv4)
+    }
+}
+
+fn wanted(config: &Config) -> impl Iterator<Item = (Role, &Listen)> {
+    let tls = config.tls.as_ref().map(|tls| (Role::Secure, &tls.listen));
+    let admin = config.admin.listen.as_ref().map(|listen| (Role::Admin, listen));
+    std::iter::once((Role::Plain, &config.listen)).chain(tls).chain(admin)
+}
+
 pub fn open(config: &Config, inherited: Vec<TcpListener>) -> Result<Vec<Port>, StartError> {
-    let wanted = [
-        (Role::Plain, Some(config.listen)),
-        (Role::Secure, config.tls.as_ref().map(|tls| tls.listen)),
-        (Role::Admin, config.admin.listen),
-    ];
-    let wanted = || wanted.into_iter().filter_map(|(role, address)| Some((role, address?)));
+    let mut ports = assign(config, inherited)?;
+    for (role, listen) in wanted(config) {
+        let given: Vec<_> = ports.iter().filter(|port| port.role == role).flat_map(Port::by_family).collect();
+        // Sockets at other addresses than those listed stand in for the whole list.
+        if given.iter().any(|&given| !listen.by_family().any(|address| overlap(address, given))) {
+            continue;
+        }
+        for &address in listen.iter() {
+            let has_ipv4 = given.iter().any(|given| given.is_ipv4() && given.port() == address.port());
+            if given.iter().any(|&given| overlap(address, given)) || (has_ipv4 && listen.is_dual_stack(address)) {
+                continue;
+            }
+            match bind(address, listen.is_dual_stack(address)) {
+                Ok((listener, address)) => ports.push(Port { role, address, listener }),
+                Err(cause) if is_ipv6_off(address, &cause) && listen.iter().any(SocketAddr::is_ipv4) => {
+                    tracing::warn!("IPv6 is turned off on this machine, so {address} is left out: {cause}");
+                }
+                Err(cause) => return Err(StartError::Listen { address, cause }),
+            }
+        }
+    }
+    #[cfg(target_os = "linux")]
+    ports.iter().for_each(|port| tune(port, config));
+    Ok(ports)
+}
+
+/// An inherited socket takes the `listen` with its address, else the one with its port, else the first that is left.
+fn assign(config: &Config, inherited: Vec<TcpListener>) -> Result<Vec<Port>, StartError> {
     let (mut ports, mut unmatched) = (Vec::new(), Vec::new());
-    for socket in inherited {
-        let (listener, address) = prepare(socket).map_err(StartError::Inherited)?;
-        // Whether the admin port needs a token depends on its address, so that must match exactly.
-        let by_port = || wanted().find(|(role, named)| *role != Role::Admin && named.port() == address.port());
-        match wanted().find(|(_, named)| *named == address).or_else(by_port) {
+    // Whether the admin port needs a token depends on its address, so that must match exactly.
+    let public = || wanted(config).filter(|(role, _)| *role != Role::Admin);
+    for listener in inherited {
+        listener.set_nonblocking(true).map_err(StartError::Inherited)?;
+        let address = listener.local_addr().map_err(StartError::Inherited)?;
+        let by_port = || public().find(|(_, listen)| listen.iter().any(|named| named.port() == address.port()));
+        match wanted(config).find(|(_, listen)| listen.contains(&address)).or_else(by_port) {
             Some((role, _)) => ports.push(Port { role, address, listener }),
             None => unmatched.push((listener, address)),
         }
     }
-    let mut unmatched = unmatched.into_iter();
-    for (role, address) in wanted() {
-        if !ports.iter().any(|port| port.role == role) {
-            let spare = if role == Role::Admin { None } else { unmatched.next() };
-            let (listener, address) = spare.map_or_else(|| bind(address), Ok)?;
-            ports.push(Port { role, address, listener });
-        }
+    for (listener, address) in unmatched {
+        let sibling = ports.iter().find(|port| port.role != Role::Admin && port.address.port() == address.port());
+        let left = || public().map(|(role, _)| role).find(|role| !ports.iter().any(|port| port.role == *role));
+        let role = sibling.map(|port| port.role).or_else(left).ok_or(StartError::Unmatched(address))?;
+        ports.push(Port { role, address, listener });
     }
-    // Connections inherit both options. Without the first, the kernel queues megabytes,
-    // which hides a slow reader's progress.
-    #[cfg(target_os = "linux")]
-    for port in &ports {
-        let _ = socket2::SockRef::from(&port.listener).set_tcp_notsent_lowat(MAX_UNSENT);
-        let _ = socket2::SockRef::from(&port.listener).set_tcp_nodelay(true);
-        // Our answer to a ClientHello acknowledges it, which saves a packet. A client that writes twice before it reads
-        // could wait 40 ms for that, as one may with a plain request's head and body, or with a PROXY header.
-        if port.role == Role::Secure && config.proxy_protocol.is_empty() {
-            let _ = socket2::SockRef::from(&port.listener).set_tcp_quickack(false);
-        }
-    }
-    unmatched.next().map_or(Ok(ports), |(_, address)| Err(StartError::Unmatched(address)))
+    Ok(ports)
 }
 
-fn prepare(socket: TcpListener) -> io::Result<(TcpListener, SocketAddr)> {
+fn bind(address: SocketAddr, is_dual_stack: bool) -> io::Result<(TcpListener, SocketAddr)> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_nonblocking(true)?;
-    let address = socket.local_addr()?;
-    Ok((socket, address))
+    // This lets a restart bind the same port at once.
+    socket.set_reuse_address(true)?;
+    if address.ip() == Ipv6Addr::UNSPECIFIED && !is_dual_stack {
+        socket.set_only_v6(true)?;
+    }
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    let listener = TcpListener::from(socket);
+    let bound = listener.local_addr()?;
+    Ok((listener, bound))
 }
 
-fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr), StartError> {
-    let bind = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        // This lets a restart bind the same port at once.
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        let bound = socket.local_addr()?;
-        Ok((socket.listen(BACKLOG)?.into_std()?, bound))
-    };
-    bind().map_err(|cause| StartError::Listen { address, cause })
+/// Every machine with IPv6 has `[::]` and `[::1]`. Any other address that is missing may be a slip.
+fn is_ipv6_off(address: SocketAddr, error: &io::Error) -> bool {
+    let is_everywhere = address.ip() == Ipv6Addr::UNSPECIFIED || address.ip() == Ipv6Addr::LOCALHOST;
+    is_everywhere && matches!(error.raw_os_error(), Some(libc::EAFNOSUPPORT | libc::EADDRNOTAVAIL))
+}
+
+/// Connections inherit these options.
+#[cfg(target_os = "linux")]
+fn tune(port: &Port, config: &Config) {
+    let socket = SockRef::from(&port.listener);
+    // Without this, the kernel queues megabytes, which hides a slow reader's progress.
+    let _ = socket.set_tcp_notsent_lowat(MAX_UNSENT);
+    let _ = socket.set_tcp_nodelay(true);
+    // Our answer to a ClientHello acknowledges it, which saves a packet. A client that writes twice before it reads
+    // could wait 40 ms for that, as one may with a plain request's head and body, or with a PROXY header.
+    if port.role == Role::Secure && config.proxy_protocol.is_empty() {
+        let _ = socket.set_tcp_quickack(false);
+    }
 }

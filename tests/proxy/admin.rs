@@ -148,7 +148,7 @@ async fn a_taken_admin_port_stops_the_start() {
     rig.stop().await;
     let taken = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let mut config = rig.config();
-    config.admin.listen = taken.local_addr().ok();
+    config.admin.listen = Some(taken.local_addr().unwrap().into());
     let error = server::start(config, Clock::Manual(rig.clock.clone())).await.err().unwrap().to_string();
     assert!(error.starts_with(&format!("cannot listen on {}", taken.local_addr().unwrap())), "{error}");
 }

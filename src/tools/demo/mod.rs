@@ -44,7 +44,7 @@ impl Demo {
         // Nothing is ever fresh, so that a new post shows at the very next poll.
         let text = format!("[[upstream]]\nurl = \"http://{}\"\nrefresh = \"0s\"\n{}", origin.address, week.upstreams);
         let mut config = Config::parse(text.as_bytes(), &folder.join("proxy.toml"))?;
-        config.admin.listen = admin.or(Some(FREE_PORT));
+        config.admin.listen = Some(admin.unwrap_or(FREE_PORT).into());
         Ok(Self { blog, origin, week, config })
     }
 
@@ -55,12 +55,12 @@ impl Demo {
 
     /// Without `listen`, the proxy takes its default address, or a free port if that is taken.
     pub async fn start_proxy(&self, listen: Option<SocketAddr>) -> Result<Running, StartError> {
-        let start = |address| {
+        let start = |address: SocketAddr| {
             let mut config = self.config.clone();
-            config.listen = address;
+            config.listen = address.into();
             server::start(config, Clock::System)
         };
-        match start(listen.unwrap_or(self.config.listen)).await {
+        match start(listen.unwrap_or(self.config.listen[0])).await {
             Err(_) if listen.is_none() => start(FREE_PORT).await,
             started => started,
         }

@@ -42,7 +42,7 @@ impl Week {
     }
 
     pub async fn replay(&self, mut config: Config) -> Result<u64, BoxError> {
-        (config.listen, config.admin.listen) = (FREE_PORT, Some(FREE_PORT));
+        (config.listen, config.admin.listen) = (FREE_PORT.into(), Some(FREE_PORT.into()));
         // Each reader names an address of its own in `X-Forwarded-For`.
         config.trusted_proxies = vec![IpAddr::from(Ipv4Addr::LOCALHOST).into()];
         let proxy = server::start(config, Clock::Manual(self.clock.clone())).await?;
