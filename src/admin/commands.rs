@@ -6,12 +6,12 @@ use std::sync::Arc;
 use http::request::Parts;
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
-use serde_json::json;
+use serde_json::{Value, json};
 use url::form_urlencoded;
 
 use super::reply::{Content, Refusal};
 
-use crate::jobs::erase::{EraseScope, Eraser, FeedLocation};
+use crate::jobs::erase::{EraseScope, Erased, Eraser, FeedLocation, Takedown};
 
 const MAX_BODY: usize = 32 << 10;
 
@@ -67,6 +67,14 @@ impl Command {
             "host" => EraseScope::Host,
             other => return Err(refuse(format!("`scope` is {other:?}, but must be item, feed or host"))),
         };
-        Content::json(&json!({ "feeds": eraser.erase(self.into_location()?, scope).await? }))
+        match eraser.erase(self.into_location()?, scope).await? {
+            Erased::Feeds(feeds) => Content::json(&json!({ "feeds": feeds })),
+            Erased::Item(takedown) => Content::json(&takedown_json(&takedown)),
+        }
     }
+}
+
+pub fn takedown_json(Takedown { erased, not_erased }: &Takedown) -> Value {
+    let not_erased = not_erased.iter().map(|(feed, cause)| json!({ "feed": feed, "error": cause.to_string() }));
+    json!({ "feeds": erased.len(), "erased": erased, "not_erased": not_erased.collect::<Vec<_>>() })
 }

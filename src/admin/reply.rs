@@ -86,16 +86,19 @@ impl Refusal {
             Self::NoRoute | Self::NoFeed => StatusCode::NOT_FOUND,
             Self::Method { .. } => StatusCode::METHOD_NOT_ALLOWED,
             Self::Erase(EraseError::Unknown(_) | EraseError::NoItem { .. }) => StatusCode::NOT_FOUND,
-            Self::Erase(
-                EraseError::Ambiguous { .. } | EraseError::StillServed(_) | EraseError::InLastDocument { .. },
-            ) => StatusCode::CONFLICT,
+            Self::Erase(error) if error.is_conflict() => StatusCode::CONFLICT,
             Self::NotReady(_) | Self::Statistics(_) | Self::Erase(_) => StatusCode::SERVICE_UNAVAILABLE,
             Self::Failed(_) => StatusCode::INTERNAL_SERVER_ERROR,
         }
     }
 
     pub fn into_response(self) -> Response<Body> {
-        let text = format!("{}\n", serde_json::json!({ "error": self.to_string() }));
+        let mut members = match &self {
+            Self::Erase(EraseError::Incomplete(takedown)) => super::commands::takedown_json(takedown),
+            _ => serde_json::json!({}),
+        };
+        members["error"] = self.to_string().into();
+        let text = format!("{members}\n");
         let mut response = Content::new(JSON, text).into_response();
         *response.status_mut() = self.status();
         let mut add = |name, value| response.headers_mut().append(name, HeaderValue::from_static(value));

@@ -49,6 +49,7 @@ mod replay;
 mod rig;
 mod stats;
 mod store;
+mod takedown;
 mod traps;
 mod unshared;
 mod validators;

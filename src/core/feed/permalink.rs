@@ -1,15 +1,29 @@
-//! The link of one item, for finding it by the address that people know.
+//! The link and the title of one item, for finding it by what people know of it.
 
-use quick_xml::events::Event;
+use quick_xml::events::{BytesStart, Event};
 
 use super::{lenient_reader, unescape};
 
 /// `item` is the bytes of one item, in any encoding that agrees with ASCII. Links in its text don't count.
 pub fn of(item: &[u8]) -> Option<String> {
+    field(item, "url", |tag, content| {
+        let attribute = |name| tag.try_get_attribute(name).ok().flatten().map(|found| found.value.into_owned());
+        let is_link = is_named(tag, "link") && attribute("rel").is_none_or(|relation| relation == "alternate");
+        is_link.then(|| plain(attribute("href").as_deref().unwrap_or(content)))
+    })
+}
+
+/// It is unescaped once more than XML asks for, since Atom's titles are often HTML and those of RSS sometimes.
+pub fn title(item: &[u8]) -> Option<String> {
+    field(item, "title", |tag, content| is_named(tag, "title").then(|| plain(content))).map(|title| unescape(&title))
+}
+
+/// A JSON item's `member`, or the first text that `read` makes of an XML item's children.
+fn field(item: &[u8], member: &str, read: impl Fn(&BytesStart<'_>, &str) -> Option<String>) -> Option<String> {
     let item = String::from_utf8_lossy(item);
     if item.starts_with('{') {
         let members: serde_json::Value = serde_json::from_str(&item).ok()?;
-        return Some(members.get("url")?.as_str()?.trim().to_owned());
+        return Some(members.get(member)?.as_str()?.trim().to_owned());
     }
     let mut reader = lenient_reader(&item);
     reader.read_event().ok()?;
@@ -23,12 +37,14 @@ pub fn of(item: &[u8]) -> Option<String> {
             Event::Eof => return None,
             _ => continue,
         };
-        let attribute = |name| tag.try_get_attribute(name).ok().flatten().map(|found| found.value.into_owned());
-        let is_link = tag.name().into_inner().rsplit(':').next() == Some("link");
-        if is_link && attribute("rel").is_none_or(|relation| relation == "alternate") {
-            return Some(plain(attribute("href").as_deref().unwrap_or(content)));
+        if let Some(text) = read(&tag, content) {
+            return Some(text);
         }
     }
+}
+
+fn is_named(tag: &BytesStart<'_>, name: &str) -> bool {
+    tag.name().into_inner().rsplit(':').next() == Some(name)
 }
 
 fn plain(markup: &str) -> String {

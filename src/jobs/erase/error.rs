@@ -1,5 +1,6 @@
 //! Why an erasure was not carried out, in words for the operator.
 
+use super::takedown::Takedown;
 use crate::jobs::notices::NoticeError;
 use crate::runtime::task::TaskError;
 use crate::store::StoreError;
@@ -19,6 +20,16 @@ pub enum EraseError {
          erase it again once there is, or erase the whole feed"
     )]
     InLastDocument { feed: String, cause: String },
+    #[error(
+        "an item of {feed} has the same id or link, but may be another post; if it is the same, erase {name:?} too"
+    )]
+    Doubtful { feed: String, name: String },
+    #[error("the item is named in a document of {0} that cannot be split into items; erase the whole feed")]
+    InOpaque(String),
+    #[error("{cause}. Next time, name it as {name:?}: this feed doesn't know it by the name that you gave")]
+    Renamed { cause: Box<EraseError>, name: String },
+    #[error("the item is not erased from {} of the site's feeds:{}", .0.not_erased.len(), causes(.0))]
+    Incomplete(Takedown),
     #[error("{0}; the work may be unfinished, so do it again")]
     Store(#[from] StoreError),
     #[error("{0}; the history is erased, but they may still name the feed")]
@@ -27,6 +38,23 @@ pub enum EraseError {
     Panicked(TaskError),
     #[error("the proxy is stopping; the work may be unfinished, so do it again")]
     Interrupted,
+}
+
+fn causes(takedown: &Takedown) -> String {
+    takedown.not_erased.iter().map(|(feed, cause)| format!("\n  {feed}: {cause}")).collect()
+}
+
+impl EraseError {
+    /// Whether the operator has to change something first, as opposed to a failure that may pass.
+    pub fn is_conflict(&self) -> bool {
+        match self {
+            Self::Ambiguous { .. } | Self::Doubtful { .. } => true,
+            Self::StillServed(_) | Self::InLastDocument { .. } | Self::InOpaque(_) => true,
+            Self::Renamed { cause, .. } => cause.is_conflict(),
+            Self::Incomplete(takedown) => takedown.not_erased.iter().all(|(_, cause)| cause.is_conflict()),
+            _ => false,
+        }
+    }
 }
 
 impl From<TaskError> for EraseError {

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::error::EraseError;
-use super::search::find_item;
+use super::identity::{self, Clues};
+use super::search::{Matches, mentions, search};
 use crate::core::codec;
 use crate::core::feed::{Document, ItemId};
 use crate::core::history::{
@@ -46,22 +47,21 @@ impl ItemEraser {
         }
     }
 
-    /// Erases the item under every key where that can be done, even if it fails under another.
-    pub async fn erase(&self, keys: &[Key], name: &str) -> Result<usize, EraseError> {
-        let _exemptions: Vec<_> = keys.iter().map(|key| self.maintenance.exempt_from_size_limit(key)).collect();
+    /// Makes the feeds stale, and lets them past the store's size limit for as long as the result is kept.
+    pub async fn prepare(&self, keys: &[Key]) -> impl Send {
+        let exemptions: Vec<_> = keys.iter().map(|key| self.maintenance.exempt_from_size_limit(key)).collect();
         for site in keys.iter().map(Key::site).collect::<HashSet<_>>() {
             self.cache.purges.purge(site).await;
         }
+        exemptions
+    }
+
+    /// Erases the item under every key where that can be done, even if it fails under another.
+    pub async fn erase(&self, keys: &[Key], name: &str) -> Result<usize, EraseError> {
+        let _exemptions = self.prepare(keys).await;
         let (mut erased, mut failure) = (0, None);
         for key in keys {
-            let (target, mut found) = (self.upstreams.target(key.clone()), None);
-            let mut outcome = Err(StoreError::VersionConflict.into());
-            for _ in 0..MAX_ATTEMPTS {
-                if matches!(outcome, Err(EraseError::Store(StoreError::VersionConflict))) {
-                    outcome = self.erase_from(&target, name.trim(), &mut found).await;
-                }
-            }
-            match outcome {
+            match self.erase_one(key, name.trim(), None).await {
                 Ok(was_there) => erased += usize::from(was_there),
                 Err(error) => failure = failure.or(Some(error)),
             }
@@ -70,13 +70,25 @@ impl ItemEraser {
         failure.or((erased == 0).then(|| EraseError::NoItem { feed, name: name.to_owned() })).map_or(Ok(erased), Err)
     }
 
+    /// Returns whether the feed had the item. Unless that is `found` already, it is looked for by `name`.
+    pub async fn erase_one(&self, key: &Key, name: &str, mut found: Option<ItemId>) -> Result<bool, EraseError> {
+        let target = self.upstreams.target(key.clone());
+        for _ in 1..MAX_ATTEMPTS {
+            match self.erase_from(&target, name, &mut found).await {
+                Err(EraseError::Store(StoreError::VersionConflict)) => {}
+                outcome => return outcome,
+            }
+        }
+        self.erase_from(&target, name, &mut found).await
+    }
+
     async fn erase_from(&self, target: &Target, name: &str, found: &mut Option<ItemId>) -> Result<bool, EraseError> {
         let key = &target.key;
         // The search runs before the fetch too, because that may drop the only text that ties a link to an id.
-        if let (None, Stored::Feed(record)) = (*found, self.log.load(key).await?) {
-            *found = self.find(target, &record, name).await?;
+        if found.is_none() {
+            *found = self.find(key, name).await?;
         }
-        let is_fetched = target.settings.is_kept() && self.upstreams.config().route(key.url().1).is_some();
+        let is_fetched = self.is_fetched(target);
         let is_retired = is_fetched && matches!(self.refetch(target).await, Some(RefreshResult::Superseded));
         let record = match self.log.load(key).await? {
             Stored::Feed(record) if !is_retired => record,
@@ -89,9 +101,11 @@ impl ItemEraser {
             }
         };
         if found.is_none() {
-            *found = self.find(target, &record, name).await?;
+            *found = self.find(key, name).await?;
         }
-        let Some(id) = *found else { return self.keep_out_of_archive(target, &record, name).await.map(|()| false) };
+        let Some(id) = *found else {
+            return self.keep_out_of_archive(key, vec![ItemId::named(name)]).await.map(|()| false);
+        };
 
         let contents = self.log.contents(key, record.head.version_id()).await?;
         let is_live = contents.live.iter().any(|live| live.id == id);
@@ -116,11 +130,23 @@ impl ItemEraser {
         Ok(was_there)
     }
 
-    async fn find(&self, target: &Target, record: &FeedRecord, name: &str) -> Result<Option<ItemId>, EraseError> {
-        let size = record.state.status.document_size();
-        // A takedown must not fail because the proxy is busy, so after the longest wait it goes ahead without a turn.
-        let _reservation = self.work.reserve(size, MAX_WAIT).await;
-        find_item(&*self.log, target, &record.head, name).await
+    async fn find(&self, key: &Key, name: &str) -> Result<Option<ItemId>, EraseError> {
+        let matches = self.search(key, &Clues::new(name)).await?;
+        identity::named(name, &matches.items).map_err(|count| EraseError::Ambiguous { feed: key.to_string(), count })
+    }
+
+    pub async fn search(&self, key: &Key, clues: &Clues) -> Result<Matches, EraseError> {
+        let target = self.upstreams.target(key.clone());
+        for _ in 0..MAX_ATTEMPTS {
+            let Stored::Feed(record) = self.log.load(key).await? else { return Ok(Matches::default()) };
+            // A takedown must not fail because the proxy is busy, so after the longest wait it goes ahead without a turn.
+            let _reservation = self.work.reserve(record.state.status.document_size(), MAX_WAIT).await;
+            match search(&*self.log, &target, &record.head, clues).await {
+                Err(EraseError::Store(StoreError::VersionConflict)) => {}
+                outcome => return outcome,
+            }
+        }
+        Err(StoreError::VersionConflict.into())
     }
 
     async fn announce(&self, key: &Key) -> Result<(), StoreError> {
@@ -144,13 +170,33 @@ impl ItemEraser {
         }
     }
 
-    /// Marks the id as withdrawn, because a backfill that is still to come skips the ids that the log knows.
-    async fn keep_out_of_archive(&self, target: &Target, record: &FeedRecord, name: &str) -> Result<(), EraseError> {
-        if target.settings.fill_archive && record.state.status.filled.is_none() {
-            let (id, at) = (ItemId::named(name), record.head.version_id());
+    fn is_fetched(&self, target: &Target) -> bool {
+        target.settings.is_kept() && self.upstreams.config().route(target.key.url().1).is_some()
+    }
+
+    /// The feed's record, if `fill_archive` has yet to read its older pages.
+    async fn unfilled(&self, target: &Target) -> Result<Option<Box<FeedRecord>>, StoreError> {
+        if !target.settings.fill_archive {
+            return Ok(None);
+        }
+        let Stored::Feed(record) = self.log.load(&target.key).await? else { return Ok(None) };
+        Ok(record.state.status.filled.is_none().then_some(record))
+    }
+
+    /// Lets a backfill that is due bring its items, so that a search finds them. The search reports a failing store.
+    pub async fn await_backfill(&self, key: &Key) {
+        let target = self.upstreams.target(key.clone());
+        if matches!(self.unfilled(&target).await, Ok(Some(_))) && self.is_fetched(&target) {
+            self.refetch(&target).await;
+        }
+    }
+
+    /// Marks the ids as withdrawn, because a backfill that is still to come skips the ids that the log knows.
+    pub async fn keep_out_of_archive(&self, key: &Key, ids: Vec<ItemId>) -> Result<(), EraseError> {
+        if let Some(record) = self.unfilled(&self.upstreams.target(key.clone())).await? {
             let change = ChangeRecord { changed: 0, changed_on: record.head.first_date, updates: 1, rank: 1, page: 0 };
-            let marker = Departed::new(id, change, Removal::Withdrawn(None));
-            self.log.fill(&target.key, at, vec![marker], self.clock.now()).await?;
+            let markers = ids.into_iter().map(|id| Departed::new(id, change, Removal::Withdrawn(None))).collect();
+            self.log.fill(key, record.head.version_id(), markers, self.clock.now()).await?;
         }
         Ok(())
     }
@@ -207,14 +253,4 @@ fn without(StoredDocument { bytes, media }: StoredDocument, id: ItemId, ignore: 
     let parsed = document.parsed.as_ref().ok()?;
     let bytes = history::subset(&document, parsed, "", parsed.items.iter().map(|item| item.id != id).collect(), &[])?;
     Some(StoredDocument { bytes: bytes.into(), media: document.media })
-}
-
-/// Looks for the name as text, which is all that can be done in a document that cannot be parsed.
-fn mentions(document: &[u8], name: &str) -> bool {
-    let is_apart =
-        |at: Option<usize>| at.and_then(|at| document.get(at)).is_none_or(|byte| !byte.is_ascii_alphanumeric());
-    [name.to_owned(), name.replace('&', "&amp;"), name.replace('&', "&#038;")].iter().any(|name| {
-        memchr::memmem::find_iter(document, name)
-            .any(|at| is_apart(at.checked_sub(1)) && is_apart(Some(at + name.len())))
-    })
 }

@@ -1,9 +1,11 @@
 //! Erases an item, a feed or a host from the history, for good.
 
 mod error;
+mod identity;
 mod item;
 mod location;
 mod search;
+mod takedown;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,10 +13,10 @@ use std::time::Duration;
 pub use error::EraseError;
 use item::ItemEraser;
 pub use location::FeedLocation;
+pub use takedown::Takedown;
 
 use super::backfill::Backfill;
 use super::notices::NoticeWatcher;
-use crate::core::policy::key::Key;
 use crate::engine::{Engine, FeedCache, Refresher, Upstreams};
 use crate::runtime::clock::Clock;
 use crate::runtime::task::TaskError;
@@ -29,6 +31,22 @@ pub enum EraseScope {
     Item(String),
     Feed,
     Host,
+}
+
+pub enum Erased {
+    /// So many stored feeds were touched.
+    Feeds(usize),
+    /// An item was erased from a whole site.
+    Item(Takedown),
+}
+
+impl Erased {
+    pub fn feeds(&self) -> usize {
+        match self {
+            Self::Feeds(count) => *count,
+            Self::Item(takedown) => takedown.erased.len(),
+        }
+    }
 }
 
 pub struct Eraser {
@@ -66,19 +84,17 @@ impl Eraser {
         }
     }
 
-    /// Returns how many stored feeds were touched. The work goes on to its end even if the caller stops waiting.
-    pub async fn erase(self: &Arc<Self>, location: FeedLocation, scope: EraseScope) -> Result<usize, EraseError> {
+    /// The work goes on to its end even if the caller stops waiting.
+    pub async fn erase(self: &Arc<Self>, location: FeedLocation, scope: EraseScope) -> Result<Erased, EraseError> {
         let this = Arc::clone(self);
         tokio::spawn(async move { this.erase_and_scrub(&location, &scope).await }).await.map_err(TaskError::from)?
     }
 
-    async fn erase_and_scrub(&self, location: &FeedLocation, scope: &EraseScope) -> Result<usize, EraseError> {
+    async fn erase_and_scrub(&self, location: &FeedLocation, scope: &EraseScope) -> Result<Erased, EraseError> {
         let is_host = matches!(scope, EraseScope::Host);
-        let keys = location.stored_keys(&*self.store, &self.upstreams.config(), is_host).await?;
         let erased = match scope {
-            EraseScope::Item(name) if !keys.is_empty() => self.items.erase(&keys, name).await,
-            EraseScope::Item(_) => Ok(0),
-            EraseScope::Feed | EraseScope::Host => self.erase_feeds(location, is_host, &keys).await,
+            EraseScope::Item(name) => self.erase_item(location, name).await,
+            EraseScope::Feed | EraseScope::Host => self.erase_feeds(location, is_host).await.map(Erased::Feeds),
         };
         // These two run also after a failure or with nothing found, to finish what an earlier attempt left undone.
         let applied = self.notices.catch_up().await;
@@ -86,16 +102,38 @@ impl Eraser {
         let erased = erased?;
         scrubbed?;
         applied?;
-        let subject = if is_host { location.host().to_owned() } else { location.to_string() };
-        if erased == 0 {
-            return Err(EraseError::Unknown(subject));
+        let is_site = is_host || matches!(erased, Erased::Item(_));
+        let subject = if is_site { location.host().to_owned() } else { location.to_string() };
+        if erased.feeds() > 0 {
+            let what = if matches!(scope, EraseScope::Item(_)) { "an item" } else { "the history" };
+            tracing::info!(feeds = erased.feeds(), "erased {what} of {subject}");
         }
-        let what = if matches!(scope, EraseScope::Item(_)) { "an item" } else { "the history" };
-        tracing::info!(feeds = erased, "erased {what} of {subject}");
-        Ok(erased)
+        match erased {
+            Erased::Item(takedown) if !takedown.not_erased.is_empty() => Err(EraseError::Incomplete(takedown)),
+            Erased::Feeds(0) => Err(EraseError::Unknown(subject)),
+            erased => Ok(erased),
+        }
     }
 
-    async fn erase_feeds(&self, location: &FeedLocation, is_host: bool, keys: &[Key]) -> Result<usize, EraseError> {
+    async fn erase_item(&self, location: &FeedLocation, name: &str) -> Result<Erased, EraseError> {
+        let (keys, is_site) = location.keys_for_item(&*self.store, &self.upstreams.config()).await?;
+        let host = location.host().to_owned();
+        match (keys.is_empty(), is_site) {
+            (true, true) => Err(EraseError::Unknown(host)),
+            (true, false) => Ok(Erased::Feeds(0)),
+            (false, false) => self.items.erase(&keys, name).await.map(Erased::Feeds),
+            (false, true) => {
+                let takedown = takedown::take_down(&self.items, &keys, name.trim()).await;
+                if takedown.erased.is_empty() && takedown.not_erased.is_empty() {
+                    return Err(EraseError::NoItem { feed: host, name: name.to_owned() });
+                }
+                Ok(Erased::Item(takedown))
+            }
+        }
+    }
+
+    async fn erase_feeds(&self, location: &FeedLocation, is_host: bool) -> Result<usize, EraseError> {
+        let keys = &location.stored_keys(&*self.store, &self.upstreams.config(), is_host).await?;
         let mut removed = 0;
         for key in keys {
             removed += usize::from(self.refresher.remove(key).await?);
