@@ -1,11 +1,13 @@
 //! `deltafeed probe`: says what a feed costs its subscribers, and what to fix first.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use indicatif::ProgressBar;
 use url::Url;
 
 use super::failure::{CommandError, say};
+use crate::net::client::{Destination, Resolve, ResolveEntry};
 use crate::net::tls::Chain;
 use crate::runtime::clock::Clock;
 use crate::tools::bench::report::grouped;
@@ -14,7 +16,8 @@ use crate::tools::probe::{self, Churn, Measured, Report, Revalidation, Support, 
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  deltafeed probe https://blog.example/\n  \
-    deltafeed probe --json https://blog.example/feed.xml")]
+    deltafeed probe --json https://blog.example/feed.xml\n  \
+    deltafeed probe --resolve blog.example:443:192.0.2.1 https://blog.example/")]
 pub struct Args {
     /// A feed, or a page that names one
     #[arg(value_parser = |text: &str| web_address(text, None))]
@@ -25,23 +28,44 @@ pub struct Args {
     /// Follow links and redirects to private, loopback and link-local addresses
     #[arg(long)]
     allow_private: bool,
+    /// Connect to ADDRESS for this host (or * for any) and port, whatever DNS says, as curl does; can be repeated
+    #[arg(long, value_name = "HOST:PORT:ADDRESS")]
+    resolve: Vec<ResolveEntry>,
 }
 
 pub fn run(args: &Args) -> Result<(), CommandError> {
     super::block_on(async {
         let guard = AddressGuard::new([&args.url], args.allow_private);
-        let client = Client::new(guard, RateLimit::POLITE, Clock::System).map_err(CommandError::work)?;
+        let resolve = Arc::new(Resolve::new(&args.resolve));
+        let client = Client::resolving(Some(&resolve), guard, RateLimit::POLITE, Clock::System);
+        let client = client.map_err(CommandError::work)?;
         let spinner = ProgressBar::new_spinner();
         spinner.enable_steady_tick(Duration::from_millis(120));
         let progress = |step: &str| spinner.set_message(format!("request {}: {step}", client.used().0 + 1));
-        let outcome = probe::probe(&client, &args.url, Clock::System.now(), &progress).await;
+        let outcome = probe::probe(&client, &resolve, &args.url, Clock::System.now(), &progress).await;
         spinner.finish_and_clear();
-        let report = outcome.map_err(|error| CommandError::Work(printable(&error.to_string())))?;
+        let report = outcome.map_err(|error| CommandError::Work(printable(&failure(&error, &resolve))))?;
         if args.json {
             return say(inert_json(&serde_json::to_value(&report).map_err(CommandError::work)?));
         }
-        lines(&report).iter().try_for_each(|line| say(printable(line)))
+        lines(&report, !args.resolve.is_empty()).iter().try_for_each(|line| say(printable(line)))
     })
+}
+
+/// With `--resolve`, it also says which server the error is about.
+fn failure(error: &probe::Error, resolve: &Resolve) -> String {
+    let mut parts = vec![error.to_string()];
+    if resolve.entries().next().is_some() {
+        parts.extend(resolve.destinations().iter().map(|to| format!("connected to {}", destination(to))));
+        let used = resolve.entries().filter(|(_, is_used)| *is_used);
+        parts.extend(used.map(|(entry, _)| format!("--resolve {entry} was used")));
+        parts.extend(probe::unused(resolve));
+    }
+    parts.join("; ")
+}
+
+fn destination(Destination { host, port, address, by_resolve }: &Destination) -> String {
+    format!("{address} for {host}:{port}, {}", if *by_resolve { "by --resolve" } else { "which no --resolve covers" })
 }
 
 fn row(label: &str, text: impl AsRef<str>) -> String {
@@ -56,10 +80,13 @@ fn kilobytes(count: u64) -> String {
     if count < 1000 { format!("{count} bytes") } else { format!("{} kB", grouped((count + 500) / 1000)) }
 }
 
-fn lines(report: &Report) -> Vec<String> {
+fn lines(report: &Report, has_resolve: bool) -> Vec<String> {
     let mut lines = vec![report.feed.clone()];
     lines.extend(report.page.iter().map(|page| row("Named by", page)));
     lines.extend(report.redirected_from.iter().map(|url| row("Reached from", url)));
+    if has_resolve {
+        lines.extend(report.connections.iter().map(|to| row("Connected to", destination(to))));
+    }
     lines.extend([String::new(), format!("Measured, in {} requests", report.requests)]);
     lines.extend(measured(&report.measured));
     lines.extend(report.notes.iter().map(|note| row("Note", note)));

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use deltafeed::internals::core::cost::NOT_MODIFIED_HEAD;
+use deltafeed::internals::net::client::Resolve;
 use deltafeed::internals::runtime::clock::{Clock, ManualClock};
 use deltafeed::internals::tools::client::{AddressGuard, Client, RateLimit, head_size};
 use deltafeed::internals::tools::probe::{self, CacheEffect, Churn, Error, Report, Revalidation, Support};
@@ -17,7 +18,7 @@ use crate::rig::*;
 async fn attempt(url: String) -> Result<Report, Error> {
     let (url, limit) = (Url::parse(&url).unwrap(), RateLimit { pause: Duration::ZERO, ..RateLimit::POLITE });
     let client = Client::new(AddressGuard::new([&url], false), limit, Clock::Manual(ManualClock::new(START))).unwrap();
-    with_timeout("a probe", probe::probe(&client, &url, START, &|_| ())).await
+    with_timeout("a probe", probe::probe(&client, &Resolve::new(&[]), &url, START, &|_| ())).await
 }
 
 async fn probe_site(choose: impl Fn(&http::HeaderMap) -> Page + Send + Sync + 'static) -> Report {

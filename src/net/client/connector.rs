@@ -58,11 +58,19 @@ impl Connector {
 
     /// Races a name's IPv6 and IPv4 addresses (Happy Eyeballs, RFC 6555).
     async fn open_tcp(&self, uri: Uri) -> Result<Box<dyn Stream>, BoxError> {
-        let mut tcp = HttpConnector::new_with_resolver(Resolver(self.0.address_filter.unwrap_or(Ok)));
+        let given = self.0.resolve.as_ref().and_then(|resolve| resolve.addresses(&uri));
+        let is_given = given.is_some();
+        let mut tcp = HttpConnector::new_with_resolver(Resolver { given, filter: self.0.address_filter.unwrap_or(Ok) });
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_connect_timeout(self.0.tcp_connect_timeout);
-        Ok(Box::new(tcp.call(uri).await?.into_inner()))
+        // hyper asks no resolver about an IP address, so it gets a name.
+        let stream =
+            tcp.call(if is_given { Uri::from_static("http://given") } else { uri.clone() }).await?.into_inner();
+        if let Some(resolve) = &self.0.resolve {
+            resolve.record(&uri, stream.peer_addr()?, is_given);
+        }
+        Ok(Box::new(stream))
     }
 }
 
@@ -80,9 +88,12 @@ impl Service<Uri> for Connector {
     }
 }
 
-/// The system's resolver, with its results filtered.
+/// The system's resolver, with its results filtered, unless the addresses are given.
 #[derive(Clone)]
-struct Resolver(AddressFilter);
+struct Resolver {
+    given: Option<Vec<SocketAddr>>,
+    filter: AddressFilter,
+}
 
 impl Service<Name> for Resolver {
     type Response = vec::IntoIter<SocketAddr>;
@@ -94,7 +105,12 @@ impl Service<Name> for Resolver {
     }
 
     fn call(&mut self, name: Name) -> Self::Future {
-        let filter = self.0;
-        Box::pin(async move { Ok(filter(lookup_host((name.as_str(), 0)).await?.collect())?.into_iter()) })
+        let Self { given, filter } = self.clone();
+        Box::pin(async move {
+            match given {
+                Some(addresses) => Ok(addresses.into_iter()),
+                None => Ok(filter(lookup_host((name.as_str(), 0)).await?.collect())?.into_iter()),
+            }
+        })
     }
 }

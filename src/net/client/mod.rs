@@ -2,6 +2,7 @@
 
 mod connector;
 mod failover;
+mod resolve;
 mod socket;
 
 use std::error::Error;
@@ -19,6 +20,7 @@ use tower_service::Service;
 use super::body::Body;
 use connector::Connector;
 pub use failover::Failover;
+pub use resolve::{Destination, Resolve, ResolveEntry};
 pub use socket::{ConnectionInfo, Traffic};
 
 /// A site that sets many cookies or preloads many files passes hyper's default of 100.
@@ -37,6 +39,8 @@ pub struct Options {
     pub failover: Option<Arc<Failover>>,
     /// The addresses that pass are the very ones connected to, so DNS rebinding cannot get around it.
     pub address_filter: Option<AddressFilter>,
+    /// The addresses that the user gave for some hosts. They skip DNS and `address_filter`.
+    pub resolve: Option<Arc<Resolve>>,
     pub tcp_connect_timeout: Option<Duration>,
     pub traffic: Option<Arc<Traffic>>,
     /// Each socket counts against the origins' share of the limit on open files.

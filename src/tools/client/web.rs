@@ -17,7 +17,7 @@ use crate::core::cost::Transport;
 use crate::core::http::caching;
 use crate::core::time::{DAY, MINUTE, Time};
 use crate::net::body::{Body, BoxError};
-use crate::net::client::{self, AddressFilter, ConnectionInfo, Options, causes};
+use crate::net::client::{self, AddressFilter, ConnectionInfo, Options, Resolve, causes};
 use crate::net::tls::Chain;
 use crate::net::tls::trust::{self, TlsError};
 use crate::runtime::clock::Clock;
@@ -121,6 +121,15 @@ pub struct Client {
 
 impl Client {
     pub fn new(guard: AddressGuard, limit: RateLimit, clock: Clock) -> Result<Self, WebError> {
+        Self::resolving(None, guard, limit, clock)
+    }
+
+    pub fn resolving(
+        resolve: Option<&Arc<Resolve>>,
+        guard: AddressGuard,
+        limit: RateLimit,
+        clock: Clock,
+    ) -> Result<Self, WebError> {
         let tls = match trust::client(None) {
             // Plain HTTP works without roots, so only a request for HTTPS fails.
             Err(TlsError::NoRoots(_)) => None,
@@ -131,6 +140,7 @@ impl Client {
             client::Client::new(Options {
                 tls,
                 address_filter,
+                resolve: resolve.cloned(),
                 tcp_connect_timeout,
                 notes_chain: true,
                 ..Options::default()

@@ -22,12 +22,19 @@ use crate::core::feed::{Document, Format, Item, ParsedFeed};
 use crate::core::http::coding::Coding;
 use crate::core::http::{caching, date, link, text};
 use crate::core::time::Time;
+use crate::net::client::Resolve;
 use crate::tools::client::{Answer, Client};
 use crate::tools::discovery::{Finder, Found};
 use session::{ProbedFeed, Session};
 
-/// `url` is a feed or a page that names one. `progress` is told what each request is for.
-pub async fn probe(client: &Client, url: &Url, now: Time, progress: &(dyn Fn(&str) + Sync)) -> Result<Report, Error> {
+/// `url` is a feed or a page that names one. `resolve` is the client's. `progress` is told what each request is for.
+pub async fn probe(
+    client: &Client,
+    resolve: &Resolve,
+    url: &Url,
+    now: Time,
+    progress: &(dyn Fn(&str) + Sync),
+) -> Result<Report, Error> {
     let finder = Finder { client, headers: session::accepting(&Coding::ALL.map(Coding::name)), progress };
     let Found { page, url: asked, answer, document, notes } = finder.find(url).await?;
     let first = ProbedFeed::new(answer, document);
@@ -82,10 +89,12 @@ pub async fn probe(client: &Client, url: &Url, now: Time, progress: &(dyn Fn(&st
     let model = cost::CostModel::new(smallest, &measured, &session.changed_items, now);
     let redirected_from = (asked != first.answer.url).then_some(asked);
     let fixes = fixes::ranked(&measured, &model, redirected_from.is_some());
+    session.notes.extend(unused(resolve));
     Ok(Report {
         feed: first.answer.url.to_string(),
         page: page.map(String::from),
         redirected_from: redirected_from.map(String::from),
+        connections: resolve.destinations(),
         cost: model.messages(),
         wire: model.wire(),
         chain_share: model.chain_share(),
@@ -95,6 +104,12 @@ pub async fn probe(client: &Client, url: &Url, now: Time, progress: &(dyn Fn(&st
         notes: session.notes,
         requests: client.used().0,
     })
+}
+
+/// Points out each `--resolve` that no request matched.
+pub fn unused(resolve: &Resolve) -> impl Iterator<Item = String> {
+    let unused = resolve.entries().filter(|(_, is_used)| !is_used);
+    unused.map(|(entry, _)| format!("--resolve {entry} was never used; check its host and port"))
 }
 
 fn format_name(format: Format) -> &'static str {

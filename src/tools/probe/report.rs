@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::{Assumed, Cost, Deltas, Fix};
 use crate::core::cost::WireBytes;
 use crate::core::history::Difference;
+use crate::net::client::Destination;
 use crate::net::tls::Chain;
 
 #[derive(Debug, Serialize)]
@@ -12,6 +13,7 @@ pub struct Report {
     pub feed: String,
     pub page: Option<String>,
     pub redirected_from: Option<String>,
+    pub connections: Vec<Destination>,
     pub measured: Measured,
     pub assumed: Assumed,
     /// The bytes of HTTP messages alone.
