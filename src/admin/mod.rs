@@ -3,6 +3,7 @@
 mod advice;
 mod advisor;
 mod api;
+mod certificates;
 mod commands;
 mod guard;
 mod inspect;
@@ -40,6 +41,7 @@ enum Endpoint<'a> {
     Readers,
     ReadersCsv,
     Origins,
+    Certificates,
     Advice,
     Purge,
     Erase,
@@ -58,6 +60,7 @@ impl<'a> Endpoint<'a> {
             "/api/readers" => Self::Readers,
             "/api/readers.csv" => Self::ReadersCsv,
             "/api/origins" => Self::Origins,
+            "/api/certificates" => Self::Certificates,
             "/api/advice" => Self::Advice,
             "/api/purge" => Self::Purge,
             "/api/erase" => Self::Erase,
@@ -104,6 +107,7 @@ async fn answer(server: Server<'_>, request: &Parts, body: Incoming) -> Result<C
         Endpoint::Readers => api.readers().await,
         Endpoint::ReadersCsv => api.readers_csv().await,
         Endpoint::Origins => api.origins().await,
+        Endpoint::Certificates => certificates::list(server.certificates, query),
         Endpoint::Advice => api.advice().await,
         Endpoint::Purge => Command::read(request, body).await?.purge(&app.jobs.eraser).await,
         Endpoint::Erase => Command::read(request, body).await?.erase(&app.jobs.eraser).await,

@@ -35,7 +35,7 @@ fn on_by_default() -> bool {
 }
 
 /// A certificate chain and its key, in PEM.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 pub struct CertificateFiles {
     #[serde(deserialize_with = "FilePath::read")]
     pub chain: PathBuf,

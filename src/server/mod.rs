@@ -199,7 +199,8 @@ impl Running {
     /// After an error, the old configuration stays in force.
     pub async fn reload(&self, mut config: Config) -> Result<(), StartError> {
         let fixed = config.keep_fixed(&self.state.app.config());
-        let sources = config.tls.as_ref().map(tls::check).transpose()?;
+        let tls = self.state.https.as_ref().zip(config.tls.as_ref());
+        let sources = tls.map(|(https, tls)| https.certificates.check(tls)).transpose()?;
         self.state.app.reload(config).await?;
         if let Some((https, sources)) = self.state.https.as_ref().zip(sources) {
             https.certificates.replace(sources);

@@ -1,4 +1,4 @@
-//! HTTPS and HTTP/2 for readers. `tests/real/test_tls.py` has ACME.
+//! HTTPS and HTTP/2 for readers. `acme.rs` has the ordering of certificates.
 
 mod handshake;
 pub mod site;

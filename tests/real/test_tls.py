@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import ssl
 import struct
@@ -9,50 +10,20 @@ import subprocess
 import threading
 import time
 import urllib.request
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 import pytest
-from harness import BINARY, Origin, Proxy, serving
+from harness import BINARY, Clock, Origin, Proxy, serving
+from pebble import DAY, WITHOUT_ARI, free_ports, pebble, running, self_signed, until
 
 HOST = "blog.example"
 # The offset of tcpi_data_segs_in in Linux's struct tcp_info.
 DATA_SEGS_IN = 152
 ACTIVATE = 'LISTEN_PID=$$ LISTEN_FDS=1 exec "$0" serve --listen 127.0.0.1:0 --upstream "$1" 3<&0 </dev/null'
-
-
-def free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
-
-
-def until(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + 40
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def accepts(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-@contextmanager
-def running(command: list[str], **options: object) -> Iterator[subprocess.Popen]:
-    with subprocess.Popen(command, **options) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def self_signed(key: Path, chain: Path) -> None:
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -days 2"
-    extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
-    subprocess.run([*command.split(), *extensions, "-keyout", key, "-out", chain], check=True, capture_output=True)
 
 
 def check(folder: Path) -> str:
@@ -65,55 +36,41 @@ class Site:
     Pebble has three roots. Clients trust only the one numbered `root`, which `acme_root` names unless it is the default.
     """
 
-    def __init__(self, folder: Path, stack: ExitStack, reachable: str, lifetime: int = 86400, root: int = 0) -> None:
-        plain, self.secure, closed, acme, management, dns, dns_management = free_ports(7)
-        self.root = folder / "root.pem"
-        self_signed(folder / "pebble.key", folder / "pebble.pem")
-        settings = {
-            "listenAddress": f"127.0.0.1:{acme}",
-            "managementListenAddress": f"127.0.0.1:{management}",
-            "certificate": "pebble.pem",
-            "privateKey": "pebble.key",
-            "httpPort": plain if reachable == "http" else closed,
-            "tlsPort": self.secure if reachable == "https" else closed,
-            "certificateValidityPeriod": lifetime,
-        }
-        (folder / "pebble.json").write_text(json.dumps({"pebble": settings}))
-        off = ["-http01=", "-https01=", "-tlsalpn01=", "-defaultIPv6="]
-        ports = [f"-dns01=127.0.0.1:{dns}", f"-management=127.0.0.1:{dns_management}"]
-        stack.enter_context(running(["pebble-challtestsrv", *off, *ports]))
-        quick = {**os.environ, "PEBBLE_VA_NOSLEEP": "1", "PEBBLE_WFE_NONCEREJECT": "0", "PEBBLE_ALTERNATE_ROOTS": "2"}
-        command = ["pebble", "-config", "pebble.json", "-dnsserver", f"127.0.0.1:{dns}"]
-        self.pebble = stack.enter_context(running(command, cwd=folder, env=quick))
-        until(lambda: all(map(accepts, [acme, management, dns_management])))
-        trust = ssl.create_default_context(cafile=folder / "pebble.pem")
-        client = urllib.request.build_opener(
-            urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust)
-        )
-        self.root.write_bytes(client.open(f"https://127.0.0.1:{management}/roots/{root}").read())
+    def __init__(self, folder: Path, stack: ExitStack, reachable: str, root: int = 0, **options: object) -> None:
+        plain, self.secure, closed, self.admin = free_ports(4)
+        ports = (plain if reachable == "http" else closed, self.secure if reachable == "https" else closed)
+        self.pebble = stack.enter_context(pebble(folder, *ports, root=root, **options))
+        self.root = self.pebble.root
         [authority] = ssl.create_default_context(cafile=self.root).get_ca_certs()
         self.root_name = dict(part for [part] in authority["subject"])["commonName"]
 
         origin = stack.enter_context(serving())
         origin.body = b"hello"
-        tls = f"""[tls]
+        tls = f"""[admin]
+            listen = "127.0.0.1:{self.admin}"
+            [tls]
             listen = "127.0.0.1:{self.secure}"
             acme_hosts = ["{HOST}"]
             acme_email = "owner@{HOST}"
-            acme_directory = "https://127.0.0.1:{acme}/dir"
-            acme_ca = "pebble.pem"
+            {self.pebble.config}
         """
         tls += f'acme_root = "{self.root_name}"' if root else ""
+        self.origin = origin
         self.proxy = stack.enter_context(Proxy(folder, origin.url, top=tls, port=plain))
 
     def logged(self, words: str) -> None:
         until(lambda: self.proxy.log.exists() and words in self.proxy.log.read_text())
 
-    def get(self) -> str:
-        place = f"{HOST}:{self.secure}"
+    def get(self, host: str = HOST) -> str:
+        place = f"{host}:{self.secure}"
         command = ["curl", "-s", "--noproxy", "*", "--cacert", self.root, "--resolve", f"{place}:127.0.0.1"]
         command += ["-w", " %{http_version}", f"https://{place}/"]
         return subprocess.run(command, check=False, capture_output=True, text=True).stdout
+
+    def certificates(self) -> dict[str, dict[str, Any]]:
+        client = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with client.open(f"http://127.0.0.1:{self.admin}/api/certificates") as answer:
+            return {each["host"]: each for each in json.load(answer)["certificates"]}
 
     def serial(self) -> str:
         with socket.create_connection(("127.0.0.1", self.secure)) as plain:
@@ -136,18 +93,65 @@ def test_either_port_earns_a_certificate_that_outlasts_a_restart(
     until(lambda: site.get() == "hello 2")
     kept = {file.name: file.stat().st_mode & 0o777 for file in tmp_path.glob("acme/*/*")}
     assert kept == {"account.json": 0o600, f"{HOST}.pem": 0o600}
-    site.pebble.kill()
+    site.pebble.process.kill()
     site.proxy.kill()
     site.proxy.start()
     assert site.get() == "hello 2"
 
 
-def test_a_certificate_is_renewed_before_it_ends(tmp_path: Path, stack: ExitStack) -> None:
-    site = Site(tmp_path, stack, "http", lifetime=12)
+def test_without_ari_a_certificate_is_renewed_before_it_ends(tmp_path: Path, stack: ExitStack) -> None:
+    site = Site(tmp_path, stack, "http", lifetime=12, program=WITHOUT_ARI)
     until(lambda: site.get() == "hello 2")
     first = site.serial()
     # An expired one would fail the handshake.
     until(lambda: site.serial() != first)
+
+
+def test_ari_moves_the_renewal_and_a_restored_certificate_that_is_already_replaced_is_renewed_too(
+    tmp_path: Path, stack: ExitStack
+) -> None:
+    site = Site(tmp_path, stack, "http")
+    until(lambda: site.get() == "hello 2")
+    file, first = next(tmp_path.glob(f"acme/*/{HOST}.pem")), site.serial()
+    backup, shown = file.read_text(), site.certificates()[HOST]
+    assert (shown["source"], shown["state"], shown["error"]) == ("acme", "valid", None)
+    assert shown["issuer"].startswith("Pebble Intermediate") and abs(shown["not_after"] - time.time() - 45 * DAY) < 600
+    chain = backup[backup.index("-----BEGIN CERTIFICATE") :]
+
+    start = int(time.time()) + 10 * DAY
+    site.pebble.suggest(chain, start, start + 3600)
+    site.proxy.kill()
+    clock = Clock(site.proxy)
+    site.proxy.start()
+    until(lambda: start <= site.certificates()[HOST]["renewal"] <= start + 3600)
+
+    # So the authority tells of a revocation. It has asked to be polled every six hours.
+    site.pebble.suggest(chain, time.time() - 7200, time.time() - 3600)
+    clock.advance(6 * 3600 + 1)
+    until(lambda: site.serial() != first)
+    assert site.pebble.log.read_text().count("is a replacement of") == 1
+
+    second = site.serial()
+    site.proxy.kill()
+    file.write_text(backup)
+    site.proxy.start()
+    until(lambda: site.serial() not in (first, second))
+    assert site.pebble.log.read_text().count("is a replacement of") == 1
+    assert "got no certificate" not in site.proxy.log.read_text()
+
+
+def test_a_site_file_brings_a_certificate_and_takes_it_away(tmp_path: Path, stack: ExitStack) -> None:
+    site, file = Site(tmp_path, stack, "http"), tmp_path / "sites" / "ann.toml"
+    file.parent.mkdir()
+    site.proxy.rest = 'include = ["sites/*.toml"]\n' + site.proxy.rest
+    site.proxy.write_config()
+    file.write_text(f'[[upstream]]\nurl = "{site.origin.url}"\nhosts = ["ann.example", "www.ann.example"]\nacme = true')
+    site.proxy.process.send_signal(signal.SIGHUP)
+    until(lambda: all(site.get(host) == "hello 2" for host in [HOST, "ann.example", "www.ann.example"]))
+    file.unlink()
+    site.proxy.process.send_signal(signal.SIGHUP)
+    until(lambda: list(site.certificates()) == [HOST])
+    until(lambda: site.get("ann.example") == " 0")
 
 
 def test_acme_root_chooses_among_the_chains_and_a_wrong_name_gets_the_default(tmp_path: Path, stack: ExitStack) -> None:
@@ -171,6 +175,10 @@ def test_a_failure_names_its_cause_and_is_followed_by_a_pause(tmp_path: Path, st
     site = Site(tmp_path, stack, "neither")
     site.logged("trying again in 300s")
     assert "acme:error:connection" in site.proxy.log.read_text()
+    shown = site.certificates()[HOST]
+    assert (shown["state"], shown["failures"]) == ("missing", 2) and shown["next_attempt"] > time.time() + 200
+    assert "HTTP-01 failed" in shown["error"] and "TLS-ALPN-01 failed" in shown["error"]
+    assert "connection refused" in shown["error"]
 
 
 def test_check_reads_the_certificate_files(tmp_path: Path) -> None:

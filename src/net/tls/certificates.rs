@@ -1,84 +1,93 @@
 //! The certificates that we serve, kept current from files and from ACME.
 
+use std::slice;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use parking_lot::Mutex;
 use rustls::ServerConfig;
-use rustls::crypto::aws_lc_rs::Ticketer;
-use rustls::server::{ClientHello, ProducesTickets};
+use rustls::server::ClientHello;
 
 use super::acme::{AcmeClient, Challenges};
-use super::chain::Chain;
 use super::files::WatchedFiles;
-use super::handshake::ServerConfigs;
-use super::identity::{CertificateError, Identity};
-use super::resolver::CertResolver;
+use super::handshake::{Caches, ServerConfigs};
+use super::identity::CertificateError;
+use super::report::CertificateReport;
+use super::resolver::{CertResolver, Slot};
+use super::sources::{self, Sources};
 use super::trust::TlsError;
 use crate::config::Tls;
-use crate::core::time::{DAY, Time};
+use crate::core::time::{DAY, MINUTE, Time};
 use crate::runtime::clock::Clock;
 
-/// The certificate files and the ACME account that `[tls]` names, read and checked.
-pub struct Sources {
+/// With more pairs of files than this, they take turns.
+const FILES_PER_TICK: usize = 100;
+
+/// The sources that are in force.
+struct Active {
     configs: ServerConfigs,
-    files: Vec<WatchedFiles>,
+    files: Vec<Arc<WatchedFiles>>,
     acme: Option<Arc<AcmeClient>>,
-    warned: Option<Time>,
+    acme_root: Option<String>,
+    /// ACME's hosts, in the order of the configuration.
+    issued: Vec<(String, Slot)>,
+    /// When warnings were last looked for, and whether there were any.
+    warned: Mutex<Option<(Time, bool)>>,
 }
 
-/// Reads the files, and changes nothing.
-pub fn check(tls: &Tls) -> Result<Sources, CertificateError> {
-    Ok(Sources {
-        configs: ServerConfigs::new(tls.post_quantum)?,
-        files: tls.certificates.iter().map(WatchedFiles::open).collect::<Result<_, _>>()?,
-        acme: tls.acme.as_ref().map(AcmeClient::open).transpose()?.map(Arc::new),
-        warned: None,
-    })
-}
-
-impl Sources {
-    fn identities(&self) -> Vec<Arc<Identity>> {
-        let issued = self.acme.iter().flat_map(|acme| acme.identities());
-        self.files.iter().map(|watched| Arc::clone(&watched.identity)).chain(issued).collect()
+impl Active {
+    fn new(Sources { configs, files, acme }: Sources, running: Option<Arc<AcmeClient>>, clock: &Clock) -> Self {
+        let mut active = Self { configs, files, acme: None, acme_root: None, issued: Vec::new(), warned: None.into() };
+        if let Some(sources) = acme {
+            let client = AcmeClient::configure(running, &sources, clock);
+            let with_slot = |(host, _): (String, _)| client.slot(&host).map(|slot| (host, slot));
+            active.issued = sources.hosts.into_iter().filter_map(with_slot).collect();
+            (active.acme, active.acme_root) = (Some(client), sources.settings.root);
+        }
+        active
     }
 
-    pub fn warnings(&self, now: Time) -> Vec<String> {
-        let of_roots = self.acme.iter().flat_map(|acme| acme.root_warnings());
-        self.identities().iter().filter_map(|identity| identity.warning(now)).chain(of_roots).collect()
-    }
-
-    /// Returns the largest chain, and the names that it is for.
-    pub fn largest_chain(&self) -> Option<(Chain, Vec<String>)> {
-        let largest = self.identities().into_iter().max_by_key(|identity| identity.chain.bytes)?;
-        Some((largest.chain.clone(), largest.names.clone()))
+    /// Looks each minute, and repeats a warning each day.
+    fn warn(&self, now: Time) {
+        let mut warned = self.warned.lock();
+        if warned.is_some_and(|(time, had_any)| now.is_within(if had_any { DAY } else { MINUTE }, time)) {
+            return;
+        }
+        let issued = self.issued.iter().filter_map(|(_, slot)| slot.load_full());
+        let warnings = sources::warnings(&self.files, issued, self.acme_root.as_deref(), now);
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        *warned = Some((now, !warnings.is_empty()));
     }
 }
 
 pub struct Certificates {
     clock: Clock,
-    sources: Mutex<Sources>,
+    active: ArcSwap<Active>,
     resolver: ArcSwap<CertResolver>,
     configs: ArcSwap<ServerConfigs>,
-    /// It outlasts a reload, so that clients can still resume.
-    ticketer: Arc<dyn ProducesTickets>,
+    /// This is held while `resolver` and `configs` are made anew.
+    caches: Mutex<Caches>,
     challenges: Arc<Challenges>,
-    /// This is held during an ACME order, so that there is one at a time.
-    ordering: tokio::sync::Mutex<()>,
+    /// The place of the next files to read. This is held while they are read.
+    next_files: Mutex<usize>,
+    failed_orders: AtomicU64,
 }
 
 impl Certificates {
     pub fn new(sources: Sources, clock: Clock) -> Result<Arc<Self>, TlsError> {
+        let challenges = Arc::<Challenges>::default();
         let certificates = Self {
-            clock,
             configs: ArcSwap::from_pointee(sources.configs.clone()),
-            sources: Mutex::new(sources),
-            resolver: ArcSwap::default(),
-            ticketer: Ticketer::new()?,
-            challenges: Arc::default(),
-            ordering: tokio::sync::Mutex::default(),
+            active: ArcSwap::from_pointee(Active::new(sources, None, &clock)),
+            resolver: ArcSwap::from_pointee(CertResolver::new(Arc::clone(&challenges), clock.clone())),
+            caches: Caches::new()?.into(),
+            challenges,
+            next_files: Mutex::default(),
+            failed_orders: AtomicU64::default(),
+            clock,
         };
-        certificates.publish(&mut certificates.sources.lock());
+        certificates.publish();
         Ok(Arc::new(certificates))
     }
 
@@ -86,18 +95,16 @@ impl Certificates {
         self.configs.load().choose(hello)
     }
 
-    pub fn replace(&self, mut new: Sources) {
-        let mut sources = self.sources.lock();
-        if let (Some(old), Some(new)) = (&sources.acme, &mut new.acme) {
-            if old.settings == new.settings {
-                // The old client is kept, since it may have an order under way.
-                *new = Arc::clone(old);
-            } else {
-                new.inherit(old);
-            }
-        }
-        *sources = new;
-        self.publish(&mut sources);
+    /// Reads the sources for a reload, and changes nothing. Only what is new is parsed.
+    pub fn check(&self, tls: &Tls) -> Result<Sources, CertificateError> {
+        let active = self.active.load_full();
+        Sources::read(tls, &active.files, active.acme.as_deref())
+    }
+
+    pub fn replace(&self, sources: Sources) {
+        let running = self.active.load().acme.clone();
+        self.active.store(Arc::new(Active::new(sources, running, &self.clock)));
+        self.publish();
     }
 
     /// `host` is in lower case, and has no port.
@@ -105,53 +112,61 @@ impl Certificates {
         self.resolver.load().named(host).is_some()
     }
 
-    /// Returns the response to our pending HTTP-01 challenge (RFC 8555 §8.3), if `token` is its token.
+    /// Returns the response to a pending HTTP-01 challenge of ours (RFC 8555 §8.3), if `token` is its token.
     pub fn challenge_response(&self, token: &str) -> Option<String> {
         self.challenges.for_token(token)
     }
 
-    /// Takes in files that have changed, and gets the certificates that are due.
+    /// Lists each host's certificate, those in trouble first. No two have the same host and source.
+    pub fn report(&self) -> Vec<CertificateReport> {
+        let (active, now) = (self.active.load_full(), self.clock.now());
+        let mut reports = active.acme.as_ref().map(|acme| acme.report(now)).unwrap_or_default();
+        reports.extend(active.files.iter().flat_map(|watched| watched.report(now)));
+        CertificateReport::sort(&mut reports);
+        reports
+    }
+
+    /// Counts the ACME orders that have failed since the start.
+    pub fn failed_orders(&self) -> u64 {
+        self.failed_orders.load(Ordering::Relaxed)
+    }
+
+    /// Takes in files that have changed, and gets a certificate that is due.
     pub async fn maintain(self: &Arc<Self>) {
         let this = Arc::clone(self);
-        let reloaded = tokio::task::spawn_blocking(move || this.reload()).await;
-        let reloaded = reloaded.inspect_err(|error| tracing::error!("cannot check the certificates: {error}"));
-        let Ok(Some(acme)) = reloaded else { return };
-        let Ok(_ordering) = self.ordering.try_lock() else { return };
-        if acme.renew_next(&self.challenges, &self.clock).await {
-            let mut sources = self.sources.lock();
-            if let Some(current) = sources.acme.as_ref().filter(|current| !Arc::ptr_eq(current, &acme)) {
-                current.inherit(&acme);
-            }
-            self.publish(&mut sources);
+        if let Err(error) = tokio::task::spawn_blocking(move || this.watch_files()).await {
+            tracing::error!("cannot check the certificates: {error}");
         }
+        let Some(acme) = self.active.load().acme.clone() else { return };
+        acme.check_renewals().await;
+        acme.order_next(&self.challenges, &self.failed_orders).await;
     }
 
-    fn reload(&self) -> Option<Arc<AcmeClient>> {
+    fn watch_files(&self) {
         // On a disk that hangs, one waiting thread is enough.
-        let mut sources = self.sources.try_lock()?;
-        if sources.files.iter_mut().map(WatchedFiles::reload).filter(|is_new| *is_new).count() > 0 {
-            self.publish(&mut sources);
+        let Some(mut next) = self.next_files.try_lock() else { return };
+        let active = self.active.load_full();
+        let first = if *next < active.files.len() { *next } else { 0 };
+        *next = first + FILES_PER_TICK;
+        if active.files.iter().skip(first).take(FILES_PER_TICK).filter(|watched| watched.reload()).count() > 0 {
+            self.publish();
         }
-        self.warn_daily(&mut sources);
-        sources.acme.clone()
+        active.warn(self.clock.now());
     }
 
-    fn publish(&self, sources: &mut Sources) {
-        let (mut identities, now) = (sources.identities(), self.clock.now());
-        identities.sort_by_key(|identity| identity.not_after <= now);
-        let resolver = Arc::new(CertResolver::new(identities.iter(), &self.challenges));
-        self.configs.store(Arc::new(sources.configs.serving(&resolver, &self.ticketer)));
+    fn publish(&self) {
+        let mut caches = self.caches.lock();
+        let active = self.active.load_full();
+        let mut resolver = CertResolver::new(Arc::clone(&self.challenges), self.clock.clone());
+        for identity in active.files.iter().map(|watched| watched.identity()) {
+            resolver.add(&identity.names, Arc::new(ArcSwapOption::new(Some(Arc::clone(&identity)))));
+        }
+        for (host, slot) in &active.issued {
+            resolver.add(slice::from_ref(host), Arc::clone(slot));
+        }
+        let resolver = Arc::new(resolver);
+        self.configs.store(Arc::new(active.configs.serving(&resolver, &mut caches)));
         self.resolver.store(resolver);
-        self.warn_daily(sources);
-    }
-
-    fn warn_daily(&self, sources: &mut Sources) {
-        let now = self.clock.now();
-        if !sources.warned.is_some_and(|warned| now.is_within(DAY, warned)) {
-            for warning in sources.warnings(now) {
-                tracing::warn!("{warning}");
-                sources.warned = Some(now);
-            }
-        }
+        active.warn(self.clock.now());
     }
 }

@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use rustls::compress::CompressionCache;
-use rustls::crypto::aws_lc_rs::{default_provider, kx_group};
-use rustls::server::{ClientHello, ProducesTickets};
+use rustls::crypto::aws_lc_rs::{Ticketer, default_provider, kx_group};
+use rustls::server::{ClientHello, ProducesTickets, ResolvesServerCertUsingSni};
 use rustls::{CipherSuite, NamedGroup, ServerConfig};
 
 use super::acme::CHALLENGE_PROTOCOL;
@@ -18,6 +18,20 @@ const CHACHA: [CipherSuite; 3] = [
     CipherSuite::TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256,
     CipherSuite::TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256,
 ];
+
+/// What outlasts a reload, so that clients can still resume, and no chain is compressed again.
+pub struct Caches {
+    ticketer: Arc<dyn ProducesTickets>,
+    compressed: Arc<CompressionCache>,
+    /// The number of certificates that `compressed` has room for.
+    capacity: usize,
+}
+
+impl Caches {
+    pub fn new() -> Result<Self, TlsError> {
+        Ok(Self { ticketer: Ticketer::new()?, compressed: Arc::new(CompressionCache::Disabled), capacity: 0 })
+    }
+}
 
 /// One configuration for each kind of client, since no single one follows a client's choice of curve.
 #[derive(Clone)]
@@ -41,7 +55,8 @@ impl ServerConfigs {
             provider.kx_groups = hybrid.into_iter().chain(curves).chain(p384).collect();
             provider.cipher_suites.sort_by_key(|suite| suite.suite() != CipherSuite::TLS13_AES_128_GCM_SHA256);
             let builder = ServerConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions()?;
-            let mut config = builder.with_no_client_auth().with_cert_resolver(Arc::<CertResolver>::default());
+            let mut config =
+                builder.with_no_client_auth().with_cert_resolver(Arc::new(ResolvesServerCertUsingSni::new()));
             config.ignore_client_order = ignore_client_order;
             config.alpn_protocols =
                 vec![b"h2".into(), b"http/1.1".into(), b"http/1.0".into(), CHALLENGE_PROTOCOL.into()];
@@ -59,13 +74,16 @@ impl ServerConfigs {
 
     /// Returns the same configurations with these certificates, each of which is compressed once at most for each
     /// algorithm.
-    pub fn serving(&self, resolver: &Arc<CertResolver>, ticketer: &Arc<dyn ProducesTickets>) -> Self {
-        let cache = Arc::new(CompressionCache::new(resolver.count() * COMPRESSORS.len()));
+    pub fn serving(&self, resolver: &Arc<CertResolver>, caches: &mut Caches) -> Self {
+        if caches.capacity < resolver.count() {
+            caches.capacity = resolver.count().next_power_of_two();
+            caches.compressed = Arc::new(CompressionCache::new(caches.capacity * COMPRESSORS.len()));
+        }
         let complete = |config: &ServerConfig| {
             let mut config = config.clone();
             config.cert_resolver = Arc::<CertResolver>::clone(resolver);
-            config.cert_compression_cache = Arc::clone(&cache);
-            config.ticketer = Arc::clone(ticketer);
+            config.cert_compression_cache = Arc::clone(&caches.compressed);
+            config.ticketer = Arc::clone(&caches.ticketer);
             Arc::new(config)
         };
         Self { usual: complete(&self.usual), chacha: complete(&self.chacha), p384: complete(&self.p384) }

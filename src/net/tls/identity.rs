@@ -5,17 +5,19 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use instant_acme::CertificateIdentifier;
 use rustls::pki_types::pem::{self, PemObject};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::{CertificateDer, Der, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 use x509_parser::certificate::X509Certificate;
-use x509_parser::extensions::GeneralName;
+use x509_parser::extensions::{GeneralName, ParsedExtension};
 
 use super::chain::Chain;
 use super::trust::{self, TlsError};
 use crate::core::time::{DAY, Time};
 
 const MAX_EXPIRY_NOTICE: Duration = DAY.saturating_mul(14);
+const SHORT_LIFETIME: Duration = DAY.saturating_mul(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum CertificateError {
@@ -36,6 +38,10 @@ pub struct Identity {
     pub chain: Chain,
     /// Its DNS names, in lower case and perhaps with a leading `*.`.
     pub names: Vec<String>,
+    /// The issuer's organisation and common name, such as `Let's Encrypt E7`.
+    pub issuer: String,
+    /// What ACME calls it (RFC 9773 §4.1). That takes an authority key identifier.
+    pub id: Option<CertificateIdentifier<'static>>,
     pub not_before: Time,
     pub not_after: Time,
 }
@@ -64,14 +70,25 @@ impl Identity {
             key: Arc::new(pair),
             chain: Chain::of(&certificates).ok_or_else(|| bad_chain("a certificate is damaged".to_owned()))?,
             names: names(leaf),
+            issuer: issuer(leaf),
+            id: id(leaf),
             not_before: Time::from_seconds(leaf.validity().not_before.timestamp()),
             not_after: Time::from_seconds(leaf.validity().not_after.timestamp()),
         }))
     }
 
-    /// A certificate is due for renewal when a third of its life is left.
+    pub fn lifetime(&self) -> Duration {
+        self.not_after.since(self.not_before)
+    }
+
+    /// When to renew if the authority doesn't say. Let's Encrypt advises when a third of the life is left, or half of
+    /// a short one.
     pub fn renewal(&self) -> Time {
-        self.not_after - self.not_after.since(self.not_before) / 3
+        self.not_after - self.lifetime() / if self.lifetime() < SHORT_LIFETIME { 2 } else { 3 }
+    }
+
+    pub fn expires_soon(&self, now: Time) -> bool {
+        self.not_after.since(now) < MAX_EXPIRY_NOTICE.min(self.lifetime() / 4)
     }
 
     /// Returns a warning for the operator if the certificate is not valid, or soon expires.
@@ -81,7 +98,7 @@ impl Identity {
             "has expired".to_owned()
         } else if now < self.not_before {
             "is not valid yet".to_owned()
-        } else if left < MAX_EXPIRY_NOTICE.min(self.not_after.since(self.not_before) / 4) {
+        } else if self.expires_soon(now) {
             format!("expires in {} hours", left.as_secs().div_ceil(3600))
         } else {
             return None;
@@ -97,6 +114,19 @@ fn names(leaf: &X509Certificate<'_>) -> Vec<String> {
         _ => None,
     };
     listed.value.general_names.iter().filter_map(host).collect()
+}
+
+fn issuer(leaf: &X509Certificate<'_>) -> String {
+    let parts = leaf.issuer().iter_organization().chain(leaf.issuer().iter_common_name());
+    parts.filter_map(|part| part.as_str().ok()).collect::<Vec<_>>().join(" ")
+}
+
+fn id(leaf: &X509Certificate<'_>) -> Option<CertificateIdentifier<'static>> {
+    let key = leaf.iter_extensions().find_map(|extension| match extension.parsed_extension() {
+        ParsedExtension::AuthorityKeyIdentifier(authority) => authority.key_identifier.as_ref(),
+        _ => None,
+    })?;
+    Some(CertificateIdentifier::new(Der::from_slice(key.0), Der::from_slice(leaf.raw_serial())))
 }
 
 fn explain(error: &pem::Error) -> String {

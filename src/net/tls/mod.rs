@@ -7,11 +7,15 @@ mod compression;
 mod files;
 mod handshake;
 mod identity;
+mod report;
 mod resolver;
 mod self_signed;
+mod sources;
 pub mod trust;
 
 pub use acme::{CHALLENGE_PATH, CHALLENGE_PROTOCOL};
-pub use certificates::{Certificates, check};
+pub use certificates::Certificates;
 pub use chain::Chain;
 pub use identity::CertificateError;
+pub use report::{CertificateReport, CertificateSource, CertificateState};
+pub use sources::check;

@@ -11,9 +11,21 @@ use rustls::sign::CertifiedKey;
 use crate::net::body::BoxError;
 use crate::net::tls::trust;
 
-/// The responses for the order that is under way, if there is one.
+/// The responses for the orders that are under way.
 #[derive(Default)]
-pub struct Challenges(Mutex<Option<Challenge>>);
+pub struct Challenges(Mutex<Vec<Challenge>>);
+
+/// A challenge is answered until this is dropped.
+pub struct Offer<'a> {
+    challenges: &'a Challenges,
+    token: String,
+}
+
+impl Drop for Offer<'_> {
+    fn drop(&mut self) {
+        self.challenges.0.lock().retain(|proof| proof.token != self.token);
+    }
+}
 
 struct Challenge {
     host: String,
@@ -23,26 +35,27 @@ struct Challenge {
 }
 
 impl Challenges {
-    pub(super) fn offer(&self, host: &str, token: &str, authorization: &KeyAuthorization) -> Result<(), BoxError> {
+    pub(super) fn offer(
+        &self,
+        host: &str,
+        token: &str,
+        authorization: &KeyAuthorization,
+    ) -> Result<Offer<'_>, BoxError> {
         let (mut params, key) = (CertificateParams::new([host.to_owned()])?, KeyPair::generate()?);
         params.custom_extensions.push(CustomExtension::new_acme_identifier(authorization.digest().as_ref()));
         let signer =
             trust::provider().key_provider.load_private_key(PrivateKeyDer::Pkcs8(key.serialize_der().into()))?;
         let certificate = Arc::new(CertifiedKey::new(vec![params.self_signed(&key)?.der().clone()], signer));
         let text = authorization.as_str().to_owned();
-        *self.0.lock() = Some(Challenge { host: host.to_owned(), token: token.to_owned(), text, certificate });
-        Ok(())
-    }
-
-    pub(super) fn withdraw(&self) {
-        *self.0.lock() = None;
+        self.0.lock().push(Challenge { host: host.to_owned(), token: token.to_owned(), text, certificate });
+        Ok(Offer { challenges: self, token: token.to_owned() })
     }
 
     pub fn for_token(&self, token: &str) -> Option<String> {
-        self.0.lock().as_ref().filter(|proof| proof.token == token).map(|proof| proof.text.clone())
+        self.0.lock().iter().find(|proof| proof.token == token).map(|proof| proof.text.clone())
     }
 
     pub fn for_handshake(&self, host: &str) -> Option<Arc<CertifiedKey>> {
-        self.0.lock().as_ref().filter(|proof| proof.host == host).map(|proof| Arc::clone(&proof.certificate))
+        self.0.lock().iter().rfind(|proof| proof.host == host).map(|proof| Arc::clone(&proof.certificate))
     }
 }

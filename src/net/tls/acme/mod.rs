@@ -1,155 +1,234 @@
 //! Certificates from an ACME authority (RFC 8555): one for each host, so that no host's trouble holds up another.
+//!
+//! At each tick the [`AcmeClient`] asks about the renewal of a few certificates (`ari`), and starts one `order`, for the
+//! host that the `schedule` names. A tick doesn't wait for the one before, so orders overlap.
 
-mod alternates;
+mod account;
+mod ari;
+mod backoff;
 mod challenge;
+mod failure;
+mod host;
+mod http;
 mod order;
+mod pauses;
+mod polling;
+mod schedule;
 mod storage;
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use instant_acme::ChallengeType;
+use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use rustls::ClientConfig;
 
 use super::identity::{CertificateError, Identity};
+use super::report::CertificateReport;
+use super::resolver::Slot;
 use super::trust;
 use crate::config::Acme;
-use crate::core::time::{HOUR, MINUTE, Time};
-use crate::net::client::explain;
+use crate::core::time::{DAY, MINUTE, Time};
 use crate::runtime::clock::Clock;
+use account::AccountFile;
 pub use challenge::Challenges;
+use failure::Failure;
+use http::{Http, Recorder};
+use order::Attempt;
+use schedule::Schedule;
 use storage::Storage;
 
 pub const CHALLENGE_PATH: &str = "/.well-known/acme-challenge/";
 pub const CHALLENGE_PROTOCOL: &[u8] = b"acme-tls/1";
 
-const ORDER_TIMEOUT: Duration = MINUTE.saturating_mul(3);
-const FIRST_BACKOFF: Duration = MINUTE.saturating_mul(5);
-const MAX_BACKOFF: Duration = HOUR.saturating_mul(6);
+/// At this rate 10,000 certificates are checked within 17 minutes of a start.
+const CHECKS_PER_TICK: usize = 10;
 
-pub struct AcmeClient {
+/// The ACME settings, with what is stored for their hosts.
+pub struct AcmeSources {
     pub settings: Acme,
     trust: Arc<ClientConfig>,
+    pub hosts: Vec<(String, Option<Arc<Identity>>)>,
+}
+
+impl AcmeSources {
+    /// Reads the certificates of those hosts for which the `running` client holds none.
+    pub fn read(settings: &Acme, running: Option<&AcmeClient>) -> Result<Self, CertificateError> {
+        let (storage, mut seen) = (Storage::of(settings), HashSet::new());
+        let running = running.filter(|running| running.storage == storage);
+        let stored = |host: &str| running.and_then(|running| running.identity(host)).or_else(|| storage.load(host));
+        let hosts = settings.hosts.iter().filter(|host| seen.insert(*host));
+        let hosts = hosts.map(|host| (host.clone(), stored(host))).collect();
+        Ok(Self { trust: trust::client(settings.ca.as_deref())?.into(), settings: settings.clone(), hosts })
+    }
+}
+
+/// The part of the client that a reload replaces.
+struct Authority {
+    settings: Acme,
+    http: Http,
+    renewal_info: ari::Endpoint,
+}
+
+impl Authority {
+    fn new(sources: &AcmeSources, clock: &Clock) -> Arc<Self> {
+        let http = Http::new(Arc::clone(&sources.trust), clock.clone());
+        Arc::new(Self { settings: sources.settings.clone(), http, renewal_info: ari::Endpoint::default() })
+    }
+}
+
+/// It lasts for as long as the authority and the folder stay the same.
+pub struct AcmeClient {
+    clock: Clock,
     storage: Storage,
-    hosts: Mutex<HashMap<String, RenewalState>>,
+    account: AccountFile,
+    authority: ArcSwap<Authority>,
+    schedule: Mutex<Schedule>,
+    /// This is held while the authority is asked about renewals.
+    checking: tokio::sync::Mutex<Checks>,
+    /// This is held while the pauses are written, so that the latest are written last.
+    saving: tokio::sync::Mutex<()>,
 }
 
-/// One host's certificate, and the backoff after its failed orders.
-#[derive(Clone, Default)]
-struct RenewalState {
-    identity: Option<Arc<Identity>>,
-    failures: u32,
-    /// Whether the next challenge is TLS-ALPN-01 or HTTP-01. They alternate after each failure.
-    uses_tls_alpn: bool,
-    tried: Time,
-    backoff: Duration,
+#[derive(Default)]
+struct Checks {
+    /// The start and the length of the wait after a temporary failure.
+    paused: (Time, Duration),
+    warned: Option<Time>,
 }
 
-impl RenewalState {
-    fn is_due(&self, now: Time) -> bool {
-        !now.is_within(self.backoff, self.tried) && self.identity.as_ref().is_none_or(|held| held.renewal() <= now)
-    }
+/// Marks a host's order as under way, until it ends in any way.
+struct UnderWay<'a>(&'a Mutex<Schedule>, &'a str);
 
-    fn fail(&mut self, now: Time) {
-        // The other challenge is tried at once. Let's Encrypt allows five failures an hour.
-        let doublings = self.failures.checked_sub(1);
-        self.backoff = doublings.map_or(Duration::ZERO, |times| (FIRST_BACKOFF * (1 << times.min(8))).min(MAX_BACKOFF));
-        (self.failures, self.uses_tls_alpn, self.tried) = (self.failures.saturating_add(1), !self.uses_tls_alpn, now);
-    }
-
-    fn succeed(&mut self, identity: Arc<Identity>, now: Time) {
-        // If our clock is wrong, a new certificate is due at once. The backoff prevents a loop of orders.
-        self.backoff = if identity.renewal() <= now { MAX_BACKOFF } else { Duration::ZERO };
-        (self.identity, self.failures, self.tried) = (Some(identity), 0, now);
+impl Drop for UnderWay<'_> {
+    fn drop(&mut self) {
+        self.0.lock().ordering.remove(self.1);
     }
 }
 
 impl AcmeClient {
-    pub fn open(settings: &Acme) -> Result<Self, CertificateError> {
-        let storage = Storage::of(settings);
-        let state =
-            |host: &String| (host.clone(), RenewalState { identity: storage.load(host), ..RenewalState::default() });
-        let hosts = Mutex::new(settings.hosts.iter().map(state).collect());
-        Ok(Self { trust: trust::client(settings.ca.as_deref())?.into(), settings: settings.clone(), storage, hosts })
+    /// Puts `sources` in force. The `running` client goes on if it can, with its orders, backoffs and certificates.
+    pub fn configure(running: Option<Arc<Self>>, sources: &AcmeSources, clock: &Clock) -> Arc<Self> {
+        let (storage, authority) = (Storage::of(&sources.settings), Authority::new(sources, clock));
+        let client = running.filter(|running| running.storage == storage);
+        let client = client.unwrap_or_else(|| Arc::new(Self::new(storage, Arc::clone(&authority))));
+        client.authority.store(authority);
+        client.schedule.lock().set_hosts(&sources.hosts);
+        client
     }
 
-    /// Takes over the state of `old`, so that a reload loses neither a backoff nor an unsaved certificate.
-    pub fn inherit(&self, old: &Self) {
-        if self.storage != old.storage {
+    fn new(storage: Storage, authority: Arc<Authority>) -> Self {
+        let mut schedule = Schedule::default();
+        storage.load_pauses().into_iter().for_each(|pause| schedule.pauses.add(pause));
+        Self {
+            clock: authority.http.clock.clone(),
+            account: AccountFile::new(storage.clone()),
+            storage,
+            authority: authority.into(),
+            schedule: schedule.into(),
+            checking: <_>::default(),
+            saving: <_>::default(),
+        }
+    }
+
+    pub fn identity(&self, host: &str) -> Option<Arc<Identity>> {
+        self.schedule.lock().hosts.get(host)?.identity().cloned()
+    }
+
+    /// Where each certificate that `host` gets is put.
+    pub fn slot(&self, host: &str) -> Option<Slot> {
+        self.schedule.lock().hosts.get(host).map(|host| Arc::clone(&host.slot))
+    }
+
+    pub fn report(&self, now: Time) -> Vec<CertificateReport> {
+        self.schedule.lock().report(now)
+    }
+
+    /// Asks when the certificates that are due for a check should be renewed.
+    pub async fn check_renewals(&self) {
+        let Ok(mut checks) = self.checking.try_lock() else { return };
+        let now = self.clock.now();
+        if now.is_within(checks.paused.1, checks.paused.0) || self.schedule.lock().pauses.stops_all(now) {
             return;
         }
-        let old = old.hosts.lock();
-        for (host, state) in self.hosts.lock().iter_mut() {
-            let not_after = |state: &RenewalState| state.identity.as_ref().map(|held| held.not_after);
-            if let Some(earlier) = old.get(host).filter(|earlier| not_after(earlier) >= not_after(state)) {
-                state.clone_from(earlier);
+        let (authority, due) = (self.authority.load_full(), self.schedule.lock().to_check(CHECKS_PER_TICK, now));
+        for (name, held) in due {
+            let Some(id) = &held.id else { continue };
+            let answer = authority.renewal_info.ask(&authority.http, &authority.settings.directory, id).await;
+            let now = self.clock.now();
+            if let Some(host) = self.schedule.lock().hosts.get_mut(&name)
+                && host.identity().is_some_and(|current| Arc::ptr_eq(current, &held))
+            {
+                let was_due = host.needs_certificate(now);
+                host.plan.update(&held, &answer, now);
+                if let Ok(Some(suggestion)) = &answer
+                    && !was_due
+                    && host.needs_certificate(now)
+                {
+                    let explanation = suggestion.explanation.as_deref().map(tracing::field::debug);
+                    tracing::warn!(explanation, "the authority wants the certificate for {name} renewed now");
+                }
+            }
+            let Err(failure) = answer else { continue };
+            if !checks.warned.is_some_and(|warned| now.is_within(DAY, warned)) {
+                tracing::warn!(cause = ?failure.cause, "got no renewal information for {name}; its lifetime decides");
+                checks.warned = Some(now);
+            }
+            if failure.is_temporary() {
+                checks.paused = (now, failure.retry_after.unwrap_or_default().clamp(MINUTE, DAY));
+                return;
             }
         }
     }
 
-    pub fn identities(&self) -> Vec<Arc<Identity>> {
-        let hosts = self.hosts.lock();
-        self.settings.hosts.iter().filter_map(|host| hosts.get(host)?.identity.clone()).collect()
-    }
-
-    /// Names the certificates that don't lead to `acme_root`.
-    pub fn root_warnings(&self) -> Vec<String> {
-        let Some(wanted) = &self.settings.root else { return Vec::new() };
-        let others = self.identities().into_iter().filter(|held| !held.chain.leads_to(wanted));
-        let warning = |held: Arc<Identity>| {
-            let (names, root) = (&held.names, &held.chain.root);
-            format!("the certificate for {names:?} leads to {root:?}; `acme_root` is asked for at its next renewal")
+    /// Orders a certificate for the most pressing host that needs one, if any does.
+    pub async fn order_next(&self, challenges: &Challenges, failed_orders: &AtomicU64) {
+        let (name, challenge, held) = {
+            let mut schedule = self.schedule.lock();
+            let Some((name, host)) = schedule.next_due(self.clock.now()) else { return };
+            let (name, challenge, held) = (name.clone(), host.backoff.challenge(), host.identity().cloned());
+            schedule.ordering.insert(name.clone());
+            (name, challenge, held)
         };
-        others.map(warning).collect()
-    }
-
-    /// Orders for the host that has waited longest, and returns whether there is a new certificate.
-    pub async fn renew_next(&self, challenges: &Challenges, clock: &Clock) -> bool {
-        let Some((host, mut state)) = self.next_due(clock.now()) else { return false };
-        let challenge = if state.uses_tls_alpn { ChallengeType::TlsAlpn01 } else { ChallengeType::Http01 };
-        let issued = clock.within(ORDER_TIMEOUT, self.obtain(&host, challenge, challenges)).await;
-        challenges.withdraw();
-        match issued.unwrap_or_else(|| Err("the authority took too long".into())) {
+        let _under_way = UnderWay(&self.schedule, &name);
+        let authority = self.authority.load_full();
+        let attempt = Attempt {
+            authority: &authority,
+            http: Recorder::new(authority.http.clone()),
+            storage: &self.storage,
+            host: &name,
+            challenge,
+            replaces: held.and_then(|held| held.id.clone()),
+        };
+        match attempt.run(&self.account, challenges).await {
             Ok(identity) => {
-                tracing::info!("got a certificate for {host}");
-                state.succeed(identity, clock.now());
+                self.schedule.lock().succeed(&name, identity, self.clock.now());
+                tracing::info!("got a certificate for {name}");
             }
-            Err(error) => {
-                state.fail(clock.now());
-                let cause = explain(&*error);
-                tracing::error!(?cause, "got no certificate for {host}; trying again in {:?}", state.backoff);
-            }
-        }
-        let is_new = state.failures == 0;
-        self.hosts.lock().insert(host, state);
-        is_new
-    }
-
-    fn next_due(&self, now: Time) -> Option<(String, RenewalState)> {
-        let hosts = self.hosts.lock();
-        let due = hosts.iter().filter(|(_, state)| state.is_due(now));
-        due.min_by_key(|(_, state)| state.tried).map(|(host, state)| (host.clone(), state.clone()))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::core::time::SECOND;
-
-    #[test]
-    fn failures_alternate_the_challenges_and_come_ever_more_slowly() {
-        let (mut state, mut attempts) = (RenewalState::default(), Vec::new());
-        for second in 0..24 * 3600 {
-            let now = Time(0) + SECOND * second;
-            if state.is_due(now) {
-                attempts.push((second / 60, state.uses_tls_alpn));
-                state.fail(now);
+            Err(failure) => {
+                failed_orders.fetch_add(1, Ordering::Relaxed);
+                self.fail(&name, &failure).await;
             }
         }
-        assert_eq!(attempts[..6], [(0, false), (0, true), (5, false), (15, true), (35, false), (75, true)]);
-        assert_eq!(state.backoff, MAX_BACKOFF);
+    }
+
+    async fn fail(&self, name: &str, failure: &Failure) {
+        let _saving = self.saving.lock().await;
+        let now = self.clock.now();
+        let (pauses, next_attempt) = {
+            let mut schedule = self.schedule.lock();
+            let pauses = schedule.fail(name, failure, now).then(|| schedule.pauses.current(now));
+            (pauses, schedule.next_attempt(name, now))
+        };
+        if let Some(pauses) = pauses
+            && let Err(error) = self.storage.save_json(self.storage.pauses(), &pauses).await
+        {
+            tracing::error!("{error}; a restart will forget the authority's Retry-After");
+        }
+        let next = next_attempt.map(|time| format!("; trying again in {}s", time.since(now).as_secs()));
+        let next = next.unwrap_or_default();
+        tracing::error!(cause = ?failure.cause, "got no certificate for {name}{next}");
     }
 }

@@ -1,0 +1,180 @@
+//! Rate limits, outages, slow orders and failed validations.
+
+use super::Scene;
+use super::authority::{Reply, problem, retry_after, unfinished};
+use crate::rig::*;
+
+// Let's Encrypt's words.
+const SAME_NAMES: &str =
+    "too many certificates (5) already issued for this exact set of identifiers in the last 168h0m0s";
+const SAME_DOMAIN: &str = "too many certificates (50) already issued for \"blogs.example\" in the last 168h0m0s";
+const ORDERS: &str = "too many new orders (300) from this account in the last 3h0m0s";
+
+fn limited(detail: &str, wait: impl ToString) -> Reply {
+    retry_after(wait, problem(429, "rateLimited", detail))
+}
+
+#[tokio::test]
+async fn a_429_for_34_hours_outlasts_a_reload_and_a_restart_and_holds_up_no_other_host() {
+    let end = START + SECOND + 34 * HOUR;
+    for (detail, wait) in [(SAME_NAMES, (34 * 3600).to_string()), ("slow down", http_date(end))] {
+        let mut scene = Scene::new(&[HOST]).await;
+        scene.ca.script(move |call| {
+            (call.step == "new-order" && call.host == HOST && call.time < end).then(|| limited(detail, &wait))
+        });
+        scene.run(3).await;
+        let shown = scene.shown(HOST).await;
+        assert_eq!((&shown["failures"], &shown["next_attempt"]), (&1.into(), &end.seconds().into()));
+        scene.reload(&["ann.example"]).await;
+        scene.reload(&["ann.example", HOST]).await;
+        scene.run(3).await;
+        assert_eq!(scene.ca.issued(), ["ann.example"]);
+        scene.rig.restart().await;
+        scene.skip_to(end - 5 * SECOND).await;
+        assert!(scene.shown(HOST).await["error"].as_str().unwrap().contains(detail));
+        assert_eq!(scene.orders(), 2);
+        scene.run(4).await;
+        assert_eq!(scene.ca.issued(), ["ann.example", HOST]);
+    }
+}
+
+#[tokio::test]
+async fn the_accounts_limit_is_met_once_and_spares_renewals_and_then_the_newest_customer_goes_first() {
+    let mut scene = Scene::new(&[HOST]).await;
+    scene.run(3).await;
+    let (renewal, mut hosts) = (scene.time(HOST, "renewal").await, vec![HOST, "a.example", "b.example", "c.example"]);
+    scene.skip_to(renewal - MINUTE).await;
+    scene.ca.script(|call| (call.step == "new-order" && call.serial.is_none()).then(|| limited(ORDERS, 600)));
+    scene.reload(&hosts).await;
+    scene.run(5).await;
+    hosts.push("new.example");
+    scene.reload(&hosts).await;
+    scene.skip_to(renewal).await;
+    assert_eq!((scene.orders(), scene.ca.issued().len()), (3, 2));
+    assert!(scene.shown("new.example").await["error"].as_str().unwrap().contains(ORDERS));
+    scene.ca.script(|_| None);
+    scene.skip_to(scene.time("new.example", "next_attempt").await).await;
+    assert_eq!(scene.ca.issued()[2], "new.example");
+}
+
+#[tokio::test]
+async fn a_domains_limit_holds_up_only_the_hosts_under_it() {
+    let scene = Scene::new(&["a.blogs.example", "www.b.blogs.example", "blogs.example", "myblogs.example"]).await;
+    scene.ca.script(|call| {
+        (call.step == "new-order" && call.host != "myblogs.example").then(|| limited(SAME_DOMAIN, 9000))
+    });
+    scene.run(6).await;
+    assert_eq!((scene.orders(), scene.ca.issued()), (2, vec!["myblogs.example".to_owned()]));
+}
+
+#[tokio::test]
+async fn a_limit_without_retry_after_is_tried_ever_more_slowly() {
+    let scene = Scene::new(&[HOST]).await;
+    let paused = "Your account is temporarily prevented from requesting certificates for blog.example";
+    scene.ca.script(|call| (call.step == "new-order").then(|| problem(429, "rateLimited", paused)));
+    scene.steps(60, MINUTE).await;
+    let minutes: Vec<_> =
+        scene.ca.calls("new-order").iter().map(|call| call.time.since(START).as_secs() / 60).collect();
+    assert_eq!(minutes, [1, 6, 11, 21, 41]);
+}
+
+#[tokio::test]
+async fn a_busy_authority_gets_no_request_until_its_time() {
+    for (step, status) in [("directory", 503), ("nonce", 429), ("account", 429), ("new-order", 503), ("finalize", 503)]
+    {
+        let mut scene = Scene::new(&[HOST]).await;
+        scene
+            .ca
+            .script(move |call| (call.step == step).then(|| retry_after(600, problem(status, "rateLimited", "busy"))));
+        scene.run(3).await;
+        let calls = scene.ca.state().calls.len();
+        scene.reload(&[HOST, "ann.example"]).await;
+        scene.ca.script(|_| None);
+        scene.skip_to(START + 9 * MINUTE).await;
+        assert_eq!(scene.ca.state().calls.len(), calls, "{step}");
+        scene.skip_to(START + 11 * MINUTE).await;
+        assert_eq!(scene.ca.issued().len(), 2, "{step}");
+    }
+}
+
+#[tokio::test]
+async fn a_failure_of_unknown_reach_is_not_met_by_every_host() {
+    let names: Vec<_> = (0..100).map(|number| format!("host{number}.example")).collect();
+    let answers: [fn() -> Reply; 3] = [
+        || problem(502, "serverInternal", "down"),
+        || limited("slow down", 3600),
+        || problem(403, "unauthorized", "closed"),
+    ];
+    for answer in answers {
+        let scene = Scene::new(&names.iter().map(String::as_str).collect::<Vec<_>>()).await;
+        scene.ca.script(move |call| (call.step == "new-order").then(answer));
+        scene.run(60).await;
+        assert_eq!(scene.orders(), 5);
+    }
+}
+
+#[tokio::test]
+async fn an_order_is_polled_as_the_authority_says_through_errors_and_for_minutes() {
+    let scene = Scene::new(&[HOST]).await;
+    let mut polls = 0;
+    scene.ca.script(move |call| {
+        polls += u32::from(call.step == "order");
+        match (call.step.as_str(), polls) {
+            ("order", 1) => Some(retry_after(100, unfinished("pending"))),
+            ("order", 2) => Some(retry_after(http_date(call.time + 3 * MINUTE), problem(503, "rateLimited", "busy"))),
+            ("certificate", _) if call.time < START + 8 * MINUTE => Some(problem(502, "serverInternal", "down")),
+            _ => None,
+        }
+    });
+    scene.steps(50, 10 * SECOND).await;
+    let times: Vec<_> = scene.ca.calls("order").iter().map(|call| call.time.since(START).as_secs()).collect();
+    assert_eq!((times, scene.orders()), (vec![20, 120, 300], 1));
+    assert_eq!(scene.shown(HOST).await["state"], "valid");
+}
+
+#[tokio::test]
+async fn slow_orders_hold_up_no_new_customer_and_end_after_five_minutes() {
+    let mut scene = Scene::new(&[HOST, "slow.example"]).await;
+    scene.ca.script(|call| (call.step == "order" && call.host != "new.example").then(|| unfinished("pending")));
+    scene.run(3).await;
+    scene.reload(&[HOST, "slow.example", "new.example"]).await;
+    scene.run(2).await;
+    assert_eq!(scene.ca.issued(), ["new.example"]);
+    let challenge = scene.rig.get(&format!("/.well-known/acme-challenge/{HOST}")).await;
+    assert!(challenge.text().starts_with(HOST));
+    scene.steps(29, 10 * SECOND).await;
+    assert_eq!(scene.shown(HOST).await["failures"], 0);
+    scene.steps(1, 10 * SECOND).await;
+    assert_eq!(
+        scene.shown(HOST).await["error"],
+        "HTTP-01 failed: the authority did not validate the host within 5 minutes"
+    );
+}
+
+#[tokio::test]
+async fn an_endless_retry_after_ends_the_order_and_is_cut_to_a_week() {
+    let scene = Scene::new(&[HOST]).await;
+    scene.ca.script(|call| (call.step == "order").then(|| retry_after(u64::MAX, unfinished("pending"))));
+    scene.run(3).await;
+    assert_eq!(scene.time(HOST, "next_attempt").await, scene.ca.calls("order")[0].time + 7 * DAY);
+}
+
+#[tokio::test]
+async fn the_reason_is_kept_as_text_and_a_reload_tries_again_within_the_limit_on_failures() {
+    let mut scene = Scene::new(&[HOST]).await;
+    scene.ca.state().failing.insert(HOST.into(), "no A\u{1b}[2J\nrecord".into());
+    scene.run(8).await;
+    let reason = "no A [2J record (urn:ietf:params:acme:error:dns)";
+    let shown = scene.shown(HOST).await;
+    assert_eq!(shown["error"], format!("TLS-ALPN-01 failed: {reason}; before that, HTTP-01 failed: {reason}"));
+    assert_eq!((&shown["state"], &shown["failures"]), (&"missing".into(), &2.into()));
+    for orders in [4, 5, 5, 5] {
+        scene.reload(&[HOST]).await;
+        scene.run(6).await;
+        assert_eq!(scene.orders(), orders);
+    }
+    scene.ca.state().failing.clear();
+    scene.skip_to(START + 16 * MINUTE).await;
+    let shown = scene.shown(HOST).await;
+    assert_eq!((&shown["state"], &shown["failures"], shown["error"].is_null()), (&"valid".into(), &0.into(), true));
+}
