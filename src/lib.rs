@@ -19,8 +19,8 @@
 //! | Folder | Owns |
 //! |---|---|
 //! | `core` | Parsing, the rules of the log, and HTTP decisions, without I/O or a clock |
-//! | `config` | Reading and checking `proxy.toml` |
 //! | `runtime` | The clock, threads, worker pools, request coalescing, LRU caches and file reading |
+//! | `config` | Reading and checking `proxy.toml` and the files that it includes |
 //! | `net` | The HTTP client, TLS and ACME |
 //! | `store` | The logs at rest, in SQLite or Valkey |
 //! | `engine` | The cache: `FeedCache`, `Refresher`, `Renderer` and `Coordinator` |

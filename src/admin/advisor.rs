@@ -1,19 +1,22 @@
 //! Gathers what the rules in `advice` need to know of each feed, and runs them.
 
-use std::sync::Arc;
+use std::num::NonZero;
+use std::sync::{Arc, LazyLock};
+
+use lru::LruCache;
+use parking_lot::Mutex;
 
 use super::advice::catch_up::Shortening;
 use super::advice::churn::Churn;
 use super::advice::context::{FeedContext, ReaderBehaviour, UpstreamRef};
 use super::advice::unstable::Instability;
-use super::advice::{self, churn, removed, site, unshared, unstable};
+use super::advice::{self, churn, gzip_size, removed, site, unshared, unstable};
 use super::api::Api;
 use super::inspect::Inspection;
 use super::report::Advice;
-use crate::core::codec::{self, Effort};
 use crate::core::cost::Server;
+use crate::core::digest::{Digest, Hasher};
 use crate::core::history::StoredDocument;
-use crate::core::http::coding::Coding;
 use crate::core::policy::key::{FeedId, Key};
 use crate::core::time::{DAY, SECOND, Time};
 
@@ -26,8 +29,12 @@ const FEEDS: usize = 50;
 /// A larger document is not compressed just for advice. It is compared only if it changes at every fetch, and only with
 /// the one before.
 const MAX_ANALYSED: u64 = 4 << 20;
-/// With more feeds than this at a like path, a rule for that path is taken to catch some.
+/// With more feeds than this at a like address, a rule for that path is taken to catch some.
 const NEIGHBOURS: usize = 100;
+
+/// What a window would leave of each recent version, so that a refresh of the dashboard compresses no feed again.
+static SHORTENINGS: LazyLock<Mutex<LruCache<Digest, Option<Shortening>>>> =
+    LazyLock::new(|| Mutex::new(LruCache::new(const { NonZero::new(4 * FEEDS).expect("not zero") })));
 
 pub struct InspectedFeed {
     pub key: Key,
@@ -59,7 +66,7 @@ impl<'a> Api<'a> {
         for inspected in &inspected_feeds {
             feeds.extend(self.feed_context(inspected, readers).await?);
         }
-        let mut all = site::in_common(&feeds, self.config);
+        let mut all = site::in_common(&feeds);
         all.extend(site::via_cache(&self.stats.summary(DAY, self.now).await?, self.relay_sign, &feeds, self.now));
         all.extend(feeds.iter().flat_map(advice::for_feed));
         all.extend(unshared::for_all(&self.engine.unshared.recent(), self.config));
@@ -94,10 +101,10 @@ impl<'a> Api<'a> {
             churn,
             instability,
             compresses_to: if may_analyse && !settings.compress { self.compresses_to(inspection).await } else { None },
-            shortening: if may_shorten { self.shortening(inspection).await } else { None },
+            shortening: if may_shorten { self.shortening(key, inspection).await } else { None },
             server: if self.config.tls.is_some() { Server::Deltafeed } else { Server::Nginx },
             shares_path: removed::is_removed(row)
-                && removed::shares_path(row, &self.stats.feeds(removed::pattern(row), 0, NEIGHBOURS, self.now).await?),
+                && removed::shares_path(row, &self.stats.feeds(&row.address, 0, NEIGHBOURS, self.now).await?),
         }))
     }
 
@@ -125,19 +132,27 @@ impl<'a> Api<'a> {
         inspection.with_documents(self.engine, steps, find).await
     }
 
-    async fn shortening(self, inspection: &Inspection) -> Option<Shortening> {
+    async fn shortening(self, key: &Key, inspection: &Inspection) -> Option<Shortening> {
         let (head, settings, now) = (inspection.head()?, Arc::clone(&inspection.settings), self.now);
+        let mut version = Hasher::default();
+        version.number(head.tag.0).number(head.date.0.cast_unsigned()).number(settings.window_items as u64);
+        let version = version.field(key.as_str()).finish();
+        if let Some(known) = SHORTENINGS.lock().get(&version) {
+            return *known;
+        }
         let measure = move |mut documents: Vec<bytes::Bytes>| {
             let stored = StoredDocument { bytes: documents.pop()?, media: head.media.clone() };
             Shortening::of(&head.split(stored, &settings.ignore).ok()?, &settings, now)
         };
-        inspection.with_documents(self.engine, 0, measure).await?
+        let shortening = inspection.with_documents(self.engine, 0, measure).await?;
+        SHORTENINGS.lock().put(version, shortening);
+        shortening
     }
 
     async fn compresses_to(self, inspection: &Inspection) -> Option<f64> {
         let measure = |documents: Vec<bytes::Bytes>| {
             let plain = documents.first()?;
-            Some(codec::compress(plain, Coding::Gzip, Effort::Quick).ok()?.len() as f64 / plain.len().max(1) as f64)
+            Some(gzip_size(plain)? / plain.len().max(1) as f64)
         };
         inspection.with_documents(self.engine, 0, measure).await?
     }

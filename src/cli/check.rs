@@ -1,9 +1,11 @@
 //! `deltafeed check`: reads the configuration as `serve` does, and binds and creates nothing.
 
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 use super::config_file;
 use super::failure::{CommandError, say};
+use crate::config::Config;
 use crate::core::cost::{NOT_MODIFIED_HEAD, Server, Transport};
 use crate::net::tls::{self, Chain, trust};
 use crate::runtime::clock::Clock;
@@ -19,7 +21,8 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<(), CommandError> {
     let config = config_file::load(&args.config)?;
     let certificates = config.tls.as_ref().map(tls::check).transpose().map_err(CommandError::usage)?;
-    for ca in config.upstreams.iter().map(|upstream| &upstream.ca).chain([&config.store.ca]).flatten() {
+    let authorities = config.upstreams.iter().map(|upstream| &upstream.ca).chain([&config.store.ca]);
+    for ca in authorities.flatten().collect::<BTreeSet<_>>() {
         trust::client(Some(ca)).map_err(CommandError::usage)?;
     }
     say(format_args!("{} is valid", args.config.display()))?;
@@ -36,7 +39,23 @@ pub fn run(args: &Args) -> Result<(), CommandError> {
         say(format_args!("  note      {note}"))?;
     }
     say(format_args!("  store     {}", config.store))?;
-    config.upstreams.iter().try_for_each(|it| say(format_args!("  upstream  {}://{}", it.scheme, it.authority)))
+    list_upstreams(&config, &args.config)
+}
+
+/// Included upstreams may be thousands, so those with one URL share a line.
+fn list_upstreams(config: &Config, main: &Path) -> Result<(), CommandError> {
+    let mut included = BTreeMap::<_, usize>::new();
+    for (index, upstream) in config.upstreams.iter().enumerate() {
+        let url = upstream.name();
+        if config.place(index).is_some_and(|place| *place.file != *main) {
+            *included.entry(url).or_default() += 1;
+        } else {
+            say(format_args!("  upstream  {url}"))?;
+        }
+    }
+    included
+        .iter()
+        .try_for_each(|(url, count)| say(format_args!("  upstream  {url} ({} included)", grouped(*count as u64))))
 }
 
 /// Speaks up if the chain is most of a poll that finds nothing new, as nearly all polls do.

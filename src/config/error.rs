@@ -1,25 +1,28 @@
 //! A mistake in the configuration: what it is, where it is, and what to write instead.
 
 use std::fmt;
+use std::ops::Range;
 use std::path::Path;
+
+use super::{secrets, source};
 
 /// A mistake with its file and line, as the operator is shown it.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct ConfigError(String);
 
-/// What is wrong with a value, wherever it came from.
+/// What is wrong with a value, wherever it came from. It shows the value only in double quotes, where `secrets` finds it.
 #[derive(Debug, thiserror::Error)]
 pub struct Invalid {
-    cause: String,
-    help: Option<String>,
+    pub(super) cause: String,
+    pub(super) help: Option<String>,
     /// Where it stands in the text, if it came from a file.
-    offset: usize,
+    pub(super) span: Range<usize>,
 }
 
 impl Invalid {
     pub(super) fn new(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), help: None, offset: 0 }
+        Self { cause: cause.into(), help: None, span: 0..0 }
     }
 
     pub(super) fn help(self, help: impl Into<String>) -> Self {
@@ -35,22 +38,22 @@ impl Invalid {
         text.split_once('\n').map_or_else(|| Self::new(text), |(cause, help)| Self::new(cause).help(help))
     }
 
-    pub(super) fn at(self, offset: usize) -> Self {
-        Self { offset, ..self }
+    pub(super) fn at(self, span: Range<usize>) -> Self {
+        Self { span, ..self }
     }
 
     pub(super) fn syntax(error: &toml::de::Error, text: &str) -> Self {
         let offset = error.span().map_or(0, |span| span.start);
         let help = syntax_help(line_at(text, offset).1, error.message()).map(str::to_owned);
-        Self { cause: format!("this is not valid TOML: {}", error.message()), help, offset }
+        Self { cause: format!("this is not valid TOML: {}", error.message()), help, span: offset..offset }
     }
 
     pub(super) fn locate(self, file: &Path, text: &str) -> ConfigError {
-        let (number, line) = line_at(text, self.offset);
-        let shown = Some(printable(line)).filter(|shown| !shown.is_empty() && !may_hold_secret(line));
+        let (number, line) = line_at(text, self.span.start);
+        let shown = secrets::harmless_part(line).map(printable);
         let quote = shown.map(|line| format!("\n{number:>5} | {line}")).unwrap_or_default();
         let help = self.help.map(|help| format!("\nhelp: {help}")).unwrap_or_default();
-        ConfigError(format!("{}:{number}: {}{quote}{help}", file.display(), self.cause))
+        ConfigError(format!("{}:{number}: {}{quote}{help}", source::shown(file), self.cause))
     }
 }
 
@@ -86,14 +89,6 @@ fn line_at(text: &str, offset: usize) -> (usize, &str) {
     let before = &text[..text.floor_char_boundary(offset)];
     let start = before.rfind('\n').map_or(0, |newline| newline + 1);
     (before.matches('\n').count() + 1, text[start..].lines().next().unwrap_or_default())
-}
-
-/// Errors end up in logs, so a line with a token or a password is not quoted.
-fn may_hold_secret(line: &str) -> bool {
-    let line = line.replace([' ', '\t'], "").to_ascii_lowercase();
-    line.trim_start().starts_with("tok")
-        || line.contains("token=")
-        || line.split_once("://").is_some_and(|(_, url)| url.contains('@'))
 }
 
 /// The file may be anything, a database say, and must not garble the terminal.

@@ -8,6 +8,7 @@ use super::error::Invalid;
 use super::node::Node;
 use super::rules::{Layer, RuleTable};
 use super::upstream::{EXAMPLE_URL, UpstreamTable};
+use super::upstreams::IncludeKey;
 use super::{Acme, Admin, CertificateFiles, Config, Limits, Log, Purge, Storage, Tls};
 
 const TOP: &str = "the top level";
@@ -24,7 +25,7 @@ pub struct Section {
 pub static SECTIONS: LazyLock<[Section; 10]> = LazyLock::new(|| {
     let section = |header, keys: &[&[&'static str]]| Section { header, keys: keys.concat() };
     [
-        section(TOP, &[keys_of::<Config>(), &["upstream"]]),
+        section(TOP, &[keys_of::<Config>(), &["upstream"], keys_of::<IncludeKey>()]),
         section("[[upstream]]", &[keys_of::<UpstreamTable>(), &["feed"], keys_of::<Layer>()]),
         section("[store]", &[keys_of::<Storage>()]),
         section("[[upstream.feed]]", &[keys_of::<RuleTable>(), keys_of::<Layer>()]),
@@ -40,6 +41,22 @@ pub static SECTIONS: LazyLock<[Section; 10]> = LazyLock::new(|| {
 /// Refuses unknown and doubled keys, and tables in the wrong brackets, anywhere in a file.
 pub fn check(file: Node<'_>) -> Result<(), Invalid> {
     SECTIONS[0].check(file)
+}
+
+/// Like `check`, for an included file, which has only upstreams.
+pub fn check_included(file: Node<'_>) -> Result<(), Invalid> {
+    let is_misplaced = |key: &str| key != "upstream" && SECTIONS[0].keys.contains(&key);
+    let Some(entry) = file.entries().find(|entry| is_misplaced(&entry.key.to_ascii_lowercase())) else {
+        return check(file);
+    };
+    let invalid = Invalid::new(format!("an included file has only [[upstream]] tables, and this has `{}`", entry.key));
+    Err(entry.refuse(invalid.help("move that to the main file")))
+}
+
+/// The key of any table that is a few edits from `written`.
+pub fn nearest(written: &str) -> Option<&'static str> {
+    let (_, key) = closest(written, &SECTIONS.iter().collect::<Vec<_>>(), CLOSE)?;
+    (strsim::normalized_damerau_levenshtein(written, key) >= CLOSE).then_some(key)
 }
 
 /// The error for a required key that the table named `table` lacks.
@@ -68,14 +85,14 @@ impl Section {
         entries.sort_by_key(|(key, _)| key.span().start);
         let mut seen = Vec::new();
         for (written, value) in entries {
-            let (lower, offset) = (written.get_ref().to_ascii_lowercase(), written.span().start);
+            let (lower, span) = (written.get_ref().to_ascii_lowercase(), written.span());
             let Some(&key) = self.keys.iter().find(|key| **key == lower) else {
                 let cause = format!("unknown key `{}` in {}", written.get_ref().escape_debug(), self.header);
-                return Err(Invalid::new(cause).help(self.advice(&lower)).at(offset));
+                return Err(Invalid::new(cause).help(self.advice(&lower)).at(span));
             };
             if seen.contains(&key) {
                 let invalid = Invalid::new(format!("`{key}` is written in two ways"));
-                return Err(invalid.help("use lower case throughout, and set each key once").at(offset));
+                return Err(invalid.help("use lower case throughout, and set each key once").at(span));
             }
             seen.push(key);
             let (node, Some(inner)) = (Node { key, value }, Self::named(key)) else { continue };
@@ -94,7 +111,10 @@ impl Section {
         // Under an upstream, `path` is a rule that lacks its header, not the store's file.
         let rule = Self::named("feed").filter(|_| self.header == "[[upstream]]");
         let elsewhere: Vec<_> = rule.into_iter().chain(SECTIONS.iter()).collect();
-        if let Some((home, key)) = closest(unknown, &elsewhere, 1.0) {
+        // An upstream has `hosts` and a rule has `host`, and each is a slip for the other.
+        if let Some(key) = self.keys.iter().find(|key| key.trim_end_matches('s') == unknown.trim_end_matches('s')) {
+            format!("did you mean `{key}`?")
+        } else if let Some((home, key)) = closest(unknown, &elsewhere, 1.0) {
             format!("`{key}` belongs {}", home.place(key))
         } else if let Some((_, key)) = closest(unknown, &[self], CLOSE) {
             format!("did you mean `{key}`?")

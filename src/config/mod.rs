@@ -1,16 +1,20 @@
 //! The configuration: from the bytes of `proxy.toml` to checked types. `docs/configuration.md` describes every key.
 //!
 //! A key is a field of a struct that derives `Deserialize`, and a type in `notation` says how its value is written.
-//! The keys that may differ by path are declared in `core::policy::settings`. A file is read in four steps: TOML is
-//! parsed into a tree, `keys` refuses unknown keys, serde fills the structs, and what spans several keys is checked.
+//! The keys that may differ by path are declared in `core::policy::settings`. A file is read in five steps: TOML is
+//! parsed into a tree, `variables` are filled in, `keys` refuses unknown keys, serde fills the structs, and what spans
+//! several keys is checked. `upstreams` gathers the `[[upstream]]` tables of the main file and of those that it includes.
 
 mod error;
 mod hosts;
+mod include;
 mod keys;
 mod listen;
 mod node;
 mod notation;
 mod rules;
+mod secrets;
+mod source;
 mod store;
 mod tables;
 #[cfg(test)]
@@ -18,6 +22,8 @@ mod tests;
 mod tls;
 mod units;
 mod upstream;
+mod upstreams;
+mod variables;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
@@ -25,8 +31,6 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use serde::Deserialize;
-use toml::Spanned;
-use toml::de::{DeTable, DeValue};
 
 pub use crate::core::history::Hints;
 pub use crate::core::http::host::bare_host;
@@ -34,17 +38,22 @@ pub use crate::core::policy::purge::{Purge, Token};
 pub use crate::core::policy::settings::{CatchUp, RedirectForm, Settings, Throttle};
 pub use error::ConfigError;
 pub use listen::{Listen, overlap};
+pub use source::read_file;
 pub use store::{ServerUrl, Storage};
 pub use tables::{Addresses, Admin, Limits, Log, LogFormat};
 pub use tls::{Acme, CertificateFiles, Tls};
 pub use units::{duration, listen_address};
 pub use upstream::{Address, Upstream};
+pub use upstreams::Place;
+pub use variables::quote;
 
 use error::Invalid;
-use hosts::Hosts;
+use hosts::{HostPattern, Hosts};
 use node::Node;
 use notation::{Count, ListenAddresses, Network, Notation, Period, Size, Timeout};
-use upstream::UpstreamTable;
+use source::Source;
+use upstreams::UpstreamReader;
+use variables::Environment;
 
 /// A whole configuration, checked, with every path resolved.
 #[derive(Clone, Debug, Deserialize)]
@@ -83,26 +92,31 @@ pub struct Config {
     pub upstreams: Vec<Upstream>,
     #[serde(skip)]
     hosts: Hosts,
+    /// Where each upstream is written.
+    #[serde(skip)]
+    places: Vec<Place>,
+    /// The warnings that were found while the files were read.
+    #[serde(skip)]
+    doubts: Vec<String>,
 }
 
 impl Config {
-    /// `file` is not opened: errors name it, and paths are relative to its folder.
+    /// `bytes` are the content of `file`. The files that it includes, and those with its secrets, are read from disk.
     pub fn parse(bytes: &[u8], file: &Path) -> Result<Self, ConfigError> {
-        // chardetng never guesses UTF-16, which a configuration may be saved in without a byte order mark.
-        let label = match bytes {
-            [_, 0, ..] => Some("utf-16le"),
-            [0, ..] => Some("utf-16be"),
-            _ => None,
-        };
-        let text = tidy(&crate::core::text::decode(bytes, label));
-        Self::read(&text, file.parent().unwrap_or(Path::new(""))).map_err(|problem| problem.locate(file, &text))
+        Self::parse_in(&|name| std::env::var(name), bytes, file)
+    }
+
+    fn parse_in(environment: Environment<'_>, bytes: &[u8], file: &Path) -> Result<Self, ConfigError> {
+        let mut main = Source::new(bytes, file);
+        let reader = main.read(environment, |top| UpstreamReader::start(Self::read(top, file)?, top, file))?;
+        reader.finish(main, environment)
     }
 
     /// A configuration with one origin for every host, and all else as by default.
     pub fn for_upstream(url: &str) -> Result<Self, Invalid> {
         let mut config = Self::empty();
         config.upstreams.push(Upstream::at(url)?);
-        config.hosts.claim("*", 0)?;
+        config.hosts.claim(HostPattern::Any, 0);
         Ok(config)
     }
 
@@ -110,6 +124,11 @@ impl Config {
     /// the upstream without `hosts`.
     pub fn route(&self, host: &str) -> Option<usize> {
         self.hosts.route(host)
+    }
+
+    /// Where the upstream with this index is written, unless it came from the command line.
+    pub fn place(&self, upstream: usize) -> Option<&Place> {
+        self.places.get(upstream)
     }
 
     /// Keeps what a running proxy cannot change as `running` has it, and names the keys that differed.
@@ -151,7 +170,7 @@ impl Config {
                  nginx by default doesn't, anyone can purge. Use `token` instead"
             )
         };
-        self.purge.allow.iter().filter(is_front).map(warn).collect()
+        self.purge.allow.iter().filter(is_front).map(warn).chain(self.doubts.iter().cloned()).collect()
     }
 
     /// Where statistics are kept, if any are.
@@ -178,13 +197,14 @@ impl Config {
             log: Log::default(),
             upstreams: Vec::new(),
             hosts: Hosts::default(),
+            places: Vec::new(),
+            doubts: Vec::new(),
         }
     }
 
-    fn read(text: &str, folder: &Path) -> Result<Self, Invalid> {
-        let tree = DeTable::parse(text).map_err(|error| Invalid::syntax(&error, text))?;
-        let tree = Spanned::new(0..0, DeValue::Table(tree.into_inner()));
-        let file = Node { key: "", value: &tree };
+    /// Reads all of the main file but its upstreams.
+    fn read(file: Node<'_>, path: &Path) -> Result<Self, Invalid> {
+        let folder = source::folder_of(path);
         keys::check(file)?;
         let mut config: Self = file.read()?;
 
@@ -203,30 +223,6 @@ impl Config {
             tls.complete(file.at("tls"), folder, config.store.path.parent().unwrap_or(folder))?;
         }
         config.admin.check().map_err(|invalid| file.at("admin").at("listen").refuse(invalid))?;
-        config.add_upstreams(file, folder)?;
-        if config.upstreams.is_empty() {
-            let help =
-                "add a line `[[upstream]]`, and below it `url = \"http://127.0.0.1:9000\"` with your site's address";
-            return Err(Invalid::new("there is no upstream to stand in front of").help(help).at(0));
-        }
         Ok(config)
     }
-
-    /// Adds the `[[upstream]]` tables of a file that lies in `folder`.
-    fn add_upstreams(&mut self, file: Node<'_>, folder: &Path) -> Result<(), Invalid> {
-        for table in file.at("upstream").items() {
-            let keys: UpstreamTable = table.read()?;
-            self.hosts.add(keys.hosts.as_deref(), table, self.upstreams.len())?;
-            self.upstreams.push(Upstream::new(keys, table, &self.listen, folder)?);
-        }
-        Ok(())
-    }
-}
-
-/// Undoes what editors and web pages do to a file, and TOML refuses: a second BOM, a final Ctrl-Z, line ends of CR
-/// alone, and no-break spaces. From a line's first quote on, a no-break space may be meant.
-fn tidy(text: &str) -> String {
-    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').replace("\r\n", "\n").replace('\r', "\n");
-    let lines = text.split_inclusive('\n').map(|line| line.split_at(line.find(['"', '\'']).unwrap_or(line.len())));
-    lines.map(|(bare, quoted)| bare.replace('\u{a0}', " ") + quoted).collect()
 }

@@ -38,7 +38,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn refuse(self, invalid: Invalid) -> Invalid {
-        invalid.at(self.value.span().start)
+        invalid.at(self.value.span())
     }
 
     pub fn mistyped(self, wanted: &str, help: impl Into<String>) -> Invalid {
@@ -53,7 +53,7 @@ impl<'a> Node<'a> {
         self.refuse(Invalid::new(format!("`{}` must be {wanted}, not {found}", self.key.to_lowercase())).help(help))
     }
 
-    fn entries(self) -> impl Iterator<Item = Node<'a>> {
+    pub fn entries(self) -> impl Iterator<Item = Node<'a>> {
         self.value.get_ref().as_table().into_iter().flatten().map(|(key, value)| Self { key: key.get_ref(), value })
     }
 

@@ -16,6 +16,7 @@ use serde::{Deserialize, Deserializer};
 use url::Url;
 
 use super::error::Invalid;
+use super::hosts::HostPattern;
 use super::units::{self, choice};
 use super::{
     Address, Addresses, CatchUp, Hints, Listen, LogFormat, RedirectForm, ServerUrl, Throttle, Token, Upstream, tls,
@@ -49,7 +50,7 @@ pub trait Notation: DeserializeOwned {
 
 macro_rules! notations {
     ($input:ident; $($name:ident($type:ty) = $read:expr;)*) => {$(
-        #[derive(Clone, Debug)]
+        #[derive(Clone, Debug, PartialEq)]
         pub struct $name(pub $type);
 
         impl<'de> Deserialize<'de> for $name {
@@ -96,6 +97,7 @@ notations! { input;
     ListenAddress(SocketAddr) = text(input, units::listen_address);
     ListenAddresses(Listen) = Listen::new(ListenAddress::one_or_more(input)?).map_err(Invalid::into_serde);
     Network(IpNet) = text(input, units::network);
+    Host(HostPattern) = text(input, HostPattern::parse);
     OriginUrl(Upstream) = text(input, Upstream::at);
     OriginAddress(Address) = text(input, Address::parse);
     OriginHost(HeaderValue) = text(input, upstream::host_header);
@@ -115,7 +117,7 @@ notations! { input;
 }
 
 /// A whole number from `MIN` to `MAX`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Count<const MIN: usize, const MAX: usize>(pub usize);
 
 impl<'de, const MIN: usize, const MAX: usize> Deserialize<'de> for Count<MIN, MAX> {

@@ -23,8 +23,10 @@ impl ServerUrl {
             is_database(url.path().trim_start_matches('/')) && url.query().is_none() && url.fragment().is_none()
         });
         url.map(Self).ok_or_else(|| {
-            Invalid::new("this is not the URL of a Valkey or Redis server")
-                .help("write it as \"redis://10.0.0.5:6379\", or with TLS and a password \"rediss://:password@store.example\"")
+            Invalid::new("this is not the URL of a Valkey or Redis server").help(
+                "write it as `redis://10.0.0.5:6379`, or with TLS and a password `rediss://:password@store.example`; \
+                 in a password, write / ? # as %2F %3F %23",
+            )
         })
     }
 

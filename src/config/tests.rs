@@ -1,3 +1,8 @@
+mod folder;
+mod host_rules;
+mod include;
+mod secrets;
+
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,8 +26,8 @@ fn rules(rules: &[(&str, &str)]) -> impl Fn(&str) -> Arc<Settings> + use<> {
         rules.iter().map(|(path, keys)| format!("[[upstream.feed]]\npath = '{path}'\n{keys}\n")).collect();
     let config = parse(with(&text));
     move |target| match target.split_once('?') {
-        Some((path, query)) => config.upstreams[0].settings(path, Some(query)),
-        None => config.upstreams[0].settings(target, None),
+        Some((path, query)) => config.upstreams[0].settings("blog.example", path, Some(query)),
+        None => config.upstreams[0].settings("blog.example", target, None),
     }
 }
 
@@ -39,6 +44,7 @@ fn the_defaults_shown_in_the_sample_are_the_real_ones() {
     assert!(shown.contains("\nstale_wait = "));
     let mut defaults = Config::for_upstream("http://127.0.0.1:9000").unwrap();
     defaults.admin.listen = "127.0.0.1:8081".parse().ok();
+    defaults.places = parse(UPSTREAM).places;
     let defaults = format!("{defaults:?}");
     assert_eq!(format!("{:?}", parse(shown)), defaults);
     assert_eq!(format!("{:?}", parse(SAMPLE)), defaults);

@@ -83,13 +83,9 @@ impl Tls {
         let mut acme: Acme = table.read()?;
         acme.ca = acme.ca.map(|ca| folder.join(ca));
         acme.folder = table.get("acme_folder").map_or(state, |_| folder).join(acme.folder);
-        self.acme = Some(acme).filter(|acme| !acme.hosts.is_empty());
+        self.acme = Some(acme);
         for files in &mut self.certificates {
             (files.chain, files.key) = (folder.join(&files.chain), folder.join(&files.key));
-        }
-        if self.certificates.is_empty() && self.acme.is_none() {
-            let help = "add `acme_hosts = [\"blog.example\"]`, or a [[tls.certificate]] with `chain` and `key`";
-            return Err(table.refuse(Invalid::new("[tls] has no certificate").help(help)));
         }
         Ok(())
     }

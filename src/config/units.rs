@@ -136,6 +136,10 @@ pub fn file_path(text: &str) -> Result<PathBuf, Invalid> {
         return Err(Invalid::new(format!("{text:?} is not a file name"))
             .help("write it as \"deltafeed.db\", or in single quotes if it has backslashes"));
     }
+    // A file's name is shown in messages, and a URL may have a password.
+    if text.contains("://") {
+        return Err(Invalid::new("this is a URL, where a file name belongs"));
+    }
     Ok(text.into())
 }
 

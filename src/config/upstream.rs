@@ -12,14 +12,14 @@ use serde::Deserialize;
 use super::error::Invalid;
 use super::node::Node;
 use super::notation::{Count, FilePath, Notation, OriginAddress, OriginHost, OriginUrl, Timeout};
-use super::rules::PathRules;
+use super::rules::Rules;
 use super::{Listen, Settings, units};
 use crate::core::http::host::authority;
 
 pub const EXAMPLE_URL: &str = "http://127.0.0.1:9000";
 
 /// An address at which an origin takes connections.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Address {
     Tcp(Authority),
     Unix(PathBuf),
@@ -61,10 +61,12 @@ pub struct UpstreamTable {
     ca: Option<FilePath>,
     connect_timeout: Option<Timeout>,
     max_fetches: Option<Count<1, 100_000>>,
+    #[serde(default)]
+    pub acme: bool,
 }
 
 /// An origin server, with the settings of its feeds.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Upstream {
     pub scheme: Scheme,
     pub authority: Authority,
@@ -79,7 +81,7 @@ pub struct Upstream {
     pub ca: Option<PathBuf>,
     /// How many of the proxy's own fetches may run at once.
     pub max_fetches: usize,
-    paths: PathRules,
+    rules: Arc<Rules>,
 }
 
 impl Upstream {
@@ -96,14 +98,19 @@ impl Upstream {
         self.hosts.first().map_or("*", String::as_str)
     }
 
-    /// Gives every path these settings.
-    pub fn set_settings(&mut self, settings: Settings) {
-        self.paths = PathRules::uniform(settings);
+    /// Stands in for the upstream of a host that has left the configuration. It has no address to connect to.
+    pub fn none() -> Self {
+        Self::with_defaults(Scheme::HTTP, Authority::from_static("no-upstream.invalid"), Vec::new())
     }
 
-    /// `path` and `query` are as the request has them, still percent-encoded.
-    pub fn settings(&self, path: &str, query: Option<&str>) -> Arc<Settings> {
-        self.paths.settings(path, query)
+    /// Gives every path these settings.
+    pub fn set_settings(&mut self, settings: Settings) {
+        self.rules = Arc::new(Rules::uniform(settings));
+    }
+
+    /// `host` is in lower case, and may have a port. `path` and `query` are as the request has them, percent-encoded.
+    pub fn settings(&self, host: &str, path: &str, query: Option<&str>) -> Arc<Settings> {
+        self.rules.settings(host, path, query)
     }
 
     /// Refuses an origin that is plainly the proxy itself. Names are not resolved.
@@ -130,7 +137,7 @@ impl Upstream {
             ca: keys.ca.map(|FilePath(ca)| folder.join(ca)),
             connect_timeout: keys.connect_timeout.map_or(defaults.connect_timeout, Notation::value),
             max_fetches: keys.max_fetches.map_or(defaults.max_fetches, Notation::value),
-            paths: PathRules::read(table)?,
+            rules: Arc::new(Rules::read(table)?),
             ..defaults
         };
         for address in &mut upstream.addresses {
@@ -176,8 +183,13 @@ impl Upstream {
             )));
         }
         let port = authority.port_u16().unwrap_or(if scheme == Scheme::HTTPS { 443 } else { 80 });
-        Ok(Self {
-            addresses: vec![Address::parse(&format!("{}:{port}", authority.host()))?],
+        let address = Address::parse(&format!("{}:{port}", authority.host()))?;
+        Ok(Self::with_defaults(scheme, authority, vec![address]))
+    }
+
+    fn with_defaults(scheme: Scheme, authority: Authority, addresses: Vec<Address>) -> Self {
+        Self {
+            addresses,
             ca: None,
             max_fetches: 32,
             scheme,
@@ -185,8 +197,8 @@ impl Upstream {
             hosts: Vec::new(),
             origin_host: None,
             connect_timeout: Duration::from_secs(5),
-            paths: PathRules::default(),
-        })
+            rules: Arc::default(),
+        }
     }
 }
 

@@ -89,7 +89,7 @@ pub struct CachedFeed {
     pub key: Key,
     pub id: FeedId,
     pub site: SiteId,
-    /// The generation of the configuration under which its headers were made.
+    /// The generation of the origin under whose settings its headers were made.
     pub generation: u64,
     /// A hash of the key, the version and the generation. Whatever is derived from the feed is cached under it.
     pub digest: Digest,

@@ -13,7 +13,6 @@ use crate::config::{Settings, Upstream};
 use crate::core::http::fields::Fields;
 use crate::core::policy::headers::ResponseHeaders;
 use crate::net::body::Body;
-use crate::net::tls::trust::TlsError;
 use crate::net::upstream::{Client, Failure};
 use crate::runtime::clock::Clock;
 
@@ -43,7 +42,7 @@ pub struct Origin {
     pub fetches: Semaphore,
     /// Each origin has its own limit, so that one that hangs delays no other's background fetches.
     pub background_fetches: Semaphore,
-    /// How many reloads came before this configuration.
+    /// No other origin has had this number. A reload keeps the origin of an upstream that has not changed.
     pub generation: u64,
     recent_headers: Mutex<LruCache<Arc<SharedHeaders>, ()>>,
     clock: Clock,
@@ -51,9 +50,9 @@ pub struct Origin {
 
 impl Origin {
     /// `earlier` is the same site's origin from before a reload, whose health and counts go on.
-    pub fn new(upstream: &Upstream, earlier: Option<&Self>, clock: Clock, generation: u64) -> Result<Self, TlsError> {
-        Ok(Self {
-            client: Client::new(upstream, clock.clone())?,
+    pub fn new(upstream: &Upstream, client: Client, earlier: Option<&Self>, clock: Clock, generation: u64) -> Self {
+        Self {
+            client,
             health: earlier.map(|earlier| Arc::clone(&earlier.health)).unwrap_or_default(),
             responses: earlier.map(|earlier| Arc::clone(&earlier.responses)).unwrap_or_default(),
             fetches: Semaphore::new(upstream.max_fetches),
@@ -62,7 +61,7 @@ impl Origin {
             recent_headers: Mutex::new(LruCache::sparse(RECENT_HEADERS)),
             generation,
             clock,
-        })
+        }
     }
 
     /// Sends a request, and notes what its result says of the origin's health.

@@ -133,9 +133,9 @@ impl RequestContext {
             secure,
             scheme: if secure || (trusted && hops::came_by_https(&request.headers)) { "https" } else { "http" },
             host,
-            keyed_host,
             origin: Arc::clone(&current.origins[upstream]),
-            settings: settings_for(&config.upstreams[upstream], &request.uri),
+            settings: settings_for(&config.upstreams[upstream], &keyed_host, &request.uri),
+            keyed_host,
             request,
         }
     }
@@ -225,11 +225,11 @@ impl RequestContext {
 }
 
 /// Finds the settings by the keyed query, so that a rule for `/?feed=rss2` also covers it with `utm_source` added.
-fn settings_for(site: &Upstream, uri: &Uri) -> Arc<Settings> {
-    let as_asked = site.settings(uri.path(), uri.query());
+fn settings_for(site: &Upstream, host: &str, uri: &Uri) -> Arc<Settings> {
+    let as_asked = site.settings(host, uri.path(), uri.query());
     // The origin may not mind letter case, and then `/Staff/feed` is the private `/staff/feed`.
     if !as_asked.private && uri.path().bytes().any(|byte| byte.is_ascii_uppercase()) {
-        let folded = site.settings(&uri.path().to_ascii_lowercase(), uri.query());
+        let folded = site.settings(host, &uri.path().to_ascii_lowercase(), uri.query());
         if folded.private {
             return folded;
         }
@@ -238,7 +238,7 @@ fn settings_for(site: &Upstream, uri: &Uri) -> Arc<Settings> {
     if as_asked.private || keyed.as_deref() == uri.query() {
         as_asked
     } else {
-        site.settings(uri.path(), keyed.as_deref())
+        site.settings(host, uri.path(), keyed.as_deref())
     }
 }
 

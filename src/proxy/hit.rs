@@ -102,7 +102,7 @@ impl HitHandler {
         mut status: CacheStatus,
         mut now: Time,
     ) -> Attempt {
-        if feed.generation < context.origin.generation {
+        if feed.generation != context.origin.generation {
             feed = self.cache.reconfigure(&feed, &context.target(feed.key.clone()));
         }
         if self.coordinator.may_be_behind(&feed, &context.conditions) {

@@ -231,14 +231,15 @@ async fn an_opaque_feed_is_explained_and_has_no_rule() {
 }
 
 #[tokio::test]
-async fn a_removed_feed_may_be_ended_unless_the_rule_would_end_another_hosts() {
+async fn a_removed_feed_may_be_ended_for_its_host_alone_unless_the_rule_would_end_another_there() {
     for has_neighbour in [false, true] {
         let blog = Blog::rss().with_posts(3);
         // A background fetch would find that the neighbour's feed is removed too.
         let mut rig = fresh("background = false", &blog).await;
         rig.get(FEED).await;
+        rig.get(FEED).header("host", "myblog.example").await.full();
         if has_neighbour {
-            rig.get(FEED).header("host", "other.example").await.full();
+            rig.get(&format!("{FEED}?tag=news")).await.full();
         }
         rig.update(Page::status(404));
         for _ in 0..3 {
@@ -249,6 +250,9 @@ async fn a_removed_feed_may_be_ended_unless_the_rule_would_end_another_hosts() {
         assert_eq!(given["config"].is_null(), has_neighbour, "{given}");
         if !has_neighbour {
             assert_pasting_ends(&mut rig, &given).await;
+            rig.update(&blog);
+            assert_eq!(rig.get(FEED).await.status, 410);
+            assert_eq!(rig.get(FEED).header("host", "myblog.example").await.status, 200);
         }
     }
 }

@@ -48,6 +48,7 @@ mod reload;
 mod remedies;
 mod replay;
 mod rig;
+mod sites;
 mod stats;
 mod store;
 mod takedown;

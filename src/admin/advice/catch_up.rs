@@ -5,12 +5,10 @@ use std::time::Duration;
 use indicatif::DecimalBytes;
 
 use super::context::{BODILESS_BYTES, FeedContext, Saving};
-use super::{Finding, words};
+use super::{Finding, gzip_size, words};
 use crate::config::{CatchUp, Settings};
-use crate::core::codec::{self, Effort};
 use crate::core::feed::Document;
 use crate::core::history::{self, WindowSize};
-use crate::core::http::coding::Coding;
 use crate::core::policy::answer::{self, NoDelta};
 use crate::core::time::{DAY, Time};
 
@@ -35,8 +33,7 @@ impl Shortening {
     pub fn of(document: &Document, settings: &Settings, now: Time) -> Option<Self> {
         let (short, items) =
             history::first_window(document, WindowSize { span: WEEK, items: settings.window_items }, now)?;
-        let size = |plain: &[u8]| Some(codec::compress(plain, Coding::Gzip, Effort::Quick).ok()?.len() as f64);
-        Some(Self { items, share: size(&short)? / size(&document.bytes)? })
+        Some(Self { items, share: gzip_size(&short)? / gzip_size(&document.bytes)? })
     }
 }
 

@@ -7,7 +7,8 @@ use quick_xml::events::Event;
 use serde_json::Value;
 
 use super::context::{BODILESS_BYTES, FeedContext};
-use super::{Finding, snippet, words};
+use super::{Finding, words};
+use crate::config::quote;
 use crate::core::digest::{Digest, Hasher};
 use crate::core::feed::Document;
 use crate::core::history::HOLD_BACK;
@@ -143,7 +144,7 @@ fn read_elements(text: &str, mut note: impl FnMut(&str, &[u8])) {
 
 /// The key that ignores `names` too. A rule's list replaces the one in force.
 pub(super) fn ignoring(feed: &FeedContext<'_>, names: &[String]) -> String {
-    let listed: Vec<_> = feed.settings.ignore.iter().chain(names).map(|name| snippet::string(name)).collect();
+    let listed: Vec<_> = feed.settings.ignore.iter().chain(names).map(|name| quote(name)).collect();
     format!("ignore = [{}]", listed.join(", "))
 }
 

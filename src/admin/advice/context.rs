@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::catch_up::Shortening;
 use super::churn::Churn;
 use super::unstable::Instability;
-use crate::config::{Config, Settings, Upstream};
+use crate::config::{Config, Place, Settings, Upstream};
 use crate::core::cost::{Server, Transport};
 use crate::core::feed::Opaque;
 use crate::core::policy::answer::NoDelta;
@@ -22,12 +22,13 @@ pub const BODILESS_BYTES: f64 = 250.0;
 pub struct UpstreamRef<'a> {
     pub index: usize,
     pub upstream: &'a Upstream,
+    pub place: Option<&'a Place>,
 }
 
 impl<'a> UpstreamRef<'a> {
     pub fn of(key: &Key, config: &'a Config) -> Option<Self> {
         let index = config.route(key.url().1)?;
-        Some(Self { index, upstream: config.upstreams.get(index)? })
+        Some(Self { index, upstream: config.upstreams.get(index)?, place: config.place(index) })
     }
 }
 

@@ -16,6 +16,8 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use super::report::Advice;
+use crate::core::codec::{self, Effort};
+use crate::core::http::coding::Coding;
 use context::{FeedContext, Saving};
 
 /// What one rule has found.
@@ -83,4 +85,9 @@ pub fn for_feed(feed: &FeedContext<'_>) -> Vec<Advice> {
 pub fn largest_first(mut advice: Vec<Advice>) -> Vec<Advice> {
     advice.sort_by_key(|each| Reverse(each.saving));
     advice
+}
+
+/// Estimates a document's size on the wire.
+pub fn gzip_size(plain: &[u8]) -> Option<f64> {
+    Some(codec::compress(plain, Coding::Gzip, Effort::Quick).ok()?.len() as f64)
 }

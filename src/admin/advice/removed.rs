@@ -8,16 +8,11 @@ pub fn is_removed(row: &FeedRow) -> bool {
     row.suspended.as_ref().is_some_and(|cause| cause.ends_with("answered 404"))
 }
 
-/// Returns what a rule for this feed would match: the path, and the query if it has one.
-pub fn pattern(row: &FeedRow) -> &str {
-    row.address.find('/').map_or("/", |start| &row.address[start..])
-}
-
-/// Returns whether a rule for this feed might match a live one. `found` is the result of a search for `pattern`. A rule
-/// holds for every host, and for any query unless it names one.
+/// Returns whether a rule for this feed might match a live one. `found` is the result of a search for its address. A rule
+/// holds for both schemes, and for any query unless it names one.
 pub fn shares_path(row: &FeedRow, found: &Feeds) -> bool {
     let is_caught = |other: &FeedRow| {
-        pattern(other).strip_prefix(pattern(row)).is_some_and(|rest| rest.is_empty() || rest.starts_with('?'))
+        other.address.strip_prefix(&row.address).is_some_and(|rest| rest.is_empty() || rest.starts_with('?'))
     };
     found.matching > found.feeds.len() as u64 || found.feeds.iter().any(|other| is_caught(other) && !is_removed(other))
 }
@@ -27,8 +22,7 @@ pub(super) fn advise(feed: &FeedContext<'_>) -> Option<Finding> {
     let mut remedy =
         "Only if it has ended for good, answer 410: readers then unsubscribe, and won't return.".to_owned();
     if feed.shares_path {
-        remedy += " No rule is shown, since it might end other feeds at this path. Give this host an upstream of its \
-            own, or have the origin answer 410.";
+        remedy += " No rule is shown, since it might end other feeds at this path. Have the origin answer 410.";
     }
     let polls = feed.row.traffic.requests as f64;
     is_removed(feed.row).then(|| Finding {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::context::{self, FeedContext, UpstreamRef};
+use super::context::{self, FeedContext};
 use super::{Finding, deltas, findings, snippet, words};
 use crate::admin::report::Advice;
-use crate::config::{Config, Settings};
+use crate::config::Settings;
 use crate::core::policy::answer::NoDelta;
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::relay::RelaySign;
@@ -20,13 +20,15 @@ const GENERAL: [(&str, &str); 3] =
     [("dormant", "are dormant"), ("quiet", "have gone quiet"), ("wasteful", "are downloaded needlessly")];
 
 /// Advises one rule for a whole upstream, where several of its feeds have the same finding.
-pub fn in_common(feeds: &[FeedContext<'_>], config: &Config) -> Vec<Advice> {
+pub fn in_common(feeds: &[FeedContext<'_>]) -> Vec<Advice> {
     let found: Vec<(&FeedContext<'_>, Finding)> =
         feeds.iter().flat_map(|feed| findings(feed).map(move |found| (feed, found))).collect();
     let mut advice = Vec::new();
-    for (index, upstream) in config.upstreams.iter().enumerate() {
+    let places: BTreeMap<_, _> = feeds.iter().map(|feed| (feed.upstream.index, feed.upstream)).collect();
+    for (index, place) in places {
+        let upstream = place.upstream;
         // A feed with a rule of its own might not follow the rule for all feeds, so it is left out.
-        let general = upstream.settings("*", None);
+        let general = upstream.settings("", "*", None);
         let is_plain = |feed: &FeedContext<'_>| feed.upstream.index == index && polls_alike(feed.settings, &general);
         for (kind, state) in GENERAL {
             let alike: Vec<_> = found.iter().filter(|(feed, found)| found.kind == kind && is_plain(feed)).collect();
@@ -38,7 +40,7 @@ pub fn in_common(feeds: &[FeedContext<'_>], config: &Config) -> Vec<Advice> {
                 address: None,
                 finding: format!("{} of the costliest feeds at {} {state}", alike.len(), upstream.authority),
                 remedy: format!("One rule covers every feed there, each by its own history. {}", first.remedy),
-                config: Some(snippet::table(UpstreamRef { index, upstream }, "*", &first.keys)),
+                config: Some(snippet::for_upstream(place, &first.keys)),
                 saving: alike.iter().map(|(_, found)| found.saving.http).sum(),
                 wire_saving: alike.iter().map(|(_, found)| found.saving.wire).sum(),
                 assumes: format!("The sum for those feeds alone. {assumption}"),
@@ -67,7 +69,7 @@ pub fn via_cache(lately: &Summary, sign: Option<RelaySign>, feeds: &[FeedContext
     let places: BTreeMap<_, _> = affected.map(|feed| (feed.upstream.index, feed.upstream)).collect();
     let keys =
         "# Only if nothing in front puts its own If-None-Match in place of a reader's.\ndeltas_via_caches = true";
-    let tables: Vec<_> = places.into_values().map(|place| snippet::table(place, "*", keys)).collect();
+    let tables: Vec<_> = places.into_values().map(|place| snippet::for_upstream(place, keys)).collect();
     let observed = context::observed(lately.since, now);
     let (saving, assumes) = deltas::by_deltas(context::monthly(share.sent as f64, observed), deltas::USUAL_ITEMS);
     let (requests, sign) = (share.requests, sign.map(|sign| format!(", known by {sign},")).unwrap_or_default());

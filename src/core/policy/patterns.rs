@@ -32,7 +32,7 @@ impl Agents {
 }
 
 /// The `path` of a rule, percent-decoded. It matches any query unless it has one itself.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pattern {
     pub path: Vec<u8>,
     query: Option<Vec<u8>>,

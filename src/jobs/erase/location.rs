@@ -52,7 +52,7 @@ impl FeedLocation {
     fn query(&self, config: &Config) -> Option<String> {
         let (path, query) = (self.url.path(), self.url.query());
         let Some(upstream) = config.route(self.host()) else { return query.map(str::to_owned) };
-        keyed_query(query, &config.upstreams[upstream].settings(path, query), |_| false).map(Into::into)
+        keyed_query(query, &config.upstreams[upstream].settings(self.host(), path, query), |_| false).map(Into::into)
     }
 
     /// Its keys if the feed varies by no header.

@@ -41,11 +41,18 @@ pub fn read_pem(file: &Path) -> std::io::Result<Vec<u8>> {
     Ok(encoding_rs::UTF_8.decode(&std::fs::read(file)?).0.as_bytes().to_vec())
 }
 
+pub fn read_authority(file: &Path) -> Result<Vec<u8>, TlsError> {
+    read_pem(file).map_err(|error| unusable(file, &error))
+}
+
+fn unusable(file: &Path, cause: &dyn Display) -> TlsError {
+    TlsError::Authority { file: file.display().to_string(), cause: cause.to_string() }
+}
+
 fn verifier_for(file: &Path) -> Result<SelfSignedVerifier, TlsError> {
-    let refuse =
-        |cause: &dyn Display| TlsError::Authority { file: file.display().to_string(), cause: cause.to_string() };
+    let refuse = |cause: &dyn Display| unusable(file, cause);
     let (mut roots, mut listed) = (RootCertStore::empty(), Vec::new());
-    for certificate in CertificateDer::pem_slice_iter(&read_pem(file).map_err(|error| refuse(&error))?) {
+    for certificate in CertificateDer::pem_slice_iter(&read_authority(file)?) {
         let certificate = certificate.map_err(|error| refuse(&error))?;
         roots.add(certificate.clone()).map_err(|error| refuse(&error))?;
         listed.push(certificate);

@@ -1,6 +1,7 @@
 //! The proxy's side of an exchange with one origin: a connection pool for each thread, idle timeouts, a retry on a
 //! dead connection, and hop-by-hop headers.
 
+mod clients;
 mod failure;
 mod timeout;
 
@@ -21,14 +22,15 @@ use url::{Position, Url};
 
 use super::body::{Body, BoxError};
 use super::client::{self, ConnectionInfo, Failover, Options, PoolLimits};
-use super::tls::trust::{self, TlsError};
-use crate::config::{self, Address, Settings};
+use super::tls::trust;
+use crate::config::{Address, Settings};
 use crate::core::http::hops;
 use crate::core::http::loops::Pseudonym;
 use crate::core::http::media::MediaType;
 use crate::core::policy::baseline::{HopByHopSize, size_of_lines};
 use crate::runtime::clock::Clock;
 use crate::runtime::threads;
+pub use clients::Clients;
 pub use failure::Failure;
 use timeout::{Download, IdleTimeout};
 
@@ -40,10 +42,11 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// This process's name in `CDN-Loop`. It is random, so that a chain of several deltafeeds is no loop.
 pub static PSEUDONYM: LazyLock<Pseudonym> = LazyLock::new(|| Pseudonym::new(RandomState::new().hash_one(())));
 
-/// The client for one origin.
+/// The client for one origin. Its clones share its connections.
+#[derive(Clone)]
 pub struct Client {
     /// Each thread that serves connections makes its own pool when it needs one, so that a request wakes no other.
-    pools: Box<[OnceLock<Box<client::Client>>]>,
+    pools: Arc<[OnceLock<Box<client::Client>>]>,
     options: Arc<Options>,
     failover: Arc<Failover>,
     scheme: Scheme,
@@ -53,13 +56,6 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(upstream: &config::Upstream, clock: Clock) -> Result<Self, TlsError> {
-        let config::Upstream { scheme, authority, addresses, connect_timeout, ca, origin_host, .. } = upstream;
-        let tls = (*scheme == Scheme::HTTPS).then(|| trust::client(ca.as_deref())).transpose()?;
-        let failover = Failover::new(addresses, *connect_timeout, clock.clone());
-        Ok(Self { origin_host: origin_host.clone(), ..Self::at(authority.clone(), tls, failover, clock) })
-    }
-
     /// Makes a client for the scheme, host and port of `url`, which trusts the system's roots.
     pub fn for_url(url: &Url, clock: Clock) -> Result<Self, BoxError> {
         let authority: Authority = url[Position::BeforeHost..Position::AfterPort].parse()?;
@@ -80,6 +76,10 @@ impl Client {
         });
         let pools = (0..=threads::cores()).map(|_| OnceLock::new()).collect();
         Self { pools, options, failover, scheme, authority, origin_host: None, clock }
+    }
+
+    pub fn shares_connections(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.pools, &other.pools)
     }
 
     /// Sends a request that has a path and its forwarded headers. Only a 101 comes back with hop-by-hop headers.

@@ -116,9 +116,9 @@ impl OperatorConfig {
                         "no upstream of the configuration serves {host:?}\nhelp: name one that does with --feed-url"
                     )
                 })?;
-                upstream.settings(url.path(), url.query())
+                upstream.settings(host, url.path(), url.query())
             }
-            (None, [only]) => only.settings(PATH, None),
+            (None, [only]) => only.settings("", PATH, None),
             (None, _) => {
                 return Err("the configuration has several upstreams\n\
                             help: say which one serves the feed, as in --feed-url https://blog.example/feed.xml"

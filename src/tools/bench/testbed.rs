@@ -32,7 +32,7 @@ pub struct Testbed {
 pub fn settings(keys: &str) -> Result<Settings, BoxError> {
     let text = format!("[[upstream]]\nurl = \"http://{HOST}\"\n{keys}");
     let config = Config::parse(text.as_bytes(), Path::new("proxy.toml"))?;
-    Ok(Settings::clone(&config.upstreams[0].settings(PATH, None)))
+    Ok(Settings::clone(&config.upstreams[0].settings("", PATH, None)))
 }
 
 impl Testbed {
