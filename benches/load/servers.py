@@ -63,8 +63,8 @@ class Server:
         ticks = sum(int(field) for process in self._processes() for field in _fields(process / "stat")[11:13])
         return ticks / os.sysconf("SC_CLK_TCK")
 
-    def mebibytes(self, field: str = "VmRSS") -> float:
-        lines = (line for process in self._processes() for line in (process / "status").read_text().splitlines())
+    def mebibytes(self, field: str = "VmRSS", file: str = "status") -> float:
+        lines = (line for process in self._processes() for line in (process / file).read_text().splitlines())
         return sum(int(line.split()[1]) for line in lines if line.startswith(f"{field}:")) / 1024
 
 
@@ -89,7 +89,7 @@ def free_port() -> int:
 
 
 @contextmanager
-def _running(name: str, command: list[str], folder: Path, port: int, tls_port: int = 0) -> Iterator[Server]:
+def running(name: str, command: list[str], folder: Path, port: int, tls_port: int = 0) -> Iterator[Server]:
     program = shutil.which(command[0], path=f"{os.environ['PATH']}:/usr/sbin")
     if not program:
         raise SystemExit(f"{command[0]} is missing; docs/benchmarks.md says what to build and install")
@@ -113,7 +113,7 @@ def _running(name: str, command: list[str], folder: Path, port: int, tls_port: i
 @contextmanager
 def stand_in(folder: Path, role: str) -> Iterator[Server]:
     port = free_port()
-    with _running(role, [str(RELEASE / "examples" / "stand-in"), role, str(port)], folder, port) as server:
+    with running(role, [str(RELEASE / "examples" / "stand-in"), role, str(port)], folder, port) as server:
         yield server
 
 
@@ -149,7 +149,7 @@ def deltafeed(
     if days_ahead:
         library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
         command = ["env", f"LD_PRELOAD={library}", f"FAKETIME=+{days_ahead}d", "DONT_FAKE_MONOTONIC=1", *command]
-    with _running("deltafeed", command, folder, port, tls_port) as server:
+    with running("deltafeed", command, folder, port, tls_port) as server:
         yield replace(server, admin_port=admin_port)
 
 
@@ -190,7 +190,7 @@ def nginx(folder: Path, origin: Server, fresh_for: str = "1h") -> Iterator[Serve
             location / {{ proxy_pass http://origin; }}
           }}
         }}""")
-    with _running(
+    with running(
         "nginx", ["nginx", "-p", f"{folder}/", "-c", str(config), "-e", "stderr"], folder, port, tls_port
     ) as it:
         yield it
@@ -209,5 +209,5 @@ def varnish(folder: Path, origin: Server) -> Iterator[Server]:
     command = ["varnishd", "-F", "-j", "none", "-T", "none", "-n", str(folder / "varnish"), "-f", str(config)]
     command += ["-a", f"127.0.0.1:{port}", "-s", "malloc,64m"]
     tuning = "thread_pools=1 thread_pool_min=40 thread_pool_max=100 gzip_level=9 vsl_space=1M listen_depth=4096"
-    with _running("Varnish", command + [f"-p{setting}" for setting in tuning.split()], folder, port) as server:
+    with running("Varnish", command + [f"-p{setting}" for setting in tuning.split()], folder, port) as server:
         yield server
