@@ -92,6 +92,37 @@ async fn a_host_is_redirected_to_https_once_it_has_a_certificate_which_a_reload_
 }
 
 #[tokio::test]
+async fn a_reload_takes_a_newer_file_for_a_certificate_that_is_due() {
+    let (scene, other) = (Scene::new(&[HOST]).await, Scene::new(&[HOST]).await);
+    scene.run(2).await;
+    other.skip_to(START + 31 * DAY).await;
+    scene.ca.state().failing.insert(HOST.into(), "NXDOMAIN".into());
+    scene.skip_to(START + 32 * DAY).await;
+    let file = |scene: &Scene| {
+        let mut folders = std::fs::read_dir(scene.rig.store_path().with_file_name("acme")).unwrap();
+        folders.next().unwrap().unwrap().path().join(format!("{HOST}.pem"))
+    };
+    std::fs::copy(file(&other), file(&scene)).unwrap();
+    scene.rig.reload().await;
+    assert_eq!(scene.shown(HOST).await, other.shown(HOST).await);
+}
+
+#[tokio::test]
+async fn with_hundreds_of_files_each_name_gets_its_own_and_a_renewal_is_seen_in_turn() {
+    let (mut site, names) = (Site::new(), (0..150).map(|number| format!("{number}.example")).collect::<Vec<_>>());
+    let mut issued: Vec<_> = names.iter().map(|name| site.issue(name, &[name])).collect();
+    let rig = site.setup("", &names.iter().map(String::as_str).collect::<Vec<_>>()).start().await;
+    for place in [0, 149] {
+        issued[place] = site.issue(&names[place], &[&names[place]]);
+    }
+    rig.tick().await;
+    rig.tick().await;
+    for place in [0, 1, 70, 100, 149] {
+        assert_eq!(site.shown(&rig, &names[place]).await.as_ref(), Some(&issued[place]));
+    }
+}
+
+#[tokio::test]
 async fn the_list_has_each_name_of_a_file_and_those_in_trouble_first() {
     let mut site = Site::new();
     site.issue("wild", &["*.blogs.example", "blogs.example"]);

@@ -11,7 +11,7 @@ use rustls::server::ClientHello;
 
 use super::acme::{AcmeClient, Challenges};
 use super::files::WatchedFiles;
-use super::handshake::{Caches, ServerConfigs};
+use super::handshake::{Caches, ServerConfigs, Serving};
 use super::identity::CertificateError;
 use super::report::CertificateReport;
 use super::resolver::{CertResolver, Slot};
@@ -48,6 +48,17 @@ impl Active {
         active
     }
 
+    fn resolver(&self, challenges: &Arc<Challenges>, clock: &Clock) -> Arc<CertResolver> {
+        let mut resolver = CertResolver::new(Arc::clone(challenges), clock.clone());
+        for identity in self.files.iter().map(|watched| watched.identity()) {
+            resolver.add(&identity.names, Arc::new(ArcSwapOption::new(Some(Arc::clone(&identity)))));
+        }
+        for (host, slot) in &self.issued {
+            resolver.add(slice::from_ref(host), Arc::clone(slot));
+        }
+        Arc::new(resolver)
+    }
+
     /// Looks each minute, and repeats a warning each day.
     fn warn(&self, now: Time) {
         let mut warned = self.warned.lock();
@@ -65,7 +76,7 @@ pub struct Certificates {
     clock: Clock,
     active: ArcSwap<Active>,
     resolver: ArcSwap<CertResolver>,
-    configs: ArcSwap<ServerConfigs>,
+    configs: ArcSwap<Serving>,
     /// This is held while `resolver` and `configs` are made anew.
     caches: Mutex<Caches>,
     challenges: Arc<Challenges>,
@@ -76,19 +87,19 @@ pub struct Certificates {
 
 impl Certificates {
     pub fn new(sources: Sources, clock: Clock) -> Result<Arc<Self>, TlsError> {
-        let challenges = Arc::<Challenges>::default();
-        let certificates = Self {
-            configs: ArcSwap::from_pointee(sources.configs.clone()),
-            active: ArcSwap::from_pointee(Active::new(sources, None, &clock)),
-            resolver: ArcSwap::from_pointee(CertResolver::new(Arc::clone(&challenges), clock.clone())),
-            caches: Caches::new()?.into(),
+        let (active, challenges, mut caches) = (Active::new(sources, None, &clock), Arc::default(), Caches::new()?);
+        let resolver = active.resolver(&challenges, &clock);
+        active.warn(clock.now());
+        Ok(Arc::new(Self {
+            clock,
+            configs: ArcSwap::from_pointee(Serving::new(&active.configs, &resolver, &mut caches)),
+            active: ArcSwap::from_pointee(active),
+            resolver: resolver.into(),
+            caches: caches.into(),
             challenges,
             next_files: Mutex::default(),
             failed_orders: AtomicU64::default(),
-            clock,
-        };
-        certificates.publish();
-        Ok(Arc::new(certificates))
+        }))
     }
 
     pub fn server_config(&self, hello: &ClientHello<'_>) -> Arc<ServerConfig> {
@@ -157,15 +168,8 @@ impl Certificates {
     fn publish(&self) {
         let mut caches = self.caches.lock();
         let active = self.active.load_full();
-        let mut resolver = CertResolver::new(Arc::clone(&self.challenges), self.clock.clone());
-        for identity in active.files.iter().map(|watched| watched.identity()) {
-            resolver.add(&identity.names, Arc::new(ArcSwapOption::new(Some(Arc::clone(&identity)))));
-        }
-        for (host, slot) in &active.issued {
-            resolver.add(slice::from_ref(host), Arc::clone(slot));
-        }
-        let resolver = Arc::new(resolver);
-        self.configs.store(Arc::new(active.configs.serving(&resolver, &mut caches)));
+        let resolver = active.resolver(&self.challenges, &self.clock);
+        self.configs.store(Arc::new(Serving::new(&active.configs, &resolver, &mut caches)));
         self.resolver.store(resolver);
         active.warn(self.clock.now());
     }

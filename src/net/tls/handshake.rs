@@ -1,6 +1,7 @@
 //! What we negotiate with a client. Most readers make a handshake for each poll, so its bytes and CPU are most of a
 //! poll's.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use rustls::compress::CompressionCache;
@@ -19,22 +20,44 @@ const CHACHA: [CipherSuite; 3] = [
     CipherSuite::TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256,
 ];
 
+/// rustls searches its cache of compressed chains from end to end, under one lock. So thousands of names are spread
+/// over many caches, with this many certificates each on average.
+const CERTIFICATES_PER_CACHE: usize = 64;
+
 /// What outlasts a reload, so that clients can still resume, and no chain is compressed again.
 pub struct Caches {
     ticketer: Arc<dyn ProducesTickets>,
-    compressed: Arc<CompressionCache>,
-    /// The number of certificates that `compressed` has room for.
-    capacity: usize,
+    compressed: Vec<Arc<CompressionCache>>,
 }
 
 impl Caches {
     pub fn new() -> Result<Self, TlsError> {
-        Ok(Self { ticketer: Ticketer::new()?, compressed: Arc::new(CompressionCache::Disabled), capacity: 0 })
+        Ok(Self { ticketer: Ticketer::new()?, compressed: Vec::new() })
+    }
+
+    fn make_room(&mut self, certificates: usize) {
+        let count = certificates.div_ceil(CERTIFICATES_PER_CACHE).next_power_of_two();
+        let cache = || Arc::new(CompressionCache::new(2 * CERTIFICATES_PER_CACHE * COMPRESSORS.len()));
+        self.compressed.resize_with(count.max(self.compressed.len()), cache);
+    }
+}
+
+/// The configurations in use: one set for each cache of compressed chains, of which there is at least one.
+pub struct Serving(Vec<ServerConfigs>);
+
+impl Serving {
+    pub fn new(configs: &ServerConfigs, resolver: &Arc<CertResolver>, caches: &mut Caches) -> Self {
+        caches.make_room(resolver.count());
+        Self(caches.compressed.iter().map(|cache| configs.serving(resolver, &caches.ticketer, cache)).collect())
+    }
+
+    pub fn choose(&self, hello: &ClientHello<'_>) -> Arc<ServerConfig> {
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(hello.server_name());
+        self.0[hash as usize % self.0.len()].choose(hello)
     }
 }
 
 /// One configuration for each kind of client, since no single one follows a client's choice of curve.
-#[derive(Clone)]
 pub struct ServerConfigs {
     /// It prefers AES-128, whose SHA-256 makes the handshake shorter and quicker than AES-256's SHA-384 does.
     usual: Arc<ServerConfig>,
@@ -72,24 +95,24 @@ impl ServerConfigs {
         })
     }
 
-    /// Returns the same configurations with these certificates, each of which is compressed once at most for each
-    /// algorithm.
-    pub fn serving(&self, resolver: &Arc<CertResolver>, caches: &mut Caches) -> Self {
-        if caches.capacity < resolver.count() {
-            caches.capacity = resolver.count().next_power_of_two();
-            caches.compressed = Arc::new(CompressionCache::new(caches.capacity * COMPRESSORS.len()));
-        }
+    /// Returns the same configurations with these certificates.
+    fn serving(
+        &self,
+        resolver: &Arc<CertResolver>,
+        ticketer: &Arc<dyn ProducesTickets>,
+        cache: &Arc<CompressionCache>,
+    ) -> Self {
         let complete = |config: &ServerConfig| {
             let mut config = config.clone();
             config.cert_resolver = Arc::<CertResolver>::clone(resolver);
-            config.cert_compression_cache = Arc::clone(&caches.compressed);
-            config.ticketer = Arc::clone(&caches.ticketer);
+            config.cert_compression_cache = Arc::clone(cache);
+            config.ticketer = Arc::clone(ticketer);
             Arc::new(config)
         };
         Self { usual: complete(&self.usual), chacha: complete(&self.chacha), p384: complete(&self.p384) }
     }
 
-    pub fn choose(&self, hello: &ClientHello<'_>) -> Arc<ServerConfig> {
+    fn choose(&self, hello: &ClientHello<'_>) -> Arc<ServerConfig> {
         let is_our_curve =
             |group: &&NamedGroup| matches!(group, NamedGroup::X25519 | NamedGroup::secp256r1 | NamedGroup::secp384r1);
         let curve = hello.named_groups().unwrap_or_default().iter().find(is_our_curve);

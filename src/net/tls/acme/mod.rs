@@ -54,11 +54,11 @@ pub struct AcmeSources {
 }
 
 impl AcmeSources {
-    /// Reads the certificates of those hosts for which the `running` client holds none.
+    /// Reads the certificates of those hosts for which the `running` client holds none, or needs a new one.
     pub fn read(settings: &Acme, running: Option<&AcmeClient>) -> Result<Self, CertificateError> {
         let (storage, mut seen) = (Storage::of(settings), HashSet::new());
         let running = running.filter(|running| running.storage == storage);
-        let stored = |host: &str| running.and_then(|running| running.identity(host)).or_else(|| storage.load(host));
+        let stored = |host: &str| running.and_then(|running| running.current(host)).or_else(|| storage.load(host));
         let hosts = settings.hosts.iter().filter(|host| seen.insert(*host));
         let hosts = hosts.map(|host| (host.clone(), stored(host))).collect();
         Ok(Self { trust: trust::client(settings.ca.as_deref())?.into(), settings: settings.clone(), hosts })
@@ -133,8 +133,10 @@ impl AcmeClient {
         }
     }
 
-    pub fn identity(&self, host: &str) -> Option<Arc<Identity>> {
-        self.schedule.lock().hosts.get(host)?.identity().cloned()
+    /// Returns the host's certificate, unless it is due for renewal.
+    fn current(&self, host: &str) -> Option<Arc<Identity>> {
+        let now = self.clock.now();
+        self.schedule.lock().hosts.get(host).filter(|host| !host.needs_certificate(now))?.identity().cloned()
     }
 
     /// Where each certificate that `host` gets is put.
