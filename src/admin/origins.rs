@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::json;
@@ -10,8 +11,8 @@ use serde_json::json;
 use super::api::Api;
 use super::reply::{Content, Refusal};
 use crate::config::bare_host;
-use crate::core::time::Time;
-use crate::engine::{Engine, Origin, Outage};
+use crate::core::time::{DAY, Time};
+use crate::engine::{Engine, Origin, OriginHealth, Outage};
 use crate::runtime::task::TaskError;
 use crate::stats::report::FeedRow;
 use crate::stats::{FeedTrouble, Stats};
@@ -19,6 +20,8 @@ use crate::stats::{FeedTrouble, Stats};
 const EXAMPLES: usize = 5;
 /// Many stored feeds are never asked for again, so they can't be waited for to show that an origin refuses them all.
 const REFUSALS_IN_A_ROW: usize = 3;
+/// A feed with readers is fetched at least daily.
+const UNREAD_AFTER: Duration = DAY.saturating_mul(2);
 
 /// What is known of one `[[upstream]]`.
 pub struct Diagnosis {
@@ -50,10 +53,10 @@ impl Diagnosis {
                 let Some(upstream) = current.config.route(trouble.key.url().1) else { continue };
                 let diagnosis = &mut all[upstream];
                 let is_same_origin = trouble.origin == diagnosis.origin.upstream.name();
-                if is_same_origin && upstreams.target(trouble.key.clone()).settings.is_kept() {
+                if !upstreams.target(trouble.key.clone()).settings.is_kept() {
+                    diagnosis.feeds = diagnosis.feeds.saturating_sub(1);
+                } else if is_same_origin && !is_outdated(&trouble, &diagnosis.origin.health) {
                     diagnosis.troubles.push(trouble);
-                } else {
-                    diagnosis.feeds = diagnosis.feeds.saturating_sub(u64::from(is_same_origin));
                 }
             }
             all
@@ -84,6 +87,12 @@ impl Diagnosis {
     }
 }
 
+/// Whether a fetch failed in an outage that is over, or so long before a good one that nobody can be reading that feed.
+fn is_outdated(trouble: &FeedTrouble, health: &OriginHealth) -> bool {
+    let is_unread = health.feed_served().is_some_and(|served| served.since(trouble.last) > UNREAD_AFTER);
+    !trouble.is_refusal && (is_unread || health.has_reconnected_since(trouble.last))
+}
+
 /// The upstreams in trouble that have one `url`.
 #[derive(Serialize)]
 struct OriginRow {
@@ -93,6 +102,8 @@ struct OriginRow {
     in_trouble: u64,
     since: i64,
     cause: String,
+    /// It is false if only some feeds fail.
+    down: bool,
     /// Some of the hosts that suffer, and how many are known to.
     hosts: Vec<String>,
     hosts_in_trouble: usize,
@@ -116,10 +127,10 @@ impl Api<'_> {
         let mut rows = Vec::new();
         for (origin, upstreams) in troubled {
             let feeds = feeds.get(&origin).copied().unwrap_or_default();
-            rows.push((upstreams.iter().all(Diagnosis::is_up), self.origin_row(origin, feeds, &upstreams).await));
+            rows.push(self.origin_row(origin, feeds, &upstreams).await);
         }
-        rows.sort_by_key(|(is_up, row)| (*is_up, Reverse(row.in_trouble)));
-        Content::json(&json!({ "origins": rows.into_iter().map(|(_, row)| row).collect::<Vec<_>>() }))
+        rows.sort_by_key(|row| Reverse((row.down, row.in_trouble)));
+        Content::json(&json!({ "origins": rows }))
     }
 
     async fn origin_row(self, origin: String, feeds: u64, upstreams: &[Diagnosis]) -> OriginRow {
@@ -151,6 +162,7 @@ impl Api<'_> {
             in_trouble: troubles.len() as u64,
             since: starts.chain(forbidden_since).fold(self.now, Time::min).seconds(),
             cause,
+            down: !upstreams.iter().all(Diagnosis::is_up),
             hosts_in_trouble: hosts.len(),
             hosts: hosts.into_iter().take(EXAMPLES).map(str::to_owned).collect(),
             examples,

@@ -73,6 +73,9 @@ fn judge(feed: &Inspection, unshared: Option<&str>, now: Time) -> (State, String
     // While a feed is fresh, nobody has asked the origin for it since the outage began.
     let outage = outage.filter(|_| !status.is_fresh(settings, now));
     match (&status.trouble, outage) {
+        (Some(_), None) if !status.is_fresh(settings, now) && origin.health.has_reconnected_since(status.tried) => {
+            (State::Current, "the current version from the next poll on, as the origin is reachable again".to_owned())
+        }
         (Some(trouble), _) => failing(feed, status, &trouble.cause, now),
         (None, Some(outage)) if outage.is_unreachable => failing(feed, status, &outage.cause, now),
         (None, _) => (State::Current, "the current version".to_owned()),

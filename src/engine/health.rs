@@ -12,6 +12,8 @@ use crate::net::upstream::Failure;
 
 /// One broken page is no outage, so an origin that has answered well before must fail this often in a row.
 const FAILURES_IN_A_ROW: u64 = 3;
+/// A client that leaves sooner than this has only changed its mind.
+const LONG_WAIT: Duration = Duration::from_secs(5);
 
 /// The requests to an origin that have failed since its last good response.
 #[derive(Clone, Debug)]
@@ -28,6 +30,8 @@ pub struct Outage {
 pub struct OriginHealth {
     outage: Mutex<Option<Outage>>,
     has_succeeded: AtomicBool,
+    /// When it last took a connection after taking none, in milliseconds.
+    reconnected: AtomicI64,
     /// When one of our own fetches last got a feed or a 304, in milliseconds.
     feed_served: AtomicI64,
     /// The polls of feeds that we don't know which got 403 since then, and when the first did.
@@ -43,7 +47,10 @@ impl OriginHealth {
             self.fail(format!("the origin answered {}", status.as_u16()), false, now());
         } else {
             self.has_succeeded.store(true, Relaxed);
-            *self.outage.lock() = None;
+            let ended = self.outage.lock().take();
+            if ended.is_some_and(|outage| outage.is_unreachable) {
+                self.reconnected.store(now().0, Relaxed);
+            }
         }
     }
 
@@ -55,6 +62,13 @@ impl OriginHealth {
         }
     }
 
+    /// Clients may give up on an origin that hangs before `origin_timeout` does.
+    pub fn note_abandoned(&self, wait: Duration, now: Time) {
+        if wait >= LONG_WAIT {
+            self.fail(format!("the client left after {} s without a response", wait.as_secs()), false, now);
+        }
+    }
+
     fn fail(&self, cause: String, is_unreachable: bool, now: Time) {
         let mut outage = self.outage.lock();
         let (since, earlier) = outage.as_ref().map_or((now, 0), |outage| (outage.since, outage.failures));
@@ -62,8 +76,15 @@ impl OriginHealth {
     }
 
     /// Ends an outage in which the origin took no connection.
-    pub fn note_connection(&self) {
-        self.outage.lock().take_if(|outage| outage.is_unreachable);
+    pub fn note_connection(&self, now: Time) {
+        if self.outage.lock().take_if(|outage| outage.is_unreachable).is_some() {
+            self.reconnected.store(now.0, Relaxed);
+        }
+    }
+
+    /// Whether the origin has come back since `failure`, which then says nothing of it any more.
+    pub fn has_reconnected_since(&self, failure: Time) -> bool {
+        failure < Time(self.reconnected.load(Relaxed))
     }
 
     pub fn note_feed_served(&self, now: Time) {

@@ -4,6 +4,7 @@ use std::num::NonZero;
 use std::sync::Arc;
 
 use http::{Request, Response};
+use hyper::body::Body as _;
 use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -12,6 +13,7 @@ use super::health::{OriginHealth, ResponseCounts};
 use crate::config::{Settings, Upstream};
 use crate::core::http::fields::Fields;
 use crate::core::policy::headers::ResponseHeaders;
+use crate::core::time::Time;
 use crate::net::body::Body;
 use crate::net::upstream::{Client, Failure};
 use crate::runtime::clock::Clock;
@@ -66,7 +68,10 @@ impl Origin {
 
     /// Sends a request, and notes what its result says of the origin's health.
     pub async fn send(&self, request: Request<Body>, settings: &Settings) -> Result<Response<Body>, Failure> {
+        // An upload's wait may be the client's own doing.
+        let mut pending = Pending { origin: self, since: request.body().is_end_stream().then(|| self.clock.now()) };
         let result = self.client.send(request, settings).await;
+        pending.since = None;
         match &result {
             Ok(response) => self.health.note_response(response.status(), || self.clock.now()),
             Err(failure) => self.health.note_failure(failure, self.clock.now()),
@@ -82,5 +87,20 @@ impl Origin {
         }
         recent.put(Arc::clone(&headers), ());
         (headers, false)
+    }
+}
+
+/// A request that awaits its response. It is dropped with `since` set if its client leaves.
+struct Pending<'a> {
+    origin: &'a Origin,
+    since: Option<Time>,
+}
+
+impl Drop for Pending<'_> {
+    fn drop(&mut self) {
+        if let Some(since) = self.since {
+            let now = self.origin.clock.now();
+            self.origin.health.note_abandoned(now.since(since), now);
+        }
     }
 }

@@ -39,14 +39,14 @@ impl Recheck {
                 by_server.entry((upstream.name(), addresses, upstream.ca.clone())).or_default().push(origin.clone());
             }
         }
-        stream::iter(by_server.into_values()).for_each_concurrent(AT_ONCE, check).await;
+        stream::iter(by_server.into_values()).for_each_concurrent(AT_ONCE, |origins| check(origins, &self.clock)).await;
     }
 }
 
-async fn check(origins: Vec<Arc<Origin>>) {
+async fn check(origins: Vec<Arc<Origin>>, clock: &Clock) {
     if let Some(first) = origins.first()
         && first.client.can_connect().await
     {
-        origins.iter().for_each(|origin| origin.health.note_connection());
+        origins.iter().for_each(|origin| origin.health.note_connection(clock.now()));
     }
 }

@@ -164,10 +164,12 @@ impl FeedTable {
         let feed = self.feeds.entry(id).or_default();
         feed.host = host;
         feed.touch(metadata.day);
-        if let (Some(since), Some(earlier)) = (&mut metadata.trouble_since, self.troubles.remove(&id)) {
-            *since = earlier.since;
+        let earlier = self.troubles.remove(&id);
+        if let Some(mut trouble) = FeedTrouble::of(&metadata) {
+            trouble.since = earlier.map_or(trouble.since, |earlier| earlier.since);
+            metadata.trouble_since = Some(trouble.since);
+            self.troubles.insert(id, trouble);
         }
-        self.troubles.extend(FeedTrouble::of(&metadata).map(|trouble| (id, trouble)));
         let metadata = metadata.after(self.unsaved_metadata.remove(&id));
         self.unsaved_metadata.insert(id, metadata);
     }

@@ -1,10 +1,12 @@
 //! Which origins the admin port lists as in trouble, and what it says that a feed's readers get.
 
 use serde_json::{Value, json};
-use tokio::net::UnixListener;
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpStream, UnixListener};
 
 use crate::admin::first_feed;
 use crate::metrics::sample;
+use crate::rig::valkey::eventually;
 use crate::rig::{Blog, FEED, HOST, HOUR, MINUTE, Origin, Page, REFRESH, Rig, SECOND, Setup};
 
 fn setup(keys: &str) -> Setup {
@@ -54,6 +56,60 @@ async fn an_origin_that_never_answered_is_in_trouble_until_it_takes_connections(
     rig.advance(10 * SECOND);
     rig.tick().await;
     assert!(in_trouble(&rig).await.is_empty() && is_up(&rig, "new.example").await);
+}
+
+#[tokio::test]
+async fn the_feeds_that_failed_while_an_origin_was_unreachable_recover_with_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let socket = folder.path().join("site.sock");
+    let mut rig = setup("").serving(&blog()).await;
+    rig.get(FEED).await;
+    rig.setup = setup(&format!("addresses = ['unix:{}']", socket.display()));
+    rig.reload().await;
+    rig.advance(REFRESH);
+    rig.get(FEED).await;
+    assert_eq!(in_trouble(&rig).await[0]["in_trouble"], 1);
+
+    let _mended = UnixListener::bind(&socket).unwrap();
+    rig.advance(REFRESH);
+    rig.tick().await;
+    assert!(in_trouble(&rig).await.is_empty());
+    assert_eq!(rig.api(&first_feed(&rig).await).await["readers_get"]["state"], "current");
+}
+
+#[tokio::test]
+async fn a_failed_feed_that_nobody_reads_is_forgotten() {
+    let rig = setup("").serving(&blog()).await;
+    rig.origin.serve("/crawled", &blog());
+    rig.get("/crawled").await;
+    rig.origin.serve("/crawled", Page::status(500));
+    rig.advance(REFRESH);
+    rig.get("/crawled").await;
+    for listed in [1, 1, 0] {
+        rig.advance(24 * HOUR);
+        rig.get(FEED).await;
+        let origins = in_trouble(&rig).await;
+        assert!(origins.len() == listed && origins.iter().all(|origin| origin["down"] == false), "{origins:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_origin_that_hangs_is_in_trouble_though_its_clients_leave_before_the_timeout() {
+    let rig = setup("").start().await;
+    rig.origin.hang();
+    for (wait, is_listed) in [(2, false), (10, true)] {
+        let mut client = TcpStream::connect(rig.address()).await.unwrap();
+        client.write_all(format!("GET /{wait} HTTP/1.1\r\nhost: {HOST}\r\n\r\n").as_bytes()).await.unwrap();
+        rig.origin.received(1).await;
+        rig.origin.take_requests();
+        rig.run_until_idle().await;
+        rig.advance(wait * SECOND);
+        drop(client);
+        eventually("the request to be dropped", async || sample(&rig, "open_connections", "").await == Some(0.0)).await;
+        assert_eq!(!in_trouble(&rig).await.is_empty(), is_listed);
+    }
+    let cause = "The last request failed: the client left after 10 s without a response";
+    assert_eq!(in_trouble(&rig).await[0]["cause"], cause);
 }
 
 #[tokio::test]
