@@ -52,7 +52,8 @@ def self_signed(key: Path, chain: Path, names: str = "IP:127.0.0.1") -> None:
 
 
 class Pebble:
-    def __init__(self, folder: Path, process: subprocess.Popen[bytes], acme: int, management: int, root: int) -> None:
+    def __init__(self, folder: Path, process: subprocess.Popen[bytes], ports: tuple[int, int, int], root: int) -> None:
+        acme, management, self.dns_management = ports
         self.process = process
         self.log = folder / "pebble.log"
         self.management = f"https://127.0.0.1:{management}"
@@ -63,6 +64,11 @@ class Pebble:
         # The root for clients to trust.
         self.root = folder / "root.pem"
         self.root.write_bytes(self.client.open(f"{self.management}/roots/{root}").read())
+
+    def misdirect(self, host: str) -> None:
+        """Has its DNS give a loopback address at which nothing listens."""
+        record = json.dumps({"host": host, "addresses": ["127.0.0.9"]}).encode()
+        self.client.open(f"http://127.0.0.1:{self.dns_management}/add-a", record).close()
 
     def suggest(self, certificate: str, start: float, end: float) -> None:
         """Sets the renewal window of a certificate in PEM."""
@@ -100,4 +106,4 @@ def pebble(
         running(command, cwd=folder, env=quick, stdout=log) as process,
     ):
         until(lambda: all(map(accepts, [acme, management, dns, dns_management])))
-        yield Pebble(folder, process, acme, management, root)
+        yield Pebble(folder, process, (acme, management, dns_management), root)

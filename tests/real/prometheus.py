@@ -42,7 +42,9 @@ class Prometheus:
         return [float(series["value"][1]) for series in self.api("query", query=query)["result"]]
 
     def names(self, prefix: str) -> set[str]:
-        return {series["metric"]["__name__"] for series in self.api("query", query=f'{{__name__=~"{prefix}.*"}}')["result"]}
+        return {
+            series["metric"]["__name__"] for series in self.api("query", query=f'{{__name__=~"{prefix}.*"}}')["result"]
+        }
 
     def alerts(self, state: str | None = None) -> list[dict[str, str]]:
         """The labels and annotations of those that are pending or firing."""

@@ -2,16 +2,19 @@
 //!
 //! Labels come from fixed lists and from the configuration, so no client can add a series.
 
+mod certificates;
+mod upstreams;
+
 use std::fmt;
-use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use prometheus_client::encoding::{EncodeMetric, MetricEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
-use prometheus_client::metrics::counter::{ConstCounter, Counter};
+use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
+use upstreams::ByUpstream;
 
 use super::api::Api;
 use super::origins::Diagnosis;
@@ -19,14 +22,12 @@ use super::reply::{Content, Refusal};
 use super::status::{StoreStatus, VERSION};
 use super::{Connections, Server};
 use crate::app::{App, Latencies};
-use crate::engine::ResponseCounts;
 use crate::runtime::task::TaskError;
 use crate::stats::{self, prometheus_text};
 
 const PROMETHEUS: &str = "text/plain; version=0.0.4; charset=utf-8";
 /// A disk that hangs must not cost the scrape its other metrics. Prometheus waits ten seconds.
 const STATISTICS_WAIT: Duration = Duration::from_secs(5);
-const CLASSES: [&str; 5] = ["1xx", "2xx", "3xx", "4xx", "5xx"];
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -44,10 +45,11 @@ pub async fn metrics(server: Server<'_>, api: Api<'_>) -> Result<Content, Refusa
     register_process(&mut registry, app);
     register_connections(&mut registry, server.connections);
     register_store(&mut registry, &store, engine.store_health.failed_writes());
+    certificates::register(&mut registry, server.certificates);
     let help = "How long responses took to begin";
     registry.register("response_duration_seconds", help, LatencyHistograms(app.responses.latencies()));
     let by_upstream = ByUpstream::register(&mut registry);
-    by_upstream.add_responses(&labels("none", "none"), &app.responses.without_upstream);
+    by_upstream.add_without_upstream(&app.responses.without_upstream);
 
     let encode = move || {
         upstreams.iter().for_each(|upstream| by_upstream.add(upstream));
@@ -95,51 +97,6 @@ fn register_store(registry: &mut Registry, store: &StoreStatus, failed_writes: u
         }
     }
     registry.register("store_failed_writes", "Fetches that the store failed to keep", ConstCounter::new(failed_writes));
-}
-
-fn labels(upstream: &str, site: &str) -> Labels {
-    vec![("upstream", upstream.to_owned()), ("site", site.to_owned())]
-}
-
-#[derive(Default)]
-struct ByUpstream {
-    responses: Family<Labels, Counter>,
-    stale: Family<Labels, Counter>,
-    wait: Family<Labels, Counter<f64, AtomicU64>>,
-    up: Family<Labels, Gauge>,
-}
-
-impl ByUpstream {
-    fn register(registry: &mut Registry) -> Self {
-        let this = Self::default();
-        registry.register("upstream_responses", "Responses to clients, by status class", this.responses.clone());
-        registry.register("upstream_stale_responses", "Responses from an older version", this.stale.clone());
-        registry.register("upstream_wait_seconds", "How long all responses took to begin", this.wait.clone());
-        registry.register("upstream_up", "0 while the origin fails or refuses its feeds, else 1", this.up.clone());
-        this
-    }
-
-    /// Of thousands of sites many are idle, and those get no series.
-    fn add(&self, diagnosis: &Diagnosis) {
-        let (upstream, counts) = (&diagnosis.origin.upstream, &diagnosis.origin.responses);
-        if !diagnosis.is_up() || counts.by_class().iter().any(|count| *count > 0) {
-            let labels = labels(&upstream.name(), upstream.site());
-            self.up.get_or_create(&labels).set(diagnosis.is_up().into());
-            self.add_responses(&labels, counts);
-        }
-    }
-
-    /// What alerts watch starts at 0, because `rate` can't see the step with which a series appears.
-    fn add_responses(&self, labels: &Labels, counts: &ResponseCounts) {
-        for (class, count) in CLASSES.into_iter().zip(counts.by_class()) {
-            if count > 0 || class == "5xx" {
-                let labels = [&labels[..], &[("class", class.to_owned())]].concat();
-                self.responses.get_or_create(&labels).inc_by(count);
-            }
-        }
-        self.stale.get_or_create(labels).inc_by(counts.stale());
-        self.wait.get_or_create(labels).inc_by(counts.wait().as_secs_f64());
-    }
 }
 
 #[derive(Debug)]
