@@ -2,6 +2,7 @@
 
 mod authority;
 mod failures;
+mod polling;
 mod renewal;
 
 use std::time::Duration;
@@ -12,23 +13,27 @@ use crate::https::site::Site;
 use crate::rig::*;
 use authority::Authority;
 
-/// A proxy that ticks at each second of the clock, and its authority.
+/// A proxy and its authority.
 struct Scene {
     rig: Rig,
     ca: Authority,
 }
 
 impl Scene {
-    /// Nothing is ordered until the clock moves.
     async fn new(hosts: &[&str]) -> Self {
+        Self::in_mode(Mode::Stepped, hosts).await
+    }
+
+    /// Nothing is ordered before the first tick.
+    async fn in_mode(mode: Mode, hosts: &[&str]) -> Self {
         let ca = Authority::start().await;
-        let rig = Self::setup(&ca, hosts).start().await;
+        let rig = Self::setup(&ca, hosts).mode(mode).start().await;
         ca.follow(&rig.clock);
         Self { rig, ca }
     }
 
     fn setup(ca: &Authority, hosts: &[&str]) -> Setup {
-        Rig::setup().on_a_file().mode(Mode::Live).top(&ca.config(hosts)).admin("")
+        Rig::setup().on_a_file().top(&ca.config(hosts)).admin("")
     }
 
     async fn reload(&mut self, hosts: &[&str]) {
@@ -36,19 +41,19 @@ impl Scene {
         self.rig.reload().await;
     }
 
+    /// Ticks after each step of the clock.
     async fn steps(&self, count: u32, step: Duration) {
         for _ in 0..count {
             self.rig.advance(step);
-            self.rig.run_until_idle().await;
+            self.rig.tick().await;
         }
     }
 
-    /// Lets so many ticks pass.
     async fn run(&self, seconds: u32) {
         self.steps(seconds, SECOND).await;
     }
 
-    /// Jumps to `time`, and lets an order that begins then come to its end.
+    /// Ticks at `time`, and for three seconds more.
     async fn skip_to(&self, time: Time) {
         self.steps(1, time.since(self.rig.now())).await;
         self.run(3).await;

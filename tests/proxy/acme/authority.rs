@@ -44,6 +44,8 @@ pub struct State {
     pub has_ari: bool,
     /// The hosts whose challenges fail, with the reason.
     pub failing: HashMap<String, String>,
+    /// The hosts whose challenges have to be polled for. Other orders end without the clock moving.
+    pub polled: Vec<&'static str>,
     pub calls: Vec<Call>,
     script: Script,
     statuses: HashMap<String, &'static str>,
@@ -65,6 +67,7 @@ impl Authority {
             lifetime: 45 * DAY,
             has_ari: true,
             failing: HashMap::new(),
+            polled: Vec::new(),
             calls: Vec::new(),
             script: Box::new(|_| None),
             statuses: HashMap::new(),
@@ -150,7 +153,9 @@ async fn answer(request: Request<Incoming>, state: &Mutex<State>) -> Result<Repl
 impl State {
     fn usual(&mut self, call: &Call, payload: &Value) -> Reply {
         let (url, host) = (self.url.clone(), call.host.as_str());
-        let error = self.failing.get(host).filter(|_| self.statuses.get(host) == Some(&"invalid"));
+        let is_polled = self.polled.contains(&host);
+        let is_invalid = self.statuses.get(host) == Some(&"invalid") || (call.step == "challenge" && !is_polled);
+        let error = self.failing.get(host).filter(|_| is_invalid);
         let error = error.map(|detail| json!({"type": "urn:ietf:params:acme:error:dns", "detail": detail}));
         let challenge = |kind| {
             let url = format!("{url}/challenge/{host}");
@@ -166,9 +171,10 @@ impl State {
             "nonce" | "account" => return reply(json!({})),
             "renewal-info" => return problem(404, "malformed", "no such certificate"),
             "authorization" => {
+                let status = if self.statuses[host] == "ready" { "valid" } else { "pending" };
                 let (name, challenges) =
                     (json!({"type": "dns", "value": host}), ["http-01", "tls-alpn-01"].map(challenge));
-                return reply(json!({"identifier": name, "status": "pending", "challenges": challenges}));
+                return reply(json!({"identifier": name, "status": status, "challenges": challenges}));
             }
             "challenge" => {
                 self.statuses
@@ -179,7 +185,8 @@ impl State {
                 let (_, pem) = self.issued.iter().rfind(|(name, _)| name == host).unwrap();
                 return Reply::new(pem.clone().into());
             }
-            "new-order" => "pending",
+            "new-order" if is_polled || self.failing.contains_key(host) => "pending",
+            "new-order" => "ready",
             "finalize" => {
                 self.issue(call, &decode(&payload["csr"]));
                 "valid"

@@ -1,7 +1,7 @@
-//! Rate limits, outages, slow orders and failed validations.
+//! Rate limits, outages and failed validations.
 
 use super::Scene;
-use super::authority::{Reply, problem, retry_after, unfinished};
+use super::authority::{Reply, problem, retry_after};
 use crate::rig::*;
 
 // Let's Encrypt's words.
@@ -111,52 +111,6 @@ async fn a_failure_of_unknown_reach_is_not_met_by_every_host() {
         scene.run(60).await;
         assert_eq!(scene.orders(), 5);
     }
-}
-
-#[tokio::test]
-async fn an_order_is_polled_as_the_authority_says_through_errors_and_for_minutes() {
-    let scene = Scene::new(&[HOST]).await;
-    let mut polls = 0;
-    scene.ca.script(move |call| {
-        polls += u32::from(call.step == "order");
-        match (call.step.as_str(), polls) {
-            ("order", 1) => Some(retry_after(100, unfinished("pending"))),
-            ("order", 2) => Some(retry_after(http_date(call.time + 3 * MINUTE), problem(503, "rateLimited", "busy"))),
-            ("certificate", _) if call.time < START + 8 * MINUTE => Some(problem(502, "serverInternal", "down")),
-            _ => None,
-        }
-    });
-    scene.steps(50, 10 * SECOND).await;
-    let times: Vec<_> = scene.ca.calls("order").iter().map(|call| call.time.since(START).as_secs()).collect();
-    assert_eq!((times, scene.orders()), (vec![20, 120, 300], 1));
-    assert_eq!(scene.shown(HOST).await["state"], "valid");
-}
-
-#[tokio::test]
-async fn slow_orders_hold_up_no_new_customer_and_end_after_five_minutes() {
-    let mut scene = Scene::new(&[HOST, "slow.example"]).await;
-    scene.ca.script(|call| (call.step == "order" && call.host != "new.example").then(|| unfinished("pending")));
-    scene.run(3).await;
-    scene.reload(&[HOST, "slow.example", "new.example"]).await;
-    scene.run(2).await;
-    assert_eq!(scene.ca.issued(), ["new.example"]);
-    let challenge = scene.rig.get(&format!("/.well-known/acme-challenge/{HOST}")).await;
-    assert!(challenge.text().starts_with(HOST));
-    scene.steps(29, 10 * SECOND).await;
-    assert_eq!(scene.shown(HOST).await["failures"], 0);
-    scene.steps(1, 10 * SECOND).await;
-    assert_eq!(
-        scene.shown(HOST).await["error"],
-        "HTTP-01 failed: the authority did not validate the host within 5 minutes"
-    );
-}
-
-#[tokio::test]
-async fn an_endless_retry_after_ends_the_order_and_is_cut_to_a_week() {
-    let scene = Scene::new(&[HOST]).await;
-    scene.ca.script(|call| (call.step == "order").then(|| retry_after(u64::MAX, unfinished("pending"))));
-    scene.run(3).await;
-    assert_eq!(scene.time(HOST, "next_attempt").await, scene.ca.calls("order")[0].time + 7 * DAY);
 }
 
 #[tokio::test]
