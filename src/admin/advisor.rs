@@ -20,8 +20,8 @@ use crate::core::history::StoredDocument;
 use crate::core::policy::key::{FeedId, Key};
 use crate::core::time::{DAY, SECOND, Time};
 
-use crate::stats::StatsError;
 use crate::stats::report::FeedRow;
+use crate::stats::{Search, Selection, StatsError};
 use crate::store::{REVISIONS, Revision};
 
 /// How many of the costliest feeds are looked at.
@@ -60,7 +60,7 @@ impl<'a> Api<'a> {
     pub async fn all_advice(self) -> Result<Vec<Advice>, StatsError> {
         let readers = ReaderBehaviour::of(&self.stats.readers(self.now).await?);
         let (mut inspected_feeds, mut feeds) = (Vec::new(), Vec::new());
-        for row in self.stats.feeds("", 0, FEEDS, self.now).await?.feeds {
+        for row in self.stats.feeds(Selection::costliest(FEEDS), self.now).await?.feeds {
             inspected_feeds.extend(self.inspected(&row.id).await?);
         }
         for inspected in &inspected_feeds {
@@ -103,9 +103,13 @@ impl<'a> Api<'a> {
             compresses_to: if may_analyse && !settings.compress { self.compresses_to(inspection).await } else { None },
             shortening: if may_shorten { self.shortening(key, inspection).await } else { None },
             server: if self.config.tls.is_some() { Server::Deltafeed } else { Server::Nginx },
-            shares_path: removed::is_removed(row)
-                && removed::shares_path(row, &self.stats.feeds(&row.address, 0, NEIGHBOURS, self.now).await?),
+            shares_path: removed::is_removed(row) && self.shares_path(row).await?,
         }))
+    }
+
+    async fn shares_path(self, row: &FeedRow) -> Result<bool, StatsError> {
+        let neighbours = Selection { search: Search::part(&row.address), ..Selection::costliest(NEIGHBOURS) };
+        Ok(removed::shares_path(row, &self.stats.feeds(neighbours, self.now).await?))
     }
 
     /// Compares the feed's latest documents, if its versions suggest churn.

@@ -7,6 +7,7 @@ use http::Uri;
 
 use super::reply::Refusal;
 use crate::config;
+use crate::stats::{self, Period};
 
 #[derive(Clone, Copy)]
 pub struct Query<'a>(&'a str);
@@ -30,6 +31,21 @@ impl<'a> Query<'a> {
     pub fn duration(self, name: &str) -> Result<Option<Duration>, Refusal> {
         let parse = |text: &str| config::duration(text).ok().filter(|length| !length.is_zero());
         self.parsed(name, "a length of time up to 100y, such as 1h, 7d or 1y", parse)
+    }
+
+    pub fn period(self) -> Result<Option<Period>, Refusal> {
+        self.parsed("period", "1h, 24h, 7d, 30d or 1y", |text| Period::of(config::duration(text).ok()?))
+    }
+
+    pub fn host(self) -> Result<Option<String>, Refusal> {
+        self.parsed("host", "a host's name, such as blog.example", stats::host_name)
+    }
+
+    /// Returns what a parameter's value stands for among `choices`.
+    pub fn choice<T: Copy>(self, name: &str, choices: &[(&str, T)]) -> Result<Option<T>, Refusal> {
+        let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
+        let find = |text: &str| choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(text)).map(|(_, it)| *it);
+        self.parsed(name, &format!("one of {}", words.join(", ")), find)
     }
 
     fn parsed<T>(self, name: &str, wanted: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>, Refusal> {

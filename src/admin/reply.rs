@@ -65,6 +65,8 @@ pub enum Refusal {
     NoRoute,
     #[error("no feed has this id; /api/feeds lists them")]
     NoFeed,
+    #[error("no feed has this host; /api/hosts lists them")]
+    NoHost,
     #[error("this path takes only {allowed}")]
     Method { allowed: &'static str },
     #[error("not ready: {0}")]
@@ -83,7 +85,7 @@ impl Refusal {
             Self::Parameter(_) => StatusCode::BAD_REQUEST,
             Self::NoToken | Self::WrongToken => StatusCode::UNAUTHORIZED,
             Self::ForeignHost | Self::ForeignPage => StatusCode::FORBIDDEN,
-            Self::NoRoute | Self::NoFeed => StatusCode::NOT_FOUND,
+            Self::NoRoute | Self::NoFeed | Self::NoHost => StatusCode::NOT_FOUND,
             Self::Method { .. } => StatusCode::METHOD_NOT_ALLOWED,
             Self::Erase(EraseError::Unknown(_) | EraseError::NoItem { .. }) => StatusCode::NOT_FOUND,
             Self::Erase(error) if error.is_conflict() => StatusCode::CONFLICT,

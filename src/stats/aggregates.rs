@@ -2,9 +2,11 @@
 
 use super::RequestSample;
 use super::agent::UserAgent;
+use super::counts::StatusClass;
 use super::feeds::FeedTable;
 use super::readers::ReaderTables;
 use super::series::Series;
+use super::site::is_only_for_feeds;
 use super::tracker::PollTracker;
 use crate::core::http::coding::Offer;
 use crate::core::policy::answer::NoDelta;
@@ -16,6 +18,7 @@ use crate::core::time::Time;
 /// A `RequestSample` without the client's address and raw `User-Agent`.
 pub struct AnonymousSample {
     pub time: Time,
+    pub status: StatusClass,
     pub outcome: AnswerKind,
     pub no_delta: Option<NoDelta>,
     pub degradation: Option<Degradation>,
@@ -42,6 +45,7 @@ impl AnonymousSample {
         let baseline = request.baseline.filter(|_| request.outcome != AnswerKind::Error);
         Self {
             time: request.time,
+            status: StatusClass::of(request.status),
             outcome: request.outcome,
             no_delta: request.no_delta,
             degradation: request.degradation,
@@ -90,12 +94,13 @@ impl Aggregates {
             if let Some(cause) = sample.degradation {
                 counts.degraded.count(cause, sample.sent);
             }
-            let is_feed_only = !matches!(sample.outcome, AnswerKind::Passed | AnswerKind::Service | AnswerKind::Error);
-            if is_registered || is_feed_only {
+            if is_registered || is_only_for_feeds(sample.outcome) {
                 counts.count_for_feed(sample);
                 let reader = self.readers.of(sample.agent.name, sample.time);
                 reader.count(sample);
                 self.tracker.observe(sample, reader);
+            } else {
+                counts.count_for_site(sample);
             }
         }
         samples.clear();

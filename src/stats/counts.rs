@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use http::StatusCode;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::aggregates::AnonymousSample;
-use super::report::{Saved, Share, Traffic};
+use super::report::{Saved, Share, Traffic, Volume};
 use crate::core::policy::answer::NoDelta;
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::degradation::Degradation;
@@ -49,9 +50,10 @@ pub(super) use merge_fields;
 
 merge_fields!(Saved: not_modified, delta, compression, refusal);
 merge_fields!(Traffic: requests, sent, baseline, saved, would_throttle, would_throttle_sent, missed_items);
+merge_fields!(Volume: requests, sent);
 
 impl Saved {
-    fn by(&mut self, outcome: AnswerKind) -> &mut i64 {
+    pub(super) fn by(&mut self, outcome: AnswerKind) -> &mut i64 {
         match outcome {
             AnswerKind::NotModified => &mut self.not_modified,
             AnswerKind::Delta | AnswerKind::ByteDelta => &mut self.delta,
@@ -74,6 +76,33 @@ impl Traffic {
             self.would_throttle += 1;
             self.would_throttle_sent.merge_from(&sample.sent);
         }
+    }
+
+    pub(super) fn less(&self, part: &Self) -> Self {
+        Self {
+            requests: self.requests.saturating_sub(part.requests),
+            sent: self.sent.saturating_sub(part.sent),
+            baseline: self.baseline.saturating_sub(part.baseline),
+            saved: Saved {
+                not_modified: self.saved.not_modified.saturating_sub(part.saved.not_modified),
+                delta: self.saved.delta.saturating_sub(part.saved.delta),
+                compression: self.saved.compression.saturating_sub(part.saved.compression),
+                refusal: self.saved.refusal.saturating_sub(part.saved.refusal),
+            },
+            would_throttle: self.would_throttle.saturating_sub(part.would_throttle),
+            would_throttle_sent: self.would_throttle_sent.saturating_sub(part.would_throttle_sent),
+            missed_items: self.missed_items.saturating_sub(part.missed_items),
+        }
+    }
+
+    pub(super) fn volume(&self) -> Volume {
+        Volume { requests: self.requests, sent: self.sent }
+    }
+}
+
+impl Volume {
+    pub(super) fn less(self, part: Self) -> Self {
+        Self { requests: self.requests.saturating_sub(part.requests), sent: self.sent.saturating_sub(part.sent) }
     }
 }
 
@@ -151,6 +180,54 @@ impl Label for AnswerKind {
     }
 }
 
+/// The first digit of a status code (RFC 9110 §15).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StatusClass {
+    Informational,
+    Success,
+    Redirection,
+    ClientError,
+    ServerError,
+}
+
+impl StatusClass {
+    /// A code beyond 599 counts as a server's error, as the RFC has clients treat it.
+    pub fn of(status: StatusCode) -> Self {
+        match status.as_u16() {
+            ..200 => Self::Informational,
+            200..300 => Self::Success,
+            300..400 => Self::Redirection,
+            400..500 => Self::ClientError,
+            500.. => Self::ServerError,
+        }
+    }
+}
+
+impl Label for StatusClass {
+    const ALL: &[Self] = &[Self::Informational, Self::Success, Self::Redirection, Self::ClientError, Self::ServerError];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Informational => "1xx",
+            Self::Success => "2xx",
+            Self::Redirection => "3xx",
+            Self::ClientError => "4xx",
+            Self::ServerError => "5xx",
+        }
+    }
+
+    fn meaning(self) -> String {
+        let meaning = match self {
+            Self::Informational => "a switch of protocol (1xx)",
+            Self::Success => "success (2xx)",
+            Self::Redirection => "nothing new, or a redirect (3xx)",
+            Self::ClientError => "refused or not found (4xx)",
+            Self::ServerError => "a server's error (5xx)",
+        };
+        meaning.to_owned()
+    }
+}
+
 /// Responses and their bytes, for each label that occurred. It is stored by name, so labels can come and go.
 #[derive(Clone, Debug)]
 pub struct Breakdown<L>(Vec<(L, Sum)>);
@@ -172,7 +249,7 @@ pub fn find_or_insert<T>(list: &mut Vec<T>, is: impl Fn(&T) -> bool, new: impl F
 }
 
 impl<L: Label> Breakdown<L> {
-    fn sum(&mut self, label: L) -> &mut Sum {
+    pub fn sum(&mut self, label: L) -> &mut Sum {
         &mut find_or_insert(&mut self.0, |(each, _)| *each == label, || (label, Sum::default())).1
     }
 
@@ -182,6 +259,16 @@ impl<L: Label> Breakdown<L> {
 
     pub fn of(&self, label: L) -> Sum {
         self.0.iter().find(|(each, _)| *each == label).map(|(_, sum)| *sum).unwrap_or_default()
+    }
+
+    pub fn sums(&self) -> impl Iterator<Item = (L, Sum)> {
+        self.0.iter().copied()
+    }
+
+    pub fn volume(&self) -> Volume {
+        let mut volume = Volume::default();
+        self.sums().for_each(|(_, sum)| volume.merge_from(&Volume { requests: sum.count, sent: sum.total }));
+        volume
     }
 
     /// Lists the labels, the costliest first.
@@ -216,43 +303,5 @@ impl<'de, L: Label> Deserialize<'de> for Breakdown<L> {
     fn deserialize<D: Deserializer<'de>>(stored: D) -> Result<Self, D::Error> {
         let sums = BTreeMap::<&str, Sum>::deserialize(stored)?;
         Ok(Self(L::ALL.iter().filter_map(|&label| Some((label, *sums.get(label.name())?))).collect()))
-    }
-}
-
-/// The whole site's figures for one row of the time series.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct SiteCounts {
-    #[serde(rename = "tally")]
-    pub traffic: Traffic,
-    /// The excess bytes of the responses that were larger than the origin's. `traffic.saved` is net of them.
-    #[serde(rename = "added")]
-    pub added: Saved,
-    #[serde(rename = "outcomes")]
-    pub outcomes: Breakdown<AnswerKind>,
-    #[serde(rename = "no_delta")]
-    pub no_delta: Breakdown<NoDelta>,
-    #[serde(rename = "degraded")]
-    pub degraded: Breakdown<Degradation>,
-    #[serde(rename = "fetches")]
-    pub fetches: u64,
-    #[serde(rename = "forwarded")]
-    pub forwarded: u64,
-}
-
-merge_fields!(SiteCounts: traffic, added, outcomes, no_delta, degraded, fetches, forwarded);
-
-impl SiteCounts {
-    pub fn count_for_feed(&mut self, sample: &AnonymousSample) {
-        self.traffic.count(sample);
-        self.added.by(sample.outcome).merge_from(&sample.saved.min(0).saturating_neg());
-        self.forwarded += u64::from(sample.forwarded);
-        if let Some(reason) = sample.whole_feed_reason() {
-            self.no_delta.count(reason, sample.sent);
-        }
-    }
-
-    pub fn origin_requests(&self) -> u64 {
-        self.fetches.saturating_add(self.forwarded)
     }
 }

@@ -1,6 +1,8 @@
-//! The table of registered feeds. Memory holds what ranks them and what is not yet flushed; the rest is in the file.
+//! The table of registered feeds. Memory holds what is not yet flushed, and little else; the rest is in the file.
 
 use std::collections::BTreeSet;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
 
 use ahash::AHashMap;
 
@@ -8,15 +10,21 @@ use super::FeedReport;
 use super::aggregates::AnonymousSample;
 use super::counts::Merge;
 use super::distinct::DistinctCounter;
-use super::report::FeedRow;
+use super::period;
+use super::report::{Covers, FeedRow};
+use super::search::public_host;
+use super::subscribers::Subscribers;
 use super::trouble::FeedTrouble;
-use super::usage::{self, Cost, Usage};
+use super::usage::{self, Bucket, UnsavedUsage};
 use crate::core::http::host::bare_host;
 use crate::core::policy::key::{FeedId, Key};
 use crate::core::time::Time;
 
 const MAX_FEEDS: usize = 2_000_000;
 const KEPT_DAYS: i32 = 120;
+/// While the file can't be written, the feeds share this many unsaved slots, but each may have `MIN_UNSAVED_SLOTS`.
+const UNSAVED_SLOTS: usize = 200_000;
+const MIN_UNSAVED_SLOTS: usize = 2;
 const TEXT_LENGTH: usize = 300;
 
 /// What is stored of a `FeedReport`.
@@ -71,19 +79,25 @@ impl FeedMetadata {
         format!("{}\n{}", self.key, self.title.as_deref().unwrap_or_default()).to_lowercase()
     }
 
-    pub fn row(self, mut usage: Usage, now: Time) -> FeedRow {
-        usage.expire(now);
-        let (total, reported) = (usage.total(), usage.reported());
+    /// The start of the last 30 to 40 days, or when the feed was first seen if that is later.
+    pub fn recent_since(&self, now: Time) -> i64 {
+        self.first_seen.max(period::start_of(usage::first_slot(now))).min(now).seconds()
+    }
+
+    pub fn row(self, total: &Bucket, subscribers: &Subscribers, covers: Covers, now: Time) -> FeedRow {
         FeedRow {
             id: self.key.id().to_string(),
             address: self.key.to_string(),
+            host: public_host(&self.key),
+            since: covers.since,
+            until: covers.until,
+            subscribers_since: self.recent_since(now),
             title: self.title,
-            since: self.first_seen.max(usage::window_start(now)).min(now).seconds(),
             traffic: total.traffic,
             unconditional: total.unconditional.count,
             unconditional_sent: total.unconditional.total,
-            subscribers: u64::from(total.clients) + reported.iter().map(|each| each.subscribers).sum::<u64>(),
-            reported,
+            subscribers: subscribers.estimate(),
+            reported: subscribers.reported(),
             size: self.size,
             version: self.version,
             last_post: self.last_post.seconds(),
@@ -95,15 +109,13 @@ impl FeedMetadata {
     }
 }
 
-#[derive(Default)]
 struct FeedEntry {
     /// The day of the last request or report. `clients` counts that day's clients.
     day: i32,
-    /// The host's number in `FeedTable::hosts`.
-    host: u32,
-    saved_cost: Cost,
+    /// The host that it is routed by, shared with `FeedTable::hosts`.
+    host: Arc<str>,
     clients: DistinctCounter,
-    unsaved: Option<Box<Usage>>,
+    unsaved: Option<Box<UnsavedUsage>>,
 }
 
 impl FeedEntry {
@@ -118,7 +130,8 @@ impl FeedEntry {
 #[derive(Default)]
 pub struct FeedTable {
     feeds: AHashMap<FeedId, FeedEntry>,
-    hosts: AHashMap<String, u32>,
+    /// The number of each host's feeds.
+    hosts: AHashMap<Arc<str>, u64>,
     pub troubles: AHashMap<FeedId, FeedTrouble>,
     /// The metadata that is not yet flushed.
     pub unsaved_metadata: AHashMap<FeedId, FeedMetadata>,
@@ -139,31 +152,30 @@ impl FeedTable {
     /// Adds a feed that was read from the file, unless it is in the table already.
     pub fn restore(&mut self, id: FeedId, key: &Key, day: i32, trouble: Option<FeedTrouble>) {
         if !self.has(id) {
-            let host = self.host_number(key);
-            self.feeds.insert(id, FeedEntry { day, host, ..FeedEntry::default() });
+            self.insert(id, key, day);
             self.troubles.extend(trouble.map(|trouble| (id, trouble)));
         }
     }
 
-    fn host_number(&mut self, key: &Key) -> u32 {
-        let (host, next) = (bare_host(key.url().1), self.hosts.len() as u32);
-        self.hosts.get(host).copied().unwrap_or_else(|| *self.hosts.entry(host.to_owned()).or_insert(next))
+    fn insert(&mut self, id: FeedId, key: &Key, day: i32) {
+        let host = self.hosts.entry(bare_host(key.url().1).into());
+        let feed = FeedEntry { day, host: host.key().clone(), clients: DistinctCounter::default(), unsaved: None };
+        *host.or_default() += 1;
+        self.feeds.insert(id, feed);
     }
 
     pub fn by_host(&self) -> Vec<(String, u64)> {
-        let mut counts = vec![0; self.hosts.len()];
-        self.feeds.values().for_each(|feed| counts[feed.host as usize] += 1);
-        self.hosts.iter().map(|(host, number)| (host.clone(), counts[*number as usize])).collect()
+        self.hosts.iter().map(|(host, feeds)| (host.to_string(), *feeds)).collect()
     }
 
     pub fn register(&mut self, id: FeedId, mut metadata: FeedMetadata) {
-        if self.feeds.len() >= MAX_FEEDS && !self.has(id) {
+        if let Some(feed) = self.feeds.get_mut(&id) {
+            feed.touch(metadata.day);
+        } else if self.feeds.len() < MAX_FEEDS {
+            self.insert(id, &metadata.key, metadata.day);
+        } else {
             return;
         }
-        let host = self.host_number(&metadata.key);
-        let feed = self.feeds.entry(id).or_default();
-        feed.host = host;
-        feed.touch(metadata.day);
         let earlier = self.troubles.remove(&id);
         if let Some(mut trouble) = FeedTrouble::of(&metadata) {
             trouble.since = earlier.map_or(trouble.since, |earlier| earlier.since);
@@ -187,12 +199,16 @@ impl FeedTable {
         true
     }
 
-    pub fn unsaved(&self, id: FeedId) -> Option<&Usage> {
+    pub fn unsaved(&self, id: FeedId) -> Option<&UnsavedUsage> {
         self.feeds.get(&id)?.unsaved.as_deref()
     }
 
+    pub fn unsaved_count(&self) -> usize {
+        self.dirty.len()
+    }
+
     /// Takes the unsaved usage of the next `most` feeds, round-robin, each with the day on which it was last seen.
-    pub fn take(&mut self, most: usize) -> Vec<(FeedId, i32, Box<Usage>)> {
+    pub fn take(&mut self, most: usize) -> Vec<(FeedId, i32, Box<UnsavedUsage>)> {
         let last = FeedId(self.last_taken);
         let ids: Vec<_> = self.dirty.range(last..).chain(self.dirty.range(..last)).take(most).copied().collect();
         let take = |id: FeedId| {
@@ -204,7 +220,7 @@ impl FeedTable {
         ids.into_iter().filter_map(take).collect()
     }
 
-    pub fn put_back(&mut self, id: FeedId, mut usage: Box<Usage>) {
+    pub fn put_back(&mut self, id: FeedId, mut usage: Box<UnsavedUsage>) {
         if let Some(feed) = self.feeds.get_mut(&id) {
             feed.unsaved.iter().for_each(|later| usage.merge_from(later));
             feed.unsaved = Some(usage);
@@ -212,21 +228,10 @@ impl FeedTable {
         }
     }
 
-    pub fn set_saved_cost(&mut self, id: FeedId, cost: Cost) {
-        self.feeds.entry(id).and_modify(|feed| feed.saved_cost = cost);
-    }
-
-    /// Returns the bytes recently sent for each feed in `among`, or for every feed.
-    pub fn costs(&self, among: Option<&[FeedId]>, now: Time) -> Vec<(f32, FeedId)> {
-        let oldest = usage::oldest_bucket(now);
-        let cost = |(&id, feed): (&FeedId, &FeedEntry)| {
-            let unsaved = feed.unsaved.as_ref().map_or(0.0, |usage| usage.cost().since(oldest));
-            (feed.saved_cost.since(oldest) + unsaved, id)
-        };
-        match among {
-            Some(ids) => ids.iter().filter_map(|id| self.feeds.get_key_value(id)).map(cost).collect(),
-            None => self.feeds.iter().map(cost).collect(),
-        }
+    /// Bounds the memory that unsaved figures take while the file can't be written.
+    pub fn shrink_unsaved(&mut self, now: Time) {
+        let max_slots = (UNSAVED_SLOTS / self.dirty.len().max(1)).max(MIN_UNSAVED_SLOTS);
+        self.feeds.values_mut().filter_map(|feed| feed.unsaved.as_mut()).for_each(|usage| usage.shrink(max_slots, now));
     }
 
     pub fn expired(&self, now: Time) -> Vec<FeedId> {
@@ -235,7 +240,14 @@ impl FeedTable {
     }
 
     pub fn remove(&mut self, id: FeedId) {
-        self.feeds.remove(&id);
+        if let Some(feed) = self.feeds.remove(&id)
+            && let Entry::Occupied(mut host) = self.hosts.entry(feed.host)
+        {
+            *host.get_mut() -= 1;
+            if *host.get() == 0 {
+                host.remove();
+            }
+        }
         self.troubles.remove(&id);
         self.unsaved_metadata.remove(&id);
         self.dirty.remove(&id);

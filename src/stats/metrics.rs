@@ -5,9 +5,10 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 
-use super::counts::{Breakdown, Label, SiteCounts, Sum};
+use super::counts::{Breakdown, Label, Sum};
 use super::feeds::FeedTable;
 use super::report::Saved;
+use super::site::SiteCounts;
 use crate::core::policy::degradation::Degradation;
 
 type Labelled = Family<[(&'static str, &'static str); 1], Counter>;

@@ -1,4 +1,4 @@
-//! Traffic statistics: requests and bytes by time, feed and reader program, kept across restarts.
+//! Traffic statistics: requests and bytes by time, feed, host and reader program, kept across restarts.
 //!
 //! A [`RequestSample`] waits in its thread's shard, is added to the aggregates in memory, and is then flushed to a
 //! SQLite file. A report empties the shards, and adds the aggregates to what the file holds.
@@ -13,10 +13,16 @@ mod file;
 mod flusher;
 mod input;
 mod metrics;
+mod period;
 mod readers;
 pub mod report;
+mod search;
+mod selection;
 mod series;
 mod shards;
+mod site;
+mod subscribers;
+mod timeline;
 mod tracker;
 mod trouble;
 mod usage;
@@ -25,15 +31,18 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use self::csv::{feeds_csv, readers_csv};
+pub use self::csv::{feeds_csv, hosts_csv, readers_csv};
 pub use agent::{ReaderName, UserAgent};
 use aggregates::Aggregates;
 use file::{read, write};
-use flusher::{FEEDS_PER_FLUSH, Flusher};
+use flusher::Flusher;
 pub use input::{ClientInfo, FeedReport, RequestSample};
 pub use metrics::{prometheus_text, register_saving};
 use parking_lot::Mutex;
-use report::{FeedRow, Feeds, ReaderRow, Summary};
+pub use period::Period;
+use report::{FeedRow, Feeds, HostDetail, Hosts, ReaderRow, Readers, Summary};
+pub use search::{Search, host_name};
+pub use selection::{Selection, Sort};
 use shards::Shards;
 use tokio::sync::OwnedMutexGuard;
 pub use trouble::FeedTrouble;
@@ -90,7 +99,7 @@ impl Stats {
         self.shards.drain_into(&self.aggregates);
         if let Some(flusher) = self.flusher.clone().try_lock_owned().ok().filter(|flusher| flusher.is_due(now)) {
             // A failure or panic has been logged already.
-            let _ = run_blocking(flusher, move |flusher| flusher.flush(FEEDS_PER_FLUSH, now)).await;
+            let _ = run_blocking(flusher, move |flusher| flusher.flush(now)).await;
         }
     }
 
@@ -126,19 +135,35 @@ impl Stats {
         self.with_flusher(move |flusher| flusher.summary(period, now)).await
     }
 
-    /// Lists the feeds whose redacted address or title contains `search`, in any letter case, the costliest first.
-    pub async fn feeds(&self, search: &str, offset: usize, limit: usize, now: Time) -> Result<Feeds, StatsError> {
-        let search = search.trim().to_lowercase();
-        self.with_flusher(move |flusher| flusher.feeds(&search, offset, limit, now)).await
+    pub async fn feeds(&self, selection: Selection, now: Time) -> Result<Feeds, StatsError> {
+        self.with_flusher(move |flusher| flusher.feeds(&selection, now)).await
     }
 
+    /// Reports on a feed's last 30 to 40 days.
     pub async fn feed(&self, id: FeedId, now: Time) -> Result<Option<(Key, FeedRow)>, StatsError> {
-        self.with_flusher(move |flusher| flusher.feed(id, now)).await
+        self.with_flusher(move |flusher| flusher.feed(id, None, now)).await
     }
 
-    /// Lists the reader programs, the costliest first.
+    pub async fn feed_in(&self, id: FeedId, period: Period, now: Time) -> Result<Option<FeedRow>, StatsError> {
+        Ok(self.with_flusher(move |flusher| flusher.feed(id, Some(period), now)).await?.map(|(_, row)| row))
+    }
+
+    pub async fn hosts(&self, selection: Selection, now: Time) -> Result<Hosts, StatsError> {
+        self.with_flusher(move |flusher| flusher.hosts(&selection, now)).await
+    }
+
+    /// Reports on `selection.host`, with a page of its feeds, unless it has none.
+    pub async fn host(&self, selection: Selection, now: Time) -> Result<Option<HostDetail>, StatsError> {
+        self.with_flusher(move |flusher| flusher.host(&selection, now)).await
+    }
+
+    /// Lists the reader programs of the last 30 to 40 days, the costliest first.
     pub async fn readers(&self, now: Time) -> Result<Vec<ReaderRow>, StatsError> {
-        self.with_flusher(move |flusher| flusher.readers(now)).await
+        Ok(self.readers_in(None, now).await?.readers)
+    }
+
+    pub async fn readers_in(&self, period: Option<Period>, now: Time) -> Result<Readers, StatsError> {
+        self.with_flusher(move |flusher| flusher.readers(period, now)).await
     }
 
     /// Lists the feeds whose last fetch failed or was refused. This needs no disk.

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::agent::ReaderName;
 use super::aggregates::AnonymousSample;
 use super::counts::{Merge, Sum, merge_fields};
+use super::period::{self, Period};
 use super::report::ReaderRow;
-use super::usage;
 use crate::core::http::coding::Coding;
 use crate::core::time::{DAY, Time};
 
@@ -139,16 +139,28 @@ impl Merge for ReaderTable {
     }
 }
 
-/// The tables that are not yet flushed, by the number of their ten-day bucket.
+/// The tables that are not yet flushed, by slot.
 #[derive(Default)]
 pub struct ReaderTables(pub BTreeMap<i32, ReaderTable>);
 
 impl ReaderTables {
     pub fn of(&mut self, reader: ReaderName, time: Time) -> &mut ReaderCounts {
-        let reader_table = self.0.entry(usage::bucket(usage::day(time))).or_default();
+        let reader_table = self.0.entry(period::slot(time)).or_default();
         if reader_table.0.len() >= MAX_NAMES {
             reader_table.trim();
         }
         reader_table.0.entry(reader).or_default()
+    }
+
+    /// Merges old slots, which bounds the memory while the file can't be written.
+    pub fn coarsen(&mut self, now: Time) {
+        let coarsen = period::coarsener(now);
+        let old: Vec<_> = self.0.extract_if(.., |&slot, _| coarsen(slot) != slot).collect();
+        for (slot, reader_table) in old {
+            let longer = self.0.entry(coarsen(slot)).or_default();
+            longer.merge_from(&reader_table);
+            longer.trim();
+        }
+        self.0.retain(|&slot, _| slot >= Period::Year.first_needed(now));
     }
 }

@@ -41,6 +41,13 @@ pub struct Saved {
     pub refusal: i64,
 }
 
+/// A number of answers, and their bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Volume {
+    pub requests: u64,
+    pub sent: u64,
+}
+
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Summary {
     /// The start of the period, or when counting began if that is later.
@@ -48,12 +55,24 @@ pub struct Summary {
     pub until: i64,
     pub feeds: u64,
     pub total: Traffic,
-    /// Our own fetches, and requests for feeds that went to the origin as they came.
+    /// The answers for the rest of the site.
+    pub site: Volume,
+    /// `origin_fetches` plus `origin_passed`.
     pub origin_requests: u64,
+    /// Our own fetches.
+    pub origin_fetches: u64,
+    /// Requests for feeds that went to the origin as they came.
+    pub origin_passed: u64,
     /// Requests for feeds, less `origin_requests`.
     pub origin_requests_spared: i64,
     /// Every answer, those for the rest of the site included.
     pub outcomes: Vec<Share>,
+    /// Each of these two adds up to `total`.
+    pub feed_outcomes: Vec<Share>,
+    pub feed_statuses: Vec<Share>,
+    /// Each of these two adds up to `site`.
+    pub site_outcomes: Vec<Share>,
+    pub site_statuses: Vec<Share>,
     /// Why whole feeds went out.
     pub no_delta: Vec<Share>,
     /// The length of each point, in seconds.
@@ -64,7 +83,7 @@ pub struct Summary {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Share {
-    /// `AnswerKind::name` or `NoDelta::name`.
+    /// `Label::name`, or `unknown`.
     pub name: &'static str,
     /// The same in plain words.
     pub meaning: String,
@@ -79,22 +98,90 @@ pub struct Point {
     pub traffic: Traffic,
 }
 
+/// The time that a table's figures are of.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Covers {
+    pub since: i64,
+    pub until: i64,
+}
+
+/// The part of the summary's total that belongs to no row of a table.
+#[derive(Clone, Debug, Serialize)]
+pub struct Other<T> {
+    #[serde(flatten)]
+    pub figures: T,
+    pub meaning: &'static str,
+}
+
+/// What the tables of feeds and of hosts have besides their rows.
+#[derive(Clone, Debug, Serialize)]
+pub struct Table {
+    #[serde(flatten)]
+    pub covers: Covers,
+    /// Subscribers are those of the last 30 to 40 days, whatever the period.
+    pub subscribers_since: i64,
+    /// The matching rows on all pages together.
+    pub sum: Traffic,
+    /// This needs a period, and no search or host.
+    pub other: Option<Other<Traffic>>,
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Feeds {
+    #[serde(flatten)]
+    pub table: Table,
     /// How many match the search.
     pub matching: u64,
-    /// One page of the matches, the costliest first.
+    /// How many of those had a request in the period.
+    pub requested: u64,
+    /// One page of the matches.
     pub feeds: Vec<FeedRow>,
 }
 
-/// One feed, with its figures from `since` on, which covers at most the last 40 days.
+#[derive(Clone, Debug, Serialize)]
+pub struct Hosts {
+    #[serde(flatten)]
+    pub table: Table,
+    pub matching: u64,
+    pub hosts: Vec<HostRow>,
+}
+
+/// The sum of one host's feeds.
+#[derive(Clone, Debug, Serialize)]
+pub struct HostRow {
+    pub host: String,
+    pub feed_count: u64,
+    #[serde(flatten)]
+    pub traffic: Traffic,
+    /// Someone who follows two of its feeds counts twice.
+    pub subscribers: u64,
+    /// The subscribers of its most followed feed.
+    pub top_feed_subscribers: u64,
+    pub last_post: i64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct HostDetail {
+    #[serde(flatten)]
+    pub host: HostRow,
+    #[serde(flatten)]
+    pub covers: Covers,
+    pub subscribers_since: i64,
+    /// One page of its feeds.
+    pub feeds: Vec<FeedRow>,
+}
+
+/// One feed, with its figures from `since` to `until`.
 #[derive(Clone, Debug, Serialize)]
 pub struct FeedRow {
     pub id: String,
     /// Host, path and query, without tokens.
     pub address: String,
+    /// The row of the table of hosts in which it counts.
+    pub host: String,
     pub title: Option<String>,
     pub since: i64,
+    pub until: i64,
     #[serde(flatten)]
     pub traffic: Traffic,
     /// Whole feeds sent for requests without a validator.
@@ -102,6 +189,7 @@ pub struct FeedRow {
     pub unconditional_sent: u64,
     /// An estimate: the distinct clients, plus the subscribers that hosted readers report.
     pub subscribers: u64,
+    pub subscribers_since: i64,
     pub reported: Vec<Reported>,
     /// The size of the uncompressed document.
     pub size: u64,
@@ -120,6 +208,17 @@ pub struct FeedRow {
 pub struct Reported {
     pub reader: String,
     pub subscribers: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Readers {
+    #[serde(flatten)]
+    pub covers: Covers,
+    pub sum: Volume,
+    /// This needs a period.
+    pub other: Option<Other<Volume>>,
+    /// The costliest first.
+    pub readers: Vec<ReaderRow>,
 }
 
 /// One reader program. Shares are of its requests, from 0 to 1, and `null` means that nothing was seen to judge by.

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::counts::{Merge, SiteCounts};
+use super::counts::Merge;
+use super::period::{self, Period};
 use super::report::{Point, Summary};
+use super::site::SiteCounts;
 use crate::core::time::Time;
 
 const MINUTE: i64 = 60;
@@ -33,6 +35,8 @@ fn floor(second: i64, step: i64) -> i64 {
 pub struct Series {
     /// When counting began.
     pub began: Time,
+    /// When feeds and readers began to be counted by slot, which is later if the file was migrated from format 1.
+    pub slots_began: Time,
     minute: i64,
     latest: Option<SiteCounts>,
     by_resolution: BTreeMap<i64, Rows>,
@@ -40,11 +44,12 @@ pub struct Series {
 
 impl Series {
     pub fn new(now: Time) -> Self {
-        Self { began: now, ..Self::default() }
+        Self { began: now, slots_began: now, ..Self::default() }
     }
 
     pub fn at(&mut self, time: Time) -> &mut SiteCounts {
         self.began = self.began.min(time);
+        self.slots_began = self.slots_began.min(time);
         let minute = floor(time.seconds(), MINUTE);
         if minute != self.minute {
             self.by_resolution();
@@ -68,6 +73,21 @@ impl Series {
     }
 }
 
+/// The starts of the rows that count in a period.
+pub fn starts(period: Period, now: Time) -> RangeInclusive<i64> {
+    let slots = period.slots(now);
+    period::start_of(slots.start).seconds()..=period::start_of(slots.end).seconds() - 1
+}
+
+/// The longest rows that make up a period exactly.
+pub fn resolution(period: Period) -> i64 {
+    match period {
+        Period::Hour => MINUTE,
+        Period::Day | Period::Week => HOUR,
+        Period::Month | Period::Year => DAY,
+    }
+}
+
 /// Sums up the last `period` in about `POINTS` points. `load` gives the rows of a resolution that start in a range.
 pub fn summary<E>(
     period: Duration,
@@ -81,9 +101,13 @@ pub fn summary<E>(
     let fits = |step: &i64| until - since <= step * POINTS;
     let step = STEPS.into_iter().chain((1..).map(|days| days * DAY)).find(fits).unwrap_or(DAY);
     let resolution = RESOLUTIONS.into_iter().rfind(|resolution| step % resolution == 0).unwrap_or(MINUTE);
-    let first = floor(since, step);
     // Rows in the future were counted before the clock was set back. They go in the last point.
-    let starts = first..=(now + period).seconds();
+    let starts = match Period::of(period).map(|period| starts(period, now)) {
+        // The tables have this period too, and the summary must cover the same time.
+        Some(starts) => floor(began, step).max(*starts.start())..=*starts.end(),
+        None => floor(since, step)..=(now + period).seconds(),
+    };
+    let first = *starts.start();
 
     let times = (first..=until).step_by(step as usize);
     let mut series: Vec<_> = times.map(|time| Point { time, traffic: Default::default() }).collect();
@@ -92,16 +116,5 @@ pub fn summary<E>(
         all.merge_from(counts);
         series[((start.min(until) - first) / step) as usize].traffic.merge_from(&counts.traffic);
     }
-    Ok(Summary {
-        since: first.max(began),
-        until,
-        total: all.traffic,
-        origin_requests: all.origin_requests(),
-        origin_requests_spared: all.traffic.requests.checked_signed_diff(all.origin_requests()).unwrap_or(0),
-        outcomes: all.outcomes.report(),
-        no_delta: all.no_delta.report(),
-        step: step as u64,
-        series,
-        ..Summary::default()
-    })
+    Ok(Summary { since: first.max(began), until, step: step as u64, series, ..all.summary() })
 }

@@ -1,46 +1,46 @@
-//! One feed's figures over the last 30 to 40 days.
-
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
+//! One feed's figures over the last 30 to 40 days, and those that are not yet flushed.
 
 use serde::{Deserialize, Serialize};
 
-use super::agent::{Hosted, ReaderName};
 use super::aggregates::AnonymousSample;
 use super::counts::{Breakdown, Merge, Sum, find_or_insert};
-use super::report::{Reported, Traffic};
+use super::period::{self, SLOTS_IN_DAY, Window};
+use super::report::Traffic;
+use super::subscribers::{SubscriberCounts, Subscribers};
+use super::timeline::Timeline;
 use crate::core::policy::answer::NoDelta;
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::time::{DAY, Time};
 
-/// Figures of feeds and readers are kept in buckets of this many days: the current bucket and the three before it.
+/// A `Usage` has buckets of this many days: the current bucket and the three before it.
 const BUCKET_DAYS: i32 = 10;
-pub const BUCKETS: usize = 4;
-const MAX_COUNTS: usize = 24;
-const MAX_COUNTS_PER_READER: usize = 4;
+const BUCKETS: usize = 4;
+const SLOTS_IN_BUCKET: i32 = BUCKET_DAYS * SLOTS_IN_DAY;
 
 pub fn day(time: Time) -> i32 {
     time.seconds().div_euclid(DAY.as_secs() as i64) as i32
 }
 
-pub fn bucket(day: i32) -> i32 {
-    day.div_euclid(BUCKET_DAYS)
+/// The number of the ten days in which a slot lies.
+pub fn bucket_of(slot: i32) -> i32 {
+    slot.div_euclid(SLOTS_IN_BUCKET)
 }
 
-pub fn oldest_bucket(now: Time) -> i32 {
-    bucket(day(now)) - (BUCKETS as i32 - 1)
+fn oldest_bucket(now: Time) -> i32 {
+    bucket_of(period::slot(now)) - (BUCKETS as i32 - 1)
 }
 
-pub fn window_start(now: Time) -> Time {
-    Time::from_seconds(i64::from(oldest_bucket(now)) * i64::from(BUCKET_DAYS) * DAY.as_secs() as i64)
+/// The first slot of the last 30 to 40 days.
+pub fn first_slot(now: Time) -> i32 {
+    oldest_bucket(now).saturating_mul(SLOTS_IN_BUCKET)
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Bucket {
-    /// The bucket's first day since 1970, divided by `BUCKET_DAYS`.
+    /// In a `Usage`, the bucket's first day since 1970, divided by `BUCKET_DAYS`. In a `Timeline`, its first slot.
     #[serde(rename = "number")]
-    number: i32,
+    pub number: i32,
     /// The number of distinct clients on the bucket's busiest day.
     #[serde(rename = "clients")]
     pub clients: u32,
@@ -52,6 +52,12 @@ pub struct Bucket {
     pub no_delta: Breakdown<NoDelta>,
 }
 
+impl Bucket {
+    fn among(buckets: &mut Vec<Self>, number: i32) -> &mut Self {
+        find_or_insert(buckets, |bucket| bucket.number == number, || Self { number, ..Self::default() })
+    }
+}
+
 impl Merge for Bucket {
     fn merge_from(&mut self, other: &Self) {
         self.clients = self.clients.max(other.clients);
@@ -61,40 +67,72 @@ impl Merge for Bucket {
     }
 }
 
-/// The highest subscriber count that a hosted reader reported on the last day that it polled.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-struct SubscriberCount {
-    #[serde(rename = "reader")]
-    reader: ReaderName,
-    #[serde(rename = "listing")]
-    listing: u32,
-    #[serde(rename = "day")]
-    day: i32,
-    #[serde(rename = "subscribers")]
-    subscribers: u32,
-}
-
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Usage {
     #[serde(rename = "spans")]
     buckets: Vec<Bucket>,
     #[serde(rename = "claims")]
-    subscriber_counts: Vec<SubscriberCount>,
+    subscriber_counts: SubscriberCounts,
 }
 
 impl Usage {
-    fn bucket(&mut self, number: i32) -> &mut Bucket {
-        find_or_insert(&mut self.buckets, |bucket| bucket.number == number, || Bucket { number, ..Bucket::default() })
+    fn add_slots(&mut self, slots: &[Bucket]) {
+        slots.iter().for_each(|slot| Bucket::among(&mut self.buckets, bucket_of(slot.number)).merge_from(slot));
     }
 
+    pub fn add(&mut self, unsaved: &UnsavedUsage) {
+        self.merge_from(&unsaved.coarse);
+        self.add_slots(&unsaved.timeline.0);
+    }
+
+    /// Drops what is older than 30 to 40 days, and returns its buckets.
+    pub fn expire(&mut self, now: Time) -> Timeline {
+        let oldest = oldest_bucket(now);
+        self.subscriber_counts.expire(oldest * BUCKET_DAYS);
+        let expired = self.buckets.extract_if(.., |bucket| bucket.number < oldest);
+        let expired = expired.map(|bucket| Bucket { number: bucket.number.saturating_mul(SLOTS_IN_BUCKET), ..bucket });
+        let expired = Timeline(expired.collect());
+        // More buckets than this remain only after the clock was set back.
+        self.buckets.sort_by_key(|bucket| bucket.number);
+        self.buckets.truncate(2 * BUCKETS);
+        expired
+    }
+
+    /// The buckets that count in a window, which are none if it is too short for them.
+    pub fn within(&self, window: &Window) -> impl Iterator<Item = &Bucket> {
+        let counts = |number: i32| window.is_coarse() && window.slots.contains(&number.saturating_mul(SLOTS_IN_BUCKET));
+        self.buckets.iter().filter(move |bucket| counts(bucket.number))
+    }
+
+    pub fn subscribers(&self, now: Time) -> Subscribers {
+        let oldest = oldest_bucket(now);
+        let clients = self.buckets.iter().filter(|bucket| bucket.number >= oldest).map(|bucket| bucket.clients).max();
+        let mut counts = self.subscriber_counts.clone();
+        counts.expire(oldest * BUCKET_DAYS);
+        Subscribers { clients: clients.unwrap_or(0), counts }
+    }
+}
+
+impl Merge for Usage {
+    fn merge_from(&mut self, later: &Self) {
+        later.buckets.iter().for_each(|bucket| Bucket::among(&mut self.buckets, bucket.number).merge_from(bucket));
+        self.subscriber_counts.merge_from(&later.subscriber_counts);
+    }
+}
+
+/// What was counted for a feed since its last flush.
+#[derive(Clone, Debug, Default)]
+pub struct UnsavedUsage {
+    pub timeline: Timeline,
+    /// The subscriber counts, and what `shrink` took out of the timeline.
+    coarse: Usage,
+}
+
+impl UnsavedUsage {
     /// Counts a request. `clients` is the day's number of distinct clients, if this request changed it.
     pub fn count(&mut self, sample: &AnonymousSample, clients: Option<u32>) {
-        let day = day(sample.time);
-        if self.buckets.len() > BUCKETS {
-            self.expire(sample.time);
-        }
-        let bucket = self.bucket(bucket(day));
+        let bucket = Bucket::among(&mut self.timeline.0, period::slot(sample.time));
         bucket.traffic.count(sample);
         bucket.clients = bucket.clients.max(clients.unwrap_or(0));
         if sample.outcome == AnswerKind::Whole && !sample.sent_tag && !sample.sent_date {
@@ -103,84 +141,36 @@ impl Usage {
         if let Some(reason) = sample.whole_feed_reason() {
             bucket.no_delta.count(reason, sample.sent);
         }
-        if let Some(Hosted { listing, subscribers }) = sample.agent.hosted {
-            self.report_subscribers(SubscriberCount { reader: sample.agent.name, listing, day, subscribers });
+        if let Some(hosted) = sample.agent.hosted {
+            self.coarse.subscriber_counts.count(sample.agent.name, hosted, day(sample.time));
         }
     }
 
-    /// Records a subscriber count. If the list is full, a known reader evicts an unknown one.
-    fn report_subscribers(&mut self, new: SubscriberCount) {
-        let is_same = |old: &SubscriberCount| (old.reader, old.listing) == (new.reader, new.listing);
-        if !self.subscriber_counts.iter().any(is_same) {
-            if self.subscriber_counts.iter().filter(|old| old.reader == new.reader).count() >= MAX_COUNTS_PER_READER {
-                return;
-            }
-            if self.subscriber_counts.len() >= MAX_COUNTS {
-                let weaker = self.subscriber_counts.iter().rposition(|old| new.reader.is_known && !old.reader.is_known);
-                let Some(weaker) = weaker else { return };
-                self.subscriber_counts.remove(weaker);
-            }
-        }
-        let old = find_or_insert(&mut self.subscriber_counts, is_same, || new);
-        if new.day != old.day || new.subscribers > old.subscribers {
-            *old = new;
+    /// Keeps only the newest slots apart. The rest then count only in the coarse windows.
+    pub fn shrink(&mut self, max_slots: usize, now: Time) {
+        if self.timeline.0.len() > max_slots {
+            self.timeline.coarsen(now);
+            let newest = self.timeline.0.split_off(self.timeline.0.len().saturating_sub(max_slots));
+            self.coarse.add_slots(&std::mem::replace(&mut self.timeline.0, newest));
+            self.coarse.expire(now);
         }
     }
 
-    pub fn expire(&mut self, now: Time) {
-        let oldest = oldest_bucket(now);
-        self.subscriber_counts.retain(|count| bucket(count.day) >= oldest);
-        self.buckets.retain(|bucket| bucket.number >= oldest);
-        // More buckets than this remain only after the clock was set back.
-        self.buckets.sort_by_key(|bucket| bucket.number);
-        self.buckets.truncate(2 * BUCKETS);
+    pub fn within(&self, window: &Window) -> impl Iterator<Item = &Bucket> {
+        self.timeline.within(window).chain(self.coarse.within(window))
     }
 
-    pub fn total(&self) -> Bucket {
-        let mut total = Bucket::default();
-        self.buckets.iter().for_each(|bucket| total.merge_from(bucket));
-        total
-    }
-
-    /// Sums the reported subscribers for each reader, the largest sum first.
-    pub fn reported(&self) -> Vec<Reported> {
-        let mut sums = BTreeMap::<ReaderName, u64>::new();
-        for count in &self.subscriber_counts {
-            *sums.entry(count.reader).or_default() += u64::from(count.subscribers);
-        }
-        let reported = sums.into_iter().map(|(reader, subscribers)| Reported { reader: reader.into(), subscribers });
-        let mut reported: Vec<_> = reported.collect();
-        reported.sort_by_key(|reported| Reverse(reported.subscribers));
-        reported
-    }
-
-    pub fn cost(&self) -> Cost {
-        let newest = self.buckets.iter().map(|bucket| bucket.number).max().unwrap_or(0);
-        let mut sent = [0.0; BUCKETS];
-        for bucket in &self.buckets {
-            sent[(newest.abs_diff(bucket.number) as usize).min(BUCKETS - 1)] += bucket.traffic.sent as f32;
-        }
-        Cost { newest, sent }
+    pub fn subscribers(&self, now: Time) -> Subscribers {
+        let (mut subscribers, first) = (self.coarse.subscribers(now), first_slot(now));
+        let recent = self.timeline.0.iter().filter(|slot| slot.number >= first);
+        subscribers.clients = recent.map(|slot| slot.clients).fold(subscribers.clients, u32::max);
+        subscribers
     }
 }
 
-impl Merge for Usage {
+impl Merge for UnsavedUsage {
     fn merge_from(&mut self, later: &Self) {
-        later.buckets.iter().for_each(|bucket| self.bucket(bucket.number).merge_from(bucket));
-        later.subscriber_counts.iter().for_each(|count| self.report_subscribers(*count));
-    }
-}
-
-/// The bytes sent for a feed, which is all of its `Usage` that must stay in memory to rank the feeds.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Cost {
-    pub newest: i32,
-    /// The bytes in each bucket, from bucket number `newest` backwards.
-    pub sent: [f32; BUCKETS],
-}
-
-impl Cost {
-    pub fn since(self, oldest_bucket: i32) -> f32 {
-        self.sent.iter().zip((oldest_bucket..=self.newest).rev()).fold(0.0, |sum, (sent, _)| sum + sent)
+        later.timeline.0.iter().for_each(|slot| Bucket::among(&mut self.timeline.0, slot.number).merge_from(slot));
+        self.coarse.merge_from(&later.coarse);
     }
 }

@@ -13,12 +13,14 @@ use crate::rig::{Answer, Blog, DAY, FEED, Page, REFRESH, RequestBuilder, Rig, ST
 
 const TOKEN: &str = "correct:horse-battery";
 const PAGES: [&str; 4] = ["/", "/dashboard.js", "/dashboard.css", "/icon.svg"];
-const DATA: [&str; 9] = [
+const DATA: [&str; 11] = [
     "/metrics",
     "/api/status",
     "/api/summary",
     "/api/feeds",
     "/api/feeds.csv",
+    "/api/hosts",
+    "/api/hosts.csv",
     "/api/readers",
     "/api/readers.csv",
     "/api/origins",

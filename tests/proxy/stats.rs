@@ -1,8 +1,10 @@
 //! The statistics, through the methods of `Stats`: it is given samples, and must report them.
 
 mod file;
+mod periods;
 mod readers;
 mod scale;
+mod tables;
 
 use std::io::Write;
 use std::net::Ipv4Addr;
@@ -14,7 +16,7 @@ use deltafeed::internals::core::policy::answer_kind::AnswerKind;
 use deltafeed::internals::core::policy::key::Key;
 use deltafeed::internals::core::time::{DAY, HOUR, MINUTE, SECOND, Time};
 use deltafeed::internals::stats::report::{FeedRow, Saved, Summary};
-use deltafeed::internals::stats::{ClientInfo, FeedReport, RequestSample, Stats, feeds_csv};
+use deltafeed::internals::stats::{ClientInfo, FeedReport, Period, RequestSample, Search, Selection, Stats, feeds_csv};
 
 /// A midnight.
 const START: Time = Time::from_seconds(20_000 * 86_400);
@@ -104,9 +106,13 @@ impl Fixture {
     }
 
     async fn found(&self, search: &str) -> Vec<String> {
-        let found = self.stats.feeds(search, 0, 100, self.now).await.unwrap();
+        let found = self.stats.feeds(searching(search), self.now).await.unwrap();
         found.feeds.into_iter().map(|feed| feed.address).collect()
     }
+}
+
+fn searching(text: &str) -> Selection {
+    Selection { search: Search::part(text), ..Selection::costliest(50) }
 }
 
 fn key(target: &str) -> Key {
@@ -204,7 +210,7 @@ async fn every_period_has_a_gapless_series_that_adds_up() {
     {
         let summary = fixture.stats.summary(period, fixture.now).await.unwrap();
         assert_eq!((summary.step, summary.total.requests), (step, requests));
-        assert!(summary.series.len() <= 122);
+        assert!(summary.series.len() <= 125);
         assert!(summary.series.windows(2).all(|pair| pair[1].time - pair[0].time == step as i64));
         assert_eq!(summary.series.iter().map(|point| point.traffic.requests).sum::<u64>(), requests);
     }
@@ -234,7 +240,8 @@ async fn feeds_are_ranked_and_found_by_what_is_shown() {
     }
     for _ in 0..2 {
         assert_eq!(fixture.found("").await, ["blog/b", "blog/c", "blog/a?token=*"]);
-        let page = fixture.stats.feeds("BLOG/", 1, 1, fixture.now).await.unwrap();
+        let page =
+            fixture.stats.feeds(Selection { offset: 1, limit: 1, ..searching("BLOG/") }, fixture.now).await.unwrap();
         assert_eq!((page.matching, page.feeds.len(), &*page.feeds[0].address), (3, 1, "blog/c"));
         assert_eq!(fixture.found("über").await, ["blog/a?token=*"]);
         assert_eq!(fixture.found("%").await, ["blog/a?token=*"]);
@@ -258,7 +265,7 @@ async fn old_figures_leave_the_ranking_and_unseen_feeds_expire() {
     fixture.advance(MINUTE).await;
     fixture.advance(60 * DAY).await;
     fixture.poll("/live", 1, "a");
-    assert_eq!(fixture.stats.feeds("", 0, 1, fixture.now).await.unwrap().feeds[0].address, "blog/live");
+    assert_eq!(fixture.stats.feeds(Selection::costliest(1), fixture.now).await.unwrap().feeds[0].address, "blog/live");
     assert_eq!(fixture.feed("/old").await.unwrap().traffic.sent, 0);
     fixture.advance(70 * DAY).await;
     fixture.restart().await;
@@ -291,12 +298,15 @@ async fn every_column_of_the_feeds_table_has_its_value() {
     let (title, trouble, suspended, whole_only) = (text("Blog"), text("a"), text("b"), Some(NoDelta::SwitchedOff));
     fixture.stats.register_feed(FeedReport { title, trouble, suspended, whole_only, ..fixture.feed_report("/feed") });
     fixture.stats.record(RequestSample { baseline: Some(990), ..fixture.sample("/feed", 1, "a") });
-    let table = feeds_csv(&[fixture.feed("/feed").await.unwrap()]);
+    let table = feeds_csv(&fixture.stats.feeds(searching(""), fixture.now).await.unwrap());
     let row = csv::Reader::from_reader(table.as_bytes()).records().next().unwrap().unwrap();
     let (id, start, reason) = (key("/feed").id(), START.seconds(), NoDelta::SwitchedOff);
     assert_eq!(
         row.iter().collect::<Vec<_>>().join("|"),
-        format!("{id}|blog/feed|Blog|{start}|1|1000|990|0|0|-10|0|0|0|1|1000|1|0|1|{start}|{reason}|a|b|0")
+        format!(
+            "{id}|blog/feed|Blog|{start}|1|1000|990|0|0|-10|0|0|0|1|1000|1|0|1|{start}|{reason}|a|b|0|blog|{start}|\
+             {start}|2024-10-04T00:00:00Z/2024-10-04T00:00:00Z"
+        )
     );
 }
 
@@ -305,7 +315,7 @@ async fn titles_stay_text_in_a_spreadsheet() {
     let fixture = Fixture::new();
     for (title, cell) in [("=1+1", "'=1+1"), ("\t@x", "' @x"), ("a;-1", "a;'-1"), ("a, \"b\"\nc", "a, \"b\" c")] {
         fixture.register_feed("/feed", title);
-        let table = feeds_csv(&[fixture.feed("/feed").await.unwrap()]);
+        let table = feeds_csv(&fixture.stats.feeds(searching(""), fixture.now).await.unwrap());
         assert_eq!(&csv::Reader::from_reader(table.as_bytes()).records().next().unwrap().unwrap()[2], cell);
     }
 }

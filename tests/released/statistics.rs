@@ -9,11 +9,13 @@ use crate::rig::{ADMIN, Folder, PROXY, Site, send};
 pub fn file_facts(folder: &Folder) -> Facts {
     let file = folder.database("statistics.db");
     let mut facts = schema(&file);
+    // A released file is migrated, which the tests below check.
+    facts.retain(|fact| !fact.starts_with("user_version "));
     for table in ["series", "readers", "usage"] {
         let rows = column::<String>(&file, &format!("SELECT json FROM {table}"));
         facts.extend(rows.iter().flat_map(|json| shape(table, &serde_json::from_str(json).unwrap())));
     }
-    let feeds = "SELECT concat_ws(' ', id, key, origin, day, span, whole_only) FROM feeds JOIN roll USING (id)";
+    let feeds = "SELECT concat_ws(' ', id, key, origin, day, whole_only) FROM feeds JOIN roll USING (id)";
     facts.extend(column::<String>(&file, feeds));
     facts
 }
@@ -55,6 +57,34 @@ fn the_released_statistics_give_the_same_json_and_counting_goes_on() {
     let before = requests();
     send(PROXY, "GET /blog.rss");
     assert_eq!(requests(), before + 1);
+}
+
+#[test]
+#[ignore = "needs libfaketime"]
+fn the_released_figures_of_ten_days_count_in_the_year_and_in_no_shorter_period() {
+    let _site = started();
+    send(PROXY, "GET /blog.rss");
+    let requests = |figures: &Value| figures["requests"].as_u64().unwrap();
+    for period in ["1h", "24h", "7d", "30d", "1y"] {
+        let summary = get_json(&format!("/api/summary?period={period}"));
+        let total = requests(&summary["total"]);
+        for shares in ["feed_outcomes", "feed_statuses"] {
+            assert_eq!(summary[shares].as_array().unwrap().iter().map(requests).sum::<u64>(), total);
+        }
+        assert_eq!(summary["feed_statuses"][1]["name"], "unknown");
+        for table in ["feeds", "hosts", "readers"] {
+            let table = get_json(&format!("/api/{table}?period={period}"));
+            assert_eq!(requests(&table["sum"]) + requests(&table["other"]), total);
+            if period == "1y" {
+                assert_eq!(table["since"], summary["since"]);
+                assert!(requests(&table["sum"]) > 300);
+            } else {
+                assert!(table["since"].as_i64() > summary["since"].as_i64());
+                assert_eq!(requests(&table["sum"]), 1);
+                assert!(table["other"]["meaning"].as_str().unwrap().contains("before the upgrade"));
+            }
+        }
+    }
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! The statistics' SQLite file. One that is damaged, foreign or of a newer format is never written to.
 
 pub mod read;
+pub mod readers;
+pub mod usage;
 pub mod write;
 
 use std::os::unix::fs::OpenOptionsExt;
@@ -13,7 +15,7 @@ use crate::store::database::{self, DatabaseError, Schema};
 
 const SCHEMA: Schema = Schema {
     application_id: *b"DLTS",
-    migrations: &[include_str!("schema.sql")],
+    migrations: &[include_str!("schema.sql"), include_str!("format-2.sql")],
     creation_pragmas: "PRAGMA journal_mode = WAL",
     connection_pragmas: "PRAGMA secure_delete = ON; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 16777216",
     busy_timeout: Duration::from_millis(500),
@@ -80,6 +82,11 @@ impl StatsFile {
             }
         }
         self.connection.as_ref().map(drop).map_err(FileError::clone)
+    }
+
+    /// Sets how long a write waits for another process's.
+    pub fn wait_for_writers(&mut self, timeout: Duration) -> Result<(), FileError> {
+        self.with_connection(|connection| Ok(connection.busy_timeout(timeout)?))
     }
 
     pub fn close(&mut self) {

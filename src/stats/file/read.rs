@@ -11,18 +11,16 @@ use crate::core::time::Time;
 use crate::stats::aggregates::Aggregates;
 use crate::stats::counts::Merge;
 use crate::stats::feeds::FeedMetadata;
-use crate::stats::readers::ReaderTable;
 use crate::stats::series::Rows;
 use crate::stats::trouble::FeedTrouble;
-use crate::stats::usage::{Cost, Usage};
 
 const KEYS_AT_ONCE: i64 = 5000;
 
-fn id(row: &Row<'_>) -> rusqlite::Result<FeedId> {
+pub(super) fn id(row: &Row<'_>) -> rusqlite::Result<FeedId> {
     row.get(0).map(|id: i64| FeedId(id.cast_unsigned()))
 }
 
-fn json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> Result<T, FileError> {
+pub(super) fn json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> Result<T, FileError> {
     serde_json::from_str(row.get_ref(column)?.as_str().map_err(damaged)?).map_err(damaged)
 }
 
@@ -41,21 +39,22 @@ pub fn sum<T: Merge + Default + DeserializeOwned>(
 
 /// Reads what the aggregates need at the start: when counting began, and the table of feeds.
 pub fn load(file: &Connection, aggregates: &parking_lot::Mutex<Aggregates>) -> Result<(), FileError> {
-    if let Some(began) = file.query_row("SELECT millisecond FROM beginning", [], |row| row.get(0)).optional()? {
+    let time = |query| file.query_row(query, [], |row| row.get(0).map(Time)).optional();
+    let began = time("SELECT millisecond FROM beginning")?;
+    let slots_began = time("SELECT millisecond FROM slots_beginning")?;
+    {
         let series = &mut aggregates.lock().series;
-        series.began = series.began.min(Time(began));
+        series.began = began.map_or(series.began, |began| began.min(series.began));
+        series.slots_began = slots_began.map_or(series.slots_began, |began| began.min(series.slots_began));
     }
-    let query =
-        "SELECT id, key, day, trouble_since, span, sent_0, sent_1, sent_2, sent_3 FROM roll JOIN feeds USING (id)";
+    let query = "SELECT id, key, day, trouble_since FROM roll JOIN feeds USING (id)";
     let mut statement = file.prepare(query)?;
     let mut rows = statement.query([])?;
     while let Some(row) = rows.next()? {
-        let cost = Cost { newest: row.get(4)?, sent: [row.get(5)?, row.get(6)?, row.get(7)?, row.get(8)?] };
         let key = Key::from_stored(row.get_ref(1)?.as_str().map_err(damaged)?);
         let troubled = if row.get::<_, Option<i64>>(3)?.is_some() { metadata(file, id(row)?)? } else { None };
         let feeds = &mut aggregates.lock().feeds;
         feeds.restore(id(row)?, &key, row.get(2)?, troubled.as_ref().and_then(FeedTrouble::of));
-        feeds.set_saved_cost(id(row)?, cost);
     }
     Ok(())
 }
@@ -63,14 +62,6 @@ pub fn load(file: &Connection, aggregates: &parking_lot::Mutex<Aggregates>) -> R
 pub fn series(file: &Connection, resolution: i64, starts: RangeInclusive<i64>) -> Result<Rows, FileError> {
     let mut query = file.prepare_cached("SELECT start, json FROM series WHERE grain = ? AND start BETWEEN ? AND ?")?;
     query.query_and_then((resolution, starts.start(), starts.end()), |row| Ok((row.get(0)?, json(row, 1)?)))?.collect()
-}
-
-pub fn reader_table(file: &Connection, buckets: RangeInclusive<i32>) -> Result<ReaderTable, FileError> {
-    sum(file, "SELECT json FROM readers WHERE span BETWEEN ? AND ?", buckets.into_inner())
-}
-
-pub fn usage(file: &Connection, id: FeedId) -> Result<Usage, FileError> {
-    sum(file, "SELECT json FROM usage WHERE id = ?", [id.0.cast_signed()])
 }
 
 pub fn metadata(file: &Connection, id: FeedId) -> Result<Option<FeedMetadata>, FileError> {
@@ -99,9 +90,28 @@ pub fn last_notice(file: &Connection) -> Result<i64, FileError> {
     Ok(file.query_row("SELECT ifnull(max(stamp), 0) FROM heeded", [], |row| row.get(0))?)
 }
 
-pub fn search(file: &Connection, part: &str) -> Result<Vec<FeedId>, FileError> {
-    let mut statement = file.prepare_cached("SELECT id FROM feeds WHERE instr(searchable, ?)")?;
-    Ok(statement.query_map([part], id)?.collect::<Result<_, _>>()?)
+/// Returns a number that changes whenever another connection has written to the file.
+pub fn data_version(file: &Connection) -> Result<i64, FileError> {
+    Ok(file.pragma_query_value(None, "data_version", |row| row.get(0))?)
+}
+
+/// What a feed is found and sorted by, apart from its figures.
+pub struct ListedFeed<'a> {
+    pub id: FeedId,
+    pub key: &'a str,
+    /// The shown address, a line break and the title, in lower case.
+    pub searchable: &'a str,
+    pub last_post: i64,
+}
+
+pub fn each_feed(file: &Connection, mut visit: impl FnMut(ListedFeed<'_>)) -> Result<(), FileError> {
+    let mut query = file.prepare_cached("SELECT id, key, searchable, last_post FROM feeds")?;
+    let mut rows = query.query([])?;
+    while let Some(row) = rows.next()? {
+        let text = |column| row.get_ref(column)?.as_str().map_err(damaged);
+        visit(ListedFeed { id: id(row)?, key: text(1)?, searchable: text(2)?, last_post: row.get(3)? });
+    }
+    Ok(())
 }
 
 /// Returns a page of feeds' row ids and keys, from row id `first` on.

@@ -3,24 +3,23 @@
 
 use rusqlite::{Connection, params};
 
-use super::{FileError, damaged, read};
+use super::{FileError, damaged, read, usage};
 use crate::core::policy::key::FeedId;
 use crate::core::time::Time;
-use crate::stats::counts::{Merge, SiteCounts};
+use crate::stats::counts::Merge;
 use crate::stats::feeds::FeedMetadata;
-use crate::stats::readers::ReaderTable;
 use crate::stats::series::{ROWS_KEPT, Rows};
-use crate::stats::usage::{BUCKETS, Cost, Usage};
+use crate::stats::site::SiteCounts;
 
-fn run(file: &Connection, statement: &str, params: impl rusqlite::Params) -> Result<(), FileError> {
+pub(super) fn run(file: &Connection, statement: &str, params: impl rusqlite::Params) -> Result<(), FileError> {
     file.prepare_cached(statement)?.execute(params)?;
     Ok(())
 }
 
-pub fn beginning(file: &Connection, began: Time) -> Result<(), FileError> {
-    let statement =
-        "INSERT INTO beginning VALUES (0, ?1) ON CONFLICT DO UPDATE SET millisecond = ?1 WHERE ?1 < millisecond";
-    run(file, statement, [began.0])
+pub fn beginning(file: &Connection, began: Time, slots_began: Time) -> Result<(), FileError> {
+    let unless_later = "ON CONFLICT DO UPDATE SET millisecond = ?1 WHERE ?1 < millisecond";
+    run(file, &format!("INSERT INTO beginning VALUES (0, ?1) {unless_later}"), [began.0])?;
+    run(file, &format!("INSERT INTO slots_beginning VALUES (0, ?1) {unless_later}"), [slots_began.0])
 }
 
 pub fn series(file: &Connection, resolution: i64, rows: &Rows, now: Time) -> Result<(), FileError> {
@@ -37,15 +36,6 @@ pub fn series(file: &Connection, resolution: i64, rows: &Rows, now: Time) -> Res
     let prune = "DELETE FROM series WHERE rowid IN
         (SELECT rowid FROM series WHERE grain = ? ORDER BY abs(start - ?) LIMIT -1 OFFSET ?)";
     run(file, prune, (resolution, now.seconds(), ROWS_KEPT as i64))
-}
-
-pub fn reader_table(file: &Connection, bucket: i32, unsaved: &ReaderTable) -> Result<(), FileError> {
-    let mut reader_table = read::reader_table(file, bucket..=bucket)?;
-    reader_table.merge_from(unsaved);
-    reader_table.trim();
-    run(file, "REPLACE INTO readers VALUES (?, ?)", (bucket, serde_json::to_string(&reader_table).map_err(damaged)?))?;
-    let prune = "DELETE FROM readers WHERE span IN (SELECT span FROM readers ORDER BY abs(span - ?) LIMIT -1 OFFSET ?)";
-    run(file, prune, (bucket, 2 * BUCKETS as i64))
 }
 
 pub fn metadata(file: &Connection, id: FeedId, unsaved: &FeedMetadata) -> Result<(), FileError> {
@@ -74,23 +64,8 @@ pub fn metadata(file: &Connection, id: FeedId, unsaved: &FeedMetadata) -> Result
     run(file, statement, (id, &feed.origin, feed.day, feed.trouble_since.map(Time::seconds)))
 }
 
-/// Adds to a feed's stored usage, and returns the cost of the sum.
-pub fn usage(file: &Connection, id: FeedId, day: i32, unsaved: &Usage, now: Time) -> Result<Cost, FileError> {
-    let mut usage = read::usage(file, id)?;
-    usage.merge_from(unsaved);
-    usage.expire(now);
-    let (id, cost) = (id.0.cast_signed(), usage.cost());
-    // Another process may have erased the feed.
-    let statement = "INSERT INTO usage SELECT id, ?2 FROM roll WHERE id = ?1 ON CONFLICT DO UPDATE SET json = ?2";
-    run(file, statement, (id, serde_json::to_string(&usage).map_err(damaged)?))?;
-    let [a, b, c, d] = cost.sent;
-    let statement = "UPDATE roll SET (day, span, sent_0, sent_1, sent_2, sent_3) = (?, ?, ?, ?, ?, ?) WHERE id = ?";
-    run(file, statement, (day, cost.newest, a, b, c, d, id))?;
-    Ok(cost)
-}
-
 pub fn erase(file: &Connection, ids: &[FeedId]) -> Result<(), FileError> {
-    for table in ["feeds", "roll", "usage"] {
+    for table in ["feeds", "roll"].into_iter().chain(usage::TABLES) {
         let statement = format!("DELETE FROM {table} WHERE id = ?");
         ids.iter().try_for_each(|id| run(file, &statement, [id.0.cast_signed()]))?;
     }

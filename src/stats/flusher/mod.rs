@@ -1,6 +1,8 @@
 //! Moves figures from the aggregates to the file. Its calls block, but never do I/O under the aggregates' lock.
 
 mod reports;
+mod tables;
+mod totals;
 
 use std::mem::take;
 use std::path::Path;
@@ -8,22 +10,30 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use totals::SavedTotals;
 
 use super::aggregates::Aggregates;
 use super::counts::Merge;
-use super::file::{FileError, StatsFile, read, write};
+use super::file::{self, FileError, StatsFile, read, write};
 use super::usage;
 use crate::core::policy::key::{FeedId, Key};
 use crate::core::time::Time;
 
 const FLUSH_INTERVAL: Duration = Duration::from_secs(10);
 /// If more feeds than this have new figures, they take turns, which bounds the disk's work.
-pub const FEEDS_PER_FLUSH: usize = 2500;
+const FEEDS_PER_FLUSH: usize = 2500;
+/// Yet a turn comes within this many flushes, since a feed's unsaved slots take memory while it waits.
+const MAX_TURNS: usize = 80;
+/// The last flush is not tried again, so it waits this long for a successor that is writing to the file.
+const LAST_FLUSH_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The owner of the file. If a write fails, it puts the figures back into the aggregates for the next flush.
 pub struct Flusher {
     aggregates: Arc<Mutex<Aggregates>>,
     pub file: StatsFile,
+    totals: SavedTotals,
+    /// The file's `data_version` when its feeds were last loaded.
+    loaded_version: i64,
     last_flush: Time,
     /// The day on which feeds last expired.
     expired_on: Option<i32>,
@@ -33,11 +43,36 @@ pub struct Flusher {
 
 impl Flusher {
     pub fn open(path: &Path, aggregates: Arc<Mutex<Aggregates>>, now: Time) -> Self {
-        let mut flusher =
-            Self { aggregates, file: StatsFile::at(path), last_flush: now, expired_on: None, error: None };
-        let opened = flusher.file.open(|file| read::load(file, &flusher.aggregates));
+        let mut flusher = Self {
+            aggregates,
+            file: StatsFile::at(path),
+            totals: SavedTotals::default(),
+            loaded_version: 0,
+            last_flush: now,
+            expired_on: None,
+            error: None,
+        };
+        let opened = flusher.open_file();
         flusher.log(opened.err());
         flusher
+    }
+
+    fn open_file(&mut self) -> Result<(), FileError> {
+        self.file.open(|file| {
+            (self.loaded_version, self.totals) = (read::data_version(file)?, SavedTotals::default());
+            read::load(file, &self.aggregates)
+        })
+    }
+
+    /// Takes up the feeds and figures that another process has saved, as one does while a restart overlaps.
+    fn notice_other_writers(&mut self) -> Result<(), FileError> {
+        let version = self.file.read(read::data_version)?;
+        if version != self.loaded_version {
+            self.totals = SavedTotals::default();
+            self.file.read(|file| read::load(file, &self.aggregates))?;
+            self.loaded_version = version;
+        }
+        Ok(())
     }
 
     fn log(&mut self, error: Option<FileError>) {
@@ -54,17 +89,28 @@ impl Flusher {
         !now.is_within(FLUSH_INTERVAL, self.last_flush)
     }
 
-    pub fn flush(&mut self, max_feeds: usize, now: Time) {
+    pub fn flush(&mut self, now: Time) {
+        let unsaved = self.aggregates.lock().feeds.unsaved_count();
+        self.flush_up_to(FEEDS_PER_FLUSH.max(unsaved / MAX_TURNS), now);
+    }
+
+    fn flush_up_to(&mut self, max_feeds: usize, now: Time) {
         self.last_flush = now;
         self.review(now);
-        let opened = self.file.open(|file| read::load(file, &self.aggregates));
+        self.totals.drop_unused(now);
+        let opened = self.open_file().and_then(|()| self.notice_other_writers());
         let expired = self.expire(now);
         let saved = opened.and_then(|()| self.flush_site(now)).and_then(|()| self.flush_feeds(max_feeds, now));
+        if saved.is_err() && self.error.is_some() {
+            self.aggregates.lock().feeds.shrink_unsaved(now);
+        }
         self.log(saved.and(expired).err());
     }
 
     pub fn close(&mut self, now: Time) -> Result<(), FileError> {
-        self.flush(usize::MAX, now);
+        // If this fails, so does the flush, which says why.
+        let _ = self.open_file().and_then(|()| self.file.wait_for_writers(LAST_FLUSH_TIMEOUT));
+        self.flush_up_to(usize::MAX, now);
         self.file.close();
         self.error.replace(FileError::Refused("is closed".to_owned())).map_or(Ok(()), Err)
     }
@@ -72,7 +118,7 @@ impl Flusher {
     fn review(&self, now: Time) {
         let aggregates = &mut *self.aggregates.lock();
         aggregates.tracker.review(&mut aggregates.readers, now);
-        aggregates.readers.0.retain(|&bucket, _| bucket >= usage::oldest_bucket(now));
+        aggregates.readers.coarsen(now);
     }
 
     fn expire(&mut self, now: Time) -> Result<(), FileError> {
@@ -84,20 +130,20 @@ impl Flusher {
     }
 
     fn flush_site(&mut self, now: Time) -> Result<(), FileError> {
-        let (began, mut series, mut readers) = {
-            let mut aggregates = self.aggregates.lock();
-            (aggregates.series.began, take(aggregates.series.by_resolution()), take(&mut aggregates.readers.0))
+        let (began, slots_began, mut series, mut readers) = {
+            let Aggregates { series, readers, .. } = &mut *self.aggregates.lock();
+            (series.began, series.slots_began, take(series.by_resolution()), take(readers))
         };
         let saved = self.file.write(|file| {
-            write::beginning(file, began)?;
+            write::beginning(file, began, slots_began)?;
             series.iter().try_for_each(|(&resolution, rows)| write::series(file, resolution, rows, now))?;
-            readers.iter().try_for_each(|(&bucket, reader_table)| write::reader_table(file, bucket, reader_table))
+            file::readers::add(file, &readers, now)
         });
         if saved.is_err() {
             let mut aggregates = self.aggregates.lock();
             series.merge_from(aggregates.series.by_resolution());
-            readers.merge_from(&aggregates.readers.0);
-            (*aggregates.series.by_resolution(), aggregates.readers.0) = (series, readers);
+            readers.0.merge_from(&aggregates.readers.0);
+            (*aggregates.series.by_resolution(), aggregates.readers) = (series, readers);
         }
         saved
     }
@@ -109,20 +155,20 @@ impl Flusher {
         };
         let mut in_order: Vec<_> = unsaved_metadata.iter().collect();
         in_order.sort_unstable_by_key(|(id, _)| **id);
-        let costs = self.file.write(|file| {
+        let saved = self.file.write(|file| {
             in_order.into_iter().try_for_each(|(id, metadata)| write::metadata(file, *id, metadata))?;
-            let costs = usages.iter().map(|(id, day, usage)| Ok((*id, write::usage(file, *id, *day, usage, now)?)));
-            costs.collect::<Result<Vec<_>, FileError>>()
+            usages.iter().try_for_each(|(id, day, usage)| file::usage::add(file, *id, *day, usage, now))
         });
-        let feeds = &mut self.aggregates.lock().feeds;
-        if costs.is_err() {
+        if saved.is_ok() {
+            usages.iter().for_each(|(id, _, usage)| self.totals.add(*id, usage, now));
+        } else {
+            let feeds = &mut self.aggregates.lock().feeds;
             usages.into_iter().for_each(|(id, _, usage)| feeds.put_back(id, usage));
             for (id, later) in std::mem::replace(&mut feeds.unsaved_metadata, unsaved_metadata) {
                 feeds.register(id, later);
             }
         }
-        costs?.into_iter().for_each(|(id, cost)| feeds.set_saved_cost(id, cost));
-        Ok(())
+        saved
     }
 
     pub fn unsaved_keys(&self) -> Vec<Key> {
@@ -142,6 +188,7 @@ impl Flusher {
         let mut aggregates = self.aggregates.lock();
         ids.iter().for_each(|&id| aggregates.feeds.remove(id));
         drop(aggregates);
+        ids.iter().for_each(|&id| self.totals.remove(id));
         self.file.write(|file| write::erase(file, ids))
     }
 }

@@ -1,19 +1,38 @@
 //! Builds each report from the file and the aggregates together.
 
-use std::cmp::Reverse;
 use std::ops::RangeInclusive;
 use std::time::Duration;
-
-use ahash::AHashSet;
 
 use super::Flusher;
 use crate::core::policy::key::{FeedId, Key};
 use crate::core::time::Time;
-use crate::stats::counts::{Merge, SiteCounts};
-use crate::stats::file::{FileError, read};
-use crate::stats::report::{FeedRow, Feeds, ReaderRow, Summary};
-use crate::stats::series::{self, ALL_TIME, Rows};
+use crate::stats::counts::Merge;
+use crate::stats::file::{self, FileError, read};
+use crate::stats::period::{self, Period, Window};
+use crate::stats::report::{Covers, FeedRow, Other, Readers, Summary, Traffic, Volume};
+use crate::stats::series::{self, ALL_TIME, Rows, Series};
+use crate::stats::site::SiteCounts;
 use crate::stats::{metrics, usage};
+
+/// The summary's `total` for a period, which a table's rows are to add up to.
+pub(super) struct Total {
+    pub traffic: Traffic,
+    pub since: i64,
+    resolution: i64,
+    starts: RangeInclusive<i64>,
+}
+
+impl Total {
+    fn add(&mut self, rows: &Rows) {
+        rows.range(self.starts.clone()).for_each(|(_, counts)| self.traffic.merge_from(&counts.traffic));
+    }
+
+    pub fn add_unsaved(&mut self, series: &mut Series) {
+        if let Some(rows) = series.by_resolution().get(&self.resolution) {
+            self.add(rows);
+        }
+    }
+}
 
 impl Flusher {
     fn rows(&mut self, resolution: i64, starts: RangeInclusive<i64>) -> Result<Rows, FileError> {
@@ -37,55 +56,68 @@ impl Flusher {
             .map_err(|error| FileError::Unavailable(error.to_string()))
     }
 
-    pub fn feed(&mut self, id: FeedId, now: Time) -> Result<Option<(Key, FeedRow)>, FileError> {
-        let (saved, mut usage) = self.file.read(|file| Ok((read::metadata(file, id)?, read::usage(file, id)?)))?;
+    /// Returns the part of a period's total that is in the file.
+    pub(super) fn saved_total(&mut self, period: Period, now: Time) -> Result<Total, FileError> {
+        let (resolution, starts) = (series::resolution(period), series::starts(period, now));
+        let since = self.aggregates.lock().series.began.min(now).seconds().max(*starts.start());
+        let mut total = Total { traffic: Traffic::default(), since, resolution, starts: starts.clone() };
+        total.add(&self.file.read(|file| read::series(file, resolution, starts))?);
+        Ok(total)
+    }
+
+    /// Returns the slots that a table sums up for a period, and the time for which they have figures.
+    pub(super) fn window(&self, period: Option<Period>, now: Time) -> (Window, Covers) {
+        let Series { began, slots_began, .. } = self.aggregates.lock().series;
+        let mut slots = period.map_or(usage::first_slot(now)..i32::MAX, |period| period.slots(now));
+        let counted_since = match period {
+            None => began,
+            Some(Period::Year) => {
+                // Format 1 kept only the last 30 to 40 days whole.
+                slots.start = slots.start.max(usage::first_slot(slots_began.min(now)));
+                began
+            }
+            Some(_) => slots_began,
+        };
+        let since = period::start_of(slots.start).max(counted_since).min(now);
+        (Window { period, slots }, Covers { since: since.seconds(), until: now.seconds() })
+    }
+
+    pub fn feed(&mut self, id: FeedId, period: Option<Period>, now: Time) -> Result<Option<(Key, FeedRow)>, FileError> {
+        let (window, mut covers) = self.window(period, now);
+        let saved = self.file.read(|file| read::metadata(file, id))?;
+        let (mut sum, mut subscribers) = self.file.read(|file| file::usage::of_feed(file, id, &window, now))?;
         let feeds = &self.aggregates.lock().feeds;
-        feeds.unsaved(id).into_iter().for_each(|unsaved| usage.merge_from(unsaved));
+        if let Some(unsaved) = feeds.unsaved(id) {
+            unsaved.within(&window).for_each(|bucket| sum.merge_from(bucket));
+            subscribers.merge_from(&unsaved.subscribers(now));
+        }
         let metadata = match feeds.unsaved_metadata.get(&id) {
             Some(unsaved) => Some(unsaved.clone().after(saved)),
             None => saved.filter(|_| feeds.has(id)),
         };
-        Ok(metadata.map(|metadata| (metadata.key.clone(), metadata.row(usage, now))))
+        let Some(metadata) = metadata else { return Ok(None) };
+        if period.is_none() {
+            covers.since = metadata.recent_since(now);
+        }
+        Ok(Some((metadata.key.clone(), metadata.row(&sum, &subscribers, covers, now))))
     }
 
-    fn feed_rows(&mut self, ids: impl Iterator<Item = FeedId>, now: Time) -> Result<Vec<FeedRow>, FileError> {
-        ids.filter_map(|id| self.feed(id, now).map(|feed| feed.map(|(_, row)| row)).transpose()).collect()
-    }
-
-    fn search(&mut self, part: &str) -> Result<Vec<FeedId>, FileError> {
-        let mut ids: AHashSet<_> = self.file.read(|file| read::search(file, part))?.into_iter().collect();
-        let unsaved = self.aggregates.lock().feeds.unsaved_metadata.clone();
-        for (id, feed) in unsaved {
-            if feed.searchable().contains(part) {
-                ids.insert(id);
-            } else if feed.title.is_some() {
-                // The saved title has been replaced.
-                ids.remove(&id);
+    pub fn readers(&mut self, period: Option<Period>, now: Time) -> Result<Readers, FileError> {
+        self.review(now);
+        let (window, covers) = self.window(period, now);
+        let mut reader_table = self.file.read(|file| file::readers::within(file, &window))?;
+        let mut total = period.map(|period| self.saved_total(period, now)).transpose()?;
+        {
+            let mut aggregates = self.aggregates.lock();
+            aggregates.readers.0.range(window.slots).for_each(|(_, unsaved)| reader_table.merge_from(unsaved));
+            if let Some(total) = &mut total {
+                total.add_unsaved(&mut aggregates.series);
             }
         }
-        Ok(ids.into_iter().collect())
-    }
-
-    pub fn feeds(&mut self, search: &str, offset: usize, limit: usize, now: Time) -> Result<Feeds, FileError> {
-        let among = if search.is_empty() { None } else { Some(self.search(search)?) };
-        let mut costs = self.aggregates.lock().feeds.costs(among.as_deref(), now);
-        let (matching, end) = (costs.len(), offset.saturating_add(limit));
-        let costliest_first = |a: &(f32, FeedId), b: &(f32, FeedId)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1));
-        if end < matching {
-            costs.select_nth_unstable_by(end, costliest_first);
-            costs.truncate(end);
-        }
-        costs.sort_unstable_by(costliest_first);
-        let mut feeds = self.feed_rows(costs.iter().skip(offset).map(|(_, id)| *id), now)?;
-        // The ranking uses `f32`, so the page is sorted again by the exact figures.
-        feeds.sort_by_key(|feed| Reverse(feed.traffic.sent));
-        Ok(Feeds { matching: matching as u64, feeds })
-    }
-
-    pub fn readers(&mut self, now: Time) -> Result<Vec<ReaderRow>, FileError> {
-        self.review(now);
-        let mut reader_table = self.file.read(|file| read::reader_table(file, usage::oldest_bucket(now)..=i32::MAX))?;
-        self.aggregates.lock().readers.0.values().for_each(|unsaved| reader_table.merge_from(unsaved));
-        Ok(reader_table.rows())
+        let (readers, mut sum) = (reader_table.rows(), Volume::default());
+        readers.iter().for_each(|row| sum.merge_from(&Volume { requests: row.requests, sent: row.sent }));
+        let meaning = "the time before the upgrade";
+        let other = total.map(|total| Other { figures: total.traffic.volume().less(sum), meaning });
+        Ok(Readers { covers, sum, other, readers })
     }
 }

@@ -43,7 +43,7 @@ async fn a_damaged_newer_or_foreign_file_is_left_alone_and_counting_goes_on() {
     let spoilers: [fn(&Path); 5] = [
         |file| fs::write(file, "not a database, though long enough to be taken for one").unwrap(),
         |file| fs::write(file, [&fs::read(file).unwrap()[..4096], &[0xff; 30_000]].concat()).unwrap(),
-        |file| run(file, "PRAGMA user_version = 2"),
+        |file| run(file, "PRAGMA user_version = 3"),
         |file| run(file, "PRAGMA application_id = 7"),
         |file| run(file, "INSERT INTO series VALUES (1 << 40, 0, '{')"),
     ];

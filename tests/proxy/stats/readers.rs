@@ -45,10 +45,12 @@ async fn the_table_shows_what_each_reader_sends_and_how_often() {
     fixture.stats.record(RequestSample { hint: Some(HOUR), ..fixture.sample("/feed", 1, "Once/1") });
     fixture.advance(3 * DAY).await;
     fixture.restart().await;
+    let table = readers_csv(&fixture.stats.readers_in(None, fixture.now).await.unwrap());
+    let period = ",1728000000,1728288000,2024-10-04T00:00:00Z/2024-10-07T08:00:00Z";
     assert_eq!(
-        readers_csv(&fixture.stats.readers(fixture.now).await.unwrap()),
+        table.replace(period, ""),
         "reader,requests,sent,validators,etag,date,a_im,gzip,br,zstd,interval,obeys_hints,obeys_410,obeys_429,\
-         monthly_cost\n\
+         monthly_cost,since,until,period\n\
          Eager,8,8000,0.750,0.750,0.000,0.000,0.000,0.000,0.000,3600,0.000,,,720000\n\
          Polite,4,4000,0.000,0.000,0.000,0.000,0.000,0.000,0.000,7200,1.000,,,360000\n\
          Untold,4,4000,0.000,0.000,0.000,0.000,0.000,0.000,0.000,7200,,,,360000\n\
