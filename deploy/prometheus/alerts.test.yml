@@ -35,6 +35,10 @@ tests:
   - name: errors that last, against a burst, a small share and a handful
     interval: 1m
     input_series:
+      - {series: 'deltafeed_upstream_up{site="broken"}', values: 1x30}
+      - {series: 'deltafeed_upstream_up{site="burst"}', values: 1x30}
+      - {series: 'deltafeed_upstream_up{site="busy"}', values: 1x30}
+      - {series: 'deltafeed_upstream_up{site="quiet"}', values: 1x30}
       - {series: 'deltafeed_upstream_responses_total{site="broken", class="5xx"}', values: 0+10x30}
       - {series: 'deltafeed_upstream_responses_total{site="broken", class="2xx"}', values: 0+90x30}
       - {series: 'deltafeed_upstream_responses_total{site="burst", class="5xx"}', values: 0x10 500x19}
@@ -54,7 +58,10 @@ tests:
     input_series:
       - {series: 'deltafeed_upstream_up{site="blog"}', values: 1x40}
       - {series: 'deltafeed_upstream_stale_responses_total{site="blog"}', values: 0+1x40}
+      - {series: 'deltafeed_upstream_up{site="blip"}', values: 1x40}
       - {series: 'deltafeed_upstream_stale_responses_total{site="blip"}', values: 0 7x39}
+      - {series: 'deltafeed_upstream_up{site="removed"}', values: 1x33 stale}
+      - {series: 'deltafeed_upstream_stale_responses_total{site="removed"}', values: 0+1x33 stale}
     alert_rule_test:
       - alertname: DeltafeedStaleFeeds
         eval_time: 35m

@@ -16,19 +16,22 @@ groups:
         annotations:
           summary: "The origin of {{ $labels.site }}, {{ $labels.upstream }}, fails or refuses its feeds"
 
-      # An origin that stays down has its own alert. `for` is as long as the range, so that one burst is not enough.
+      # The next two leave out a site that has been removed, and one that stays down and so has the alert above.
+      # `for` is no shorter than the range, so that one burst is not enough.
       - alert: DeltafeedServerErrors
         expr: |
           (sum without (class) (increase(deltafeed_upstream_responses_total{class="5xx"}[10m])) >= 5)
             / sum without (class) (increase(deltafeed_upstream_responses_total[10m])) > 0.05
-          unless max_over_time(deltafeed_upstream_up[1m]) == 0
+          and deltafeed_upstream_up unless max_over_time(deltafeed_upstream_up[1m]) == 0
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "{{ $value | humanizePercentage }} of the responses for {{ $labels.site }} are 5xx"
 
       - alert: DeltafeedStaleFeeds
-        expr: increase(deltafeed_upstream_stale_responses_total[15m]) > 0 unless deltafeed_upstream_up == 0
+        expr: |
+          increase(deltafeed_upstream_stale_responses_total[15m]) > 0
+          and deltafeed_upstream_up unless max_over_time(deltafeed_upstream_up[1m]) == 0
         for: 30m
         labels: {severity: warning}
         annotations:
