@@ -114,6 +114,16 @@ async fn a_failure_of_unknown_reach_is_not_met_by_every_host() {
 }
 
 #[tokio::test]
+async fn a_bad_nonce_or_a_forgotten_account_fails_no_order() {
+    for (kind, accounts) in [("badNonce", 1), ("accountDoesNotExist", 2)] {
+        let (scene, mut refusal) = (Scene::new(&[HOST]).await, Some(problem(400, kind, "no")));
+        scene.ca.script(move |call| refusal.take_if(|_| call.step == "new-order"));
+        scene.run(1).await;
+        assert_eq!((scene.orders(), scene.ca.issued().len(), scene.ca.calls("account").len()), (2, 1, accounts));
+    }
+}
+
+#[tokio::test]
 async fn the_reason_is_kept_as_text_and_a_reload_tries_again_within_the_limit_on_failures() {
     let mut scene = Scene::new(&[HOST]).await;
     scene.ca.state().failing.insert(HOST.into(), "no A\u{1b}[2J\nrecord".into());
