@@ -108,14 +108,18 @@ def measure(program: Program, folder: Path, sites: int, origin: Callable[[int], 
 
 def main() -> None:
     sites = int(sys.argv[1]) if len(sys.argv) > 1 else 10_000
-    print(f"| {sites:,} site files | Server | Start | Reload | Memory | After {ROUNDS} reloads |\n|---|---|---|---|---|---|")
+    print(
+        f"| {sites:,} site files | Server | Start | Reload | Memory | After {ROUNDS} reloads |\n|---|---|---|---|---|---|"
+    )
     for label, origin in ORIGINS.items():
         rows = []
         for program in PROGRAMS:
             with tempfile.TemporaryDirectory() as folder:
                 rows.append(measure(program, Path(folder), sites, origin))
             print("| {} | {} | {:.2f} s | {:.2f} s | {:.0f} MiB | {:.0f} MiB |".format(label, program.name, *rows[-1]))
-        print(f"| {label} | ratio |", *(f"{ours / theirs:.2f} |" for ours, theirs in zip(*rows, strict=True)), flush=True)
+        print(
+            f"| {label} | ratio |", *(f"{ours / theirs:.2f} |" for ours, theirs in zip(*rows, strict=True)), flush=True
+        )
 
 
 if __name__ == "__main__":
