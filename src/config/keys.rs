@@ -100,6 +100,9 @@ impl Section {
                 inner.check(node)?;
             } else if value.get_ref().is_array() {
                 node.items().try_for_each(|item| inner.check(item))?;
+            } else if key == "upstream" && node.get("feed").is_some() && node.get("url").is_none() {
+                let invalid = Invalid::new("this rule has no [[upstream]] above it");
+                return Err(node.refuse(invalid.help("a rule stands below its upstream, in the same file")));
             } else {
                 return Err(node.mistyped("a list of tables", format!("write {}, in double brackets", inner.header)));
             }
@@ -114,6 +117,8 @@ impl Section {
         // An upstream has `hosts` and a rule has `host`, and each is a slip for the other.
         if let Some(key) = self.keys.iter().find(|key| key.trim_end_matches('s') == unknown.trim_end_matches('s')) {
             format!("did you mean `{key}`?")
+        } else if let Some(key) = unknown.strip_suffix("_file").filter(|key| ["token", "url"].contains(key)) {
+            format!("to read it from a file, write `{key} = \"${{file:PATH}}\"`")
         } else if let Some((home, key)) = closest(unknown, &elsewhere, 1.0) {
             format!("`{key}` belongs {}", home.place(key))
         } else if let Some((_, key)) = closest(unknown, &[self], CLOSE) {

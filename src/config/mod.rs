@@ -223,6 +223,7 @@ impl Config {
             tls.complete(file.at("tls"), folder, config.store.path.parent().unwrap_or(folder))?;
         }
         config.admin.check().map_err(|invalid| file.at("admin").at("listen").refuse(invalid))?;
+        config.doubts.extend(["admin", "purge"].into_iter().filter_map(|table| variables::lacks_braces(file, table)));
         Ok(config)
     }
 }

@@ -68,6 +68,18 @@ fn the_manuals_examples_are_valid() {
 }
 
 #[test]
+fn the_examples_for_hosts_work_together() {
+    let manual = include_str!("../../docs/hosting.md");
+    let mut examples = manual.split("```toml").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let (main, folder) = (examples.next().unwrap(), folder::Folder::new());
+    for (number, site) in examples.enumerate() {
+        folder.write(&format!("sites/{number}.toml"), site);
+    }
+    let config = folder.write("admin-token", "0123456789abcdef\n").load(main).unwrap();
+    assert_eq!((config.route("www.blog.example"), config.route("ann.blogs.example")), (Some(0), Some(1)));
+}
+
+#[test]
 fn a_file_means_the_same_however_it_was_saved() {
     let clean =
         with("hosts = [\"blog.example\"]\nverify = \"5m\"\nmax_feed_size = \"1MiB\"\n[store]\npath = \"café.db\"\n");

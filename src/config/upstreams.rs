@@ -63,10 +63,10 @@ impl UpstreamReader {
             // Included files come and go with customers, so only a file that stands alone must be complete.
             reader.check_complete(top)?;
         }
-        for (index, (pattern, node)) in include.iter().zip(top.at("include").items()).enumerate() {
+        for (pattern, node) in include.iter().zip(top.at("include").items()) {
             match includes.read(&pattern.to_string_lossy()).map_err(|invalid| node.refuse(invalid))? {
                 Some(sources) => reader.included.extend(sources),
-                None => reader.config.doubts.push(format!("pattern number {} of `include` matches no file", index + 1)),
+                None => reader.config.doubts.push(format!("`include` has {pattern:?}, which matches no file")),
             }
         }
         Ok(reader)

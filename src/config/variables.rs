@@ -4,6 +4,7 @@ use std::env::VarError;
 use std::path::Path;
 
 use super::error::Invalid;
+use super::node::Node;
 use super::source;
 use crate::runtime::file;
 
@@ -37,6 +38,13 @@ pub fn substitute(written: &str, environment: Environment<'_>, folder: &Path) ->
         secret_file(&folder.join(expand(path, |name| variable(name, environment))?.trim()), path)
     })?;
     Ok(Some(Substituted { value, references }))
+}
+
+/// Warns of a `token` in `table` that is written as a shell's `$NAME`, since that very text is then the password.
+pub fn lacks_braces(file: Node<'_>, table: &str) -> Option<String> {
+    let name = file.get(table)?.get("token")?.value.get_ref().as_str()?.trim().strip_prefix('$')?;
+    let is_name = name.contains('_') && name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
+    is_name.then(|| format!("[{table}] token looks like a variable, but is taken as it stands. Write it as ${{NAME}}"))
 }
 
 /// Replaces each `${reference}` by what `resolve` makes of it, and each `$${` by `${`.

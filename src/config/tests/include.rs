@@ -51,7 +51,10 @@ fn an_empty_folder_earns_a_warning_and_a_misspelt_name_is_refused() {
     folder.assert_refused(MAIN, "proxy.toml:1", "cannot include \"sites/*.toml\": No such file");
     fs::create_dir(folder.path("sites")).unwrap();
     let warnings = folder.load(MAIN).unwrap().warnings();
-    assert!(warnings[0].contains("matches no file") && warnings[1].contains("no upstream"), "{warnings:?}");
+    assert!(
+        warnings[0].contains("\"sites/*.toml\", which matches no file") && warnings[1].contains("no upstream"),
+        "{warnings:?}"
+    );
     folder.write("sites/a.toml", site("a")).write("sites/empty.toml", "").write("sites/left.toml", "# Has left.");
     assert!(folder.load(MAIN).unwrap().warnings().is_empty());
 
@@ -77,7 +80,7 @@ fn a_mistake_is_reported_at_its_own_file_and_line() {
         ("\ninclude = ['more/*.toml']".to_owned(), 2, "only [[upstream]] tables, and this has `include`"),
         (site("b") + "[admin]\nlisten = '0.0.0.0:1'", 4, "main file"),
         ("url = 'http://b.example'".to_owned(), 1, "belongs under [[upstream]]"),
-        ("[[upstream.feed]]\npath = '/x'".to_owned(), 1, "[[upstream]]"),
+        ("[[upstream.feed]]\npath = '/x'".to_owned(), 1, "no [[upstream]] above it"),
         ("[[upstream]]\nhosts = ['b']\nurl = 'http://localhost:8080'".to_owned(), 3, "would loop"),
     ] {
         let main = MAIN.to_owned() + &site("main.example");

@@ -55,6 +55,14 @@ fn a_missing_secret_is_named_and_opens_no_port() {
 }
 
 #[test]
+fn other_programs_ways_to_name_a_secret_are_answered_with_ours() {
+    let warnings = |token: &str| Folder::new().load(&admin(token)).unwrap().warnings();
+    assert!(warnings("'$DELTAFEED_ADMIN_TOKEN'")[0].starts_with("[admin] token looks like a variable"));
+    assert!(warnings("'$x9_Kq2mZ0123456789'").is_empty());
+    Folder::new().assert_refused(&with("[purge]\ntoken_file = 'token'"), "proxy.toml:4", "token = \"${file:PATH}\"");
+}
+
+#[test]
 fn a_secret_comes_from_a_file_however_it_was_saved() {
     let mut folder = Folder::new();
     folder.variables = vec![("CREDENTIALS_DIRECTORY", folder.path("run").display().to_string())];
