@@ -191,6 +191,7 @@ impl Answer {
 }
 
 /// The result of one attempt to answer a request from the cache.
+#[expect(clippy::large_enum_variant, reason = "a box would cost each hit an allocation")]
 pub enum Attempt {
     Answered(Answer),
     /// What is known of the URL has changed, so the request is looked up again.
