@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use http::header::{AUTHORIZATION, HOST, ORIGIN};
+use http::header::{ACCEPT, AUTHORIZATION, HOST, ORIGIN};
 use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderMap, Method};
@@ -56,6 +56,14 @@ fn is_from_another_site(headers: &HeaderMap, host: &str) -> bool {
 fn is_navigation(request: &Parts) -> bool {
     let has = |name: &str, value: &str| request.headers.get(name).is_some_and(|found| found == value);
     request.method == Method::GET && has("sec-fetch-mode", "navigate") && has("sec-fetch-dest", "document")
+}
+
+/// Returns whether a browser will show the response as a page.
+pub fn is_visit(request: &Parts) -> bool {
+    // Over plain HTTP to another machine, browsers send no `Sec-Fetch-*`. `Accept` alone would not do for the API,
+    // since some libraries list `text/html` by default.
+    let accepts_html = text(&request.headers, &ACCEPT).is_some_and(|accept| accept.contains("text/html"));
+    is_navigation(request) || (accepts_html && request.uri.path() == "/")
 }
 
 /// Returns the bearer token (RFC 6750 §2.1), or the password of Basic authentication (RFC 7617 §2).

@@ -85,7 +85,7 @@ impl<'a> Endpoint<'a> {
 
 pub async fn handle(server: Server<'_>, request: Request<Incoming>) -> Response<Body> {
     let (request, body) = request.into_parts();
-    answer(server, &request, body).await.map_or_else(Refusal::into_response, Content::into_response)
+    answer(server, &request, body).await.map_or_else(|refusal| refusal.into_response(&request), Content::into_response)
 }
 
 async fn answer(server: Server<'_>, request: &Parts, body: Incoming) -> Result<Content, Refusal> {

@@ -2,9 +2,12 @@
 
 use bytes::Bytes;
 use http::header::{self, HeaderName, HeaderValue};
+use http::request::Parts;
 use http::{Response, StatusCode};
 use serde::Serialize;
 
+use super::guard;
+use super::page::refusal;
 use crate::jobs::erase::EraseError;
 use crate::net::body::Body;
 use crate::stats::StatsError;
@@ -94,14 +97,19 @@ impl Refusal {
         }
     }
 
-    pub fn into_response(self) -> Response<Body> {
-        let mut members = match &self {
+    fn json(&self) -> Content {
+        let mut members = match self {
             Self::Erase(EraseError::Incomplete(takedown)) => super::commands::takedown_json(takedown),
             _ => serde_json::json!({}),
         };
         members["error"] = self.to_string().into();
-        let text = format!("{members}\n");
-        let mut response = Content::new(JSON, text).into_response();
+        Content::new(JSON, format!("{members}\n"))
+    }
+
+    /// A person who is refused entry in a browser gets a page. All else is JSON.
+    pub fn into_response(self, request: &Parts) -> Response<Body> {
+        let page = refusal::page(&self).filter(|_| guard::is_visit(request));
+        let mut response = page.unwrap_or_else(|| self.json().into_response());
         *response.status_mut() = self.status();
         let mut add = |name, value| response.headers_mut().append(name, HeaderValue::from_static(value));
         match self {

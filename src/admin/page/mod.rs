@@ -1,5 +1,7 @@
 //! The dashboard's files, built into the binary.
 
+pub mod refusal;
+
 macro_rules! files {
     ($($media:literal: $($name:literal)+;)+) => {
         &[$($(($name, $media, include_str!($name)),)+)+]
