@@ -41,8 +41,8 @@ def page(browser: Browser, complaints: list[str]) -> Iterator[Page]:
     page.on("console", lambda it: complaints.append(it.text) if it.type in ("error", "warning") else None)
     page.on("pageerror", lambda it: complaints.append(str(it)))
     page.on("dialog", lambda it: (complaints.append(it.message), it.dismiss()))
-    page.on("request", lambda it: hosts.add(urlsplit(it.url).netloc))
+    page.on("request", lambda it: hosts.add(urlsplit(it.url).netloc.rpartition("@")[2]))
     yield page
     context.close()
-    assert complaints == []
-    assert len(hosts) == 1
+    assert complaints == [], complaints
+    assert len(hosts) == 1, hosts

@@ -1,20 +1,18 @@
-"""The dashboard in a real Chromium."""
+"""The dashboard in a real Chromium: its looks, the keyboard, and other people's text."""
 
 import re
-import socket
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
-from xml.sax.saxutils import escape
+from urllib.parse import urlencode
 
 import pytest
 import requests
-from harness import BINARY, Proxy, serving
+from dashboard import PHONE, Site, costs, forgive, refresh_until, settle, visit
+from harness import BINARY
 from playwright.sync_api import Locator, Page, expect
 
 MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script>'
-PHONE = {"width": 360, "height": 740}
-REFRESH_MS = 15_000
 
 
 @pytest.fixture(scope="module")
@@ -29,47 +27,9 @@ def demo() -> Iterator[str]:
             process.terminate()
 
 
-class Site:
-    """A proxy with an admin port that gets no traffic but the test's own."""
-
-    def __init__(self, folder: Path, upstream: str) -> None:
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            address = f"127.0.0.1:{free.getsockname()[1]}"
-        self.dashboard = f"http://{address}/"
-        self.proxy = Proxy(folder, upstream, top=f'[admin]\nlisten = "{address}"')
-
-    def poll(self, path: str = "/feed", agent: str = "Tester/1.0") -> int:
-        """Returns the bytes on the socket."""
-        with socket.create_connection(("127.0.0.1", self.proxy.port)) as connection:
-            head = f"GET {path} HTTP/1.1\r\nHost: blog.example\r\nUser-Agent: {agent}\r\nAccept-Encoding: gzip\r\n"
-            connection.sendall(f"{head}Connection: close\r\n\r\n".encode())
-            answer = connection.makefile("rb").read()
-        assert answer.startswith(b"HTTP/1.1 200")
-        return len(answer)
-
-
-@pytest.fixture
-def site(tmp_path: Path) -> Iterator[Site]:
-    with serving() as origin:
-        item = f"<item><guid>1</guid><description>{'Words. ' * 400}</description></item>"
-        origin.body = f'<rss version="2.0"><channel><title>{escape(MARKUP)}</title>{item}</channel></rss>'.encode()
-        site = Site(tmp_path, origin.url)
-        with site.proxy:
-            yield site
-
-
-def visit(page: Page, url: str) -> None:
-    page.goto(url)
-    expect(page.locator("#overview").get_by_text("Loading…")).to_have_count(0)
-
-
-def figure(page: Page, label: str) -> Locator:
-    return page.locator(".figures > div:visible", has=page.get_by_text(label, exact=True)).locator(".figure")
-
-
 def tab_to(page: Page, target: Locator) -> None:
     """Each stop on the way must show that it has the focus."""
-    for _ in range(80):
+    for _ in range(120):
         page.keyboard.press("Tab")
         assert page.evaluate("() => getComputedStyle(document.activeElement).outlineStyle") == "solid"
         if target.evaluate("it => it === document.activeElement"):
@@ -92,7 +52,7 @@ def test_the_demo_fills_every_section(page: Page, demo: str) -> None:
     expect(page.locator("#feeds tbody tr")).to_have_count(6)
     expect(page.locator("#readers")).to_contain_text("Feedbarn")
     expect(page.locator("#origins")).to_contain_text("attic.example")
-    for name in ("Feeds as CSV", "Readers as CSV", "Readers as JSON"):
+    for name in ("Hosts as CSV", "Feeds as CSV", "Readers as CSV", "Readers as JSON"):
         assert requests.get(page.get_by_label(name).evaluate("it => it.href")).ok
 
 
@@ -136,12 +96,7 @@ def test_the_keyboard_alone_reads_the_chart_copies_advice_and_opens_a_feed(page:
         "aria-valuetext", re.compile(f"Sent {page.locator('.legend dd').first.inner_text()}")
     )
 
-    tab_to(page, page.get_by_role("button", name="Copy").first)
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("status")).to_have_text("Copied")
-    assert page.evaluate("() => navigator.clipboard.readText()") == page.locator("pre").first.text_content()
-
-    tab_to(page, page.get_by_role("searchbox"))
+    tab_to(page, page.get_by_label("Search feeds"))
     page.keyboard.type("HARBOUR")
     expect(page.locator("#feeds tbody tr")).to_have_count(1)
     link = page.get_by_role("link", name="Harbour News")
@@ -153,77 +108,47 @@ def test_the_keyboard_alone_reads_the_chart_copies_advice_and_opens_a_feed(page:
     page.go_back()
     expect(link).to_be_focused()
 
-
-def test_the_totals_are_those_of_the_api_and_of_the_socket(page: Page, site: Site) -> None:
-    received = sum(site.poll() for _ in range(5))
-    visit(page, site.dashboard)
-    summary = requests.get(f"{site.dashboard}api/summary?period=7d").json()
-    total = summary["total"]
-    assert total["sent"] == received < total["alone"]
-    expect(figure(page, "Sent").locator("data")).to_have_attribute("value", str(received))
-    expect(figure(page, "Saved")).to_have_text(f"{1 - received / total['alone']:.0%}")
-    expect(figure(page, "Feed requests")).to_have_text("5")
-    expect(figure(page, "Origin requests spared")).to_have_text(str(summary["origin_requests_spared"]))
-    rows = page.locator(".chart tbody tr").all()
-    bars = [[int(cell.get_attribute("value")) for cell in row.locator("data").all()] for row in rows]
-    causes = [total["saved"][cause] for cause in ("compression", "delta", "not_modified")]
-    assert [sum(column) for column in zip(*bars, strict=True)] == [received, *causes, total["alone"]]
+    tab_to(page, page.get_by_role("button", name="Copy").first)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("status")).to_have_text("Copied")
+    assert page.evaluate("() => navigator.clipboard.readText()") == page.locator("#advice pre").first.text_content()
 
 
-def test_titles_addresses_and_agents_stay_text(page: Page, site: Site) -> None:
-    page.set_viewport_size(PHONE)
-    for _ in range(2):
-        site.poll(f"/%3Cb%3E{'long' * 40}/'onclick='alert(3)", f"{MARKUP} (7 subscribers)")
-    visit(page, site.dashboard)
-    [reader] = requests.get(f"{site.dashboard}api/readers").json()["readers"]
-    expect(page.locator("#readers tbody th")).to_have_text(reader["reader"])
-    for _ in ("the overview", "the feed's page"):
+def test_titles_addresses_agents_and_links_stay_text(page: Page, tmp_path: Path, complaints: list[str]) -> None:
+    def assert_is_text() -> None:
+        settle(page)
         expect(page.locator("main :is(img, script, b, [onclick], [onerror])")).to_have_count(0)
         assert page.evaluate("() => document.documentElement.scrollWidth") <= PHONE["width"]
-        if link := page.get_by_role("link", name=MARKUP).all():
-            link[0].click()
-        expect(page.get_by_role("heading", level=1)).to_have_text(MARKUP)
-    page.reload()
-    expect(page.get_by_role("heading", level=1)).to_have_text(MARKUP)
+
+    page.set_viewport_size(PHONE)
+    host = f"{'long' * 15}.example"
+    with Site(tmp_path) as site:
+        site.origin.title = MARKUP
+        for _ in range(2):
+            site.get(f"/feed/%3Cb%3E{'long' * 40}/'onclick='alert(3)", host, f"{MARKUP} (7 subscribers)")
+        visit(page, site.dashboard)
+        [reader] = requests.get(f"{site.dashboard}api/readers").json()["readers"]
+        assert list(costs(page, "Readers")) == [reader["reader"]]
+        assert_is_text()
+        for name in (host, MARKUP):
+            page.get_by_role("link", name=name, exact=True).click()
+            expect(page.get_by_role("heading", level=1)).to_have_text(name)
+            assert_is_text()
+        for parameter in ("search", "hosts_search", "period", "host"):
+            page.goto(f"{site.dashboard}?{urlencode({parameter: MARKUP})}")
+            expect(page.locator("main")).to_contain_text("<script>alert(2)</script>")
+            assert_is_text()
+    forgive(complaints, "Failed to load resource")
 
 
-def test_paging_and_a_refresh_keep_the_focus(page: Page, site: Site) -> None:
-    for number in range(23):
-        site.poll(f"/feed/{number}")
-    visit(page, site.dashboard)
-    forward = page.get_by_role("button", name="Next")
-    forward.press("Enter")
-    expect(page.locator("#feeds")).to_contain_text("21 to 23 of 23 feeds")
-    expect(forward).to_be_focused()
-    site.poll("/feed/new")
-    page.clock.fast_forward(REFRESH_MS)
-    expect(page.locator("#feeds")).to_contain_text("21 to 24 of 24 feeds")
-    expect(forward).to_be_focused()
-    page.get_by_role("searchbox").fill("no such thing")
-    expect(page.locator("#feeds")).to_contain_text("No feed has “no such thing”")
-
-
-def test_an_idle_proxy_and_a_stopped_one_say_so(page: Page, site: Site, complaints: list[str]) -> None:
-    visit(page, site.dashboard)
-    for words in ("No feed was asked for", "Nothing to suggest", "No feed has been seen", "No reader", "No origin"):
-        expect(page.locator("main")).to_contain_text(words)
-    site.proxy.kill()
-    page.clock.fast_forward(REFRESH_MS)
-    expect(page.get_by_role("alert")).to_contain_text(["does not answer. These figures are from before."] * 5)
-    site.proxy.start()
-    page.clock.fast_forward(REFRESH_MS)
-    expect(page.get_by_role("alert")).to_have_count(0)
-    complaints[:] = [it for it in complaints if "ERR_CONNECTION" not in it]
-
-
-def test_a_link_to_an_unknown_feed_shows_the_error(page: Page, site: Site, complaints: list[str]) -> None:
-    page.goto(f"{site.dashboard}#feed/unknown")
-    expect(page.get_by_role("alert")).to_contain_text(
-        requests.get(f"{site.dashboard}api/feeds/unknown").json()["error"]
-    )
-    page.get_by_role("link", name="All feeds").click()
-    expect(page.locator("#feeds")).to_be_focused()
-    complaints[:] = [it for it in complaints if "status of 4" not in it]
+def test_selected_text_outlasts_a_refresh_and_is_marked(page: Page, tmp_path: Path) -> None:
+    with Site(tmp_path) as site:
+        site.get()
+        visit(page, site.dashboard)
+        page.locator("#feeds tbody .note").select_text()
+        site.get()
+        refresh_until(page, page.locator("#feeds").get_by_text("while text is selected"))
+        assert page.evaluate("() => getSelection().toString()").strip() == "blog.example/feed"
 
 
 def test_it_works_under_a_path_prefix(page: Page, demo: str) -> None:
@@ -231,3 +156,9 @@ def test_it_works_under_a_path_prefix(page: Page, demo: str) -> None:
     page.route("**/stats/**", lambda it: it.fulfill(response=it.fetch(url=it.request.url.replace("/stats/", "/"))))
     visit(page, f"{demo}stats/")
     expect(page.locator("#feeds tbody tr")).to_have_count(6)
+    page.locator("#hosts").get_by_role("link", name="attic.example").click()
+    expect(page.locator("#host tbody tr")).to_have_count(1)
+    page.get_by_role("link", name="All hosts").click()
+    expect(page).to_have_url(f"{demo}stats/#hosts")
+    settle(page)
+    page.unroute_all(behavior="ignoreErrors")

@@ -49,7 +49,9 @@ def named(output: str) -> list[str]:
 def test_one_command_erases_a_post_from_every_feed_and_names_them(blog: WordPress, tmp_path: Path, by: str) -> None:
     # A post that begins as a draft, as all do in the editor, has `?p=N` for its guid.
     slug = f"regretted-{by[:4]}"
-    post = blog.publish("Tom & Jerry's regret", post_status="draft", post_name=slug, post_author="1", tags_input="tides")
+    post = blog.publish(
+        "Tom & Jerry's regret", post_status="draft", post_name=slug, post_author="1", tags_input="tides"
+    )
     blog.update(post, post_status="publish")
     name = f"http://{HOST}/?p={post}" if by.startswith("guid") else f"https://{HOST}/{slug}/"
     urls = sorted(f"{scheme}://{HOST}{path}" for scheme, path in FEEDS)

@@ -1,9 +1,10 @@
 // Bytes over time. To the keyboard and to a screen reader the chart is a slider that moves from bar to bar.
 
 import { html, svg } from "./dom.js";
-import { bytes, moment, span } from "./format.js";
-import { fold, note, size, table } from "./parts.js";
+import { between, bytes, moment, span } from "./format.js";
+import { fold, note, size } from "./parts.js";
 import { LAYERS, plot } from "./plot.js";
+import { table } from "./table.js";
 
 /** @import { Point, Summary } from "./api.js" */
 
@@ -69,7 +70,7 @@ export function chart(summary, width) {
     const traffic = index === null ? summary.total : points[index];
     caption.textContent =
       index === null
-        ? `${moment(summary.since)} to ${moment(summary.until)}, ${span(step)} to a bar`
+        ? `${between(summary)}, ${span(step)} to a bar`
         : `${span(step)} from ${moment(points[index].time)}`;
     const entries = layers.map(({ id, title, of }) =>
       html("div", {}, html("dt", {}, swatch(id), title), html("dd", {}, size(of(traffic)))),

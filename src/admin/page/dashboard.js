@@ -1,97 +1,96 @@
-// Which page shows, and when it is loaded again.
+// Follows the URL, and keeps the view fresh.
 
-import { adviceView } from "./advice.js";
-import { byId, replace } from "./dom.js";
-import { feedView } from "./feed.js";
-import { feedsPanel } from "./feeds.js";
-import { alarm, originsView } from "./origins.js";
-import { Panel } from "./panel.js";
-import { readersView } from "./readers.js";
-import { summaryView } from "./summary.js";
-
-/** @import { Advice, Origin, Reader, Summary } from "./api.js" */
+import { NO_ANSWER } from "./api.js";
+import { announce, byId } from "./dom.js";
+import { second } from "./format.js";
+import { heartbeat } from "./heartbeat.js";
+import { choose, feedId, go, onUrlChange, param, period } from "./url.js";
+import { chosenView } from "./views.js";
 
 const REFRESH_MS = 15_000;
 
 const live = /** @type {HTMLInputElement} */ (byId("live"));
-const period = () => /** @type {HTMLInputElement} */ (byId("period").querySelector(":checked")).value;
-const feedId = () => /^#feed\/([\w-]+)$/.exec(location.hash)?.[1];
-let width = 0;
-
-const summaryPanel = new Panel(
-  "summary-panel",
-  () => `summary?period=${period()}`,
-  (/** @type {Summary} */ summary) => summaryView(summary, width),
-);
-const overview = [
-  summaryPanel,
-  feedsPanel,
-  new Panel(
-    "advice-panel",
-    () => "advice",
-    (/** @type {{advice: Advice[]}} */ { advice }) => adviceView(advice, true),
-  ),
-  new Panel(
-    "readers-panel",
-    () => "readers",
-    (/** @type {{readers: Reader[]}} */ { readers }) => readersView(readers),
-  ),
-  new Panel(
-    "origins-panel",
-    () => "origins",
-    (/** @type {{origins: Origin[]}} */ { origins }) => {
-      replace(byId("alarm"), alarm(origins));
-      return originsView(origins);
-    },
-  ),
-];
-const feedPanel = new Panel("feed-panel", () => `feeds/${feedId()}`, feedView);
-
-function load() {
-  return Promise.all((feedId() ? [feedPanel] : overview).map((panel) => panel.load()));
-}
+const isLive = () => live.checked && !document.hidden;
+const here = () => location.search + location.hash;
+let view = chosenView();
+/** @type {string | null} the host and the feed that are shown */
+let subject = null;
 
 /**
- * The link by which the overview was left, so that coming back returns there.
- * @type {{hash: string, link: Element | null} | null}
+ * The `data-key` of the link by which each URL was left, so that Back returns there.
+ * @type {Map<string, string | undefined>}
  */
-let left = null;
+const exits = new Map();
 
-/** @param {HTMLElement | null} element */
-function goTo(element) {
-  element?.scrollIntoView({ block: element instanceof HTMLAnchorElement ? "center" : "start" });
-  element?.focus({ preventScroll: true });
+/** Moves to the link by which this URL was left, or else to the section that it names. */
+function arrive() {
+  const key = exits.get(here());
+  const link = key && document.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  const target = link || document.getElementById(view.name === "overview" ? location.hash.slice(1) : view.name);
+  if (!(target instanceof HTMLElement)) return;
+  target.scrollIntoView({ block: link ? "center" : "start" });
+  target.focus({ preventScroll: true });
 }
 
-/** @param {string} hashBefore */
-async function route(hashBefore) {
-  const [hash, isFeed, wasFeed] = [location.hash, Boolean(feedId()), !byId("feed").hidden];
-  // The browser itself scrolls between the sections of the overview.
-  if (!isFeed && !wasFeed && hash !== hashBefore) return;
-  if (isFeed && !wasFeed) left = { hash: hashBefore, link: document.activeElement };
-  byId("overview").hidden = isFeed;
-  byId("feed").hidden = !isFeed;
-  const link = left?.hash === hash && left.link instanceof HTMLAnchorElement ? left.link : null;
-  if (isFeed) feedPanel.clear();
-  goTo(isFeed ? byId("feed") : link);
-  await load();
+function showPeriod() {
+  for (const input of byId("period").querySelectorAll("input")) input.checked = input.value === period();
+}
+
+async function follow() {
+  const [url, before] = [here(), subject];
+  subject = JSON.stringify([param("host"), feedId()]);
+  const isElsewhere = subject !== before;
+  if (isElsewhere) {
+    // Nothing of the view that is left stays behind, not even hidden.
+    for (const source of view.sources) source.clear();
+    byId("host-title").textContent = "Host";
+    announce("");
+    view = chosenView();
+    for (const part of document.querySelectorAll("[data-views]")) {
+      part.toggleAttribute("hidden", !part.getAttribute("data-views")?.split(" ").includes(view.name));
+    }
+    if (before) scrollTo(0, 0);
+  }
+  showPeriod();
+  view.prepare();
+  await Promise.all(view.sources.map((source) => source.follow()));
   // The sections above the target have their final height only once they are loaded.
-  if (!isFeed && !link && hash && hash === location.hash) goTo(document.getElementById(hash.slice(1)));
+  if (isElsewhere && url === here()) arrive();
 }
 
-async function keepFresh() {
-  if (live.checked && !document.hidden) await load();
-  setTimeout(keepFresh, REFRESH_MS);
+/** @param {MouseEvent} event */
+function followLink(event) {
+  const link = event.target instanceof Element && event.target.closest("a");
+  const isPlain = !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey);
+  if (!link || !isPlain || link.pathname !== location.pathname) return;
+  event.preventDefault();
+  const before = subject;
+  exits.set(here(), link.dataset.key);
+  go(link.getAttribute("href") ?? "", link.search + link.hash === here() ? "replaceState" : "pushState");
+  exits.delete(here());
+  if (subject === before) arrive();
 }
 
-new ResizeObserver(([{ contentRect }]) => {
-  if (!contentRect.width || contentRect.width === width) return;
-  width = contentRect.width;
-  requestAnimationFrame(() => summaryPanel.redraw());
-}).observe(byId("summary-panel"));
-byId("period").addEventListener("change", () => summaryPanel.load());
-live.addEventListener("change", () => live.checked && load());
-document.addEventListener("visibilitychange", () => live.checked && !document.hidden && load());
-addEventListener("hashchange", (event) => route(new URL(event.oldURL).hash));
-route(location.hash);
-setTimeout(keepFresh, REFRESH_MS);
+function refresh() {
+  if (isLive()) for (const source of view.sources) source.load();
+}
+
+heartbeat.addEventListener("change", () => {
+  const since = heartbeat.silentSince;
+  byId("silence").textContent = since === null ? "" : `${NO_ANSWER}, since ${second(since)}. All that you see is old.`;
+  if (since !== null) return;
+  announce("deltafeed answers again");
+  refresh();
+});
+byId("period").addEventListener("change", ({ target }) => {
+  choose({ period: /** @type {HTMLInputElement} */ (target).value });
+});
+live.addEventListener("change", refresh);
+document.addEventListener("visibilitychange", refresh);
+document.addEventListener("click", followLink);
+// A browser may put an earlier choice back into the controls as it shows the page.
+addEventListener("pageshow", showPeriod);
+onUrlChange(follow);
+follow();
+setInterval(refresh, REFRESH_MS);
+heartbeat.run(() => !document.hidden);

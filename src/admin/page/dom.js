@@ -78,3 +78,12 @@ export function replace(parent, content) {
     /** @type {HTMLElement | null} */ (parent.closest("[tabindex]"))?.focus({ preventScroll: true });
   }
 }
+
+/**
+ * Leaves the same text alone, or a screen reader would repeat an alert.
+ * @param {HTMLElement} element
+ * @param {string} text
+ */
+export function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}

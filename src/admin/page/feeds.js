@@ -1,77 +1,78 @@
-// The costliest feeds, with search and paging.
+// The table of feeds.
 
-import { announce, byId, html } from "./dom.js";
-import { ago, count, plural } from "./format.js";
-import { Panel } from "./panel.js";
-import { empty, feedName, meter, note, savedShare, size, table } from "./parts.js";
+import { html } from "./dom.js";
+import { ago, count, day, plural } from "./format.js";
+import { Listing } from "./listing.js";
+import { badge, coverage, empty, feedLink, note, savedShare } from "./parts.js";
+import { listTotals, sentColumn, table } from "./table.js";
 
-/** @import { Feed } from "./api.js" */
-/** @import { Column } from "./parts.js" */
+/** @import { Feed, List, Traffic } from "./api.js" */
+/** @import { Order } from "./listing.js" */
+/** @import { Column, Total } from "./table.js" */
 
-const PAGE = 20;
-const TYPING_PAUSE_MS = 200;
+/** @type {Record<string, Order>} */
+export const SORTS = {
+  sent: "desc",
+  name: "asc",
+  saved_share: "desc",
+  requests: "desc",
+  subscribers: "desc",
+  last_post: "desc",
+};
 
-const input = /** @type {HTMLInputElement} */ (byId("search"));
-let [search, offset, typing] = ["", 0, 0];
-/** Whether the next result is one that the operator asked for. */
-let isAwaited = false;
+export const feedListing = new Listing({ prefix: "", noun: "feed", sorts: SORTS });
 
-export const feedsPanel = new Panel(
-  "feeds-panel",
-  () => `feeds?${new URLSearchParams({ search, offset: String(offset), limit: String(PAGE) })}`,
-  view,
-);
-
-input.addEventListener("input", () => {
-  clearTimeout(typing);
-  typing = setTimeout(() => {
-    search = input.value.trim();
-    turnTo(0);
-  }, TYPING_PAUSE_MS);
-});
-
-/** @param {number} first */
-function turnTo(first) {
-  [offset, isAwaited] = [first, true];
-  feedsPanel.load();
+/** @param {Feed} feed */
+function feedName(feed) {
+  const problem = feed.trouble ? "last fetch failed" : feed.suspended && "not shared";
+  return html(
+    "div",
+    {},
+    feedLink(feed.id, feed.title || feed.address, `feed ${feed.id}`),
+    problem && badge(problem),
+    feed.title && note(html("bdi", {}, feed.address)),
+  );
 }
 
 /**
- * Builds a paging button. It is never `disabled`, which would take the focus from it.
- * @param {string} label
- * @param {number} first
- * @param {boolean} leadsSomewhere
+ * The columns that feeds and hosts share, the cost first.
+ * @template {Traffic & {subscribers: number, last_post: number}} T
+ * @param {T[]} rows
+ * @returns {Column<T>[]}
  */
-function pageButton(label, first, leadsSomewhere) {
-  const button = html("button", { type: "button", "data-key": label, "aria-disabled": `${!leadsSomewhere}` }, label);
-  if (leadsSomewhere) button.addEventListener("click", () => turnTo(first));
-  return button;
+export function trafficColumns(rows) {
+  return [
+    sentColumn(rows),
+    { title: "Saved", sort: "saved_share", cell: savedShare },
+    { title: "Requests", sort: "requests", kind: "minor", cell: (row) => count(row.requests) },
+    { title: "Subscribers", sort: "subscribers", kind: "minor", cell: (row) => count(row.subscribers) },
+    { title: "Last post", sort: "last_post", kind: "minor", cell: (row) => (row.last_post ? ago(row.last_post) : "–") },
+  ];
 }
 
-/** @param {{matching: number, feeds: Feed[]}} page */
-function view({ matching, feeds }) {
-  if (!feeds.length && offset > 0) turnTo(0);
-  const none = search ? `No feed has “${search}” in its address or title.` : "No feed has been seen yet.";
-  const place = `${count(offset + 1)} to ${count(offset + feeds.length)} of ${plural(matching, "feed")}`;
-  if (isAwaited) announce(feeds.length ? place : none);
-  isAwaited = false;
-  if (!feeds.length) return empty(none);
+/**
+ * @param {Feed[]} feeds
+ * @param {Listing} listing
+ * @param {Total[]} totals
+ */
+export function feedTable(feeds, listing, totals) {
+  const columns = [{ title: "Feed", sort: "name", cell: feedName }, ...trafficColumns(feeds)];
+  return table("Feeds", columns, feeds, { listing, totals });
+}
 
-  /** @type {Column<Feed>[]} */
-  const columns = [
-    { title: "Feed", cell: feedName },
-    { title: "Sent", cell: (feed) => meter(size(feed.sent), feed.sent / (feeds[0].sent || 1)) },
-    { title: "Saved", cell: savedShare },
-    { title: "Requests", kind: "minor", cell: (feed) => count(feed.requests) },
-    { title: "Subscribers", kind: "minor", cell: (feed) => count(feed.subscribers) },
-    { title: "Last post", kind: "minor", cell: (feed) => ago(feed.last_post) },
-  ];
-  const pager = html(
-    "div",
-    { class: "pager" },
-    note(place),
-    pageButton("Previous", offset - PAGE, offset > 0),
-    pageButton("Next", offset + PAGE, offset + PAGE < matching),
-  );
-  return html("div", { class: "stack" }, table("Feeds", columns, feeds), matching > PAGE && pager);
+/** @param {{subscribers_since: number}} list */
+export function subscribersCover({ subscribers_since }) {
+  return `Subscribers are an estimate from the days since ${day(subscribers_since)}, whatever the period.`;
+}
+
+/** @param {List & {feeds: Feed[]}} list */
+export function feedsView(list) {
+  const { search } = feedListing;
+  const pager = feedListing.pager(list.matching);
+  if (!list.matching) {
+    return empty(search ? `No feed has “${search}” in its address or title.` : "No feed has been seen yet.");
+  }
+  const totals = listTotals(`Total of ${plural(list.matching, search ? "matching feed" : "feed")}`, list);
+  const covered = coverage(list, subscribersCover(list));
+  return html("div", { class: "stack" }, covered, feedTable(list.feeds, feedListing, totals), pager);
 }

@@ -25,6 +25,11 @@ export function plural(number, noun) {
   return `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 }
 
+/** @param {number} number of those that a list leaves out */
+export function andMore(number) {
+  return number > 0 ? ` and ${count(number)} more` : "";
+}
+
 /** @param {number} size */
 export function bytes(size) {
   const units = ["B", "kB", "MB", "GB", "TB", "PB"];
@@ -52,10 +57,19 @@ export function span(seconds) {
   return plural(Math.round(seconds / length), noun);
 }
 
+export function now() {
+  return Date.now() / 1000;
+}
+
 /** @param {number} time */
 export function ago(time) {
-  const seconds = Date.now() / 1000 - time;
+  const seconds = now() - time;
   return seconds < 120 ? "just now" : `${span(seconds)} ago`;
+}
+
+/** @param {number} time in the past or the future */
+export function fromNow(time) {
+  return time > now() ? `in ${span(time - now())}` : ago(time);
 }
 
 /**
@@ -72,6 +86,11 @@ export function day(time) {
 }
 
 /** @param {number} time */
+export function date(time) {
+  return local(time, { dateStyle: "medium" });
+}
+
+/** @param {number} time */
 export function clock(time) {
   return local(time, { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
 }
@@ -79,10 +98,30 @@ export function clock(time) {
 /** @param {number} time */
 export function moment(time) {
   const isThisYear = new Date(time * 1000).getFullYear() === new Date().getFullYear();
-  return `${isThisYear ? day(time) : local(time, { dateStyle: "medium" })}, ${clock(time)}`;
+  return `${isThisYear ? day(time) : date(time)}, ${clock(time)}`;
+}
+
+/** @param {number} time */
+export function second(time) {
+  const isToday = new Date(time * 1000).toDateString() === new Date().toDateString();
+  return isToday ? local(time, { timeStyle: "medium", hourCycle: "h23" }) : moment(time);
+}
+
+/** @param {{since: number, until: number}} covered */
+export function between({ since, until }) {
+  return `${moment(since)} to ${moment(until)}`;
+}
+
+export function zone() {
+  return Intl.DateTimeFormat().resolvedOptions().timeZone;
 }
 
 /** @param {string} text */
 export function capital(text) {
   return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
+/** @param {string} text a phrase or a sentence */
+export function sentence(text) {
+  return /[.!?]$/.test(text) ? text : `${text}.`;
 }

@@ -1,16 +1,13 @@
 // Small pieces that several sections share.
 
 import { html, svg } from "./dom.js";
-import { bytes, capital, count, percent, plural } from "./format.js";
+import { between, bytes, DAY, HOUR, percent, plural } from "./format.js";
+import { hostUrl, period } from "./url.js";
 
-/** @import { Feed, Share, Traffic } from "./api.js" */
 /** @import { Child } from "./dom.js" */
 
-/**
- * The first column names the rows. A phone leaves out the `minor` ones, and `words` are set to the left.
- * @template T
- * @typedef {{title: string, cell: (row: T) => Child, kind?: "minor" | "words", group?: string}} Column
- */
+/** @type {Record<string, number>} */
+const PERIODS = { "1h": HOUR, "24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY, "1y": 365 * DAY };
 
 /** @param {string} text */
 export function empty(text) {
@@ -40,7 +37,7 @@ export function meter(label, share) {
   return html("span", { class: "meter" }, label, bar);
 }
 
-/** @param {Traffic} traffic */
+/** @param {{alone: number, sent: number}} traffic */
 export function savedShare({ alone, sent }) {
   return alone ? percent((alone - sent) / alone) : "–";
 }
@@ -60,66 +57,64 @@ export function figures(entries) {
 }
 
 /**
+ * What stands between backticks is a name from the configuration or the feed.
+ * @param {string} text
+ */
+export function prose(text) {
+  return text.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));
+}
+
+/**
  * @param {string} id
  * @param {string} text
  * @param {string} key
  */
-export function feedLink(id, text, key = id) {
+export function feedLink(id, text, key) {
   return html("a", { href: `#feed/${encodeURIComponent(id)}`, "data-key": key }, html("bdi", {}, text));
 }
 
-/** @param {Feed} feed */
-export function feedName(feed) {
-  const problem = feed.trouble ? "failing" : feed.suspended && "not shared";
-  return html(
-    "div",
-    {},
-    feedLink(feed.id, feed.title || feed.address),
-    problem && html("span", { class: "badge" }, problem),
-    feed.title && note(html("bdi", {}, feed.address)),
-  );
+/**
+ * @param {string} host
+ * @param {string} key
+ */
+export function hostLink(host, key) {
+  // A pattern such as `*.example` has no page, nor has the path of a certificate that names no host.
+  if (/[*/]/.test(host)) return html("bdi", {}, host);
+  return html("a", { href: hostUrl(host), "data-key": key }, html("bdi", {}, host));
+}
+
+/** @param {[label: string, value: Child][]} entries those without a value are left out */
+export function facts(entries) {
+  const pairs = entries.flatMap(([label, value]) => (value ? [html("dt", {}, label), html("dd", {}, value)] : []));
+  return html("dl", { class: "facts" }, ...pairs);
 }
 
 /**
- * Builds a table, which scrolls sideways where it is wider than the page.
- * @template T
- * @param {string} name
- * @param {Column<T>[]} columns
- * @param {T[]} rows
+ * Says what some figures cover.
+ * @param {{since: number, until: number}} covered
+ * @param {string} scope
  */
-export function table(name, columns, rows) {
-  /** @param {Column<T>} column */
-  const kind = (column) => ({ class: column.kind ?? "" });
-  const groups = columns
-    .filter(({ group }, index) => index === 0 || group !== columns[index - 1].group)
-    .map(({ group }) => {
-      const colspan = columns.filter((column) => column.group === group).length;
-      return group ? html("th", { colspan, class: "group" }, group) : html("td", { colspan });
-    });
-  const titles = columns.map((column) => html("th", { scope: "col", ...kind(column) }, column.title));
-  const [first, ...others] = columns;
-  const lines = rows.map((row) => {
-    const cells = others.map((column) => html("td", kind(column), column.cell(row)));
-    return html("tr", {}, html("th", { scope: "row" }, first.cell(row)), ...cells);
-  });
-  const head = html("thead", {}, groups.length > 1 && html("tr", {}, ...groups), html("tr", {}, ...titles));
-  const frame = { class: "table", role: "region", "aria-label": name, tabindex: 0, "data-key": `table ${name}` };
-  return html("div", frame, html("table", {}, head, html("tbody", {}, ...lines)));
+export function coverage(covered, scope) {
+  const isShort = covered.until - covered.since < (PERIODS[period()] ?? 0);
+  return note(`${between(covered)}${isShort ? ": nothing earlier was counted" : ""}. ${scope}`);
+}
+
+/** @param {Child[]} children */
+export function trouble(...children) {
+  return html("div", { class: "error" }, ...children);
+}
+
+/** @param {string} text */
+export function badge(text) {
+  return html("span", { class: "badge" }, text);
 }
 
 /**
- * @param {string} name
- * @param {Share[]} shares
+ * @param {string} title
+ * @param {Child[]} children
  */
-export function shareTable(name, shares) {
-  const rows = shares.filter((share) => share.requests).sort((a, b) => b.sent - a.sent);
-  /** @type {Column<Share>[]} */
-  const columns = [
-    { title: name, cell: (share) => capital(share.meaning) },
-    { title: "Requests", cell: (share) => count(share.requests) },
-    { title: "Sent", cell: (share) => meter(size(share.sent), share.sent / (rows[0].sent || 1)) },
-  ];
-  return rows.length > 0 && table(name, columns, rows);
+export function section(title, ...children) {
+  return html("section", { class: "stack" }, html("h2", {}, title), ...children);
 }
 
 /**
@@ -128,16 +123,4 @@ export function shareTable(name, shares) {
  */
 export function fold(title, ...children) {
   return html("details", { "data-key": `fold ${title}` }, html("summary", { "data-key": title }, title), ...children);
-}
-
-/** @param {Traffic} traffic */
-export function dryRun({ would_throttle, would_throttle_sent }) {
-  const refused = `${plural(would_throttle, "request")}, which got ${bytes(would_throttle_sent)}`;
-  return would_throttle > 0 && note(`Dry run: throttling would have refused ${refused}.`);
-}
-
-/** @param {Traffic} traffic */
-export function missedItems({ missed_items }) {
-  const missed = plural(missed_items, "item");
-  return missed_items > 0 && note(`Readers without deltas missed ${missed} that scrolled off between their polls.`);
 }

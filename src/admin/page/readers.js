@@ -1,11 +1,41 @@
-// The table of reader programs, and the ways of saving bandwidth that each supports.
+// The table of reader programs: what each costs, and the ways of saving bandwidth that it supports.
 
 import { html } from "./dom.js";
-import { count, percent, span } from "./format.js";
-import { empty, meter, note, size, table } from "./parts.js";
+import { count, percent, plural, span } from "./format.js";
+import { Listing } from "./listing.js";
+import { coverage, empty, meter, note, size } from "./parts.js";
+import { listTotals, table } from "./table.js";
 
-/** @import { Reader } from "./api.js" */
-/** @import { Column } from "./parts.js" */
+/** @import { Reader, Readers } from "./api.js" */
+/** @import { Child } from "./dom.js" */
+/** @import { Column } from "./table.js" */
+
+/** @typedef {Exclude<keyof Reader, "reader">} Figure */
+
+/** @type {[group: string, title: string, member: Figure][]} */
+const METHODS = [
+  ["Sends", "Validators", "validators"],
+  ["Sends", "A-IM", "a_im"],
+  ["Takes", "gzip", "gzip"],
+  ["Takes", "br", "br"],
+  ["Takes", "zstd", "zstd"],
+  ["Obeys", "Hints", "obeys_hints"],
+  ["Obeys", "410", "obeys_410"],
+  ["Obeys", "429", "obeys_429"],
+];
+
+export const readerListing = new Listing({
+  prefix: "readers_",
+  noun: "reader",
+  sorts: {
+    sent: "desc",
+    reader: "asc",
+    requests: "desc",
+    monthly_cost: "desc",
+    interval: "asc",
+    ...Object.fromEntries(METHODS.map(([, , member]) => [member, "desc"])),
+  },
+});
 
 function unknown() {
   return html("span", { class: "note", role: "img", "aria-label": "not seen" }, "–");
@@ -14,39 +44,37 @@ function unknown() {
 /**
  * @param {string} group
  * @param {string} title
- * @param {(reader: Reader) => number | null} of
+ * @param {Figure} member
+ * @param {(value: number) => Child} show
  * @returns {Column<Reader>}
  */
-function method(group, title, of) {
-  /** @param {number | null} share */
-  const cell = (share) => (share === null ? unknown() : meter(percent(share), share));
-  return { group, title, cell: (reader) => cell(of(reader)) };
+function column(group, title, member, show) {
+  return { group, title, sort: member, cell: ({ [member]: value }) => (value === null ? unknown() : show(value)) };
 }
 
 /** @type {Column<Reader>[]} */
 const COLUMNS = [
-  { title: "Reader", cell: (it) => html("bdi", {}, it.reader) },
-  method("Sends", "Validators", (it) => it.validators),
-  method("Sends", "A-IM", (it) => it.a_im),
-  method("Takes", "gzip", (it) => it.gzip),
-  method("Takes", "br", (it) => it.br),
-  method("Takes", "zstd", (it) => it.zstd),
-  method("Obeys", "Hints", (it) => it.obeys_hints),
-  method("Obeys", "410", (it) => it.obeys_410),
-  method("Obeys", "429", (it) => it.obeys_429),
-  { group: "Costs", title: "Polls every", cell: (it) => (it.interval === null ? unknown() : span(it.interval)) },
-  { group: "Costs", title: "Requests", cell: (it) => count(it.requests) },
-  { group: "Costs", title: "Sent", cell: (it) => size(it.sent) },
-  { group: "Costs", title: "Monthly", cell: (it) => (it.monthly_cost === null ? unknown() : size(it.monthly_cost)) },
+  { title: "Reader", sort: "reader", cell: (it) => html("bdi", {}, it.reader) },
+  column("Costs", "Sent", "sent", size),
+  column("Costs", "Requests", "requests", count),
+  column("Costs", "Monthly", "monthly_cost", size),
+  column("Costs", "Polls every", "interval", span),
+  ...METHODS.map((method) => column(...method, (share) => meter(percent(share), share))),
 ];
 
-/** @param {Reader[]} readers */
-export function readersView(readers) {
-  if (!readers.length) return empty("No reader has polled yet.");
+/** @param {Readers} list */
+export function readersView(list) {
+  const { readers } = list;
+  const pager = readerListing.pager(readers.length);
+  if (!readers.length && !list.other?.requests) return empty("No reader has polled in this period.");
+  const rows = readerListing.pageOf(readers, (reader, sort) => reader[/** @type {keyof Reader} */ (sort)]);
+  const totals = listTotals(`Total of ${plural(readers.length, "reader")}`, list);
   return html(
     "div",
     { class: "stack" },
-    table("Readers", COLUMNS, readers),
+    coverage(list, "Requests for feeds, by the program that made them."),
+    table("Readers", COLUMNS, rows, { listing: readerListing, totals }),
+    pager,
     note("“Monthly” is the cost of one subscription in 30 days. A dash means that there was nothing to judge by."),
   );
 }
