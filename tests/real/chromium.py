@@ -27,16 +27,16 @@ def browser() -> Iterator[Browser]:
 
 
 @pytest.fixture
-def complaints() -> list[str]:
-    """The page's console errors and dialogs. A test removes those that it expects."""
-    return []
+def forgiven() -> list[str]:
+    """Words of the console errors that a test expects. Any may see its proxy stop before its page closes."""
+    return ["net::ERR_CONNECTION", "net::ERR_EMPTY_RESPONSE", "net::ERR_SOCKET_NOT_CONNECTED"]
 
 
 @pytest.fixture
-def page(browser: Browser, complaints: list[str]) -> Iterator[Page]:
-    """Fails its test on a complaint, or on requests to more than one host. `page.clock` can move its time."""
+def page(browser: Browser, forgiven: list[str]) -> Iterator[Page]:
+    """Fails its test on a console error, a dialog, or requests to more than one host. `page.clock` can move its time."""
     context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
-    page, hosts = context.new_page(), set()
+    page, hosts, complaints = context.new_page(), set(), []
     page.clock.install()
     page.on("console", lambda it: complaints.append(it.text) if it.type in ("error", "warning") else None)
     page.on("pageerror", lambda it: complaints.append(str(it)))
@@ -44,5 +44,6 @@ def page(browser: Browser, complaints: list[str]) -> Iterator[Page]:
     page.on("request", lambda it: hosts.add(urlsplit(it.url).netloc.rpartition("@")[2]))
     yield page
     context.close()
-    assert complaints == [], complaints
+    unexpected = [it for it in complaints if not any(words in it for words in forgiven)]
+    assert not unexpected, unexpected
     assert len(hosts) == 1, hosts

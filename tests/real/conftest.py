@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 
 import pytest
-from chromium import browser, complaints, page  # noqa: F401
+from chromium import browser, forgiven, page  # noqa: F401
 from namespace import loopback_only
 
 

@@ -167,8 +167,3 @@ def costs(page: Page, table: str, part: str = "tbody") -> dict[str, tuple[int, i
     }"""
     rows = page.locator(f'.table[aria-label="{table}"]').evaluate(read, part)
     return {name: (int(size), int(requests)) for name, size, requests in rows}
-
-
-def forgive(complaints: list[str], words: str) -> None:
-    """Chromium reports each failed request on its console."""
-    complaints[:] = [it for it in complaints if words not in it]

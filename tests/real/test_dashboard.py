@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 import pytest
 import requests
-from dashboard import PHONE, Site, costs, forgive, refresh_until, settle, visit
+from dashboard import PHONE, Site, costs, refresh_until, settle, visit
 from harness import BINARY
 from playwright.sync_api import Locator, Page, expect
 
@@ -114,7 +114,7 @@ def test_the_keyboard_alone_reads_the_chart_copies_advice_and_opens_a_feed(page:
     assert page.evaluate("() => navigator.clipboard.readText()") == page.locator("#advice pre").first.text_content()
 
 
-def test_titles_addresses_agents_and_links_stay_text(page: Page, tmp_path: Path, complaints: list[str]) -> None:
+def test_titles_addresses_agents_and_links_stay_text(page: Page, tmp_path: Path, forgiven: list[str]) -> None:
     def assert_is_text() -> None:
         settle(page)
         expect(page.locator("main :is(img, script, b, [onclick], [onerror])")).to_have_count(0)
@@ -138,7 +138,7 @@ def test_titles_addresses_agents_and_links_stay_text(page: Page, tmp_path: Path,
             page.goto(f"{site.dashboard}?{urlencode({parameter: MARKUP})}")
             expect(page.locator("main")).to_contain_text("<script>alert(2)</script>")
             assert_is_text()
-    forgive(complaints, "Failed to load resource")
+    forgiven.append("Failed to load resource")
 
 
 def test_selected_text_outlasts_a_refresh_and_is_marked(page: Page, tmp_path: Path) -> None:

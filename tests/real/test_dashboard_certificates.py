@@ -4,7 +4,7 @@ import re
 import time
 from pathlib import Path
 
-from dashboard import BLOG, PHONE, SHOP, Site, forgive, refresh_until, settle, visit
+from dashboard import BLOG, PHONE, SHOP, Site, refresh_until, settle, visit
 from harness import Clock
 from pebble import DAY, free_ports, pebble, self_signed
 from playwright.sync_api import Page, expect
@@ -12,9 +12,7 @@ from playwright.sync_api import Page, expect
 TLS = '[tls]\nlisten = "127.0.0.1:0"\nredirect = false\n'
 
 
-def test_a_certificate_goes_from_valid_to_expiring_to_expired(
-    page: Page, tmp_path: Path, complaints: list[str]
-) -> None:
+def test_a_certificate_goes_from_valid_to_expiring_to_expired(page: Page, tmp_path: Path, forgiven: list[str]) -> None:
     self_signed(tmp_path / "key.pem", tmp_path / "chain.pem", f"DNS:{BLOG},DNS:*.{BLOG}")
     site = Site(tmp_path, top=f'{TLS}[[tls.certificate]]\nchain = "chain.pem"\nkey = "key.pem"')
     clock = Clock(site.proxy)
@@ -33,12 +31,10 @@ def test_a_certificate_goes_from_valid_to_expiring_to_expired(
         expect(page.locator("#host")).to_contain_text("Its certificate expired")
         expect(page.locator("#host")).to_contain_text("By replacing its file")
     # The host has no feed.
-    forgive(complaints, "status of 404")
+    forgiven.append("status of 404")
 
 
-def test_a_failed_order_comes_first_with_the_authoritys_reason(
-    page: Page, tmp_path: Path, complaints: list[str]
-) -> None:
+def test_a_failed_order_comes_first_with_the_authoritys_reason(page: Page, tmp_path: Path, forgiven: list[str]) -> None:
     # The authority looks for the proof at ports where nothing listens.
     with (
         pebble(tmp_path, *free_ports(2)) as ca,
@@ -53,7 +49,7 @@ def test_a_failed_order_comes_first_with_the_authoritys_reason(
         check.get_by_role("link", name=BLOG).click()
         expect(page.locator("#host")).to_contain_text("connection refused")
     # The host has no feed.
-    forgive(complaints, "status of 404")
+    forgiven.append("status of 404")
 
 
 def test_ten_thousand_certificates_are_searched_sorted_and_paged(page: Page, tmp_path: Path) -> None:

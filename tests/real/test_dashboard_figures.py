@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
-from dashboard import BLOG, SHOP, Exchange, Site, cost, costs, figure, forgive, headline, refresh_until, settle, visit
+from dashboard import BLOG, SHOP, Exchange, Site, cost, costs, figure, headline, refresh_until, settle, visit
 from harness import Clock
 from pebble import until
 from playwright.sync_api import Locator, Page, expect
@@ -158,8 +158,8 @@ def test_a_hosts_page_has_its_own_figures_and_nothing_of_another_host(page: Page
     expect(page.locator("html")).to_have_css("background-color", "rgb(255, 255, 255)")
 
 
-def test_a_host_without_feeds_says_so(page: Page, site: Site, complaints: list[str]) -> None:
+def test_a_host_without_feeds_says_so(page: Page, site: Site, forgiven: list[str]) -> None:
     visit(page, f"{site.dashboard}?host=log.example")
     expect(page.locator("#host")).to_contain_text("No feed of this host has been seen")
     expect(page.get_by_role("alert")).to_have_count(0)
-    forgive(complaints, "status of 404")
+    forgiven.append("status of 404")

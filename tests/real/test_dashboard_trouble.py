@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import requests
-from dashboard import BLOG, REFRESH_MS, Site, cost, forgive, headline, refresh_until, settle, visit
+from dashboard import BLOG, REFRESH_MS, Site, cost, headline, refresh_until, settle, visit
 from harness import Clock
 from pebble import free_ports
 from playwright.sync_api import Page, expect
@@ -26,7 +26,7 @@ def site(tmp_path: Path) -> Iterator[Site]:
 
 
 def test_an_origin_that_never_answered_comes_first_until_it_is_removed(
-    page: Page, site: Site, complaints: list[str]
+    page: Page, site: Site, forgiven: list[str]
 ) -> None:
     dead = f"http://127.0.0.1:{free_ports(1)[0]}"
     site.proxy.write_config(f'[[upstream]]\nurl = "{dead}"\nhosts = ["new.example"]\n')
@@ -37,6 +37,7 @@ def test_an_origin_that_never_answered_comes_first_until_it_is_removed(
     page.reload()
     origins = page.locator("#origins")
     expect(origins).to_contain_text(re.compile(f"{dead}.*refused.*new.example", re.IGNORECASE))
+    expect(origins).to_contain_text("1 origin in trouble, 1 down")
     expect(origins).to_be_in_viewport(ratio=1)
     expect(page.get_by_text(ALL_WELL)).to_have_count(0)
 
@@ -48,7 +49,7 @@ def test_an_origin_that_never_answered_comes_first_until_it_is_removed(
     site.proxy.write_config()
     site.reload()
     refresh_until(page, page.get_by_text(ALL_WELL))
-    forgive(complaints, "status of 404")
+    forgiven.append("status of 404")
 
 
 def test_a_feeds_page_says_what_its_readers_really_get(page: Page, tmp_path: Path) -> None:
@@ -101,7 +102,7 @@ def test_a_failing_store_shows(page: Page, site: Site, tmp_path: Path) -> None:
 
 @pytest.mark.parametrize(("route", "checks"), [("origins", 1), ("certificates", 1), ("status", 2)])
 def test_a_check_that_fails_takes_back_its_good_news(
-    page: Page, site: Site, complaints: list[str], route: str, checks: int
+    page: Page, site: Site, forgiven: list[str], route: str, checks: int
 ) -> None:
     visit(page, site.dashboard)
     good_news = page.locator("#alarm .fine").filter(visible=True)
@@ -109,7 +110,7 @@ def test_a_check_that_fails_takes_back_its_good_news(
     page.route(f"**/api/{route}", lambda it: it.fulfill(status=503, json={"error": "the disk doesn't answer"}))
     refresh_until(page, page.locator("#alarm").get_by_text("Cannot check this: the disk doesn't answer"))
     expect(good_news).to_have_count(4 - checks)
-    forgive(complaints, "status of 503")
+    forgiven.append("status of 503")
 
 
 def test_one_route_that_hangs_marks_its_own_figures_as_old(page: Page, site: Site) -> None:
@@ -122,11 +123,13 @@ def test_a_hung_proxy_shows_within_seconds_and_so_does_its_recovery(page: Page, 
     site.get()
     visit(page, site.dashboard)
     banner, old = page.locator("#silence"), page.get_by_text("Old figures").filter(visible=True)
+    page.clock.pause_at(page.evaluate("() => Date.now() / 1000 + 20"))
+    expect(banner).to_be_hidden()
+    expect(old).to_have_count(0)
     with site.hung():
-        page.clock.pause_at(page.evaluate("() => Date.now() / 1000 + 1"))
         page.clock.run_for(3000)
         # An answer that was on its way when the proxy stopped can start the count again.
-        page.wait_for_timeout(200)
+        page.wait_for_timeout(500)
         page.clock.run_for(5000)
         expect(banner).to_contain_text("deltafeed does not answer")
         expect(banner).to_be_in_viewport()
@@ -139,7 +142,7 @@ def test_a_hung_proxy_shows_within_seconds_and_so_does_its_recovery(page: Page, 
     expect(page.get_by_text(ALL_WELL)).to_be_visible()
 
 
-def test_a_stopped_proxy_shows_and_so_does_its_restart(page: Page, site: Site, complaints: list[str]) -> None:
+def test_a_stopped_proxy_shows_and_so_does_its_restart(page: Page, site: Site) -> None:
     visit(page, site.dashboard)
     site.proxy.kill()
     expect(page.locator("#silence")).to_contain_text("deltafeed does not answer")
@@ -150,7 +153,6 @@ def test_a_stopped_proxy_shows_and_so_does_its_restart(page: Page, site: Site, c
     site.proxy.start()
     expect(page.get_by_role("alert")).to_have_count(0)
     expect(page.locator("#traffic .figures")).to_be_visible()
-    forgive(complaints, "net::ERR_")
 
 
 def test_a_fresh_install_shows_where_it_listens_and_a_line_that_works(page: Page, site: Site) -> None:
@@ -188,7 +190,7 @@ def answer_prompts(page: Page, passwords: list[str], urls: str) -> None:
 
 
 def test_a_wrong_or_missing_token_gets_a_page_and_a_program_gets_json(
-    page: Page, tmp_path: Path, complaints: list[str]
+    page: Page, tmp_path: Path, forgiven: list[str]
 ) -> None:
     passwords: list[str] = []
     answer_prompts(page, passwords, "*/")
@@ -201,7 +203,7 @@ def test_a_wrong_or_missing_token_gets_a_page_and_a_program_gets_json(
             passwords.append(password)
             page.get_by_role("link", name="Sign in").click()
         expect(page.get_by_text(ALL_WELL)).to_be_visible()
-        forgive(complaints, "status of 401")
+        forgiven.append("status of 401")
 
         for path, accept in [("", "*/*"), ("api/summary", "text/html, */*"), ("metrics", "text/html, */*")]:
             refused = requests.get(site.dashboard + path, headers={"Accept": accept})
@@ -216,7 +218,7 @@ def test_a_name_that_needs_a_token_gets_a_page_too(site: Site) -> None:
     assert "admin.example" not in refused.text
 
 
-def test_a_token_in_the_link_works_until_it_is_changed(page: Page, tmp_path: Path, complaints: list[str]) -> None:
+def test_a_token_in_the_link_works_until_it_is_changed(page: Page, tmp_path: Path, forgiven: list[str]) -> None:
     with Site(tmp_path, admin=f'token = "{TOKEN}"') as site:
         site.get()
         visit(page, site.dashboard.replace("//", f"//me:{TOKEN}@"))
@@ -227,4 +229,4 @@ def test_a_token_in_the_link_works_until_it_is_changed(page: Page, tmp_path: Pat
         site.proxy.config.write_text(site.proxy.config.read_text().replace(TOKEN, TOKEN[::-1]))
         site.reload()
         refresh_until(page, page.locator("#origins").get_by_text("the admin token was refused"))
-        forgive(complaints, "status of 401")
+        forgiven.append("status of 401")

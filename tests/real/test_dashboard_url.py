@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pytest
 import requests
-from dashboard import BLOG, PHONE, REFRESH_MS, Site, cost, costs, forgive, headline, settle, visit
+from dashboard import BLOG, PHONE, REFRESH_MS, Site, cost, costs, headline, settle, visit
 from harness import Clock
 from playwright.sync_api import Page, Route, expect
 
@@ -74,7 +74,7 @@ def test_back_forward_a_reload_and_a_pasted_link_show_the_same(page: Page, site:
 def test_back_from_another_page_shows_an_hours_figures_under_hour(page: Page, site: Site) -> None:
     visit(page, site.dashboard)
     page.get_by_label("Hour", exact=True).check()
-    page.goto(f"{site.dashboard}icon.svg")
+    page.goto("about:blank")
     page.go_back()
     settle(page)
     expect(page.get_by_label("Hour", exact=True)).to_be_checked()
@@ -154,17 +154,17 @@ def test_paging_and_a_refresh_keep_the_focus(page: Page, site: Site) -> None:
     expect(page.locator("#feeds")).to_contain_text("No feed has “no such thing”")
 
 
-def test_a_mangled_link_shows_what_it_can_and_names_the_rest(page: Page, site: Site, complaints: list[str]) -> None:
+def test_a_mangled_link_shows_what_it_can_and_names_the_rest(page: Page, site: Site, forgiven: list[str]) -> None:
     visit(page, f"{site.dashboard}?page=99&sort=constructor&order=up&hosts_page=-1")
     expect(page.locator("#feeds")).to_contain_text("21 to 24 of 24 feeds")
     expect(page.locator("#hosts")).to_contain_text("1 to 10 of 24 hosts")
     visit(page, f"{site.dashboard}?period=soon")
     expect(page.locator("#period :checked")).to_have_count(0)
     expect(page.locator("#traffic").get_by_role("alert")).to_contain_text('`period` is "soon"')
-    forgive(complaints, "status of 400")
+    forgiven.append("status of 400")
 
 
-def test_a_link_to_a_feed_opens_it_or_shows_the_error(page: Page, site: Site, complaints: list[str]) -> None:
+def test_a_link_to_a_feed_opens_it_or_shows_the_error(page: Page, site: Site, forgiven: list[str]) -> None:
     feed = requests.get(f"{site.dashboard}api/feeds").json()["feeds"][0]
     page.goto(f"{site.dashboard}#feed/{feed['id']}")
     expect(page.get_by_role("heading", level=1)).to_have_text(feed["title"])
@@ -172,4 +172,4 @@ def test_a_link_to_a_feed_opens_it_or_shows_the_error(page: Page, site: Site, co
     expect(page.get_by_role("alert")).to_contain_text("no feed has this id")
     page.get_by_role("link", name="All feeds").click()
     expect(page.locator("#feeds")).to_be_focused()
-    forgive(complaints, "status of 404")
+    forgiven.append("status of 404")

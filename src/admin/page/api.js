@@ -31,7 +31,7 @@
  *   obeys_410: number | null, obeys_429: number | null, monthly_cost: number | null}} Reader
  * @typedef {Span & {readers: Reader[], sum: Cost, other: (Cost & {meaning: string}) | null}} Readers
  * @typedef {{origin: string, feeds: number, in_trouble: number, since: number, examples: Feed[], cause: string,
- *   hosts: string[], hosts_in_trouble: number}} Origin
+ *   hosts: string[], hosts_in_trouble: number, down: boolean}} Origin
  * @typedef {{host: string, source: string, state: string, issuer: string | null, not_after: number | null,
  *   renewal: number | null, failures: number | null, error: string | null, next_attempt: number | null}} Certificate
  * @typedef {{version: string, started: number, listen: string[], upstreams: number,

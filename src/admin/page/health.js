@@ -52,7 +52,9 @@ export function originsCheck({ origins }) {
   const pager = originListing.pager(origins.length);
   if (!origins.length) return fine("No origin is in trouble", "by their latest answers");
   const shown = originListing.pageOf(origins, () => null);
-  const headline = html("h3", { class: "bad" }, `${plural(origins.length, "origin")} in trouble`);
+  const down = origins.filter((origin) => origin.down).length;
+  const extent = `${plural(origins.length, "origin")} in trouble, ${down ? count(down) : "none"} down`;
+  const headline = html("h3", { class: "bad" }, extent);
   return html("div", { class: "stack" }, headline, ...shown.map(originProblem), pager);
 }
 

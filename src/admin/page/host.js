@@ -63,6 +63,10 @@ export function hostView(host) {
  */
 export function hostTrouble(origins, host) {
   const origin = origins.find((it) => it.hosts.includes(host) || it.examples.some((feed) => feed.host === host));
-  const text = origin && `The server behind this host has been in trouble since ${moment(origin.since)}.`;
-  return text ? trouble(text) : html("div");
+  if (!origin) return html("div");
+  // Unless the origin is down, `since` may be the time of another host's failure.
+  const since = moment(origin.since);
+  return trouble(
+    origin.down ? `The server behind this host has been in trouble since ${since}.` : "A feed of this host fails.",
+  );
 }
