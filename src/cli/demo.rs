@@ -49,7 +49,7 @@ pub fn run(args: &Args) -> Result<(), CommandError> {
             outcome = demo.play(&proxy, args.seconds, &mut totals, say) => outcome,
             () = signals.next() => Ok(()),
         };
-        signals.stop(proxy).await;
+        signals.stop(proxy.stop()).await;
         outcome?;
         say(totals.summary())?;
         say("For your own site: deltafeed serve --upstream http://127.0.0.1:9000")

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use futures_util::FutureExt;
 use tokio::signal::unix::SignalKind;
 use tracing::level_filters::LevelFilter;
 
@@ -13,6 +14,7 @@ use crate::config::{Config, Listen, Storage, listen_address};
 use crate::logging;
 use crate::runtime::clock::Clock;
 use crate::runtime::threads;
+use crate::server::restart::{self, PortOffer, Service};
 use crate::server::{self, Mode, Role, Running, system};
 
 #[derive(clap::Args)]
@@ -38,31 +40,78 @@ pub fn run(args: &Args) -> Result<(), CommandError> {
     let config = configure(args)?;
     logging::start_log(LevelFilter::INFO);
     warn_of(&config);
-    let inherited =
+    let mut inherited =
         system::inherited_sockets().map_err(CommandError::because("cannot use a socket that was handed over"))?;
+    let is_activated = !inherited.is_empty();
+    let service = service(args, &config, is_activated);
     system::raise_file_limit(config.limits.connections);
     let mut shared = tokio::runtime::Builder::new_multi_thread();
     shared.on_thread_start(threads::lower_priority);
     super::run_on(shared, async {
         let mut signals = StopSignals::catch()?;
         let (mut hangup, mut usr1) = (catch(SignalKind::hangup())?, catch(SignalKind::user_defined1())?);
+        let (predecessors, taken) = restart::take_ports(&config, &service).await.map_err(CommandError::work)?;
+        inherited.extend(taken);
         let proxy = server::start_as(Mode::Live, config, Clock::System, inherited).await.map_err(CommandError::work)?;
+        // An operator who has given up on a slow start keeps the process that was serving.
+        if !predecessors.is_empty() && signals.next().now_or_never().is_some() {
+            signals.stop(proxy.stop_for_successor()).await;
+            return Ok(());
+        }
+        let mut offer = PortOffer::open(&proxy, service);
+        predecessors.relieve().await;
         proxy.addresses(Role::Admin).for_each(|address| tracing::info!("dashboard at http://{address}/"));
         proxy.addresses(Role::Secure).for_each(|address| tracing::info!("listening on https://{address}"));
         proxy.addresses(Role::Plain).for_each(|address| tracing::info!("listening on http://{address}"));
         system::notify("READY=1");
-        loop {
+        let reason = loop {
             tokio::select! {
-                () = signals.next() => break,
+                // Sockets that were activated stay open without us, and whoever presses Ctrl-C plans no restart.
+                () = signals.next() => break Stop::Signal { lingers: !signals.was_interrupt && !is_activated },
+                successor = offer.taken() => break Stop::Successor(successor),
                 _ = hangup.recv() => reload(args, &proxy).await,
                 _ = usr1.recv() => proxy.reopen_log().await,
             }
-        }
+        };
         tracing::info!("stopping");
         system::notify("STOPPING=1");
-        signals.stop(proxy).await;
+        signals.stop(stop(proxy, offer, reason)).await;
         Ok(())
     })
+}
+
+enum Stop {
+    Signal {
+        lingers: bool,
+    },
+    /// This process has taken the ports over.
+    Successor(String),
+}
+
+async fn stop(mut proxy: Running, mut offer: PortOffer, reason: Stop) {
+    let successor = match reason {
+        Stop::Successor(successor) => Some(successor),
+        Stop::Signal { lingers: false } => None,
+        Stop::Signal { lingers: true } => tokio::select! {
+            successor = offer.taken() => Some(successor),
+            () = proxy.linger() => None,
+        },
+    };
+    offer.withdraw().await;
+    let Some(successor) = successor else { return proxy.stop().await };
+    tracing::info!("{successor} has taken the ports over; finishing the responses under way");
+    proxy.stop_for_successor().await;
+}
+
+/// Someone who tries the configuration on another port with `--listen` doesn't mean to replace the running proxy.
+fn service(args: &Args, config: &Config, is_activated: bool) -> Service {
+    let upstream = args.upstream.iter().map(|url| format!(" and --upstream {url}"));
+    let port = args.listen.first().map(|address| format!(" and --listen on port {}", address.port()));
+    Service {
+        file: if args.upstream.is_some() { config.store.path.clone() } else { args.config.clone() },
+        options: upstream.chain(port).collect(),
+        is_managed: is_activated || system::notify_socket().is_some(),
+    }
 }
 
 /// A reload reopens the access log, even if the configuration is refused.

@@ -3,7 +3,6 @@
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::failure::CommandError;
-use crate::server::Running;
 
 /// A signal is caught from this call on, so make it before saying that we are ready.
 pub fn catch(kind: SignalKind) -> Result<Signal, CommandError> {
@@ -13,25 +12,35 @@ pub fn catch(kind: SignalKind) -> Result<Signal, CommandError> {
 pub struct StopSignals {
     interrupt: Signal,
     terminate: Signal,
+    received: u32,
+    /// Whether the latest was SIGINT.
+    pub was_interrupt: bool,
 }
 
 impl StopSignals {
     pub fn catch() -> Result<Self, CommandError> {
-        Ok(Self { interrupt: catch(SignalKind::interrupt())?, terminate: catch(SignalKind::terminate())? })
+        let (interrupt, terminate) = (catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?);
+        Ok(Self { interrupt, terminate, received: 0, was_interrupt: false })
     }
 
     pub async fn next(&mut self) {
-        tokio::select! {
-            _ = self.interrupt.recv() => {}
-            _ = self.terminate.recv() => {}
-        }
+        self.was_interrupt = tokio::select! {
+            _ = self.interrupt.recv() => true,
+            _ = self.terminate.recv() => false,
+        };
+        self.received += 1;
     }
 
-    /// Stops the proxy gracefully, unless another signal comes first.
-    pub async fn stop(mut self, proxy: Running) {
+    /// Waits for a graceful stop, unless the operator signals for the second time.
+    pub async fn stop(mut self, stopping: impl Future<Output = ()>) {
+        let second = async {
+            while self.received < 2 {
+                self.next().await;
+            }
+        };
         tokio::select! {
-            () = proxy.stop() => {}
-            () = self.next() => tracing::warn!("stopping at once; open connections are cut"),
+            () = stopping => {}
+            () = second => tracing::warn!("stopping at once; open connections are cut"),
         }
     }
 }

@@ -3,8 +3,12 @@
 use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use http::HeaderValue;
+use http::header::CONNECTION;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -12,6 +16,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::ServerState;
+use super::connection::GRACE;
 use super::tcp::LazyStream;
 use crate::admin;
 
@@ -23,11 +28,17 @@ const BUFFER: usize = 32 << 10;
 /// A connection takes requests for this long, and has as long again for its last response, even if nobody reads that.
 const LIFETIME: Duration = Duration::from_secs(60);
 
-pub async fn serve(stream: LazyStream, state: Arc<ServerState>, mut stopping: watch::Receiver<()>) {
+pub async fn serve(stream: LazyStream, state: Arc<ServerState>, mut stopping: watch::Receiver<Option<Duration>>) {
     let Ok(stream) = stream.into_stream() else { return };
     let state = &*state;
-    let service =
-        service_fn(move |request| async move { Ok::<_, Infallible>(admin::handle(state.for_admin(), request).await) });
+    let is_last = &AtomicBool::new(false);
+    let service = service_fn(move |request| async move {
+        let mut response = admin::handle(state.for_admin(), request).await;
+        if is_last.load(Relaxed) {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        Ok::<_, Infallible>(response)
+    });
     let mut connection = pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())
@@ -41,6 +52,11 @@ pub async fn serve(stream: LazyStream, state: Arc<ServerState>, mut stopping: wa
         _ = &mut connection => return,
         _ = stopping.changed() => {}
         () = sleep(LIFETIME) => {}
+    }
+    is_last.store(true, Relaxed);
+    // A request may be on its way.
+    if state.is_restarting() && timeout(GRACE, &mut connection).await.is_ok() {
+        return;
     }
     connection.as_mut().graceful_shutdown();
     let _ = timeout(LIFETIME, connection).await;

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use tokio_rustls::LazyConfigAcceptor;
 
 use super::coalesce::ClosingTogether;
-use super::limiter::Permit;
+use super::limiter::{Generation, Permit};
 use super::socket::{ClientSocket, RequestState};
 use super::tcp::LazyStream;
 use super::{ServerState, http1, http2, proxy_protocol};
@@ -30,17 +30,19 @@ const TOO_MANY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 10\r\
 #[derive(Clone, Copy)]
 pub struct ConnParams {
     pub peer: Peer,
+    pub generation: Generation,
     pub timeout: Duration,
     pub send_timeout: Duration,
     pub header_size: usize,
 }
 
 /// Every path but plain HTTP/1 is boxed, so that the task of an idle connection stays small.
-pub async fn serve(mut stream: LazyStream, peer: Peer, state: Arc<ServerState>) {
+pub async fn serve(mut stream: LazyStream, peer: Peer, generation: Generation, state: Arc<ServerState>) {
     let (mut params, limit, is_balancer) = {
         let config = state.app.config();
         let params = ConnParams {
             peer,
+            generation,
             timeout: config.reader_timeout,
             send_timeout: config.send_timeout,
             header_size: config.limits.header_size,
@@ -99,7 +101,7 @@ pub async fn with_timeout<T>(handshake: impl Future<Output = T>, params: ConnPar
     tokio::select! {
         biased;
         done = &mut handshake => return done.ok(),
-        () = state.limiter.close_requested() => state.limiter.evict_another(),
+        () = state.limiter.close_requested(params.generation) => state.limiter.evict_another(),
     }
     timeout(GRACE, handshake).await.ok()?.ok()
 }

@@ -67,7 +67,8 @@ where
         .max_header_size(params.header_size)
         .max_buf_size(BUFFER.max(params.header_size));
     let mut stream = MeteredStream::new(AbortWatch::new(stream, current, &state.clock), meter);
-    let (mut close_requested, mut idle_timer) = (pin!(state.limiter.close_requested().fuse()), IdleTimer::default());
+    let (mut close_requested, mut idle_timer) =
+        (pin!(state.limiter.close_requested(params.generation).fuse()), IdleTimer::default());
     let ended = loop {
         let mut connection = Box::new(builder.serve_connection(TokioIo::new(stream), service).with_upgrades());
         let event = poll_fn(|cx| {
@@ -118,8 +119,9 @@ async fn drain<C: Future + Unpin>(
     state: &ServerState,
 ) -> C::Output {
     let is_new = current.requests.load(Relaxed) == 0;
-    if is_new {
-        // Its request is on the way, and clients retry only on a connection that they have used before.
+    // A new connection's request is on the way, and clients retry only on a connection that they have used before.
+    // Some don't even there, so a restart also lets a busy connection end with `Connection: close`.
+    if is_new || state.is_restarting() {
         state.limiter.evict_another();
         current.is_last.store(true, Relaxed);
         if let Ok(ended) = timeout(GRACE, &mut *connection).await {

@@ -42,8 +42,8 @@ where
     };
     let counters = Arc::new(StreamCounters::default());
     let mut watchdog = Watchdog::new(&counters, params.timeout, params.send_timeout);
-    let mut close_requested = pin!(state.limiter.close_requested());
-    let mut is_closing = false;
+    let mut close_requested = pin!(state.limiter.close_requested(params.generation));
+    let (mut is_asked_to_close, mut is_closing) = (false, false);
     loop {
         let idle_limit = tokio::select! {
             biased;
@@ -53,7 +53,10 @@ where
                     let stream = StreamGuard::open(&counters, &state.app);
                     let exchange = exchange::run(request, respond, stream, params.peer, Arc::clone(state));
                     tokio::spawn(log_panic("an HTTP/2 stream", exchange));
-                    continue;
+                    if is_closing || !is_asked_to_close {
+                        continue;
+                    }
+                    GRACE
                 }
                 Some(Err(error)) => return tracing::debug!(?error, "a connection ended early"),
                 None => return,
@@ -61,11 +64,17 @@ where
             timeout = poll_fn(|cx| watchdog.poll(cx)) => match timeout {
                 Timeout::Slow => return tracing::debug!("a client reads too slowly"),
                 Timeout::Idle if is_closing => return,
+                Timeout::Idle if is_asked_to_close => GOAWAY_WAIT,
                 Timeout::Idle => GRACE,
             },
-            () = &mut close_requested, if !is_closing => {
+            () = &mut close_requested, if !is_closing && !is_asked_to_close => {
+                is_asked_to_close = true;
                 if counters.is_between_requests() {
                     GOAWAY_WAIT
+                } else if current.requests.load(Relaxed) == 0 && state.is_restarting() {
+                    // A client that sees GOAWAY before it has sent its first request may not try again.
+                    watchdog.allow_idle(GRACE);
+                    continue;
                 } else {
                     state.limiter.evict_another();
                     GRACE

@@ -1,7 +1,7 @@
 //! The limit on readers' connections. At the limit, a new connection evicts an idle one.
 
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -13,6 +13,14 @@ use crate::core::time::{MINUTE, Time};
 const MAX_QUEUED: usize = 256;
 const MAX_WAIT: Duration = Duration::from_millis(500);
 
+/// When a connection was accepted. A server that is stopping closes the usual ones first.
+#[derive(Clone, Copy)]
+pub enum Generation {
+    Usual = 1,
+    /// After stopping had begun.
+    Late = 2,
+}
+
 #[derive(Default)]
 pub struct ConnectionLimiter {
     open: AtomicUsize,
@@ -20,7 +28,8 @@ pub struct ConnectionLimiter {
     queued: AtomicUsize,
     /// Those of the queued connections that still wait for a permit.
     waiting: AtomicUsize,
-    is_closing: AtomicBool,
+    /// The latest generation that is to close, or 0.
+    closing: AtomicU8,
     /// Wakes the oldest connection that has not been asked to close.
     evict: Notify,
     released: Notify,
@@ -83,10 +92,10 @@ impl ConnectionLimiter {
     }
 
     /// Returns when the calling connection is to close gracefully, because of an eviction or a shutdown.
-    pub async fn close_requested(&self) {
+    pub async fn close_requested(&self, generation: Generation) {
         loop {
             let evicted = self.evict.notified();
-            if self.is_closing.load(SeqCst) {
+            if self.closing.load(SeqCst) >= generation as u8 {
                 return;
             }
             evicted.await;
@@ -103,8 +112,8 @@ impl ConnectionLimiter {
         }
     }
 
-    pub fn close(&self) {
-        self.is_closing.store(true, SeqCst);
+    pub fn close(&self, generation: Generation) {
+        self.closing.fetch_max(generation as u8, SeqCst);
         self.evict.notify_waiters();
     }
 
@@ -127,7 +136,7 @@ impl ConnectionLimiter {
     }
 
     pub fn is_closing(&self) -> bool {
-        self.is_closing.load(SeqCst)
+        self.closing.load(SeqCst) > 0
     }
 
     fn has_waiters(&self) -> bool {

@@ -13,37 +13,39 @@ mod http1;
 mod http2;
 mod idle;
 mod limiter;
+mod listeners;
 mod meter;
 mod ports;
 mod proxy_protocol;
+pub mod restart;
 mod socket;
 mod state;
+mod stop;
 mod streams;
 pub mod system;
 mod tcp;
 
 use std::io;
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use tokio::runtime::Handle;
-use tokio::sync::{Semaphore, mpsc, oneshot, watch};
-use tokio::task::{JoinHandle, JoinSet};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
 
 use crate::admin::ListenUrl;
 use crate::app::{App, SetupError};
 use crate::config::Config;
 use crate::net::open_files::FileShares;
 use crate::net::tls::{self, CertificateError, Certificates};
-use crate::proxy::Peer;
 use crate::runtime::clock::Clock;
 use crate::runtime::task::TaskError;
 use crate::runtime::threads::{self, ConnectionThreads};
-use accept::accept;
-use ports::Port;
-pub use ports::Role;
+use limiter::Generation;
+use listeners::{Accepting, Listeners};
+pub use ports::{Inherited, Role};
 use state::{Https, ServerState};
 
 #[derive(Debug, thiserror::Error)]
@@ -52,6 +54,10 @@ pub enum StartError {
     Setup(#[from] SetupError),
     #[error("cannot listen on {address}: {cause}")]
     Listen { address: SocketAddr, cause: io::Error },
+    #[error("cannot listen on {address}: it is already in use by another deltafeed ({holder}), {reason}")]
+    Held { address: SocketAddr, holder: String, reason: String },
+    #[error("cannot take connections: {0}")]
+    Accept(io::Error),
     #[error(transparent)]
     Certificate(#[from] CertificateError),
     #[error("cannot use a socket that was handed over: {0}")]
@@ -79,11 +85,11 @@ pub struct Running {
     address: SocketAddr,
     tls_address: Option<SocketAddr>,
     admin_address: Option<SocketAddr>,
-    bound: Vec<(Role, SocketAddr)>,
     state: Arc<ServerState>,
-    /// Closing this channel stops the listeners and their connections.
-    serving: watch::Sender<()>,
-    accepting: Vec<JoinHandle<()>>,
+    listeners: Listeners,
+    accepting: Accepting,
+    /// The connections from before [`Running::linger`], and when that began.
+    draining: Option<(Accepting, Instant)>,
     background: JoinSet<()>,
     tick_requests: mpsc::UnboundedSender<background::TickRequest>,
     /// Dropping this ends the threads.
@@ -102,7 +108,7 @@ pub async fn start_as(
     mode: Mode,
     config: Config,
     clock: Clock,
-    sockets: Vec<TcpListener>,
+    sockets: Vec<Inherited>,
 ) -> Result<Running, StartError> {
     let sources = config.tls.as_ref().map(tls::check).transpose()?;
     let certificates = sources.map(|sources| Certificates::new(sources, clock.clone()));
@@ -124,42 +130,28 @@ pub async fn start_as(
     let https =
         certificates.zip(tls_address).map(|(certificates, address)| Https { certificates, port: address.port() });
     let shares = FileShares::of_this_process();
-    let client_sockets = Arc::new(Semaphore::new(shares.accepted));
     let public = ports.iter().filter(|port| port.role != Role::Admin);
     let listening =
         public.map(|port| ListenUrl { is_secure: port.role == Role::Secure, address: port.address }).collect();
-    let state =
-        Arc::new(ServerState { app, clock, limiter: <_>::default(), capacity: shares.connections, https, listening });
+    let (limiter, phase) = <_>::default();
+    let state = Arc::new(ServerState { app, clock, limiter, phase, capacity: shares.connections, https, listening });
+    #[cfg(target_os = "linux")]
+    for port in ports.iter().filter(|port| port.role != Role::Admin && mode != Mode::Replay) {
+        system::defer_accept(&port.listener);
+    }
+    let listeners = Listeners::new(ports, threads.runtimes.clone(), shares.accepted);
+    let accepting = listeners.start(&state, Generation::Usual).map_err(StartError::Accept)?;
     let (mut background, (tick_requests, requested)) = (JoinSet::new(), mpsc::unbounded_channel());
     background.spawn(background::run(Arc::clone(&state), mode, requested));
-    let (serving, stopping) = watch::channel(());
-    let serve_port = |Port { role, listener, .. }| {
-        let (shared, state, stopping) = (Arc::clone(&state), Arc::clone(&state), stopping.clone());
-        if role == Role::Admin {
-            let (ending, runtimes) = (stopping.clone(), vec![Handle::current()]);
-            let serve = move |stream, _| admin::serve(stream, Arc::clone(&shared), ending.clone());
-            let sockets = Arc::new(Semaphore::new(admin::MAX_CONNECTIONS));
-            return tokio::spawn(accept(listener, sockets, state, stopping, runtimes, serve));
-        }
-        #[cfg(target_os = "linux")]
-        if mode != Mode::Replay {
-            system::defer_accept(&listener);
-        }
-        let secure = role == Role::Secure;
-        let serve = move |stream, address| connection::serve(stream, Peer { address, secure }, Arc::clone(&shared));
-        let sockets = Arc::clone(&client_sockets);
-        threads.runtimes[0].spawn(accept(listener, sockets, state, stopping, threads.runtimes.clone(), serve))
-    };
-    let bound = ports.iter().map(|port| (port.role, port.address)).collect();
-    let accepting = ports.into_iter().map(serve_port).collect();
+    let draining = None;
     Ok(Running {
         address,
         tls_address,
         admin_address,
-        bound,
         state,
-        serving,
+        listeners,
         accepting,
+        draining,
         background,
         tick_requests,
         threads,
@@ -168,7 +160,7 @@ pub async fn start_as(
 
 impl Running {
     pub fn addresses(&self, role: Role) -> impl Iterator<Item = SocketAddr> {
-        self.bound.iter().filter(move |(each, _)| *each == role).map(|(_, address)| *address)
+        self.listeners.ports.iter().filter(move |port| port.role == role).map(|port| port.address)
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -181,19 +173,6 @@ impl Running {
 
     pub fn admin_address(&self) -> Option<SocketAddr> {
         self.admin_address
-    }
-
-    /// Stops accepting, drains the open connections, and closes the store.
-    pub async fn stop(mut self) {
-        drop(self.serving);
-        for listener in self.accepting {
-            if let Err(error) = listener.await {
-                tracing::error!("a listener failed: {error}");
-            }
-        }
-        self.background.shutdown().await;
-        self.state.app.engine.cache.purges.flush().await;
-        self.state.app.close().await;
     }
 
     /// After an error, the old configuration stays in force.

@@ -1,4 +1,4 @@
-//! The listening sockets: those that we inherit by socket activation, and those that we bind.
+//! The listening sockets: those that we inherit, and those that we bind.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
@@ -8,7 +8,7 @@ use socket2::{Domain, SockRef, Socket, Type};
 use super::StartError;
 use crate::config::{Config, Listen, overlap};
 
-const BACKLOG: i32 = 4096;
+pub const BACKLOG: i32 = 4096;
 #[cfg(target_os = "linux")]
 const MAX_UNSENT: u32 = 128 << 10;
 
@@ -19,6 +19,14 @@ pub enum Role {
     Admin,
 }
 
+/// A socket that is listening already.
+pub enum Inherited {
+    /// It came by socket activation, and is used whatever its address.
+    Activated(TcpListener),
+    /// It came from the process before us, and is used if its address is still configured.
+    Taken(TcpListener),
+}
+
 pub struct Port {
     pub role: Role,
     pub address: SocketAddr,
@@ -27,7 +35,7 @@ pub struct Port {
 
 impl Port {
     /// Its address, and `0.0.0.0` too if it is a `[::]` that takes IPv4.
-    fn by_family(&self) -> impl Iterator<Item = SocketAddr> {
+    pub fn by_family(&self) -> impl Iterator<Item = SocketAddr> {
         let is_dual_stack = self.address.ip() == Ipv6Addr::UNSPECIFIED
             && SockRef::from(&self.listener).only_v6().is_ok_and(|only_v6| !only_v6);
         let ipv4 = is_dual_stack.then(|| (Ipv4Addr::UNSPECIFIED, self.address.port()).into());
@@ -35,14 +43,23 @@ impl Port {
     }
 }
 
-fn wanted(config: &Config) -> impl Iterator<Item = (Role, &Listen)> {
+pub fn wanted(config: &Config) -> impl Iterator<Item = (Role, &Listen)> {
     let tls = config.tls.as_ref().map(|tls| (Role::Secure, &tls.listen));
     let admin = config.admin.listen.as_ref().map(|listen| (Role::Admin, listen));
     std::iter::once((Role::Plain, &config.listen)).chain(tls).chain(admin)
 }
 
-pub fn open(config: &Config, inherited: Vec<TcpListener>) -> Result<Vec<Port>, StartError> {
-    let mut ports = assign(config, inherited)?;
+pub fn open(config: &Config, inherited: Vec<Inherited>) -> Result<Vec<Port>, StartError> {
+    let (mut activated, mut taken) = (Vec::new(), Vec::new());
+    for socket in inherited {
+        match socket {
+            Inherited::Activated(listener) => activated.push(listener),
+            Inherited::Taken(listener) => taken.push(listener),
+        }
+    }
+    let is_activated = !activated.is_empty();
+    let mut ports = assign(config, activated)?;
+    let replaced = reuse(config, taken, &mut ports).map_err(StartError::Inherited)?;
     for (role, listen) in wanted(config) {
         let given: Vec<_> = ports.iter().filter(|port| port.role == role).flat_map(Port::by_family).collect();
         // Sockets at other addresses than those listed stand in for the whole list.
@@ -51,10 +68,11 @@ pub fn open(config: &Config, inherited: Vec<TcpListener>) -> Result<Vec<Port>, S
         }
         for &address in listen.iter() {
             let has_ipv4 = given.iter().any(|given| given.is_ipv4() && given.port() == address.port());
-            if given.iter().any(|&given| overlap(address, given)) || (has_ipv4 && listen.is_dual_stack(address)) {
+            let is_dual_stack = listen.is_dual_stack(address);
+            if given.iter().any(|&given| overlap(address, given)) || (is_activated && is_dual_stack && has_ipv4) {
                 continue;
             }
-            match bind(address, listen.is_dual_stack(address)) {
+            match bind(address, is_dual_stack && !has_ipv4, &replaced) {
                 Ok((listener, address)) => ports.push(Port { role, address, listener }),
                 Err(cause) if is_ipv6_off(address, &cause) && listen.iter().any(SocketAddr::is_ipv4) => {
                     tracing::warn!("IPv6 is turned off on this machine, so {address} is left out: {cause}");
@@ -91,7 +109,29 @@ fn assign(config: &Config, inherited: Vec<TcpListener>) -> Result<Vec<Port>, Sta
     Ok(ports)
 }
 
-fn bind(address: SocketAddr, is_dual_stack: bool) -> io::Result<(TcpListener, SocketAddr)> {
+/// Adds the sockets that take nothing but what is configured to `ports`, and returns the others.
+fn reuse(config: &Config, taken: Vec<TcpListener>, ports: &mut Vec<Port>) -> io::Result<Vec<TcpListener>> {
+    let addresses = taken.iter().map(TcpListener::local_addr).collect::<io::Result<Vec<_>>>()?;
+    let mut replaced = Vec::new();
+    for (listener, &address) in taken.into_iter().zip(&addresses) {
+        let port = Port { role: Role::Plain, address, listener };
+        let fits = |listen: &Listen| {
+            let ipv4 = (Ipv4Addr::UNSPECIFIED, address.port()).into();
+            let has_ipv4 = addresses.contains(&ipv4) || port.by_family().any(|own| own == ipv4);
+            let lacks_ipv4 = listen.is_dual_stack(address) && !has_ipv4;
+            !lacks_ipv4 && port.by_family().all(|own| listen.by_family().any(|named| named == own))
+        };
+        match wanted(config).find(|(_, listen)| fits(listen)) {
+            Some((role, _)) => ports.push(Port { role, ..port }),
+            None => replaced.push(port.listener),
+        }
+    }
+    Ok(replaced)
+}
+
+/// The sockets that are `replaced` stay open in the process before us until we are serving. If one is in the way, as
+/// `127.0.0.1:80` is of `0.0.0.0:80`, `SO_REUSEPORT` is set for just this moment.
+fn bind(address: SocketAddr, is_dual_stack: bool, replaced: &[TcpListener]) -> io::Result<(TcpListener, SocketAddr)> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_nonblocking(true)?;
     // This lets a restart bind the same port at once.
@@ -99,8 +139,13 @@ fn bind(address: SocketAddr, is_dual_stack: bool) -> io::Result<(TcpListener, So
     if address.ip() == Ipv6Addr::UNSPECIFIED && !is_dual_stack {
         socket.set_only_v6(true)?;
     }
-    socket.bind(&address.into())?;
-    socket.listen(BACKLOG)?;
+    let is_on_port = |old: &&TcpListener| old.local_addr().is_ok_and(|old| old.port() == address.port());
+    let share = |is_on| {
+        let mut in_the_way = replaced.iter().filter(is_on_port);
+        in_the_way.try_for_each(|old| SockRef::from(old).set_reuse_port(is_on).and(socket.set_reuse_port(is_on)))
+    };
+    let listening = share(true).and_then(|()| socket.bind(&address.into())).and_then(|()| socket.listen(BACKLOG));
+    listening.and(share(false))?;
     let listener = TcpListener::from(socket);
     let bound = listener.local_addr()?;
     Ok((listener, bound))

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use http::header::{CONTENT_TYPE, LOCATION};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
+use parking_lot::Mutex;
 
 use super::limiter::ConnectionLimiter;
 use crate::admin::{self, Connections, ListenUrl};
@@ -22,10 +23,22 @@ pub struct ServerState {
     pub app: Arc<App>,
     pub clock: Clock,
     pub limiter: ConnectionLimiter,
+    pub phase: Mutex<Phase>,
     /// The number of connections that the limit on open files allows.
     pub capacity: usize,
     pub https: Option<Https>,
     pub listening: Vec<ListenUrl>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    Serving,
+    /// It is stopping, but still takes new connections.
+    Lingering,
+    /// It is stopping, and another process takes the new connections.
+    HandedOver,
+    Closing,
 }
 
 pub struct Https {
@@ -54,7 +67,25 @@ impl ServerState {
             certificates: self.https.as_ref().map(|https| &*https.certificates),
             listening: &self.listening,
             connections: Connections { open: self.limiter.open(), limit, refused: self.limiter.refused() },
-            is_stopping: self.limiter.is_closing(),
+            // With a successor, the address that a health check asks about stays in service.
+            is_stopping: self.limiter.is_closing() && *self.phase.lock() != Phase::HandedOver,
+        }
+    }
+
+    pub fn set_phase(&self, phase: Phase) {
+        *self.phase.lock() = phase;
+    }
+
+    /// Whether we are stopping without a gap in the service, in which case no client is to notice.
+    pub fn is_restarting(&self) -> bool {
+        matches!(*self.phase.lock(), Phase::Lingering | Phase::HandedOver)
+    }
+
+    /// Saves the purges and the statistics that a successor would otherwise miss.
+    pub async fn flush(&self) {
+        self.app.engine.cache.purges.flush().await;
+        if let Some(stats) = self.app.stats() {
+            stats.flush(self.clock.now()).await;
         }
     }
 

@@ -6,14 +6,16 @@ use std::net::TcpListener;
 use listenfd::ListenFd;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use super::Inherited;
 use crate::net::open_files::FileShares;
 
 const MAX_PREALLOCATED_FILES: usize = 65_535;
 
 /// Takes the sockets of sd_listen_fds(3). This changes the environment, so call it before there are threads.
-pub fn inherited_sockets() -> io::Result<Vec<TcpListener>> {
+pub fn inherited_sockets() -> io::Result<Vec<Inherited>> {
     let mut inherited = ListenFd::from_env();
-    (0..inherited.len()).filter_map(|index| inherited.take_tcp_listener(index).transpose()).collect()
+    let sockets = (0..inherited.len()).filter_map(|index| inherited.take_tcp_listener(index).transpose());
+    sockets.map(|socket| socket.map(Inherited::Activated)).collect()
 }
 
 /// Raises the soft limit on open files to the hard one, and warns if that is too low for `connections`. Call it before
@@ -34,9 +36,14 @@ pub fn raise_file_limit(connections: usize) {
     }
 }
 
+/// Where the service manager listens, if there is one.
+pub fn notify_socket() -> Option<std::ffi::OsString> {
+    std::env::var_os("NOTIFY_SOCKET").filter(|path| !path.is_empty())
+}
+
 /// Tells the service manager of our state, as sd_notify(3) does.
 pub fn notify(state: &str) {
-    if let Some(path) = std::env::var_os("NOTIFY_SOCKET").filter(|path| !path.is_empty())
+    if let Some(path) = notify_socket()
         && let Err(error) = send(&path, state)
     {
         tracing::warn!("cannot send {state} to NOTIFY_SOCKET: {error}");

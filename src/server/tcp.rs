@@ -28,7 +28,12 @@ impl Listener {
     }
 
     pub async fn accept(&self) -> io::Result<(LazyStream, IpAddr)> {
-        let (socket, peer) = self.0.async_io(Interest::READABLE, accept).await?;
+        self.0.async_io(Interest::READABLE, |_| self.try_accept()).await
+    }
+
+    /// Fails with `WouldBlock` if the backlog is empty.
+    pub fn try_accept(&self) -> io::Result<(LazyStream, IpAddr)> {
+        let (socket, peer) = accept(self.0.get_ref())?;
         let peer = peer.as_socket().ok_or(io::ErrorKind::ConnectionAborted)?.ip().to_canonical();
         Ok((LazyStream::Unregistered(socket, DIRECT_CALLS), peer))
     }

@@ -103,6 +103,16 @@ impl Stats {
         }
     }
 
+    /// Saves all figures now, for another process to see.
+    pub async fn flush(&self, now: Time) {
+        let flush = move |flusher: &mut Flusher| {
+            flusher.flush(usize::MAX, now);
+            Ok(())
+        };
+        // The figures stay in memory after a failure, and `close` reports it if it lasts.
+        self.with_flusher(flush).await.ok();
+    }
+
     pub async fn close(&self, now: Time) {
         if let Err(error) = self.with_flusher(move |flusher| flusher.close(now)).await {
             tracing::error!("{error}; the latest figures are lost");
