@@ -97,8 +97,7 @@ async fn stop(mut proxy: Running, mut offer: PortOffer, reason: Stop) {
             () = proxy.linger() => None,
         },
     };
-    offer.withdraw().await;
-    let Some(successor) = successor else { return proxy.stop().await };
+    let Some(successor) = successor.or(offer.withdraw().await) else { return proxy.stop().await };
     tracing::info!("{successor} has taken the ports over; finishing the responses under way");
     proxy.stop_for_successor().await;
 }

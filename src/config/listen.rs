@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::Deref;
 use std::str::FromStr;
 
+use super::Config;
 use super::error::Invalid;
 use super::units::listen_address;
 
@@ -50,6 +51,24 @@ impl Listen {
             ip == ours || (ip.is_loopback() && takes_all) || (ip.is_unspecified() && ours.is_loopback())
         };
         self.iter().copied().filter(|address| address.port() == port).find(is_reached)
+    }
+}
+
+impl Config {
+    /// Names the addresses that two of the `listen` keys both claim.
+    pub(super) fn port_conflicts(&self) -> Vec<String> {
+        let tls = self.tls.iter().map(|tls| ("[tls] listen", &tls.listen));
+        let admin = self.admin.listen.iter().map(|listen| ("[admin] listen", listen));
+        let keys: Vec<_> = std::iter::once(("listen", &self.listen)).chain(tls).chain(admin).collect();
+        let mut conflicts = Vec::new();
+        for (at, (key, listen)) in keys.iter().enumerate() {
+            for (earlier, taken) in &keys[..at] {
+                let shared = listen.by_family().find(|&address| taken.by_family().any(|other| overlap(address, other)));
+                conflicts
+                    .extend(shared.map(|it| format!("{earlier} and {key} both take {it}, so `serve` cannot start")));
+            }
+        }
+        conflicts
     }
 }
 
@@ -113,6 +132,17 @@ mod tests {
             let error = parse(top, "127.0.0.1:9000").unwrap_err();
             assert!(error.contains(words), "{error}");
         }
+    }
+
+    #[test]
+    fn two_keys_with_one_address_get_a_warning() {
+        let warnings =
+            |admin| parse(&format!("listen = '[::]:80'\n[admin]\nlisten = '{admin}'"), "a.example").unwrap().warnings();
+        assert_eq!(
+            warnings("127.0.0.1:80"),
+            ["listen and [admin] listen both take 127.0.0.1:80, so `serve` cannot start"]
+        );
+        assert!(warnings("127.0.0.1:81").is_empty());
     }
 
     #[test]

@@ -170,7 +170,8 @@ impl Config {
                  nginx by default doesn't, anyone can purge. Use `token` instead"
             )
         };
-        self.purge.allow.iter().filter(is_front).map(warn).chain(self.doubts.iter().cloned()).collect()
+        let of_purges = self.purge.allow.iter().filter(is_front).map(warn);
+        of_purges.chain(self.port_conflicts()).chain(self.doubts.iter().cloned()).collect()
     }
 
     /// Where statistics are kept, if any are.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_seqpacket::ancillary::AncillaryMessageWriter;
@@ -23,7 +24,11 @@ use crate::server::{Running, ServerState};
 const FLUSH_WAIT: Duration = Duration::from_secs(2);
 
 /// Offers a server's ports to a new process, in the background.
-pub struct PortOffer(JoinSet<String>);
+pub struct PortOffer {
+    /// Its one task names the successor, if there is one.
+    task: JoinSet<Option<String>>,
+    withdrawal: Arc<Notify>,
+}
 
 struct Holder {
     ports: Arc<[Port]>,
@@ -34,25 +39,28 @@ struct Holder {
 impl PortOffer {
     pub fn open(server: &Running, service: Service) -> Self {
         let holder = Holder { ports: Arc::clone(&server.listeners.ports), state: Arc::clone(&server.state), service };
-        let mut task = JoinSet::new();
+        let (mut task, withdrawal) = (JoinSet::new(), Arc::new(Notify::new()));
         match listen(&holder.ports) {
-            Ok(listeners) => drop(task.spawn(holder.await_successor(listeners))),
+            Ok(listeners) => drop(task.spawn(holder.await_successor(listeners, Arc::clone(&withdrawal)))),
             Err(error) => tracing::warn!("a new process will not be able to take the ports over: {error}"),
         }
-        Self(task)
+        Self { task, withdrawal }
     }
 
     /// Returns when a successor is serving, and names it.
     pub async fn taken(&mut self) -> String {
-        match self.0.join_next().await {
-            Some(Ok(successor)) => successor,
+        match self.task.join_next().await {
+            Some(Ok(Some(successor))) => successor,
             _ => pending().await,
         }
     }
 
-    /// The ports stay open until this has returned.
-    pub async fn withdraw(mut self) {
-        self.0.shutdown().await;
+    /// Waits for a successor that is starting, and names it. The ports cannot be closed before this has returned.
+    pub async fn withdraw(mut self) -> Option<String> {
+        self.withdrawal.notify_one();
+        let ended = timeout(TIMEOUT, self.task.join_next()).await;
+        self.task.shutdown().await;
+        ended.ok()??.ok()?
     }
 }
 
@@ -74,7 +82,11 @@ async fn is_ready(successor: Option<&UnixSeqpacket>) -> bool {
 }
 
 impl Holder {
-    async fn await_successor(self, mut listeners: Vec<UnixSeqpacketListener>) -> String {
+    async fn await_successor(
+        self,
+        mut listeners: Vec<UnixSeqpacketListener>,
+        withdrawal: Arc<Notify>,
+    ) -> Option<String> {
         let mut starting = None;
         loop {
             tokio::select! {
@@ -82,7 +94,7 @@ impl Holder {
                 is_ready = is_ready(starting.as_ref()) => {
                     let successor = starting.take().as_ref().map(process_name).unwrap_or_default();
                     if is_ready {
-                        return successor;
+                        return Some(successor);
                     }
                     tracing::warn!("{successor} did not start, so the ports stay with this one");
                 }
@@ -95,6 +107,7 @@ impl Holder {
                     Ok(_) => {}
                     Err(_) => sleep(ACCEPT_PAUSE).await,
                 },
+                () = withdrawal.notified(), if starting.is_none() => return None,
             }
         }
     }
