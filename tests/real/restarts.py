@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import Self
 
 from harness import BINARY, serving
 from subscriber import until
@@ -153,7 +154,7 @@ class Polls:
         before = dict(self.sent)
         until(lambda: all(self.sent[name] >= before[name] + 5 for name in before), PATIENCE)
 
-    def __enter__(self) -> "Polls":
+    def __enter__(self) -> Self:
         for thread in self.threads:
             thread.start()
         self.go_on()

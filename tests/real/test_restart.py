@@ -8,12 +8,14 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from namespace import loopback_only
 from restarts import FEED, Polls, Site
+from subscriber import Subscriber
 from webservers import free_port, listening
 
 BOTH = ("0.0.0.0", "[::]")
@@ -81,6 +83,30 @@ def test_restarts_in_a_row_fail_no_poll_even_as_the_addresses_change(site: Site)
     assert polls.failures == []
 
 
+def test_a_reader_that_slept_through_restarts_gets_every_post(site: Site) -> None:
+    with (site.folder / "proxy.toml").open("a") as config:
+        config.write(f'[[upstream]]\nurl = "{site.blog.url}"\nhosts = ["127.0.0.1"]\nrefresh = "0s"')
+    sleeper, regular = (Subscriber(f"http://127.0.0.1:{site.plain}/feed") for _ in range(2))
+
+    def publish(newest: int) -> None:
+        items = "".join(f"<item><guid>{n}</guid><title>{n}</title></item>" for n in (newest, newest - 1))
+        site.blog.body = f"<rss version='2.0'><channel><title>T</title>{items}</channel></rss>".encode()
+
+    publish(1)
+    old = site.serve().ready()
+    sleeper.poll()
+    for newest in range(2, 6):
+        publish(newest)
+        # A version waits for the next second, so the old process commits this one while the new one starts.
+        with ThreadPoolExecutor() as pool:
+            polled = pool.submit(regular.poll)
+            new = site.serve().ready()
+            assert polled.result().ok and regular.poll().ok
+        assert old.status() == 0
+        old = new
+    assert sleeper.news() == (226, ["5", "4", "3", "2"])
+
+
 def test_the_old_process_carries_on_if_the_new_one_cannot_start(site: Site) -> None:
     old = site.serve().ready()
     (site.folder / "other.db").write_text("This is no store." * 100)
@@ -116,7 +142,9 @@ def test_another_user_gets_no_socket(site: Site) -> None:
     file = (site.folder / "proxy.toml").stat()
     request = {"identity": f"{file.st_dev}:{file.st_ino} ", "is_managed": False, "addresses": [f"0.0.0.0:{site.plain}"]}
     for user, sockets in [(1234, 0), (os.getuid(), 1)]:
-        assert int(subprocess.check_output([sys.executable, "-c", ASK, str(user), name, json.dumps(request)])) == sockets
+        assert (
+            int(subprocess.check_output([sys.executable, "-c", ASK, str(user), name, json.dumps(request)])) == sockets
+        )
 
 
 def test_a_process_that_systemd_or_a_container_depends_on_keeps_its_ports(site: Site) -> None:

@@ -50,7 +50,8 @@ def installed(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Site]:
 
 @pytest.fixture
 def site(installed: Site, tmp_path: Path) -> Iterator[Site]:
-    changes = {"0.0.0.0:80": f"127.0.0.1:{installed.plain_port}", "0.0.0.0:443": f"127.0.0.1:{installed.tls_port}"}
+    ports = {80: installed.plain_port, 443: installed.tls_port}
+    changes = {f'"0.0.0.0:{printed}", "[::]:{printed}"': f'"127.0.0.1:{port}"' for printed, port in ports.items()}
     changes |= {":9000": f":{installed.origin_port}", "/etc/ssl": str(installed.certificate.parent)}
     proxy = PrintedProxy(tmp_path, "")
     proxy.rest = example("wordpress", "WordPress", changes)

@@ -160,7 +160,8 @@ impl<'a> Post<'a> {
         let is_same_title = form.title == item.title;
         if form.id == item.id {
             // Two feeds may each count their items from 1.
-            let agrees = link.is_some() || is_same_title || form.is_without_text() || item.is_without_text();
+            let has_title = is_same_title && form.title.is_some();
+            let agrees = link.is_some() || has_title || form.is_without_text() || item.is_without_text();
             return if agrees { Likeness::Same } else { Likeness::Doubtful };
         }
         match link.map(|link| (is_same_title, self.is_shared(link))) {
