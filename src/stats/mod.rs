@@ -106,7 +106,7 @@ impl Stats {
     /// Saves all figures now, for another process to see.
     pub async fn flush(&self, now: Time) {
         let flush = move |flusher: &mut Flusher| {
-            flusher.flush(usize::MAX, now);
+            flusher.flush_up_to(usize::MAX, now);
             Ok(())
         };
         // The figures stay in memory after a failure, and `close` reports it if it lasts.

@@ -94,7 +94,7 @@ impl Flusher {
         self.flush_up_to(FEEDS_PER_FLUSH.max(unsaved / MAX_TURNS), now);
     }
 
-    fn flush_up_to(&mut self, max_feeds: usize, now: Time) {
+    pub fn flush_up_to(&mut self, max_feeds: usize, now: Time) {
         self.last_flush = now;
         self.review(now);
         self.totals.drop_unused(now);
