@@ -2,8 +2,8 @@
 
 use super::RequestSample;
 use super::agent::UserAgent;
-use super::counts::StatusClass;
 use super::feeds::FeedTable;
+use super::labels::StatusClass;
 use super::readers::ReaderTables;
 use super::series::Series;
 use super::site::is_only_for_feeds;

@@ -5,8 +5,9 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 
-use super::counts::{Breakdown, Label, Sum};
+use super::counts::{Breakdown, Sum};
 use super::feeds::FeedTable;
+use super::labels::Label;
 use super::report::Saved;
 use super::site::SiteCounts;
 use crate::core::policy::degradation::Degradation;

@@ -12,6 +12,7 @@ mod feeds;
 mod file;
 mod flusher;
 mod input;
+mod labels;
 mod metrics;
 mod period;
 mod readers;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::counts::{Label, Merge, Sum};
+use super::counts::{Merge, Sum};
 use super::period::{self, Window};
 use super::report::{Saved, Traffic};
 use super::usage::Bucket;
@@ -54,7 +54,7 @@ impl Timeline {
                 unconditional.push((at, slot.unconditional.count, slot.unconditional.total));
             }
             for (reason, sum) in slot.no_delta.sums() {
-                no_delta.entry(Label::name(reason)).or_default().push((at, sum.count, sum.total));
+                no_delta.entry(reason.name()).or_default().push((at, sum.count, sum.total));
             }
         }
         postcard::to_stdvec(&(traffic, unconditional, no_delta))

@@ -15,7 +15,7 @@ use crate::stats::period::{self, Window};
 use crate::stats::report::{FeedRow, Feeds, HostDetail, HostRow, Hosts, Other, Table, Traffic};
 use crate::stats::search::{Match, public_host};
 use crate::stats::selection::{Ranked, Selection, Sort};
-use crate::stats::usage;
+use crate::stats::usage::{self, UnsavedUsage};
 
 const OTHER: &str = "erased and unlisted feeds";
 const OTHER_AFTER_UPGRADE: &str = "erased and unlisted feeds, and the time before the upgrade";
@@ -146,7 +146,7 @@ impl Flusher {
     fn fill_in(
         &self,
         feed: &mut Ranked,
-        unsaved: Option<&usage::UnsavedUsage>,
+        unsaved: Option<&UnsavedUsage>,
         window: &Window,
         needs_subscribers: bool,
         now: Time,
