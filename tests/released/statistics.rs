@@ -38,6 +38,16 @@ fn get_json(route: &str) -> Value {
     serde_json::from_str(&get(route)).unwrap()
 }
 
+/// The exact values, but for the comment in an advised rule and the `host` to which it is now narrowed.
+fn comparable(answers: &Value) -> Facts {
+    let bare_rule = |fact: String| {
+        let Some((member, rule)) = fact.split_once(".config = \"") else { return fact };
+        let lines = rule.split("\\n").filter(|line| !line.starts_with('#') && !line.starts_with("host = "));
+        format!("{member}.config = {}", lines.collect::<Vec<_>>().join(" "))
+    };
+    values("", answers).into_iter().map(bare_rule).collect()
+}
+
 #[test]
 #[ignore = "needs libfaketime"]
 fn the_released_statistics_give_the_same_json_and_counting_goes_on() {
@@ -51,7 +61,7 @@ fn the_released_statistics_give_the_same_json_and_counting_goes_on() {
     let mut current: Map<_, _> = routes.into_iter().map(|route| (route.clone(), get_json(&route))).collect();
     current.insert("error".to_owned(), send(ADMIN, "GET /api/summary?period=soon").json());
     let current = Value::Object(current);
-    assert_none_lost(&values("", &fixture::json("admin.json", &current)), &values("", &current));
+    assert_none_lost(&comparable(&fixture::json("admin.json", &current)), &comparable(&current));
 
     let requests = || get_json("/api/summary?period=1y")["total"]["requests"].as_u64().unwrap();
     let before = requests();
