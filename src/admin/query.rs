@@ -34,7 +34,7 @@ impl<'a> Query<'a> {
     }
 
     pub fn period(self) -> Result<Option<Period>, Refusal> {
-        self.parsed("period", "1h, 24h, 7d, 30d or 1y", |text| Period::of(config::duration(text).ok()?))
+        Ok(self.duration("period")?.map(Period::covering))
     }
 
     pub fn host(self) -> Result<Option<String>, Refusal> {

@@ -28,6 +28,11 @@ impl Period {
         Self::ALL.into_iter().find(|period| period.length() == length)
     }
 
+    /// The shortest period that is at least this long, or else the longest.
+    pub fn covering(length: Duration) -> Self {
+        Self::ALL.into_iter().find(|period| period.length() >= length).unwrap_or(Self::Year)
+    }
+
     pub fn length(self) -> Duration {
         match self {
             Self::Hour => HOUR,

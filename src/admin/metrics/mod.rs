@@ -59,7 +59,7 @@ pub async fn metrics(server: Server<'_>, api: Api<'_>) -> Result<Content, Refusa
     };
     let encoded = tokio::task::spawn_blocking(encode).await.map_err(|error| TaskError::from(error).to_string());
     let live = encoded.flatten().map_err(Refusal::Failed)?;
-    Ok(Content::new(PROMETHEUS, counted.unwrap_or_default() + &live))
+    Ok(Content::new(PROMETHEUS, counted.unwrap_or_default() + &live + "# EOF\n"))
 }
 
 fn register_process(registry: &mut Registry, app: &App) {

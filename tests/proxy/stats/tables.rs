@@ -190,9 +190,10 @@ async fn every_route_follows_the_period_and_its_csv_names_it() {
             assert_eq!(csv_column(&rig, &route, "period").await, [interval]);
         }
     }
+    assert_eq!(rig.api("/api/feeds?period=2h").await, rig.api("/api/feeds?period=24h").await);
     assert!(csv_column(&rig, "/api/feeds.csv?search=nothing", "id").await.is_empty());
     for (route, words) in [
-        ("/api/readers?period=2h", "1h, 24h, 7d, 30d or 1y"),
+        ("/api/readers?period=soon", "a length of time"),
         ("/api/hosts?sort=address", "one of sent, requests"),
         ("/api/feeds?order=up", "one of asc, desc"),
         ("/api/feeds.csv?host=*.example", "a host's name"),
