@@ -92,6 +92,7 @@ def test_a_slow_answer_neither_leaves_nor_brings_the_wrong_figures(page: Page, s
     settle(page)
     held[0].fulfill(response=held[0].fetch())
     page.evaluate("() => fetch('healthz')")
+    assert page.locator("#traffic .content").get_attribute("aria-busy") == "false"
     expect(page.locator("#traffic .content")).to_have_css("opacity", "1")
     assert headline(page) == cost(site.polls)
 

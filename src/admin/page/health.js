@@ -53,7 +53,7 @@ export function originsCheck({ origins }) {
   if (!origins.length) return fine("No origin is in trouble", "by their latest answers");
   const shown = originListing.pageOf(origins, () => null);
   const down = origins.filter((origin) => origin.down).length;
-  const extent = `${plural(origins.length, "origin")} in trouble, ${down ? count(down) : "none"} down`;
+  const extent = `${plural(origins.length, "origin")} in trouble${down ? `, ${count(down)} down` : ""}`;
   const headline = html("h3", { class: "bad" }, extent);
   return html("div", { class: "stack" }, headline, ...shown.map(originProblem), pager);
 }
