@@ -59,7 +59,7 @@ pub fn run(args: &Args) -> Result<(), CommandError> {
             return Ok(());
         }
         let mut offer = PortOffer::open(&proxy, service);
-        predecessors.relieve().await;
+        predecessors.relieve(&proxy).await;
         proxy.addresses(Role::Admin).for_each(|address| tracing::info!("dashboard at http://{address}/"));
         proxy.addresses(Role::Secure).for_each(|address| tracing::info!("listening on https://{address}"));
         proxy.addresses(Role::Plain).for_each(|address| tracing::info!("listening on http://{address}"));

@@ -60,6 +60,7 @@ pub fn open(config: &Config, inherited: Vec<Inherited>) -> Result<Vec<Port>, Sta
     let is_activated = !activated.is_empty();
     let mut ports = assign(config, activated)?;
     let replaced = reuse(config, taken, &mut ports).map_err(StartError::Inherited)?;
+    let inherited = ports.len();
     for (role, listen) in wanted(config) {
         let given: Vec<_> = ports.iter().filter(|port| port.role == role).flat_map(Port::by_family).collect();
         // Sockets at other addresses than those listed stand in for the whole list.
@@ -67,12 +68,18 @@ pub fn open(config: &Config, inherited: Vec<Inherited>) -> Result<Vec<Port>, Sta
             continue;
         }
         for &address in listen.iter() {
-            let has_ipv4 = given.iter().any(|given| given.is_ipv4() && given.port() == address.port());
             let is_dual_stack = listen.is_dual_stack(address);
-            if given.iter().any(|&given| overlap(address, given)) || (is_activated && is_dual_stack && has_ipv4) {
+            let ipv4 = (Ipv4Addr::UNSPECIFIED, address.port()).into();
+            let is_served = |&given: &SocketAddr| match is_activated {
+                true => overlap(address, given) || (is_dual_stack && overlap(ipv4, given)),
+                false => given == address,
+            };
+            if given.iter().any(is_served) {
                 continue;
             }
-            match bind(address, is_dual_stack && !has_ipv4, &replaced) {
+            let kept = ports[..inherited].iter().filter(|port| port.role == role && !is_activated);
+            let earlier: Vec<_> = kept.map(|port| &port.listener).chain(&replaced).collect();
+            match bind(address, is_dual_stack && !given.contains(&ipv4), &earlier) {
                 Ok((listener, address)) => ports.push(Port { role, address, listener }),
                 Err(cause) if is_ipv6_off(address, &cause) && listen.iter().any(SocketAddr::is_ipv4) => {
                     tracing::warn!("IPv6 is turned off on this machine, so {address} is left out: {cause}");
@@ -109,7 +116,8 @@ fn assign(config: &Config, inherited: Vec<TcpListener>) -> Result<Vec<Port>, Sta
     Ok(ports)
 }
 
-/// Adds the sockets that take nothing but what is configured to `ports`, and returns the others.
+/// Adds the sockets that take nothing but what is configured to `ports`, and returns the others. One on
+/// `127.0.0.1:80` is kept beside a new `0.0.0.0:80`, because it gets its connections up to the moment that it closes.
 fn reuse(config: &Config, taken: Vec<TcpListener>, ports: &mut Vec<Port>) -> io::Result<Vec<TcpListener>> {
     let addresses = taken.iter().map(TcpListener::local_addr).collect::<io::Result<Vec<_>>>()?;
     let mut replaced = Vec::new();
@@ -119,7 +127,8 @@ fn reuse(config: &Config, taken: Vec<TcpListener>, ports: &mut Vec<Port>) -> io:
             let ipv4 = (Ipv4Addr::UNSPECIFIED, address.port()).into();
             let has_ipv4 = addresses.contains(&ipv4) || port.by_family().any(|own| own == ipv4);
             let lacks_ipv4 = listen.is_dual_stack(address) && !has_ipv4;
-            !lacks_ipv4 && port.by_family().all(|own| listen.by_family().any(|named| named == own))
+            let covers = |named: SocketAddr, own| named == own || (named.ip().is_unspecified() && overlap(named, own));
+            !lacks_ipv4 && port.by_family().all(|own| listen.by_family().any(|named| covers(named, own)))
         };
         match wanted(config).find(|(_, listen)| fits(listen)) {
             Some((role, _)) => ports.push(Port { role, ..port }),
@@ -129,9 +138,9 @@ fn reuse(config: &Config, taken: Vec<TcpListener>, ports: &mut Vec<Port>) -> io:
     Ok(replaced)
 }
 
-/// The sockets that are `replaced` stay open in the process before us until we are serving. If one is in the way, as
-/// `127.0.0.1:80` is of `0.0.0.0:80`, `SO_REUSEPORT` is set for just this moment.
-fn bind(address: SocketAddr, is_dual_stack: bool, replaced: &[TcpListener]) -> io::Result<(TcpListener, SocketAddr)> {
+/// If one of the `earlier` sockets is in the way, as `127.0.0.1:80` is of `0.0.0.0:80`, `SO_REUSEPORT` is set for just
+/// this moment.
+fn bind(address: SocketAddr, is_dual_stack: bool, earlier: &[&TcpListener]) -> io::Result<(TcpListener, SocketAddr)> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     socket.set_nonblocking(true)?;
     // This lets a restart bind the same port at once.
@@ -141,7 +150,7 @@ fn bind(address: SocketAddr, is_dual_stack: bool, replaced: &[TcpListener]) -> i
     }
     let is_on_port = |old: &&TcpListener| old.local_addr().is_ok_and(|old| old.port() == address.port());
     let share = |is_on| {
-        let mut in_the_way = replaced.iter().filter(is_on_port);
+        let mut in_the_way = earlier.iter().copied().filter(is_on_port);
         in_the_way.try_for_each(|old| SockRef::from(old).set_reuse_port(is_on).and(socket.set_reuse_port(is_on)))
     };
     let listening = share(true).and_then(|()| socket.bind(&address.into())).and_then(|()| socket.listen(BACKLOG));

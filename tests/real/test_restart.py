@@ -9,12 +9,12 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 from namespace import loopback_only
-from restarts import FEED, Polls, Site
+from restarts import FEED, Polls, Site, ask
 from subscriber import Subscriber
 from webservers import free_port, listening
 
@@ -81,6 +81,18 @@ def test_restarts_in_a_row_fail_no_poll_even_as_the_addresses_change(site: Site)
             assert serves(site, "127.0.0.2") == ("127.0.0.1" not in listen), listen
             old = new
     assert polls.failures == []
+
+
+@pytest.mark.parametrize("listen", [("127.0.0.1", "0.0.0.0"), ("0.0.0.0", "127.0.0.1"), ("127.0.0.1", "[::]")])
+def test_a_client_that_has_yet_to_speak_survives_a_change_of_address(site: Site, listen: tuple[str, str]) -> None:
+    site.configure(listen=listen[:1])
+    old = site.serve().ready()
+    site.configure(listen=listen[1:])
+    with closing(site.connect(site.plain)) as early:
+        early.connect()
+        site.serve().ready()
+        old.logged("has taken the ports over")
+        assert ask(early, "/feed") == (200, FEED)
 
 
 def test_a_reader_that_slept_through_restarts_gets_every_post(site: Site) -> None:

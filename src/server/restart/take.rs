@@ -3,27 +3,40 @@
 use std::collections::{BTreeSet, HashSet};
 use std::io;
 use std::net::{SocketAddr, TcpListener};
+use std::time::Duration;
 
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_seqpacket::UnixSeqpacket;
 use tokio_seqpacket::ancillary::OwnedAncillaryMessage;
 
 use super::{MAX_MESSAGE, READY, Reply, Request, Service, TIMEOUT, is_own_user, name_prefix, process_name};
 use crate::config::Config;
-use crate::server::{Inherited, StartError, ports};
+use crate::server::{Inherited, Running, StartError, ports};
+
+/// `TCP_DEFER_ACCEPT` keeps a connection out of its socket's queue for up to a second, and closing would reset it.
+const DEFERRAL: Duration = Duration::from_millis(1500);
 
 /// The processes whose sockets we have. They carry on if this is dropped.
 #[derive(Default)]
-pub struct Predecessors(Vec<UnixSeqpacket>);
+pub struct Predecessors {
+    processes: Vec<UnixSeqpacket>,
+    addresses: Vec<SocketAddr>,
+}
 
 impl Predecessors {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.processes.is_empty()
     }
 
-    /// Tells them that we are serving.
-    pub async fn relieve(self) {
-        for predecessor in self.0 {
+    /// Tells them that we are serving. Where we have bound a socket in place of theirs, that has to empty first.
+    pub async fn relieve(self, server: &Running) {
+        let ours = || server.listeners.ports.iter().map(|port| port.address);
+        let is_replaced =
+            |old: &SocketAddr| ours().all(|new| new != *old) && ours().any(|new| new.port() == old.port());
+        if self.addresses.iter().any(is_replaced) {
+            sleep(DEFERRAL).await;
+        }
+        for predecessor in self.processes {
             tracing::info!("took the ports over from {}", process_name(&predecessor));
             // One that was stopping may be gone by now.
             predecessor.send(READY).await.ok();
@@ -46,8 +59,9 @@ pub async fn take_ports(config: &Config, service: &Service) -> Result<(Predecess
         match timeout(TIMEOUT, ask(&peer, &request)).await.unwrap_or_else(|late| Err(late.into())) {
             Ok(Ok(taken)) if taken.is_empty() => {}
             Ok(Ok(taken)) => {
+                predecessors.addresses.extend(taken.iter().filter_map(|socket| socket.local_addr().ok()));
                 sockets.extend(taken.into_iter().map(Inherited::Taken));
-                predecessors.0.push(peer);
+                predecessors.processes.push(peer);
             }
             Ok(Err(refusal)) => return Err(refusal),
             // It may just have ended. If not, binding fails.
