@@ -31,7 +31,7 @@ pub struct Inspection {
 impl Inspection {
     pub async fn of(engine: &Engine, key: Key) -> Self {
         let target = engine.upstreams.target(key);
-        let origin = engine.upstreams.config().route(target.key.url().1).map(|_| Arc::clone(&target.origin));
+        let origin = engine.upstreams.origin_of(target.key.url().1);
         let unshared = engine.cache.negative.get(&target.key, engine.clock.now()).and_then(NegativeEntry::cause);
         let mut inspection =
             Self { settings: Arc::clone(&target.settings), origin, unshared, versions: Vec::new(), feed: None };

@@ -115,7 +115,7 @@ async fn answer(server: Server<'_>, request: &Parts, body: Incoming) -> Result<C
         Endpoint::Host(name) => api.host(name, query).await,
         Endpoint::Readers => api.readers(query).await,
         Endpoint::ReadersCsv => api.readers_csv(query).await,
-        Endpoint::Origins => api.origins().await,
+        Endpoint::Origins => api.origins(query).await,
         Endpoint::Certificates => certificates::list(server.certificates, query),
         Endpoint::Advice => api.advice().await,
         Endpoint::Purge => Command::read(request, body).await?.purge(&app.jobs.eraser).await,

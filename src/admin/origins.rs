@@ -9,13 +9,13 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::api::Api;
+use super::query::Query;
 use super::reply::{Content, Refusal};
-use crate::config::bare_host;
 use crate::core::time::{DAY, Time};
 use crate::engine::{Engine, Origin, OriginHealth, Outage};
 use crate::runtime::task::TaskError;
 use crate::stats::report::FeedRow;
-use crate::stats::{FeedTrouble, Stats};
+use crate::stats::{FeedTrouble, Stats, public_host};
 
 const EXAMPLES: usize = 5;
 /// Many stored feeds are never asked for again, so they can't be waited for to show that an origin refuses them all.
@@ -29,8 +29,9 @@ pub struct Diagnosis {
     pub outage: Option<Outage>,
     /// The number of its feeds that have statistics.
     feeds: u64,
-    /// Its feeds whose last fetch failed or was refused.
+    /// Its feeds whose last fetch failed, and under `refuses_feeds` those that were refused.
     troubles: Vec<FeedTrouble>,
+    refuses_feeds: bool,
 }
 
 impl Diagnosis {
@@ -44,6 +45,7 @@ impl Diagnosis {
                 outage: origin.health.outage(),
                 feeds: 0,
                 troubles: Vec::new(),
+                refuses_feeds: false,
             };
             let mut all: Vec<_> = current.origins.iter().map(new).collect();
             for (host, feeds) in hosts {
@@ -59,6 +61,7 @@ impl Diagnosis {
                     diagnosis.troubles.push(trouble);
                 }
             }
+            all.iter_mut().for_each(Self::weigh_refusals);
             all
         };
         tokio::task::spawn_blocking(diagnose).await.map_err(|error| Refusal::Failed(TaskError::from(error).to_string()))
@@ -69,16 +72,17 @@ impl Diagnosis {
     }
 
     pub fn is_up(&self) -> bool {
-        self.outage.is_none() && !self.refuses_its_feeds() && self.forbidden_since().is_none()
+        self.outage.is_none() && !self.refuses_feeds && self.forbidden_since().is_none()
     }
 
     /// A feed or two that are refused while others are served have merely been deleted.
-    fn refuses_its_feeds(&self) -> bool {
+    fn weigh_refusals(&mut self) {
         let refusals = || self.troubles.iter().filter(|trouble| trouble.is_refusal);
         let served = self.origin.health.feed_served();
         let since_served = refusals().filter(|refusal| served.is_some_and(|served| served < refusal.since));
-        (refusals().count() > 0 && self.troubles.len() as u64 >= self.feeds)
-            || since_served.count() >= REFUSALS_IN_A_ROW
+        let serves_none = refusals().count() > 0 && self.troubles.len() as u64 >= self.feeds;
+        self.refuses_feeds = serves_none || since_served.count() >= REFUSALS_IN_A_ROW;
+        self.troubles.retain(|trouble| self.refuses_feeds || !trouble.is_refusal);
     }
 
     /// Since when readers' own requests have all got 403, at a site of which we have no feed.
@@ -112,15 +116,16 @@ struct OriginRow {
 }
 
 impl Api<'_> {
-    pub async fn origins(self) -> Result<Content, Refusal> {
+    pub async fn origins(self, query: Query<'_>) -> Result<Content, Refusal> {
+        let host = query.host()?;
+        let routed = host.as_ref().and_then(|host| self.engine.upstreams.origin_of(host));
         let (mut feeds, mut troubled) = (HashMap::<String, u64>::new(), BTreeMap::<String, Vec<Diagnosis>>::new());
         for mut diagnosis in Diagnosis::of_all(self.engine, self.stats).await? {
             let name = diagnosis.origin.upstream.name();
             *feeds.entry(name.clone()).or_default() += diagnosis.feeds;
-            if !diagnosis.refuses_its_feeds() {
-                diagnosis.troubles.retain(|trouble| !trouble.is_refusal);
-            }
-            if !diagnosis.is_up() || !diagnosis.troubles.is_empty() {
+            diagnosis.troubles.retain(|trouble| host.as_ref().is_none_or(|host| public_host(&trouble.key) == *host));
+            let is_asked = host.is_none() || routed.as_ref().is_some_and(|it| Arc::ptr_eq(it, &diagnosis.origin));
+            if (is_asked && !diagnosis.is_up()) || !diagnosis.troubles.is_empty() {
                 troubled.entry(name).or_default().push(diagnosis);
             }
         }
@@ -150,10 +155,10 @@ impl Api<'_> {
             (None, Some(first)) => describe_feeds(first, troubles.len(), &examples),
             (None, None) => "The origin answers 403 to every request for a feed".to_owned(),
         };
-        let of_feeds = troubles.iter().map(|trouble| bare_host(trouble.key.url().1));
+        let of_feeds = troubles.iter().map(|trouble| public_host(&trouble.key));
         let unnamed = upstreams.iter().filter(|upstream| upstream.troubles.is_empty());
         let configured = unnamed.filter_map(|upstream| upstream.origin.upstream.hosts.first());
-        let mut hosts: Vec<_> = of_feeds.chain(configured.map(String::as_str)).collect();
+        let mut hosts: Vec<_> = of_feeds.chain(configured.cloned()).collect();
         hosts.sort_unstable();
         hosts.dedup();
         OriginRow {
@@ -164,7 +169,7 @@ impl Api<'_> {
             cause,
             down: !upstreams.iter().all(Diagnosis::is_up),
             hosts_in_trouble: hosts.len(),
-            hosts: hosts.into_iter().take(EXAMPLES).map(str::to_owned).collect(),
+            hosts: hosts.into_iter().take(EXAMPLES).collect(),
             examples,
         }
     }

@@ -12,6 +12,7 @@ use super::{ListenUrl, Server};
 use crate::config::{Config, Upstream};
 use crate::core::policy::key::SiteId;
 use crate::engine::Engine;
+use crate::stats::Stats;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// This is less than the time that a scrape, or the dashboard, waits for us.
@@ -55,6 +56,7 @@ pub async fn status(server: Server<'_>) -> Result<Content, Refusal> {
         "examples": config.upstreams.iter().take(EXAMPLES).map(example).collect::<Vec<_>>(),
         "try": line_to_try(server, &config),
         "reload": reload,
+        "statistics": { "error": app.stats().and_then(Stats::save_error) },
         "store": StoreStatus::of(&app.engine).await,
     }))
 }

@@ -81,6 +81,11 @@ impl Upstreams {
         self.0.store(Arc::new(next));
     }
 
+    pub fn origin_of(&self, host: &str) -> Option<Arc<Origin>> {
+        let current = self.current();
+        current.config.route(host).map(|upstream| Arc::clone(&current.origins[upstream]))
+    }
+
     /// Finds the origin and settings of a stored feed, where there is no request to route.
     pub fn target(&self, key: Key) -> Target {
         let (_, host, target) = key.url();

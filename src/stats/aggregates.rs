@@ -78,6 +78,8 @@ pub struct Aggregates {
     pub feeds: FeedTable,
     pub readers: ReaderTables,
     pub tracker: PollTracker,
+    /// Why the last flush failed.
+    pub save_error: Option<String>,
 }
 
 impl Aggregates {

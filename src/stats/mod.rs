@@ -42,7 +42,7 @@ pub use metrics::{prometheus_text, register_saving};
 use parking_lot::Mutex;
 pub use period::Period;
 use report::{FeedRow, Feeds, HostDetail, Hosts, ReaderRow, Readers, Summary};
-pub use search::{Search, host_name};
+pub use search::{Search, host_name, public_host};
 pub use selection::{Selection, Sort};
 use shards::Shards;
 use tokio::sync::OwnedMutexGuard;
@@ -180,6 +180,11 @@ impl Stats {
     /// Lists the feeds whose last fetch failed or was refused. This needs no disk.
     pub fn troubles(&self) -> Vec<FeedTrouble> {
         self.aggregates.lock().feeds.troubles.values().cloned().collect()
+    }
+
+    /// Says why the last save failed, if it did. This needs no disk.
+    pub fn save_error(&self) -> Option<String> {
+        self.aggregates.lock().save_error.as_ref().map(|error| format!("cannot save {}: {error}", self.file))
     }
 
     /// Counts the registered feeds of each host. This needs no disk.

@@ -51,6 +51,8 @@ async fn an_origin_that_never_answered_is_in_trouble_until_it_takes_connections(
     assert_eq!(shown, json!([url, 0, 0, since, ["new.example"]]));
     assert!(row["cause"].as_str().unwrap().contains("No such file"), "{row}");
     assert!(is_up(&rig, HOST).await && !is_up(&rig, "new.example").await);
+    assert_eq!(rig.api("/api/origins?host=New.Example").await["origins"], json!([row]));
+    assert_eq!(rig.api(&format!("/api/origins?host={HOST}")).await["origins"], json!([]));
 
     let _mended = UnixListener::bind(&socket).unwrap();
     rig.advance(10 * SECOND);
@@ -75,6 +77,18 @@ async fn the_feeds_that_failed_while_an_origin_was_unreachable_recover_with_it()
     rig.tick().await;
     assert!(in_trouble(&rig).await.is_empty());
     assert_eq!(rig.api(&first_feed(&rig).await).await["readers_get"]["state"], "current");
+}
+
+#[tokio::test]
+async fn of_the_hosts_of_one_upstream_each_sees_only_its_own_failing_feeds() {
+    let rig = Rig::with("background = false").admin("").serving(&blog()).await;
+    for host in ["a.example", "b.example"] {
+        rig.get(FEED).header("host", host).await;
+    }
+    rig.update(Page::status(500));
+    rig.get(FEED).header("host", "a.example").await;
+    assert_eq!(rig.api("/api/origins?host=a.example").await["origins"][0]["hosts"], json!(["a.example"]));
+    assert_eq!(rig.api("/api/origins?host=b.example").await["origins"], json!([]));
 }
 
 #[tokio::test]

@@ -134,6 +134,7 @@ async fn damaged_statistics_cost_the_scrape_nothing_else() {
     rig.resume().await;
     assert_eq!(sample(&rig, "statistics_saving", "").await, Some(0.0));
     assert_eq!(sample(&rig, "store_up", "").await, Some(1.0));
+    assert!(rig.api("/api/status").await["statistics"]["error"].as_str().unwrap().contains("statistics.db"));
 }
 
 #[tokio::test]

@@ -37,6 +37,7 @@
  * @typedef {{version: string, started: number, listen: string[], upstreams: number,
  *   examples: {origin: string, hosts: string[]}[], try: string | null,
  *   reload: {time: number, error: string | null} | null,
+ *   statistics: {error: string | null},
  *   store: {error: string | null, size: number | null, max_size: number | null}}} Status
  */
 

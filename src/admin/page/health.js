@@ -85,8 +85,10 @@ export function reloadCheck({ reload, started }) {
 }
 
 /** @param {Status} status */
-export function storeCheck({ store: { error, size, max_size } }) {
+export function storeCheck({ store: { error, size, max_size }, statistics }) {
   const limit = size !== null && max_size ? `, ${percent(size / max_size)} of its limit` : "";
   const used = size === null ? "" : bytes(size) + limit;
-  return error ? problem("The store is failing", error) : fine("Working", used);
+  if (error) return problem("The store is failing", error, statistics.error);
+  if (statistics.error) return problem("The store works, but the statistics are not saved", statistics.error);
+  return fine("Working", used);
 }

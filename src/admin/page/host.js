@@ -58,15 +58,10 @@ export function hostView(host) {
 
 /**
  * The origin's name and the cause are left out, since other hosts may share them.
- * @param {Origin[]} origins
- * @param {string} host
+ * @param {{origins: Origin[]}} answer those of this host
  */
-export function hostTrouble(origins, host) {
-  const origin = origins.find((it) => it.hosts.includes(host) || it.examples.some((feed) => feed.host === host));
+export function hostTrouble({ origins: [origin] }) {
   if (!origin) return html("div");
-  // Unless the origin is down, `since` may be the time of another host's failure.
-  const since = moment(origin.since);
-  return trouble(
-    origin.down ? `The server behind this host has been in trouble since ${since}.` : "A feed of this host fails.",
-  );
+  const what = origin.down ? "The server behind this host has been in trouble" : "A feed of this host has been failing";
+  return trouble(`${what} since ${moment(origin.since)}.`);
 }

@@ -29,7 +29,7 @@ function unknownStatuses(statuses) {
 /** @param {Share[]} statuses */
 function feedErrors(statuses) {
   const [server, client] = [requestsWith(statuses, "5xx"), requestsWith(statuses, "4xx")];
-  if (!server && !client) return requestsWith(statuses, "unknown") ? "no known error" : "none got an error";
+  if (!server && !client) return requestsWith(statuses, "unknown") ? "no known error" : "no error for a known feed";
   const parts = [server > 0 && `${count(server)} got a 5xx`, client > 0 && `${count(client)} got a 4xx`];
   return html("span", { class: server ? "bad" : "" }, parts.filter(Boolean).join(", "));
 }

@@ -122,10 +122,10 @@ function hostPage() {
     return overPeriod(`hosts/${encodeURIComponent(name())}`, { sort, order, ...range });
   });
   /** @type {Source<{origins: Origin[]}>} */
-  const origins = new Source(() => "origins");
+  const origins = new Source(() => `origins?${query({ host: name() })}`);
   /** @type {Source<{certificates: Certificate[]}>} */
   const certificates = new Source(() => `certificates?${query({ host: name() })}`);
-  new Panel("host-trouble-panel", origins, (data) => hostTrouble(data.origins, name()), { isCheck: true });
+  new Panel("host-trouble-panel", origins, hostTrouble, { isCheck: true });
   new Panel("host-panel", host, hostView, { notFound: "No feed of this host has been seen." });
   new Panel("host-certificate-panel", certificates, (data) => hostCertificate(data.certificates, name()));
 

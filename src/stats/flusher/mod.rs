@@ -82,6 +82,7 @@ impl Flusher {
             Some(error) => tracing::error!("cannot save the statistics in {file}: {error}; counting goes on in memory"),
             None => tracing::info!("the statistics are saved in {file} again"),
         }
+        self.aggregates.lock().save_error = error.as_ref().map(ToString::to_string);
         self.error = error;
     }
 
