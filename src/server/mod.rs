@@ -83,8 +83,6 @@ pub enum Mode {
 /// A proxy that is serving. Dropping it stops it too, without waiting.
 pub struct Running {
     address: SocketAddr,
-    tls_address: Option<SocketAddr>,
-    admin_address: Option<SocketAddr>,
     state: Arc<ServerState>,
     listeners: Listeners,
     accepting: Accepting,
@@ -125,8 +123,7 @@ pub async fn start_as(
         }
     };
     let address_of = |role| ports.iter().find(|port| port.role == role).map(|port| port.address);
-    let (address, tls_address, admin_address) =
-        (address_of(Role::Plain).unwrap_or(listen), address_of(Role::Secure), address_of(Role::Admin));
+    let (address, tls_address) = (address_of(Role::Plain).unwrap_or(listen), address_of(Role::Secure));
     let https =
         certificates.zip(tls_address).map(|(certificates, address)| Https { certificates, port: address.port() });
     let shares = FileShares::of_this_process();
@@ -143,19 +140,7 @@ pub async fn start_as(
     let accepting = listeners.start(&state, Generation::Usual).map_err(StartError::Accept)?;
     let (mut background, (tick_requests, requested)) = (JoinSet::new(), mpsc::unbounded_channel());
     background.spawn(background::run(Arc::clone(&state), mode, requested));
-    let draining = None;
-    Ok(Running {
-        address,
-        tls_address,
-        admin_address,
-        state,
-        listeners,
-        accepting,
-        draining,
-        background,
-        tick_requests,
-        threads,
-    })
+    Ok(Running { address, state, listeners, accepting, draining: None, background, tick_requests, threads })
 }
 
 impl Running {
@@ -167,12 +152,8 @@ impl Running {
         self.address
     }
 
-    pub fn tls_address(&self) -> Option<SocketAddr> {
-        self.tls_address
-    }
-
     pub fn admin_address(&self) -> Option<SocketAddr> {
-        self.admin_address
+        self.addresses(Role::Admin).next()
     }
 
     /// After an error, the old configuration stays in force.

@@ -17,5 +17,5 @@ pub use acme::{CHALLENGE_PATH, CHALLENGE_PROTOCOL};
 pub use certificates::Certificates;
 pub use chain::Chain;
 pub use identity::CertificateError;
-pub use report::{CertificateReport, CertificateSource, CertificateState};
+pub use report::{CertificateReport, CertificateState};
 pub use sources::check;

@@ -32,7 +32,7 @@ use deltafeed::internals::config::Config;
 pub use deltafeed::internals::core::time::{DAY, HOUR, MINUTE, SECOND, Time};
 use deltafeed::internals::runtime::clock::{Clock, ManualClock};
 pub use deltafeed::internals::server::Mode;
-use deltafeed::internals::server::Running;
+use deltafeed::internals::server::{Role, Running};
 use tempfile::TempDir;
 
 pub use blog::{Blog, Format};
@@ -339,7 +339,7 @@ impl Rig {
     }
 
     pub fn tls_address(&self) -> SocketAddr {
-        self.proxy().tls_address().expect("there is no [tls]")
+        self.proxy().addresses(Role::Secure).next().expect("there is no [tls]")
     }
 
     pub async fn restart(&mut self) {
