@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from harness import ROOT
+from webservers import listening
 
 CURRENT = str(ROOT / "target" / "pebble" / "usr" / "bin" / "pebble")
 # Debian bookworm's is older than ACME Renewal Information.
@@ -29,11 +30,6 @@ def until(condition: Callable[[], object]) -> None:
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)
-
-
-def accepts(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextmanager
@@ -105,5 +101,5 @@ def pebble(
         running(["pebble-challtestsrv", *off, *ports]),
         running(command, cwd=folder, env=quick, stdout=log) as process,
     ):
-        until(lambda: all(map(accepts, [acme, management, dns, dns_management])))
+        until(lambda: all(map(listening, [acme, management, dns, dns_management])))
         yield Pebble(folder, process, (acme, management, dns_management), root)
