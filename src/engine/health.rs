@@ -7,6 +7,7 @@ use std::time::Duration;
 use http::StatusCode;
 use parking_lot::Mutex;
 
+use crate::core::http::status::StatusClass;
 use crate::core::time::Time;
 use crate::net::upstream::Failure;
 
@@ -120,15 +121,14 @@ impl OriginHealth {
 /// The responses that clients got for one upstream's hosts, from the cache or from the origin.
 #[derive(Default)]
 pub struct ResponseCounts {
-    by_class: [AtomicU64; 5],
+    by_class: [AtomicU64; StatusClass::ALL.len()],
     stale: AtomicU64,
     milliseconds: AtomicU64,
 }
 
 impl ResponseCounts {
     pub fn count(&self, status: StatusCode, is_stale: bool, wait: Duration) {
-        // A status beyond 599 is read as a 5xx (RFC 9110 §15).
-        self.by_class[usize::from(status.as_u16() / 100).clamp(1, 5) - 1].fetch_add(1, Relaxed);
+        self.by_class[StatusClass::of(status) as usize].fetch_add(1, Relaxed);
         if is_stale {
             self.stale.fetch_add(1, Relaxed);
         }
@@ -137,9 +137,8 @@ impl ResponseCounts {
         }
     }
 
-    /// The counts of 1xx to 5xx.
-    pub fn by_class(&self) -> [u64; 5] {
-        self.by_class.each_ref().map(|count| count.load(Relaxed))
+    pub fn by_class(&self) -> impl Iterator<Item = (StatusClass, u64)> {
+        StatusClass::ALL.into_iter().map(|class| (class, self.by_class[class as usize].load(Relaxed)))
     }
 
     pub fn stale(&self) -> u64 {

@@ -3,12 +3,12 @@
 use super::RequestSample;
 use super::agent::UserAgent;
 use super::feeds::FeedTable;
-use super::labels::StatusClass;
 use super::readers::ReaderTables;
 use super::series::Series;
 use super::site::is_only_for_feeds;
 use super::tracker::PollTracker;
 use crate::core::http::coding::Offer;
+use crate::core::http::status::StatusClass;
 use crate::core::policy::answer::NoDelta;
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::degradation::Degradation;

@@ -1,7 +1,6 @@
 //! What responses are counted by: their outcome, their status, and why they were no delta or were degraded.
 
-use http::StatusCode;
-
+use crate::core::http::status::StatusClass;
 use crate::core::policy::answer::NoDelta;
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::degradation::Degradation;
@@ -63,40 +62,11 @@ impl Label for AnswerKind {
     }
 }
 
-/// The first digit of a status code (RFC 9110 §15).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StatusClass {
-    Informational,
-    Success,
-    Redirection,
-    ClientError,
-    ServerError,
-}
-
-impl StatusClass {
-    /// A code beyond 599 counts as a server's error, as the RFC has clients treat it.
-    pub fn of(status: StatusCode) -> Self {
-        match status.as_u16() {
-            ..200 => Self::Informational,
-            200..300 => Self::Success,
-            300..400 => Self::Redirection,
-            400..500 => Self::ClientError,
-            500.. => Self::ServerError,
-        }
-    }
-}
-
 impl Label for StatusClass {
-    const ALL: &[Self] = &[Self::Informational, Self::Success, Self::Redirection, Self::ClientError, Self::ServerError];
+    const ALL: &[Self] = &Self::ALL;
 
     fn name(self) -> &'static str {
-        match self {
-            Self::Informational => "1xx",
-            Self::Success => "2xx",
-            Self::Redirection => "3xx",
-            Self::ClientError => "4xx",
-            Self::ServerError => "5xx",
-        }
+        self.name()
     }
 
     fn meaning(self) -> String {

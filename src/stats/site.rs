@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::aggregates::AnonymousSample;
 use super::counts::{Breakdown, Merge, merge_fields};
-use super::labels::StatusClass;
 use super::report::{Saved, Share, Summary, Traffic, Volume};
+use crate::core::http::status::StatusClass;
 use crate::core::policy::answer::NoDelta;
 use crate::core::policy::answer_kind::AnswerKind;
 use crate::core::policy::degradation::Degradation;

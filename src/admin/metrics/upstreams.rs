@@ -9,9 +9,8 @@ use prometheus_client::registry::Registry;
 
 use super::Labels;
 use crate::admin::origins::Diagnosis;
+use crate::core::http::status::StatusClass;
 use crate::engine::ResponseCounts;
-
-const CLASSES: [&str; 5] = ["1xx", "2xx", "3xx", "4xx", "5xx"];
 
 fn labels(upstream: &str, site: &str) -> Labels {
     vec![("upstream", upstream.to_owned()), ("site", site.to_owned())]
@@ -38,7 +37,7 @@ impl ByUpstream {
     /// Of thousands of sites many are idle, and those get no series.
     pub fn add(&self, diagnosis: &Diagnosis) {
         let (upstream, counts) = (&diagnosis.origin.upstream, &diagnosis.origin.responses);
-        if !diagnosis.is_up() || counts.by_class().iter().any(|count| *count > 0) {
+        if !diagnosis.is_up() || counts.by_class().any(|(_, count)| count > 0) {
             let labels = labels(&upstream.name(), upstream.site());
             self.up.get_or_create(&labels).set(diagnosis.is_up().into());
             self.add_responses(&labels, counts);
@@ -51,9 +50,9 @@ impl ByUpstream {
 
     /// What alerts watch starts at 0, because `rate` can't see the step with which a series appears.
     fn add_responses(&self, labels: &Labels, counts: &ResponseCounts) {
-        for (class, count) in CLASSES.into_iter().zip(counts.by_class()) {
-            if count > 0 || class == "5xx" {
-                let labels = [&labels[..], &[("class", class.to_owned())]].concat();
+        for (class, count) in counts.by_class() {
+            if count > 0 || class == StatusClass::ServerError {
+                let labels = [&labels[..], &[("class", class.name().to_owned())]].concat();
                 self.responses.get_or_create(&labels).inc_by(count);
             }
         }

@@ -17,6 +17,7 @@ pub mod media;
 pub mod probe;
 pub mod range;
 pub mod rate;
+pub mod status;
 pub mod tag;
 
 use http::{HeaderMap, HeaderName};
