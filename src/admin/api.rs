@@ -12,7 +12,6 @@ use crate::config::Config;
 use crate::core::policy::relay::RelaySign;
 use crate::core::time::{DAY, Time};
 use crate::engine::Engine;
-use crate::runtime::task::TaskError;
 use crate::stats::{self, Period, Search, Selection, Sort, Stats};
 
 const CSV: &str = "text/csv; charset=utf-8";
@@ -129,6 +128,5 @@ impl<'a> Api<'a> {
 
 /// Writes a table on a thread that serves no requests.
 async fn large_csv(write: impl FnOnce() -> String + Send + 'static) -> Result<Content, Refusal> {
-    let csv = tokio::task::spawn_blocking(write).await;
-    Ok(Content::new(CSV, csv.map_err(|error| Refusal::Failed(TaskError::from(error).to_string()))?))
+    Ok(Content::new(CSV, tokio::task::spawn_blocking(write).await?))
 }

@@ -13,7 +13,6 @@ use super::query::Query;
 use super::reply::{Content, Refusal};
 use crate::core::time::{DAY, Time};
 use crate::engine::{Engine, Origin, OriginHealth, Outage};
-use crate::runtime::task::TaskError;
 use crate::stats::report::FeedRow;
 use crate::stats::{FeedTrouble, Stats, public_host};
 
@@ -64,7 +63,7 @@ impl Diagnosis {
             all.iter_mut().for_each(Self::weigh_refusals);
             all
         };
-        tokio::task::spawn_blocking(diagnose).await.map_err(|error| Refusal::Failed(TaskError::from(error).to_string()))
+        Ok(tokio::task::spawn_blocking(diagnose).await?)
     }
 
     pub fn failing_feeds(&self) -> usize {

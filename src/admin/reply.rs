@@ -5,11 +5,13 @@ use http::header::{self, HeaderName, HeaderValue};
 use http::request::Parts;
 use http::{Response, StatusCode};
 use serde::Serialize;
+use tokio::task::JoinError;
 
 use super::guard;
 use super::page::refusal;
 use crate::jobs::erase::EraseError;
 use crate::net::body::Body;
+use crate::runtime::task::TaskError;
 use crate::stats::StatsError;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -80,6 +82,12 @@ pub enum Refusal {
     Erase(#[from] EraseError),
     #[error("{0}")]
     Failed(String),
+}
+
+impl From<JoinError> for Refusal {
+    fn from(error: JoinError) -> Self {
+        Self::Failed(TaskError::from(error).to_string())
+    }
 }
 
 impl Refusal {

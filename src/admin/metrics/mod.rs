@@ -22,7 +22,6 @@ use super::reply::{Content, Refusal};
 use super::status::{StoreStatus, VERSION};
 use super::{Connections, Server};
 use crate::app::{App, Latencies};
-use crate::runtime::task::TaskError;
 use crate::stats::{self, prometheus_text};
 
 const PROMETHEUS: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -57,8 +56,7 @@ pub async fn metrics(server: Server<'_>, api: Api<'_>) -> Result<Content, Refusa
         registry.register("feeds_in_trouble", "Feeds whose last fetch failed", ConstGauge::new(failing as i64));
         prometheus_text(&registry).map_err(|error| error.to_string())
     };
-    let encoded = tokio::task::spawn_blocking(encode).await.map_err(|error| TaskError::from(error).to_string());
-    let live = encoded.flatten().map_err(Refusal::Failed)?;
+    let live = tokio::task::spawn_blocking(encode).await?.map_err(Refusal::Failed)?;
     Ok(Content::new(PROMETHEUS, counted.unwrap_or_default() + &live + "# EOF\n"))
 }
 
