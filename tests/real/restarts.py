@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Self
 
 from harness import BINARY, serving
-from subscriber import until
+from waiting import until
 from webservers import certificate
 
 FEED = b"<rss version='2.0'><channel><title>T</title><item><guid>1</guid></item></channel></rss>"

@@ -1,7 +1,5 @@
 """A minimal delta reader, which shows each answer as it came."""
 
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import feedparser
@@ -29,17 +27,6 @@ def titles(answer: requests.Response) -> list[str]:
     feed = feedparser.parse(answer.content)
     assert feed.version and not feed.bozo, answer.text
     return [entry.title for entry in feed.entries]
-
-
-def until(condition: Callable[[], bool], seconds: float) -> None:
-    """Fails unless `condition` holds by the first look that starts after `seconds`."""
-    deadline = time.monotonic() + seconds
-    while True:
-        late = time.monotonic() > deadline
-        if condition():
-            return
-        assert not late, f"still not so after {seconds} s"
-        time.sleep(0.1)
 
 
 class Subscriber:

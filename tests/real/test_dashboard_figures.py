@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from dashboard import BLOG, SHOP, Exchange, Site, cost, costs, figure, headline, refresh_until, settle, visit
 from harness import Clock
-from pebble import until
 from playwright.sync_api import Locator, Page, expect
+from waiting import until
 
 
 def browse(site: Site) -> None:

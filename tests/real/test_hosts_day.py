@@ -7,13 +7,13 @@ import re
 import signal
 import ssl
 import subprocess
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import pytest
+import waiting
 from harness import BINARY, ROOT, Proxy, serving
 from manual import example
 from pebble import free_ports, pebble
@@ -31,10 +31,7 @@ FEEDS = ["/feed/", "/feed/atom/", "/feed/rdf/", "/category/uncategorized/feed/"]
 
 def until(condition: Callable[[], object], what: str) -> None:
     """An alert takes a minute to fire."""
-    deadline = time.monotonic() + 150
-    while not condition():
-        assert time.monotonic() < deadline, f"gave up waiting until {what}"
-        time.sleep(0.2)
+    waiting.until(condition, 150, what)
 
 
 class Host(Proxy):

@@ -18,7 +18,8 @@ from typing import Any
 
 import pytest
 from harness import BINARY, Clock, Origin, Proxy, serving
-from pebble import DAY, WITHOUT_ARI, free_ports, pebble, running, self_signed, until
+from pebble import DAY, WITHOUT_ARI, free_ports, pebble, running, self_signed
+from waiting import until
 
 HOST = "blog.example"
 # The offset of tcpi_data_segs_in in Linux's struct tcp_info.

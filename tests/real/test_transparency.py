@@ -15,8 +15,9 @@ import pytest
 from fronts.stock import CACHES, PLAIN, Front
 from harness import Clock, DefaultProxy, Proxy
 from hugo import Hugo, prose
-from subscriber import get, until
+from subscriber import get
 from twins import Door, Twins, twins
+from waiting import until
 from webservers import free_port
 from wire import GZIP, HOST, Answer, Client, Headers, Reader, delta_reader
 from wordpress import Author, WordPress, short_folder

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 import requests
 from harness import Proxy
-from subscriber import Subscriber, browser, get, titles, until
+from subscriber import Subscriber, browser, get, titles
+from waiting import until
 from webservers import free_port
 from wordpress import WordPress, short_folder
 

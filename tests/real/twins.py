@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fronts.stock import Front
 from harness import Clock, DefaultProxy
-from subscriber import until
+from waiting import until
 from webservers import free_port
 from wire import HOST, Answer, Client, Headers, Reader
 
