@@ -18,6 +18,7 @@ use super::page::FeedPage;
 use super::staging::Staging;
 use super::state::{ItemKey, Progress, State, VERSION, extension};
 use crate::core::feed::compose;
+use crate::runtime::file_lock::FileLock;
 
 const PRIVATE: &str = ".deltafeed";
 const STATE: &str = ".deltafeed/state.json";
@@ -28,8 +29,7 @@ pub const UNSPLIT: &str = "unsplit";
 pub struct Folder {
     root: PathBuf,
     staging: Staging,
-    /// The system releases it however the process ends.
-    _lock: File,
+    _lock: FileLock,
 }
 
 impl Folder {
@@ -43,8 +43,7 @@ impl Folder {
         }
         fs::create_dir_all(root.join(STORE)).map_err(Error::disk(root))?;
         let path = root.join(PRIVATE).join("lock");
-        let lock = File::options().create(true).write(true).truncate(false).open(&path).map_err(Error::disk(&path))?;
-        lock.try_lock().map_err(|error| match error {
+        let lock = FileLock::try_acquire(&path).map_err(|error| match error {
             TryLockError::WouldBlock => Error::Locked(shown.to_string()),
             TryLockError::Error(cause) => Error::disk(&path)(cause),
         })?;

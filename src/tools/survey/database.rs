@@ -8,6 +8,7 @@ use std::time::Duration;
 use rusqlite::Connection;
 
 use super::Error;
+use crate::runtime::file_lock::FileLock;
 use crate::store::database::{DatabaseError, Schema};
 
 const SCHEMA: Schema = Schema {
@@ -30,7 +31,7 @@ const STEPS: [(&str, &str, &str); 4] = [
 /// An open survey. A step that writes holds its lock.
 pub struct Database {
     pub(super) sql: Connection,
-    _lock: Option<File>,
+    _lock: Option<FileLock>,
 }
 
 impl Database {
@@ -105,14 +106,12 @@ fn with_file<T>(path: &Path, open: fn(&Schema, &Path) -> Result<T, DatabaseError
 }
 
 /// Locks a file of its own, because on some systems this kind of lock collides with SQLite's.
-fn lock(path: &Path) -> Result<File, Error> {
+fn lock(path: &Path) -> Result<FileLock, Error> {
     let failed = |cause| Error::File(path.into(), cause);
     let mut name = path.canonicalize().map_err(failed)?.into_os_string();
     name.push("-lock");
-    let file = File::options().create(true).append(true).open(name).map_err(failed)?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => Err(Error::InUse(path.into())),
-        Err(TryLockError::Error(cause)) => Err(failed(cause)),
-    }
+    FileLock::try_acquire(Path::new(&name)).map_err(|error| match error {
+        TryLockError::WouldBlock => Error::InUse(path.into()),
+        TryLockError::Error(cause) => failed(cause),
+    })
 }
