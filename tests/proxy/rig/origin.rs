@@ -153,14 +153,15 @@ where
 pub struct Origin {
     address: SocketAddr,
     script: Arc<Script>,
+    socket: Arc<TcpListener>,
     listener: JoinHandle<()>,
 }
 
 impl Origin {
     pub async fn start() -> Self {
-        let socket = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let socket = Arc::new(TcpListener::bind("127.0.0.1:0").await.unwrap());
         let (address, script) = (socket.local_addr().unwrap(), Arc::<Script>::default());
-        Self { address, script: script.clone(), listener: tokio::spawn(listen(socket, script)) }
+        Self { address, script: script.clone(), socket: socket.clone(), listener: tokio::spawn(listen(socket, script)) }
     }
 
     pub fn url(&self) -> String {
@@ -215,7 +216,7 @@ impl Origin {
     pub async fn die(&mut self) {
         self.listener.abort();
         let _ = (&mut self.listener).await;
-        let socket = TcpListener::bind(self.address).await.unwrap();
+        let socket = self.socket.clone();
         self.listener = tokio::spawn(async move { while socket.accept().await.is_ok() {} });
     }
 }
@@ -226,7 +227,7 @@ impl Drop for Origin {
     }
 }
 
-async fn listen(socket: TcpListener, script: Arc<Script>) {
+async fn listen(socket: Arc<TcpListener>, script: Arc<Script>) {
     let mut connections = JoinSet::new();
     while let Ok((stream, _)) = socket.accept().await {
         stream.set_nodelay(true).unwrap();
